@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BRIDGE := sidecar/_bridge/index.js
+
+.PHONY: run demo test lint bench faults wheel
+
+run: .venv/.demo $(BRIDGE)
+	$(BIN)/sidecar install
+	$(BIN)/sidecar run
+
+demo: .venv/.demo $(BRIDGE)
+	$(BIN)/sidecar demo
+
+test: .venv/.dev $(BRIDGE)
+	cd bridge && npm test
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/.dev $(BRIDGE)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cd bridge && npm run lint
+
+bench: .venv/.dev $(BRIDGE)
+	$(BIN)/python -m tests.bench $(ARGS)
+
+faults: .venv/.dev $(BRIDGE)
+	$(BIN)/python -m tests.faults $(ARGS)
+
+wheel: .venv/.dev
+	$(BIN)/hatchling build -t wheel
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.demo .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/python bridge/node_modules/.stamp
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+bridge/node_modules/.stamp: bridge/package-lock.json
+	cd bridge && npm ci
+	touch $@
+
+$(BRIDGE): bridge/node_modules/.stamp bridge/build.js $(wildcard bridge/src/* bridge/web/*)
+	cd bridge && node build.js

@@ -1,0 +1,30 @@
+// Bundles both halves of the plugin into the Python package, as the folder that `sidecar install` copies.
+import { writeFile } from 'node:fs/promises'
+import { fileURLToPath } from 'node:url'
+import { build } from 'esbuild'
+import manifest from './package.json' with { type: 'json' }
+
+const here = (/** @type {string} */ path) => fileURLToPath(new URL(path, import.meta.url))
+const out = (/** @type {string} */ name) => here(`../sidecar/_bridge/${name}`)
+
+await build({
+  entryPoints: [here('src/index.js')],
+  outfile: out('index.js'),
+  bundle: true,
+  minify: true,
+  platform: 'node',
+  format: 'esm',
+  // mqtt's dependencies are CommonJS and call `require` for Node's own modules.
+  banner: { js: "import{createRequire as __require}from'node:module';const require=__require(import.meta.url);" },
+})
+await build({ entryPoints: [here('web/index.js')], outfile: out('client.js'), bundle: true, format: 'iife' })
+await writeFile(
+  out('package.json'),
+  JSON.stringify({
+    name: manifest.name,
+    version: manifest.version,
+    type: 'module',
+    exports: { '.': './index.js', './client': './client.js' },
+    dsh: { client: { platform: 'web', inject: ['@deepseek-ai/dsh-client-ui-conversation'] } },
+  }),
+)

@@ -1,0 +1,31 @@
+"""Bundles the bridge into `sidecar/_bridge`, so that an installed wheel needs no Node."""
+
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+NODE_MAJOR = 20
+
+
+def node_major() -> int:
+    if not (shutil.which("node") and shutil.which("npm")):
+        return 0
+    return int(subprocess.check_output(["node", "--version"], text=True).lstrip("v").split(".")[0])
+
+
+class BridgeHook(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if self.target_name != "wheel":
+            return
+        if node_major() < NODE_MAJOR:
+            raise SystemExit(
+                f"Building dsh-sidecar needs Node {NODE_MAJOR} or later and npm on PATH, to bundle the dsh plugin. "
+                "Install them, or install a built wheel, which needs neither."
+            )
+        bridge = Path(self.root, "bridge")
+        if not (bridge / "node_modules").is_dir():
+            subprocess.run(["npm", "ci", "--omit=dev"], cwd=bridge, check=True)
+        subprocess.run(["node", "build.js"], cwd=bridge, check=True)

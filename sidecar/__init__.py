@@ -1,0 +1,1 @@
+"""The daemon around the policies: bus, engine, store, settings, commands and dsh integration."""

@@ -1,0 +1,78 @@
+"""The `sidecar` command.
+
+Each subcommand is a module with `add_arguments(parser)` and `run(options)`, which may return an exit status.
+Only the chosen one is imported, to keep start-up short.
+"""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from sidecar.errors import SidecarError
+
+COMMANDS = {
+    "run": "run the daemon",
+    "install": "add the bridge to dsh",
+    "uninstall": "remove the bridge from dsh",
+    "demo": "watch the guards work on a real dsh, with no key or network",
+    "turns": "list the ledger's turns",
+    "report": "sum up time, tokens, cost and denials",
+    "decisions": "list what was denied, continued or stopped, and why",
+    "advice": "show, accept, reject or undo the meter's advice",
+    "pause": "stop guarding for a while; metering goes on",
+    "resume": "guard again",
+    "forget": "forget which commands are slow",
+    "replay": "show what the policies would have done on dsh's own logs",
+    "import": "take over settings and data from the three plugins",
+    "doctor": "check the whole path from dsh to the store",
+    "config": "check the settings and show those in force",
+    "service": "set up the daemon as a user service",
+}
+MODULES = {"import": "import_"}
+
+
+def main(argv: list[str] | None = None) -> int:
+    options = _parse(sys.argv[1:] if argv is None else argv)
+    try:
+        status: int = options.run(options) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (SidecarError, OSError) as error:
+        print(f"sidecar: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    config = argparse.ArgumentParser(add_help=False, allow_abbrev=False, prog="sidecar")
+    config.add_argument("--config", type=Path, metavar="FILE", default=argparse.SUPPRESS, help="the settings file")
+    parser = argparse.ArgumentParser(
+        prog="sidecar",
+        description="Guards and meters DeepSeek Harness (dsh) from a daemon beside it.",
+        parents=[config],
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    chosen = config.parse_known_args(argv)[1][:1]
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", parents=[config])
+        if [name] == chosen:
+            module = import_module(f"sidecar.cli.{MODULES.get(name, name)}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(argv or ["--help"], argparse.Namespace(config=None))
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"dsh-sidecar {version('dsh-sidecar')}")
+        parser.exit()

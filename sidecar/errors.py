@@ -1,0 +1,2 @@
+class SidecarError(Exception):
+    """A failure that the user can mend. The message names the cause and the remedy, and is shown with no traceback."""

@@ -1,0 +1,54 @@
+"""Where the sidecar's and dsh's files live, and how private ones are written."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+APP = "dsh-sidecar"
+
+
+@dataclass(frozen=True)
+class Paths:
+    settings: Path
+    data: Path
+    named: bool = False
+    """The settings file was named with `--config`, so it has to exist."""
+
+    @property
+    def store(self) -> Path:
+        return self.data / "sidecar.db"
+
+    @property
+    def password(self) -> Path:
+        return self.data / "broker-password"
+
+
+def locate(config: Path | None = None) -> Paths:
+    if home := os.environ.get("SIDECAR_HOME"):
+        folder = data = Path(home).expanduser().absolute()
+    else:
+        folder, data = platformdirs.user_config_path(APP), platformdirs.user_data_path(APP)
+    return Paths(config.absolute() if config else folder / "sidecar.toml", data, named=config is not None)
+
+
+def dsh_home() -> Path:
+    return Path(os.environ.get("DSH_HOME", "").strip() or "~/.dsh").expanduser().absolute()
+
+
+def write_atomically(path: Path, content: bytes, *, mode: int = 0o600, replace: bool = True) -> None:
+    """Readers see the old file or all of the new one. Without `replace`, an existing file raises FileExistsError."""
+    path = path.resolve()  # a link into someone's dotfiles stays a link
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(handle)
+        Path(name).chmod(mode)
+        (os.replace if replace else os.link)(name, path)
+    finally:
+        Path(name).unlink(missing_ok=True)
