@@ -1,0 +1,61 @@
+"""What a policy may answer. Text is stored in the decision log, so it must quote no content or command line."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from policies.events import Scalar
+from policies.record import TurnRecord
+
+Action = Literal["deny", "warn", "off"]
+Figures = dict[str, Scalar]
+
+
+class Decision(Struct, frozen=True, gc=False):
+    text: str
+    figures: Figures = {}
+
+
+class Deny(Decision, frozen=True):
+    """Answers `ToolCall`: the call does not run, and the model reads `text`."""
+
+
+class Notice(Decision, frozen=True):
+    """Answers `ToolCall` or `Step`: the model reads `text` before its next step. Blocks nothing."""
+
+
+class Stop(Decision, frozen=True):
+    """Answers any question: the turn ends, and the person reads `text`."""
+
+
+class Followup(Decision, frozen=True):
+    """Answers `CutOff`: `text` starts a new turn."""
+
+    delay_ms: int = 0
+
+
+class Skip(Decision, frozen=True):
+    """Records why nothing was done. The harness never sees it."""
+
+
+class Alert(Decision, frozen=True):
+    """Logs a warning and records it. The harness never sees it."""
+
+
+class Record(Struct, frozen=True, gc=False):
+    """Writes a turn to the ledger, replacing an earlier record of that turn."""
+
+    turn: TurnRecord
+
+
+Command = Deny | Notice | Stop | Followup | Skip | Alert | Record
+Commands = tuple[Command, ...]
+
+
+def object_to(action: Action, finding: str, advice: str, figures: Figures) -> Commands:
+    """A guard's objection to a call, in the form that its action asks for."""
+    if action == "deny":
+        return (Deny(f"{finding} This call did not run. {advice}", figures),)
+    if action == "warn":
+        return (Notice(f"{finding} {advice}", figures),)
+    return ()

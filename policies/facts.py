@@ -1,0 +1,40 @@
+"""The snapshot of shared facts that every event carries: the step gate and the person's answers to advice."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
+
+AdviceKind = Literal["empty", "retry", "tool", "model", "idle", "balanced"]
+
+ADVISED_GATE = 8
+ADVISED_RETRY_GATE = 1
+ADVISED_SLOW_BLOCK_MS = 30_000
+
+
+class Gate(Struct, frozen=True, gc=False):
+    limit: int = 8
+    source: Literal["fixed", "default", "dynamic", "advice"] = "default"
+    """`default` is the dynamic mode with too few samples."""
+    samples: int = 0
+    p80: int | None = None
+
+
+class Facts(Struct, frozen=True, gc=False):
+    gate: Gate = Gate()
+    accepted: dict[str, int] = {}
+    """For each kind of advice, when its acceptance lapses."""
+    muted: dict[str, int] = {}
+
+    def is_accepted(self, kind: AdviceKind, at: int) -> bool:
+        return at < self.accepted.get(kind, 0)
+
+    def is_muted(self, kind: AdviceKind, at: int) -> bool:
+        return at < self.muted.get(kind, 0)
+
+    def gate_at(self, at: int) -> Gate:
+        if self.is_accepted("model", at):
+            return Gate(min(self.gate.limit, ADVISED_GATE), "advice", self.gate.samples, self.gate.p80)
+        return self.gate

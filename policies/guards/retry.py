@@ -1,0 +1,87 @@
+"""The retry breaker: denies a call that keeps failing while nothing changes, or a tool that keeps returning errors."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from policies.commands import Commands, object_to
+from policies.events import Context, Event, Reset, ToolCall, ToolDone
+from policies.facts import ADVISED_RETRY_GATE
+from policies.guards import Settings
+from policies.policy import Policy
+from policies.units import remember
+
+REMEMBERED = 64
+
+
+class Failure(Struct, frozen=True, gc=False, array_like=True):
+    result: int
+    count: int
+    path: int | None
+
+
+class State(Struct, frozen=True, gc=False, omit_defaults=True):
+    failures: dict[int, Failure] = {}
+    changes: int = 0
+    """`Context.changes` when `failures` was written. Any later change voids them."""
+    errors: dict[str, int] = {}
+
+
+def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
+    match event:
+        case ToolCall(call=call) if call.guarded and not call.waits:
+            return state, _judge(settings, state, event)
+        case ToolDone(outcome="ok") if event.call.kind == "ask":
+            return replace(state, failures={}), ()
+        case ToolDone(call=call) if call.guarded and not call.waits and event.ran:
+            return (_failed(state, event) if event.failed else _succeeded(state, event)), ()
+        case Reset():
+            return State(), ()
+    return state, ()
+
+
+def _current(state: State, ctx: Context) -> dict[int, Failure]:
+    return state.failures if state.changes == ctx.changes else {}
+
+
+def _judge(settings: Settings, state: State, event: ToolCall) -> Commands:
+    call, ctx = event.call, event.ctx
+    gate = ADVISED_RETRY_GATE if ctx.facts.is_accepted("retry", ctx.at) else settings.retry_gate
+    if settings.retry_match == "tool":
+        count = state.errors.get(call.tool, 0)
+    else:
+        failure = _current(state, ctx).get(call.key)
+        count = failure.count if failure else 0
+    if count < gate:
+        return ()
+    times = "once" if count == 1 else f"{count} times"
+    if settings.retry_match == "tool":
+        finding = f"Retry breaker: {call.tool} has returned an error {times} this turn (limit {gate})."
+        advice = "Use another tool, or tell the person what is failing."
+    else:
+        finding = f"Retry breaker: this {call.tool} call has failed the same way {times}, with no change since."
+        advice = "Fix the cause first, try something else, or tell the person what is failing."
+    return object_to(settings.retry_action, finding, advice, {"failures": count, "limit": gate})
+
+
+def _failed(state: State, event: ToolDone) -> State:
+    call, failures = event.call, _current(state, event.ctx)
+    last = failures.get(call.key)
+    count = last.count + 1 if last and last.result == event.result else 1
+    errors = state.errors
+    if event.outcome == "error":
+        errors = remember(errors, call.tool, errors.get(call.tool, 0) + 1, REMEMBERED)
+    failures = remember(failures, call.key, Failure(event.result, count, call.path), REMEMBERED)
+    return State(failures, event.ctx.changes, errors)
+
+
+def _succeeded(state: State, event: ToolDone) -> State:
+    if not state.failures:
+        return state
+    # dsh refuses to overwrite a file that was not read, so a read is the cure for that path's failures.
+    call = event.call
+    cured = call.path if call.kind == "read" else None
+    failures = _current(state, event.ctx).items()
+    return replace(state, failures={k: f for k, f in failures if k != call.key and (cured is None or f.path != cured)})
+
+
+POLICY = Policy("retry", decide, Settings, State, (ToolCall, ToolDone, Reset), table="guards")

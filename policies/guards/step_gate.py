@@ -1,0 +1,79 @@
+"""The step gate: a long run of tool calls with no word to the person earns a warning or a denial."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from math import ceil
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from policies.commands import Action, Commands, object_to
+from policies.events import Event, ModelDone, Reset, ToolCall, ToolDone, TurnEnd
+from policies.facts import Gate
+from policies.guards import Settings
+from policies.policy import Policy
+
+REPORT_CHARS = 12
+WAY_OUT = "Tell the person in a sentence or two what you have found and what comes next, then go on."
+
+
+class State(Struct, frozen=True, gc=False, omit_defaults=True):
+    ran: int = 0
+    pending: tuple[str, ...] = ()
+    warned_at: int = 0
+
+
+def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
+    match event:
+        case ToolCall(call=call) if call.guarded:
+            return _admit(settings, state, event)
+        case ToolDone(call=call) if call.guarded:
+            return State(state.ran + event.ran, tuple(c for c in state.pending if c != call.id), state.warned_at), ()
+        case ModelDone(purpose=None) if event.text_chars >= REPORT_CHARS:
+            return State(), ()
+        case Reset():
+            return State(), ()
+        case TurnEnd() if state.pending:
+            return replace(state, pending=()), ()
+    return state, ()
+
+
+def _admit(settings: Settings, state: State, event: ToolCall) -> tuple[State, Commands]:
+    gate = event.ctx.facts.gate_at(event.ctx.at)
+    action: Action = "deny" if gate.source == "advice" else settings.step_action
+    silent = state.ran + len(state.pending)
+    pending = (*state.pending, event.call.id)
+    if silent - (0 if action == "deny" else state.warned_at) < gate.limit:
+        return State(state.ran, pending, state.warned_at), ()
+    finding = f"Step gate: {silent} tool calls without a progress report; the limit is {gate.limit} ({origin(gate)})."
+    commands = object_to(action, finding, WAY_OUT, {"calls": silent, "limit": gate.limit, "source": gate.source})
+    return (state if action == "deny" else State(state.ran, pending, silent)), commands
+
+
+def origin(gate: Gate) -> str:
+    return {
+        "fixed": "fixed in the settings",
+        "default": "from the settings, until there are enough turns to learn from",
+        "dynamic": f"learned from {gate.samples} recent turns",
+        "advice": "from advice that the person accepted",
+    }[gate.source]
+
+
+def gate_from(settings: Settings, histogram: Sequence[tuple[int, int]]) -> Gate:
+    """The gate, given (tool calls, number of turns) for the window's work turns, in rising order of calls."""
+    if settings.step_gate_mode == "fixed":
+        return Gate(settings.step_gate, "fixed")
+    samples = sum(turns for _, turns in histogram)
+    if samples < settings.step_gate_min_samples:
+        return Gate(settings.step_gate, "default", samples)
+    index = min(samples - 1, samples * 4 // 5)
+    for p80, turns in histogram:  # noqa: B007 - the loop ends on the value it looks for
+        index -= turns
+        if index < 0:
+            break
+    # In binary floats, 10 * 1.1 rounds up to 12.
+    limit = ceil(p80 * Decimal(str(settings.step_gate_multiplier))) + 2
+    return Gate(min(max(limit, settings.step_gate_floor), settings.step_gate_ceil), "dynamic", samples, p80)
+
+
+POLICY = Policy("step_gate", decide, Settings, State, (ToolCall, ToolDone, ModelDone, Reset, TurnEnd), table="guards")

@@ -1,0 +1,204 @@
+"""`[meter]`: one ledger record for every turn, however it ends."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from policies import advice
+from policies.commands import Commands, Record
+from policies.events import (
+    Context,
+    Event,
+    Gap,
+    Interrupted,
+    ModelDone,
+    ModelRetry,
+    ToolDone,
+    TurnEnd,
+    TurnStart,
+    Usage,
+)
+from policies.policy import Policy, Table
+from policies.record import Tokens, TurnRecord
+from policies.units import duration, to_usd
+
+SLOWEST = 3
+OPEN_SPANS = 16
+"""Spans kept to merge with calls that are reported later. dsh overlaps ten calls at most."""
+
+Span = tuple[int, int]
+
+
+class Settings(Table, frozen=True):
+    pass
+
+
+class State(Struct, frozen=True, gc=False, omit_defaults=True):
+    """The running turn, or else the last one."""
+
+    turn: int = 0
+    reason: str = ""
+    """Empty while the turn runs."""
+    started_at: int = 0
+    started: int = 0
+    latest: int = 0
+    """The monotonic time of the turn's latest event."""
+    model_ms: int = 0
+    model_calls: int = 0
+    first_chunk_ms: int | None = None
+    model: str = ""
+    usage: Usage = Usage()
+    cost: int | None = 0
+    tool_ms: int = 0
+    spans: tuple[Span, ...] = ()
+    tool_calls: int = 0
+    slowest: tuple[tuple[int, str], ...] = ()
+    retries: int = 0
+    errors: int = 0
+    blocked: int = 0
+    denials: dict[str, int] = {}
+    would_deny: dict[str, int] = {}
+    unchecked: int = 0
+    gap: bool = False
+    lost: int = 0
+
+
+def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
+    ctx = event.ctx
+    running = state.turn > 0 and not state.reason
+    match event:
+        case TurnStart():
+            fresh = State(ctx.turn, started_at=ctx.at, started=ctx.mono, latest=ctx.mono)
+            if not state.turn:
+                return replace(fresh, usage=state.usage, cost=state.cost), ()
+            return fresh, (Record(record(state, ctx, "interrupted")),) if running else ()
+        # A title or a compaction can finish between turns. Its cost goes to the turn before, or else to the first.
+        case ModelDone() if not running:
+            state = _charge(state, event)
+            return state, (Record(record(state, ctx, state.reason)),) if state.turn else ()
+        case _ if not running:
+            return state, ()
+        case ToolDone():
+            return _tool(state, event), ()
+        case ModelDone():
+            return _model(_charge(state, event), event), ()
+        case ModelRetry():
+            return replace(state, retries=state.retries + 1), ()
+        case Gap():
+            return replace(state, gap=True, lost=state.lost + event.lost), ()
+        case Interrupted():
+            return state, (Record(record(state, ctx, "interrupted")),)
+        case TurnEnd():
+            errors = state.errors + (event.reason == "error")
+            state = replace(state, reason=event.reason, latest=ctx.mono, errors=errors, spans=())
+            return state, (Record(record(state, ctx, event.reason)),)
+    return state, ()
+
+
+def _charge(state: State, event: ModelDone) -> State:
+    cost = None if state.cost is None or event.cost is None else state.cost + event.cost
+    return replace(state, usage=state.usage + event.usage, cost=cost)
+
+
+def _model(state: State, event: ModelDone) -> State:
+    if event.purpose:
+        return state
+    return replace(
+        state,
+        latest=event.ctx.mono,
+        model_ms=state.model_ms + event.ms,
+        model_calls=state.model_calls + 1,
+        first_chunk_ms=event.first_chunk_ms if state.first_chunk_ms is None else state.first_chunk_ms,
+        model=event.model,
+        spans=(),
+    )
+
+
+def _tool(state: State, event: ToolDone) -> State:
+    if event.outcome == "denied":
+        return replace(state, blocked=state.blocked + 1, denials=_tally(state.denials, event.denied_by))
+    if event.denied_by:
+        state = replace(state, would_deny=_tally(state.would_deny, event.denied_by))
+    if not event.ran:
+        return state
+    if event.unchecked:
+        state = replace(state, unchecked=state.unchecked + 1)
+    if event.call.nested:
+        return state
+    spans, added = _cover(state.spans, event.started, event.started + event.ms)
+    slowest = state.slowest
+    if len(slowest) < SLOWEST or event.ms > slowest[-1][0]:
+        slowest = tuple(sorted((*slowest, (event.ms, event.call.tool)), reverse=True)[:SLOWEST])
+    return replace(
+        state,
+        latest=event.ctx.mono,
+        tool_ms=state.tool_ms + added,
+        spans=spans,
+        tool_calls=state.tool_calls + 1,
+        slowest=slowest,
+        errors=state.errors + (event.outcome == "error"),
+    )
+
+
+def _tally(counts: dict[str, int], names: tuple[str, ...]) -> dict[str, int]:
+    return counts | {name: counts.get(name, 0) + 1 for name in names}
+
+
+def _cover(spans: tuple[Span, ...], start: int, end: int) -> tuple[tuple[Span, ...], int]:
+    """Merges a span into disjoint ones, and says how much time it adds to them."""
+    apart, covered = [], 0
+    for low, high in spans:
+        if high < start or low > end:
+            apart.append((low, high))
+        else:
+            start, end, covered = min(start, low), max(end, high), covered + high - low
+    return (*apart[-OPEN_SPANS:], (start, end)), end - start - covered
+
+
+def record(state: State, ctx: Context, reason: str) -> TurnRecord:
+    total = max(0, state.latest - state.started)
+    # Each part is rounded by itself, so together they can pass the total by a millisecond or two.
+    model = min(state.model_ms, total)
+    tool = min(state.tool_ms, total - model)
+    at = state.started_at + total
+    kind = advice.kind_for(total, model, tool, state.retries + state.errors)
+    gate, usage = ctx.facts.gate_at(at), state.usage
+    return TurnRecord(
+        at=at,
+        session=ctx.session,
+        turn=state.turn,
+        started_at=state.started_at,
+        total_ms=total,
+        model_ms=model,
+        tool_ms=tool,
+        other_ms=total - model - tool,
+        model_calls=state.model_calls,
+        tool_calls=state.tool_calls,
+        retries=state.retries,
+        errors=state.errors,
+        slowest=tuple(f"{name} {duration(ms)}" for ms, name in state.slowest),
+        blocked=state.blocked,
+        by_step=state.denials.get("step_gate", 0),
+        by_retry=state.denials.get("retry", 0),
+        by_slow=state.denials.get("slow", 0),
+        gate=gate.limit,
+        gate_source=gate.source,
+        suggestion="" if ctx.facts.is_muted(kind, at) else advice.SUGGESTIONS[kind],
+        advice_kind=kind,
+        reason=reason,
+        first_chunk_ms=state.first_chunk_ms,
+        model=state.model,
+        tokens=Tokens(usage.input, usage.output, usage.cache_read, usage.cache_write, usage.total),
+        cost_usd=None if state.cost is None else to_usd(state.cost),
+        parent=ctx.parent,
+        project=ctx.project,
+        denials=state.denials,
+        would_deny=state.would_deny,
+        unchecked=state.unchecked,
+        gap=state.gap,
+        lost_events=state.lost,
+    )
+
+
+POLICY = Policy(
+    "meter", decide, Settings, State, (TurnStart, TurnEnd, Interrupted, ModelDone, ModelRetry, ToolDone, Gap)
+)

@@ -1,0 +1,43 @@
+"""The policy interface, for built-in and third-party policies alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Generic, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+from policies.commands import Commands
+from policies.events import Event
+
+Scope = Literal["session", "prompt", "tree", "project", "global"]
+"""Who shares a state: one session, a prompt's sessions, a root session and its subagents, a project, or everyone."""
+
+Positive = Annotated[int, Meta(ge=1, le=2**53)]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    """The base of a policy's table in `sidecar.toml`. Every field needs a default."""
+
+    enabled: bool = True
+
+
+T = TypeVar("T", bound=Table)
+S = TypeVar("S", bound=Struct)
+
+
+@dataclass(frozen=True)
+class Policy(Generic[T, S]):
+    name: str
+    decide: Callable[[T, S, Event], tuple[S, Commands]]
+    """Pure. Returns the state it was given if nothing changed, and never alters it in place."""
+    settings: type[T]
+    state: type[S]
+    """A frozen struct whose fields all have defaults. It is stored by field name, so fields can be added later."""
+    events: tuple[type[Event], ...]
+    scope: Scope | Callable[[T], Scope] = "session"
+    table: str = ""
+    """The name of its settings table, if that is not `name`."""
+
+    @property
+    def table_name(self) -> str:
+        return self.table or self.name

@@ -1,0 +1,60 @@
+"""One turn in the ledger. Its JSON form is what `sidecar turns --json` prints."""
+
+from decimal import Decimal
+
+from msgspec import Struct
+
+from policies.facts import AdviceKind
+
+
+class Tokens(Struct, frozen=True, gc=False, rename="camel"):
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    total: int = 0
+
+
+class TurnRecord(Struct, frozen=True, gc=False, rename="camel", kw_only=True):
+    at: int
+    """The turn's end, in milliseconds since the Unix epoch. Printed as an ISO 8601 time."""
+    session: str
+    turn: int
+    started_at: int = 0
+    total_ms: int = 0
+    model_ms: int = 0
+    tool_ms: int = 0
+    other_ms: int = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+    retries: int = 0
+    errors: int = 0
+    slowest: tuple[str, ...] = ()
+    """Up to three calls, as `bash 6.2s`."""
+    blocked: int = 0
+    by_step: int = 0
+    by_retry: int = 0
+    by_slow: int = 0
+    gate: int = 0
+    gate_source: str = ""
+    suggestion: str = ""
+    """Empty while the advice's kind is muted."""
+    advice_kind: AdviceKind = "balanced"
+    reason: str = ""
+    first_chunk_ms: int | None = None
+    model: str = ""
+    tokens: Tokens = Tokens()
+    cost_usd: Decimal | None = None
+    """An estimate. None if any of the turn's model calls has no known price."""
+    parent: str | None = None
+    project: str = ""
+    denials: dict[str, int] = {}
+    """Denied calls by policy. One call that two policies denied counts under both, and once in `blocked`."""
+    would_deny: dict[str, int] = {}
+    """The same for calls that ran because the sidecar was only observing."""
+    unchecked: int = 0
+    """Calls that ran with no answer from the daemon."""
+    gap: bool = False
+    """A question went unanswered, or events were lost."""
+    lost_events: int = 0
+    imported: bool = False

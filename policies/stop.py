@@ -1,0 +1,43 @@
+"""`[stop]`: ends a turn whose model keeps paying for steps in which every call is denied."""
+
+from msgspec import Struct
+
+from policies.commands import Commands, Stop
+from policies.events import Event, ModelDone, Reset, Step, ToolDone, TurnEnd
+from policies.policy import Policy, Positive, Table
+
+
+class Settings(Table, frozen=True):
+    after_denials: Positive = 5
+
+
+class State(Struct, frozen=True, gc=False, omit_defaults=True):
+    streak: int = 0
+    """Steps in a row in which every call was denied, counting the current one for as long as that holds."""
+    judged: bool = False
+    """The current step has had a call."""
+    by: tuple[str, ...] = ()
+
+
+def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
+    match event:
+        case Step() if state.streak >= settings.after_denials:
+            reason = (
+                f"Stopped by dsh-sidecar: every tool call in the last {state.streak} model steps was denied "
+                f"({', '.join(state.by)}). Send a new message to go on."
+            )
+            return state, (Stop(reason, {"steps": state.streak, "limit": settings.after_denials}),)
+        case ModelDone(purpose=None) if state.judged:
+            return State(state.streak, False, state.by), ()
+        case ToolDone(call=call) if call.guarded and not event.denied_by:
+            return State(judged=True), ()
+        case ToolDone(call=call) if call.guarded:
+            return State(state.streak + (not state.judged), True, event.denied_by), ()
+        case Reset(cause="prompt" | "goal"):
+            return State(), ()
+        case TurnEnd() if event.reason != "max-tokens":
+            return State(), ()
+    return state, ()
+
+
+POLICY = Policy("stop", decide, Settings, State, (Step, ModelDone, ToolDone, Reset, TurnEnd))

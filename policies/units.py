@@ -1,0 +1,56 @@
+"""Digests, durations and money, spelled one way everywhere."""
+
+from decimal import Decimal
+from hashlib import blake2b
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+NANO = 10**9
+
+
+def digest(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=7).digest())
+
+
+def duration(ms: int) -> str:
+    """As `340ms`, `1.2s` or `2m5s`."""
+    if ms < 1000:
+        return f"{ms}ms"
+    if ms < 59_950:
+        return f"{ms / 1000:.1f}s"
+    minutes, seconds = divmod(round(ms / 1000), 60)
+    return f"{minutes}m{seconds}s"
+
+
+def to_usd(nano: int) -> Decimal:
+    return Decimal(nano) / NANO
+
+
+def to_nano(usd: Decimal) -> int:
+    return round(usd * NANO)
+
+
+def dollars(usd: Decimal | None) -> str:
+    """Cents, or as many more places, up to six, as a small sum needs."""
+    if usd is None:
+        return "unknown"
+    places = 2 if usd >= 1 else 4 if usd >= Decimal("0.001") else 6
+    whole, _, fraction = f"{usd:.{places}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0').ljust(2, '0')}"
+
+
+def remember(entries: dict[K, V], key: K, value: V, limit: int) -> dict[K, V]:
+    """A copy with `key` as the newest entry, less the oldest if that makes more than `limit`."""
+    copy = forget(entries, key)
+    copy[key] = value
+    if len(copy) > limit:
+        del copy[next(iter(copy))]
+    return copy
+
+
+def forget(entries: dict[K, V], key: K) -> dict[K, V]:
+    copy = entries.copy()
+    copy.pop(key, None)
+    return copy
