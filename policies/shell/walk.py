@@ -227,11 +227,12 @@ class _Walk:
             self._write(place, word)
 
     def _command(self, command: Command, place: tuple[str | None, ...], piped: int) -> Flow:
-        self._steps.take(2 + len(command.words) // 2)
         self._prepare(command, place)
         if command.words and command.words[0] in self._functions:
             return Flow(_LOST, _LOST)
         name, words = unwrap(command.words)
+        wrapped = len(command.words) - len(words)
+        self._steps.take(4 * wrapped + len(words) // 2 + 6 * writers.may_write(name, words))
         if name in ("cd", "pushd", "popd"):
             # Behind `sudo` or `env`, `cd` is another process.
             here = command.words[0] in (name, "builtin", "command")
