@@ -33,7 +33,7 @@ class Policy(Generic[T, S]):
     settings: type[T]
     state: type[S]
     """A frozen struct whose fields all have defaults. It is stored by field name, so fields can be added later."""
-    events: tuple[type[Event], ...]
+    events: tuple[type[Event], ...] | Callable[[T], tuple[type[Event], ...]]
     scope: Scope | Callable[[T], Scope] = "session"
     table: str = ""
     """The name of its settings table, if that is not `name`."""
@@ -41,3 +41,9 @@ class Policy(Generic[T, S]):
     @property
     def table_name(self) -> str:
         return self.table or self.name
+
+    def events_for(self, settings: T) -> tuple[type[Event], ...]:
+        return self.events(settings) if callable(self.events) else self.events
+
+    def scope_for(self, settings: T) -> Scope:
+        return self.scope(settings) if callable(self.scope) else self.scope

@@ -1,0 +1,18 @@
+"""The built-in policies, in the order in which their reasons are given."""
+
+from typing import Any
+
+from policies import budget, continuation, meter, spend, stop
+from policies.guards import retry, slow, step_gate
+from policies.policy import Policy
+
+BUILT_IN: tuple[Policy[Any, Any], ...] = (
+    continuation.POLICY,
+    budget.POLICY,
+    step_gate.POLICY,
+    retry.POLICY,
+    slow.POLICY,
+    stop.POLICY,
+    *spend.POLICIES.values(),
+    meter.POLICY,
+)
