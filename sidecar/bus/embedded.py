@@ -1,0 +1,93 @@
+"""The embedded broker: amqtt on loopback, with one login. Left to itself it binds all interfaces and admits anyone."""
+
+import asyncio
+import hmac
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
+from amqtt.broker import Broker
+from amqtt.errors import BrokerError
+from amqtt.plugins.base import BaseAuthPlugin
+from amqtt.session import Session
+
+from sidecar.bus.login import Login
+from sidecar.errors import SidecarError
+from sidecar.frames import MAX_BYTES
+from sidecar.logs import Throttle
+
+MAX_PACKET_BYTES = 4 * MAX_BYTES
+"""Above the frame limit, so that a frame that is too long gets the daemon's refusal and not a closed socket."""
+MAX_CONNECTIONS = 512
+
+_throttle = Throttle()
+
+
+class OneLogin(BaseAuthPlugin):
+    """amqtt's own password file uses argon2, at 200 ms a connection. A long random password needs no slow hash."""
+
+    @dataclass
+    class Config:
+        username: str = ""
+        password: str = ""
+
+    async def authenticate(self, *, session: Session) -> bool:
+        given, own = (f"{who.username}\0{who.password}".encode() for who in (session, self.config))
+        admitted = session.password is not None and hmac.compare_digest(given, own)
+        if not admitted:
+            _throttle.warning("login_refused", remedy="run `sidecar install` again if dsh has an old password")
+        return admitted
+
+
+class _BoundedReader(StreamReaderAdapter):
+    async def read(self, n: int = -1) -> bytes:
+        if n > MAX_PACKET_BYTES:
+            _throttle.warning("packet_refused", bytes=n, limit=MAX_PACKET_BYTES)
+            raise ConnectionResetError
+        return await super().read(n)
+
+
+class _Broker(Broker):
+    async def stream_connected(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, listener_name: str
+    ) -> None:
+        try:
+            with suppress(Exception):  # whatever one client sends ends only its own connection
+                await self._client_connected(listener_name, _BoundedReader(reader), StreamWriterAdapter(writer))
+        finally:
+            writer.close()
+
+    async def _handle_client_session(self, reader: Any, writer: Any, client_session: Session, *rest: Any) -> None:
+        """amqtt keeps every session and topic filter for good, those of refused logins too."""
+        try:
+            await super()._handle_client_session(reader, writer, client_session, *rest)
+        finally:
+            client = client_session.client_id or ""
+            if self._sessions.get(client, (None,))[0] is client_session:
+                await self._delete_session(client)
+            self._subscriptions = {topic: members for topic, members in self._subscriptions.items() if members}
+
+
+@asynccontextmanager
+async def embedded_broker(login: Login) -> AsyncIterator[None]:
+    host, port = login.address
+    broker = _Broker(
+        {
+            "listeners": {"default": {"type": "tcp", "bind": f"{host}:{port}", "max_connections": MAX_CONNECTIONS}},
+            "plugins": {f"{__name__}.OneLogin": {"username": login.username, "password": login.password}},
+        }
+    )
+    try:
+        await broker.start()
+    except BrokerError as error:
+        raise SidecarError(
+            f"cannot listen on {host}:{port}: {error.__cause__ or error}. "
+            "Stop the program or daemon that has the port, or set another [broker] port and run `sidecar install`."
+        ) from None
+    try:
+        yield
+    finally:
+        with suppress(TimeoutError):  # a client that never sent CONNECT would hold it up
+            await asyncio.wait_for(broker.shutdown(), 2)

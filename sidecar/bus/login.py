@@ -1,0 +1,67 @@
+"""Which broker to use, and how to log in to it."""
+
+import os
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from sidecar.errors import SidecarError
+from sidecar.paths import Paths, write_atomically
+from sidecar.settings.schema import Broker
+
+LOOPBACK = "127.0.0.1"
+PASSWORD_VARIABLE = "SIDECAR_BROKER_PASSWORD"
+
+
+@dataclass(frozen=True)
+class Login:
+    url: str
+    username: str
+    password: str | None = field(repr=False)
+    prefix: str
+    ca: str = ""
+    """Certificates in PEM form. Without them, TLS trusts the system's."""
+
+    @property
+    def tls(self) -> bool:
+        return self.url.startswith("mqtts:")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        try:
+            url = urlsplit(self.url)
+            return url.hostname or "", url.port or (8883 if self.tls else 1883)
+        except ValueError as error:
+            raise SidecarError(f"{self.url} is not a broker's URL: {error}") from None
+
+
+def login_for(broker: Broker, paths: Paths) -> Login:
+    """Creates the embedded broker's password if there is none yet. Relative files are beside the settings."""
+    password = os.environ.get(PASSWORD_VARIABLE) or None
+    if password is None and broker.password_file:
+        password = read_secret(paths.settings.parent / Path(broker.password_file).expanduser())
+    if password is None and not broker.url:
+        password = generated_password(paths.password)
+    ca = read_secret(paths.settings.parent / Path(broker.ca_file).expanduser()) if broker.ca_file else ""
+    return Login(broker.url or f"mqtt://{LOOPBACK}:{broker.port}", broker.username, password, broker.prefix, ca)
+
+
+def generated_password(file: Path) -> str:
+    if not file.exists():
+        with suppress(FileExistsError):  # `install` and `run` may start together; the first one's stands
+            write_atomically(file, f"{secrets.token_hex(24)}\n".encode(), replace=False)
+    return read_secret(file)
+
+
+def read_secret(file: Path) -> str:
+    try:
+        secret = file.read_text(encoding="utf-8-sig").strip()
+    except OSError as error:
+        raise SidecarError(f"{file}: cannot read it: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SidecarError(f"{file}: not UTF-8 text; save it as UTF-8") from None
+    if not secret:
+        raise SidecarError(f"{file}: the file is empty")
+    return secret

@@ -1,0 +1,114 @@
+"""Commit, then reply. A frame takes effect exactly once; sent again, it gets the same reply, across restarts too."""
+
+import sqlite3
+from collections.abc import Callable
+
+import msgspec
+import structlog
+
+from sidecar import wire
+from sidecar.engine.core import Batch, Engine, Outcome
+from sidecar.frames import Decoded, RefusedError, decode_frame, seq_of
+from sidecar.logs import Throttle
+from sidecar.store.database import explain, transaction
+from sidecar.store.states import ENGINE
+
+BUSY_MS = 200
+"""How long a commit waits for another writer, such as `sidecar import`."""
+
+Replies = list[tuple[str, bytes]]
+
+_encode = msgspec.json.Encoder().encode
+log = structlog.get_logger()
+
+
+class Acknowledged(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """A bridge's latest frame."""
+
+    seq: int = 0
+    reply: bytes = b""
+
+
+class Intake:
+    def __init__(self, engine: Engine, committed: Callable[[Outcome], None]) -> None:
+        self.store_fault = ""
+        self.refusals = self.store_failures = 0
+        self._engine, self._committed = engine, committed
+        self._throttle = Throttle()
+        engine.db.execute(f"PRAGMA busy_timeout = {BUSY_MS}")
+
+    async def take(self, messages: list[tuple[str, bytes]]) -> Replies:
+        """Takes at most one frame from each bridge, and stores them in one transaction."""
+        replies: Replies = []
+        frames: dict[str, Decoded] = {}
+        for bridge, payload in messages:
+            try:
+                frame = frames[bridge] = decode_frame(payload)
+            except RefusedError as cause:
+                replies += self._refuse(bridge, seq_of(payload), str(cause))
+                continue
+            if frame.faults:
+                self._throttle.warning("event_refused", bridge=bridge, count=len(frame.faults), cause=frame.faults[0])
+        return replies + await self._attempt(frames)
+
+    async def _attempt(self, frames: dict[str, Decoded]) -> Replies:
+        try:
+            return await self._apply(frames)
+        except sqlite3.Error as error:
+            self._engine.discard()
+            self.store_failures += 1
+            self._set_fault(explain(error))
+            return [
+                (bridge, _encode(wire.Reply(f.seq, error=self.store_fault))) for bridge, f in frames.items() if f.seq
+            ]
+        except Exception:
+            self._engine.discard()
+            if len(frames) > 1:  # one frame must not take the others with it
+                return [reply for bridge, frame in frames.items() for reply in await self._attempt({bridge: frame})]
+            [(bridge, frame)] = frames.items()
+            log.exception("frame_failed", bridge=bridge)
+            return self._refuse(bridge, frame.seq, "the daemon failed on it; its log has the cause")
+
+    async def _apply(self, frames: dict[str, Decoded]) -> Replies:
+        engine, states = self._engine, self._engine.states
+        replies: Replies = []
+        batches = []
+        for bridge, frame in frames.items():
+            last = states.row(f"bridge/{bridge}").get(ENGINE, Acknowledged)
+            if frame.seq > last.seq:
+                batches.append(Batch(bridge.partition("/")[0], bridge, frame.events))
+            elif frame.seq and frame.seq == last.seq:
+                replies.append((bridge, last.reply))
+        gone = [bridge for bridge, frame in frames.items() if frame.gone]
+        if not (batches or gone):
+            return replies
+        outcome = await engine.decide(batches, gone)
+        with transaction(engine.db):
+            engine.save(outcome)
+            for _, bridge, _ in batches:
+                seq = frames[bridge].seq
+                commands = [command for verdict in outcome.verdicts.get(bridge, ()) for command in verdict.commands()]
+                reply = _encode(wire.Reply(seq, commands))
+                states.put(f"bridge/{bridge}", ENGINE, Acknowledged(seq, reply))
+                replies.append((bridge, reply))
+            states.write()
+        if batches:
+            self._set_fault("")
+        self._committed(outcome)
+        return replies
+
+    def _set_fault(self, fault: str) -> None:
+        if fault == self.store_fault:
+            return
+        self.store_fault = fault
+        # Waiting for a lock blocks the whole daemon, so it stops waiting until the store has come back.
+        self._engine.db.execute(f"PRAGMA busy_timeout = {0 if fault else BUSY_MS}")
+        if fault:
+            log.error("store_failed", cause=fault, on_failure=self._engine.settings.bridge.on_failure)
+        else:
+            log.info("store_recovered")
+
+    def _refuse(self, bridge: str, seq: int, cause: str) -> Replies:
+        self.refusals += 1
+        self._throttle.warning("frame_refused", bridge=bridge, seq=seq, cause=cause)
+        return [(bridge, _encode(wire.Reply(seq, refused=cause)))] if seq else []

@@ -1,0 +1,1 @@
+"""Runs the policies over a batch of events. The daemon and `replay` drive the same engine."""

@@ -1,0 +1,73 @@
+"""Structured logs on standard output: JSON lines, unless that is a terminal. docs/logs.md lists the events."""
+
+import logging
+import sys
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+import msgspec
+import structlog
+from structlog.typing import EventDict, WrappedLogger
+
+THROTTLE_S = 10
+
+
+class _Output:
+    def msg(self, line: bytes | str) -> None:
+        with suppress(OSError):  # a full disk or a closed pipe must not stop the guarding
+            sys.stdout.buffer.write((line.encode(errors="replace") if isinstance(line, str) else line) + b"\n")
+            sys.stdout.buffer.flush()
+
+    debug = info = warning = error = critical = msg
+
+
+class _Threshold:
+    level = logging.INFO
+
+    def __call__(self, _: WrappedLogger, method: str, event: EventDict) -> EventDict:
+        if structlog.processors.NAME_TO_LEVEL[method] < self.level:
+            raise structlog.DropEvent
+        return event
+
+
+_threshold = _Threshold()
+
+
+def set_level(level: str) -> None:
+    _threshold.level = logging.getLevelNamesMapping()[level.upper()]
+
+
+def configure(level: str) -> None:
+    set_level(level)
+    # `repr_native_str` quotes every value, so a tool's name cannot carry escapes to the terminal.
+    console = structlog.dev.ConsoleRenderer(repr_native_str=True, sort_keys=False, pad_event_to=18)
+    as_json = structlog.processors.JSONRenderer(lambda event, **_: msgspec.json.encode(event, enc_hook=repr))
+    structlog.configure(
+        processors=[
+            _threshold,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.format_exc_info,
+            console if sys.stdout.isatty() else as_json,
+        ],
+        logger_factory=_Output,
+        cache_logger_on_first_use=True,
+    )
+    # The MQTT libraries log each connection, and amqtt may quote a packet. What matters is logged here.
+    logging.getLogger().addHandler(logging.NullHandler())
+
+
+class Throttle:
+    """Logs a fault that may recur at a high rate once in ten seconds, with the count of those left out."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, tuple[float, int]] = {}
+
+    def warning(self, event: str, **fields: Any) -> None:
+        logged_at, skipped = self._seen.get(event, (-THROTTLE_S, 0))
+        if monotonic() - logged_at < THROTTLE_S:
+            self._seen[event] = (logged_at, skipped + 1)
+            return
+        self._seen[event] = (monotonic(), 0)
+        structlog.get_logger().warning(event, **fields, **({"skipped": skipped} if skipped else {}))

@@ -1,0 +1,6 @@
+"""`sidecar.toml`: what it may hold, and how it is read."""
+
+from sidecar.settings.reader import load, parse
+from sidecar.settings.schema import Settings
+
+__all__ = ["Settings", "load", "parse"]

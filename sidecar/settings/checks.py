@@ -1,0 +1,94 @@
+"""Checks settings against their types, naming each bad key, its value and what is allowed.
+
+msgspec decides what is valid. It stops at the first fault and does not say what it wanted, so tables are walked here.
+"""
+
+import json
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any, get_args, get_origin
+
+import msgspec
+from msgspec import inspect
+
+SHOWN_CHARS = 80
+
+
+def problems(value: object, kind: Any, key: str = "") -> Iterator[str]:
+    is_struct = isinstance(kind, type) and issubclass(kind, msgspec.Struct)
+    found: list[str] = []
+    if isinstance(value, dict) and is_struct:
+        found = list(_table_problems(value, kind, key))
+    elif isinstance(value, dict) and get_origin(kind) is dict:
+        found = [p for name, item in value.items() for p in problems(item, get_args(kind)[1], _join(key, name))]
+    yield from found
+    if found:
+        return
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        if isinstance(value, dict) and is_struct:  # a rule across keys, from `__post_init__`
+            yield f"{key}: {error}"
+        else:
+            yield f"{key} = {show(value, key)} is not allowed; use {_allowed(inspect.type_info(kind))}"
+
+
+def _table_problems(table: dict[str, object], kind: type[msgspec.Struct], key: str) -> Iterator[str]:
+    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    for name, value in table.items():
+        if name in fields:
+            yield from problems(value, fields[name].type, _join(key, name))
+            continue
+        guess = "".join(f" (did you mean {match}?)" for match in get_close_matches(name, fields, 1))
+        yield (
+            f"{_join(key, name)} = {show(value, name)} is not a known key{guess}; "
+            f"the keys {f'of [{key}]' if key else 'at the top level'} are {', '.join(fields)}"
+        )
+    for name, field in fields.items():
+        if field.required and name not in table:
+            yield f"{_join(key, name)} is missing; use {_allowed(inspect.type_info(field.type))}"
+
+
+def _join(key: str, name: str) -> str:
+    name = name if name.isascii() and name.replace("-", "_").isidentifier() else show(name)
+    return f"{key}.{name}" if key else name
+
+
+def show(value: object, key: str = "") -> str:
+    """A value as it would be typed. Messages reach the log, so what may be a password is hidden."""
+    if isinstance(value, dict):
+        return "{...}"
+    if "passw" in key.lower() or (key.endswith("url") and "@" in str(value)):
+        return "(hidden)"
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    text = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text[: SHOWN_CHARS + 1])
+    return text if len(text) <= SHOWN_CHARS else f"{text[:SHOWN_CHARS]}..."
+
+
+def _allowed(info: inspect.Type) -> str:
+    match info:
+        case inspect.Metadata():
+            return str((info.extra_json_schema or {}).get("description") or _allowed(info.type))
+        case inspect.UnionType():
+            return " or ".join(_allowed(part) for part in info.types if not isinstance(part, inspect.NoneType))
+        case inspect.LiteralType():
+            return "one of " + ", ".join(show(value) for value in info.values)
+        case inspect.IntType() | inspect.FloatType():
+            return ("a whole number" if isinstance(info, inspect.IntType) else "a number") + _range(info)
+        case inspect.CollectionType():
+            return f"a list in [ ], each item {_allowed(info.item_type)}"
+        case inspect.StructType() | inspect.DictType():
+            return "a table"
+    names = {
+        inspect.BoolType: "true or false",
+        inspect.StrType: "text in quotes",
+        inspect.DateType: "a date, 2026-10-01",
+    }
+    return names.get(type(info), type(info).__name__.removesuffix("Type").lower())
+
+
+def _range(info: inspect.IntType | inspect.FloatType) -> str:
+    bounds = ((" above", info.gt), (" from", info.ge), (" below", info.lt), (" up to", info.le))
+    return "".join(
+        f"{word} {bound:f}".rstrip("0").rstrip(".") for word, bound in bounds if bound is not None and bound < 2**53
+    )

@@ -1,0 +1,112 @@
+"""The daemon's own settings. Each policy brings its table with it."""
+
+from datetime import date
+from typing import Annotated, Any, Literal, cast
+from zoneinfo import ZoneInfo
+
+from msgspec import Meta, Struct, to_builtins
+
+from policies.builtin import BUILT_IN
+from policies.policy import Policy, T, Table
+from policies.tools import TOOLS, Tool
+from sidecar.errors import SidecarError
+
+URL_PATTERN = r"^(mqtts?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?/?)?\Z"
+LOGIN_PATTERN = r"^[A-Za-z0-9_.@-]{1,64}\Z"
+PREFIX_PATTERN = r"^[A-Za-z0-9_.-]{1,64}(/[A-Za-z0-9_.-]{1,64}){0,7}\Z"
+
+Port = Annotated[int, Meta(ge=1, le=65535)]
+Days = Annotated[int, Meta(ge=1, le=36500)]
+Rate = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Broker(Section, frozen=True):
+    port: Port = 18830
+    url: Annotated[str, Meta(pattern=URL_PATTERN, description="mqtt://HOST:PORT or mqtts://HOST:PORT, no login")] = ""
+    username: Annotated[str, Meta(pattern=LOGIN_PATTERN, description="up to 64 letters, digits and _.@-")] = "sidecar"
+    password_file: str = ""
+    ca_file: str = ""
+    prefix: Annotated[str, Meta(pattern=PREFIX_PATTERN, description="topic levels of letters, digits and _.-")] = "dsh"
+
+
+class Bridge(Section, frozen=True):
+    deadline_ms: Annotated[int, Meta(ge=10, le=60_000)] = 1000
+    on_failure: Literal["allow", "deny"] = "allow"
+
+
+class Retention(Section, frozen=True):
+    record_days: Days = 400
+    idle_session_days: Days = 90
+
+
+class Log(Section, frozen=True):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+
+
+class Metrics(Section, frozen=True):
+    enabled: bool = False
+    host: Annotated[str, Meta(min_length=1, description="an address to listen on")] = "127.0.0.1"
+    port: Port = 18831
+
+
+class Price(Section, frozen=True):
+    """US dollars for a million tokens. Cached tokens cost `input` unless they have a rate of their own."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+    off_peak: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    """The share of these rates that is paid outside DeepSeek's peak hours."""
+
+
+class Prices(Section, frozen=True):
+    holidays: tuple[date, ...] = ()
+    models: dict[str, Price] = {}
+
+
+class Core(Section, frozen=True):
+    mode: Literal["enforce", "observe"] = "enforce"
+    reset_at: Literal["prompt", "turn"] = "prompt"
+    timezone: str = ""
+    plugins: tuple[str, ...] = ()
+    broker: Broker = Broker()
+    bridge: Bridge = Bridge()
+    retention: Retention = Retention()
+    log: Log = Log()
+    metrics: Metrics = Metrics()
+    prices: Prices = Prices()
+    tools: dict[str, Tool] = {}
+
+
+class Settings(Core, frozen=True):
+    policies: tuple[Policy[Any, Any], ...] = BUILT_IN
+    tables: dict[str, Table] = {}
+
+    def table(self, policy: Policy[T, Any]) -> T:
+        return cast(T, self.tables.get(policy.table_name)) or policy.settings()
+
+    def all_tools(self) -> dict[str, Tool]:
+        return TOOLS | self.tools
+
+    def zone(self) -> ZoneInfo:
+        if self.timezone:
+            return ZoneInfo(self.timezone)
+        from tzlocal import get_localzone
+
+        try:
+            return get_localzone()
+        except (LookupError, ValueError) as error:
+            raise SidecarError(
+                f"cannot tell this machine's time zone ({error}); set timezone in sidecar.toml"
+            ) from None
+
+    def in_force(self) -> dict[str, Any]:
+        """Every setting, laid out as in the file. Those that are not set are None."""
+        core = {name: getattr(self, name) for name in Core.__struct_fields__}
+        tables = {policy.table_name: self.table(policy) for policy in self.policies}
+        return cast(dict[str, Any], to_builtins(core | tables))
