@@ -42,5 +42,5 @@ bridge/node_modules/.stamp: bridge/package-lock.json
 	cd bridge && npm ci
 	touch $@
 
-$(BRIDGE): bridge/node_modules/.stamp bridge/build.js $(wildcard bridge/src/* bridge/web/*)
+$(BRIDGE): bridge/node_modules/.stamp bridge/build.js $(shell find bridge/src bridge/web -type f)
 	cd bridge && node build.js

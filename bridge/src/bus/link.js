@@ -1,0 +1,239 @@
+// The bridge's side of the protocol: events, questions with a deadline, and whether the daemon is there.
+import { Connection } from './connection.js'
+import { deadline, unlessCancelled } from './deadline.js'
+import { MAX_EVENT_BYTES, Outbox } from './outbox.js'
+import { Queries } from './queries.js'
+
+const EXIT_WAIT_MS = 700
+const NO_DAEMON = 'the daemon is not running'
+
+/** @typedef {import('../wire.js').Command} Command */
+/** @typedef {import('../wire.js').Event} Event */
+/** @typedef {Command[] | string | undefined} Outcome The commands, or why there are none. Nothing after a cancel. */
+/** @typedef {import('./outbox.js').Entry & {id?: number, session: string, turn: number, type: string}} Entry */
+
+export class Link {
+  /** Why questions get no answer. While it is set, nothing waits. */
+  fault = ''
+  /** Rises each time that the daemon comes back. */
+  outage = 0
+  /** @type {import('../wire.js').Status} */
+  status = { up: false }
+  /** Called when the daemon answers again. */
+  onRecovery = () => {}
+  #files
+  #connection
+  #outbox
+  #queries
+  #id = 0
+  /** @type {Map<number, (outcome: Outcome) => void>} */
+  #open = new Map()
+  /** Until the first word from the daemon, or the first missed deadline. @type {{at: number, cause: string} | null} */
+  #start = { at: performance.now(), cause: '' }
+  /** @type {Set<() => void>} */
+  #waitingForStart = new Set()
+
+  /** @param {import('../files.js').Files} files */
+  constructor(files) {
+    this.#files = files
+    this.settings = files.settings()
+    this.#outbox = new Outbox(
+      (payload) => this.#connection.publish('events', payload),
+      () => this.settings.deadline_ms,
+    )
+    this.#queries = new Queries((payload) => this.#connection.publish('query', payload))
+    this.#connection = new Connection(() => files.login(), {
+      status: (status) => this.#hear(status),
+      reply: (reply) => ('seq' in reply ? this.#receive(reply) : this.#queries.receive(reply)),
+      down: (cause, final) => this.#lose(cause, final),
+    })
+    this.#connection.open()
+  }
+
+  /** @param {boolean} vital */
+  hasRoom(vital) {
+    return this.#outbox.hasRoom(vital)
+  }
+
+  /** @param {Event} event */
+  report(event) {
+    /** @type {Entry} */
+    const entry = {
+      json: JSON.stringify(event),
+      expired: false,
+      session: event.session,
+      turn: event.turn,
+      type: event.type,
+    }
+    this.#outbox.push(entry)
+    return entry
+  }
+
+  /**
+   * @param {Event} event
+   * @param {AbortSignal} [signal]
+   * @returns {Promise<Outcome>}
+   */
+  async ask(event, signal) {
+    const id = ++this.#id
+    event.id = id
+    const tooLong = isTooLong(event)
+    const entry = this.report(tooLong ? { ...event, text: {} } : event)
+    entry.id = id
+    /** @type {Outcome} */
+    let outcome = tooLong ? 'a call held more than 4 MiB of paths or shell text' : this.fault
+    if (!outcome) {
+      this.#outbox.hurry()
+      outcome = await unlessCancelled(signal, (settle) => {
+        this.#open.set(id, settle)
+        return deadline(this.settings.deadline_ms, () => this.#giveUp())
+      })
+      this.#open.delete(id)
+    }
+    entry.expired = !Array.isArray(outcome)
+    return outcome
+  }
+
+  /**
+   * @param {string} query
+   * @param {object} args
+   * @param {AbortSignal} [signal]
+   */
+  async query(query, args, signal) {
+    await this.started(signal)
+    if (this.fault) throw new Error(this.fault)
+    return this.#queries.ask(query, args, signal)
+  }
+
+  /**
+   * At start-up the daemon gets one deadline to appear. A refused connection has used up the time since then.
+   * @param {AbortSignal} [signal]
+   */
+  async started(signal) {
+    if (!this.#start) return
+    const used = this.#start.cause ? performance.now() - this.#start.at : 0
+    await unlessCancelled(signal, (settle) => {
+      this.#waitingForStart.add(settle)
+      return deadline(Math.max(0, this.settings.deadline_ms - used), () => this.#giveUp())
+    })
+  }
+
+  /** Flushes what it can before dsh exits. */
+  async close() {
+    if (!this.fault && !this.#outbox.empty) {
+      this.#outbox.hurry()
+      await unlessCancelled(undefined, (settle) => {
+        this.#outbox.onEmpty = settle
+        return deadline(Math.min(this.settings.deadline_ms, EXIT_WAIT_MS), settle)
+      })
+    }
+    this.#fail('dsh is shutting down')
+    this.#outbox.stop()
+    await this.#connection.close()
+  }
+
+  /** @param {import('../wire.js').Status} status */
+  #hear(status) {
+    this.status = status
+    if (!status.up) return this.#lose(NO_DAEMON, false)
+    if (status.settings) {
+      this.settings = { ...this.settings, ...status.settings }
+      this.#files.save(this.settings)
+    }
+    this.#recover()
+    this.#outbox.send()
+  }
+
+  /** @param {import('../wire.js').Reply} reply */
+  #receive({ seq, commands = [], refused, error }) {
+    const frame = /** @type {Entry[] | undefined} */ (this.#outbox.underWay(seq))
+    if (!frame) return
+    if (error) return this.#fail(error)
+    this.#recover()
+    const byQuestion = new Map(frame.map(({ id }) => [id, /** @type {Command[]} */ ([])]))
+    for (const command of commands) byQuestion.get(command.question)?.push(command)
+    for (const entry of frame) {
+      if (entry.id === undefined) continue
+      const own = byQuestion.get(entry.id) ?? []
+      const settle = this.#open.get(entry.id)
+      if (settle) settle(own.length ? own : `the daemon refused a question: ${refused ?? 'its log has the cause'}`)
+      else for (const command of own) this.#reportLate(entry, command)
+    }
+    if (refused) this.#reportLost(frame)
+    this.#outbox.acknowledge()
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {Command} command
+   */
+  #reportLate({ session, turn }, { command, decisions }) {
+    if (decisions) this.report({ ...stamp('applied', session, turn), command, decisions, status: 'late' })
+  }
+
+  /** @param {Entry[]} frame */
+  #reportLost(frame) {
+    const lost = frame.filter(({ type }) => type !== 'gap')
+    for (const [session, { turn }] of new Map(lost.map((entry) => [entry.session, entry]))) {
+      this.report({ ...stamp('gap', session, turn), lost: lost.filter((entry) => entry.session === session).length })
+    }
+  }
+
+  /**
+   * @param {string} cause
+   * @param {boolean} final
+   */
+  #lose(cause, final) {
+    if (this.#start && !final) this.#start.cause = cause
+    else this.#fail(cause)
+  }
+
+  #giveUp() {
+    this.#fail(this.#start?.cause || `the daemon did not answer within ${this.settings.deadline_ms} ms`)
+  }
+
+  /** @param {string} cause */
+  #fail(cause) {
+    this.fault = cause
+    this.#endStart()
+    for (const settle of this.#open.values()) settle(cause)
+    this.#open.clear()
+    this.#queries.failAll(cause)
+  }
+
+  #recover() {
+    this.#endStart()
+    if (!this.fault) return
+    this.fault = ''
+    this.outage += 1
+    this.onRecovery()
+  }
+
+  #endStart() {
+    this.#start = null
+    for (const settle of this.#waitingForStart) settle()
+    this.#waitingForStart.clear()
+  }
+}
+
+/**
+ * The fields that every event has.
+ * @param {string} type
+ * @param {string} session
+ * @param {number} turn
+ * @returns {Event}
+ */
+export function stamp(type, session, turn) {
+  return { type, session, turn, at: Date.now(), mono: now() }
+}
+
+export function now() {
+  return Math.round(performance.now())
+}
+
+/** @param {Event} event */
+function isTooLong(event) {
+  // JSON spends at most six bytes on a character.
+  const long = Object.values(event.text ?? {}).some((text) => text.length > MAX_EVENT_BYTES / 64)
+  return long && Buffer.byteLength(JSON.stringify(event)) > MAX_EVENT_BYTES
+}

@@ -1,0 +1,119 @@
+// Events on their way to the daemon. One numbered frame is under way at a time, and is sent until it is acknowledged.
+
+/** The daemon refuses a frame above 4 MiB. */
+export const MAX_EVENT_BYTES = (4 << 20) - 1024
+const FRAME_EVENTS = 256
+const FRAME_CHARS = 60_000
+const MAX_EVENTS = 20_000
+const MAX_CHARS = 16 << 20
+const LINGER_MS = 5
+const MAX_RESEND_MS = 1000
+/** A broker drops a message that is too long for it without a word. After this many tries, a long one loses its text. */
+const TRIES_WITH_TEXT = 8
+
+/** @typedef {{json: string, expired: boolean}} Entry */
+
+export class Outbox {
+  /** @type {Entry[]} */
+  #queue = []
+  #chars = 0
+  #seq = 0
+  /** @type {Entry[] | undefined} */
+  #frame
+  #tries = 0
+  #urgent = false
+  #flushing = false
+  /** @type {NodeJS.Timeout | undefined} */
+  #linger
+  /** @type {NodeJS.Timeout | undefined} */
+  #resend
+  /** Called whenever the last event has been acknowledged. */
+  onEmpty = () => {}
+
+  /**
+   * @param {(payload: string) => boolean} publish
+   * @param {() => number} deadline
+   */
+  constructor(publish, deadline) {
+    this.publish = publish
+    this.deadline = deadline
+  }
+
+  get empty() {
+    return !this.#frame && !this.#queue.length
+  }
+
+  /** Some room is kept for the events that a turn's record cannot do without. @param {boolean} vital */
+  hasRoom(vital) {
+    const share = vital ? 1 : 0.75
+    return this.#queue.length < MAX_EVENTS * share && this.#chars < MAX_CHARS * share
+  }
+
+  /** @param {Entry} entry */
+  push(entry) {
+    this.#queue.push(entry)
+    this.#chars += entry.json.length
+    this.#linger ??= setTimeout(() => this.hurry(), LINGER_MS).unref()
+  }
+
+  /** Sends what is queued once the promises that are ready have run, so that their events share the frame. */
+  hurry() {
+    this.#urgent = true
+    if (this.#frame || this.#flushing) return
+    this.#flushing = true
+    queueMicrotask(() => process.nextTick(() => this.#flush()))
+  }
+
+  /** The frame under way, if it has this number. @param {number} seq */
+  underWay(seq) {
+    return seq === this.#seq ? this.#frame : undefined
+  }
+
+  acknowledge() {
+    clearTimeout(this.#resend)
+    this.#frame = undefined
+    if (!this.#queue.length) this.onEmpty()
+    else if (this.#urgent) this.hurry()
+  }
+
+  /** Sends the frame under way, or sends it again. */
+  send() {
+    if (!this.#frame) return
+    const [first] = this.#frame
+    if (this.#tries === TRIES_WITH_TEXT && first.json.length > FRAME_CHARS) {
+      first.json = JSON.stringify({ ...JSON.parse(first.json), text: {} })
+    }
+    const events = this.#frame.map(({ json, expired }) => (expired ? `${json.slice(0, -1)},"expired":true}` : json))
+    const sent = this.publish(`{"seq":${this.#seq},"events":[${events}]}`)
+    const wait = Math.min((this.deadline() / 4) * 2 ** Math.max(0, this.#tries - 1), MAX_RESEND_MS)
+    if (sent) this.#tries += 1
+    clearTimeout(this.#resend)
+    this.#resend = setTimeout(() => this.send(), wait).unref()
+  }
+
+  stop() {
+    clearTimeout(this.#resend)
+    this.#frame = undefined
+    this.#queue = []
+  }
+
+  #flush() {
+    this.#flushing = false
+    let count = 0
+    let chars = 0
+    for (const { json } of this.#queue) {
+      if (count === FRAME_EVENTS || (count && chars + json.length > FRAME_CHARS)) break
+      count += 1
+      chars += json.length
+    }
+    clearTimeout(this.#linger)
+    this.#linger = undefined
+    this.#urgent = count < this.#queue.length
+    if (!count) return
+    this.#frame = this.#queue.splice(0, count)
+    this.#chars -= chars
+    this.#seq += 1
+    this.#tries = 0
+    this.send()
+  }
+}

@@ -1,0 +1,72 @@
+// The parts of dsh 0.2.1rc2 that the bridge touches. dsh ships no types for plugins outside its own tree.
+
+export interface Context {
+  // biome-ignore lint/suspicious/noExplicitAny: each event has its own arguments
+  on(event: string, listener: (...args: any[]) => unknown): void
+  // biome-ignore lint/suspicious/noExplicitAny: each service has its own interface
+  get(service: string): any
+  inject(services: string[], apply: (ctx: Context) => void): void
+  effect(setUp: () => () => unknown): void
+}
+
+export interface Session {
+  id: string
+  header: { cwd: string; origin?: string; parentSession?: string }
+  append(type: 'user/message', message: Message, options: { surfaceOp: 'append' }): void
+}
+
+export interface Agent {
+  id: string
+  session: Session
+  inbox: { nextTurn: unknown[]; nextStep: unknown[] }
+  followup(message: Message): void
+}
+
+export interface Message {
+  id: string
+  role: 'user'
+  content: { type: 'text'; text: string }[]
+  source: { kind: string; form?: string; summary?: string }
+}
+
+export interface SessionEvent {
+  type: string
+  // biome-ignore lint/suspicious/noExplicitAny: each type has its own data
+  data: any
+}
+
+export interface Execution {
+  callId: string
+  name: string
+  arguments: unknown
+  agent?: Agent
+  signal?: AbortSignal
+  parent?: unknown
+}
+
+export interface ToolResult {
+  isError: boolean
+  content: { type: string; text?: string }[]
+  value?: { kind?: string; exitCode?: number | null }
+}
+
+export interface StreamOptions {
+  sessionId?: string
+  provider?: string
+  model: string
+  purpose?: string
+  signal?: AbortSignal
+}
+
+export interface Chunk {
+  type: string
+  text?: string
+  blockType?: string
+  usage?: { inputTokens: number; outputTokens: number; cacheReadTokens?: number; cacheWriteTokens?: number }
+  reason?: { kind: string; failure?: { message: string; code: string } }
+}
+
+export interface StepDecision {
+  kind: string
+  messages?: Message[]
+}

@@ -1,0 +1,83 @@
+// What the bridge says in a session: notices before a step, and the followup to a reply that was cut off.
+import { unlessCancelled } from '../bus/deadline.js'
+import { message } from '../session.js'
+
+/** @typedef {import('../dsh.js').Agent} Agent */
+/** @typedef {import('../dsh.js').StepDecision} StepDecision */
+/** @typedef {import('../session.js').Session} Session */
+/** @typedef {{agent: Agent, turn: number, step: number, signal: AbortSignal}} Position */
+
+/**
+ * @param {import('../dsh.js').Context} ctx
+ * @param {import('../index.js').Bridge} bridge
+ */
+export function speak(ctx, { link, sessions, warnings }) {
+  ctx.on('agent/pre-step', async (/** @type {Position} */ at, /** @type {() => Promise<StepDecision>} */ next) => {
+    const decision = await next()
+    await link.started(at?.signal)
+    return warnings.safely('agent/pre-step', () => withNotices(at, decision)) ?? decision
+  })
+
+  // dsh awaits this hook. A followup sent any later is lost under headless and the SDK.
+  ctx.on('agent/turn-stopping', async (/** @type {Position} */ at) => {
+    const session = warnings.safely('agent/turn-stopping', () => sessions.of(at.agent.session))
+    if (!session) return
+    try {
+      if (session.reply?.finish === 'max-tokens') await answerCutOff(session, at)
+      // No step is left to carry these, and the SDK shows nothing but the session.
+      for (const notice of session.takeNotices())
+        at.agent.session.append('user/message', notice, { surfaceOp: 'append' })
+    } catch (error) {
+      warnings.failed('agent/turn-stopping', error)
+    }
+  })
+
+  /**
+   * @param {Position} at
+   * @param {StepDecision} decision
+   */
+  function withNotices({ agent, turn, step }, decision) {
+    const session = sessions.of(agent.session)
+    if (Number.isInteger(turn) && (session.turn !== turn || !session.running)) {
+      // In a later step, the bridge was loaded in mid-turn.
+      if (step === 1) warnings.unexpected('a turn began without turn/start')
+      session.startTurn(turn)
+    }
+    if (link.fault) warnings.unanswered(session, link.fault)
+    // With no message and no tool results dsh skips the step, and a notice must not cause one.
+    if (!decision.messages || !(decision.messages.length || session.reply?.finish === 'tool-calls')) return decision
+    const notices = session.takeNotices()
+    return notices.length ? { ...decision, messages: [...decision.messages, ...notices] } : decision
+  }
+
+  /**
+   * @param {Session} session
+   * @param {Position} at
+   */
+  async function answerCutOff(session, { agent, signal }) {
+    const queued = () => agent.inbox.nextTurn.length + agent.inbox.nextStep.length > 0
+    const question = { queued: queued(), digest: session.reply?.digest, in_call: session.reply?.inCall }
+    session.reply = undefined
+    const { verdict } = await session.ask('cutoff', question, signal)
+    if (verdict?.command === 'stop') {
+      session.notify(`${verdict.text}`)
+      session.applied(verdict)
+    }
+    if (verdict?.command !== 'followup' || !verdict.text) return
+    if (verdict.delay_ms && !queued()) {
+      await unlessCancelled(signal, (settle) => {
+        const timer = setTimeout(settle, verdict.delay_ms)
+        session.wake = () => setImmediate(() => queued() && settle())
+        return () => {
+          clearTimeout(timer)
+          session.wake = () => {}
+        }
+      })
+    }
+    if (signal.aborted) return session.applied(verdict, 'cancelled')
+    if (queued()) return session.applied(verdict, 'queued')
+    if (!link.settings.followups) return session.applied(verdict, 'disabled')
+    agent.followup(message(verdict.text, { kind: 'cordis-host-runner' }))
+    session.applied(verdict)
+  }
+}

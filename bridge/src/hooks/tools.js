@@ -1,0 +1,134 @@
+// A tool call: the question before it, and the report after it.
+import { now } from '../bus/link.js'
+import { describeCall, describeResult, shorten } from '../facts.js'
+
+const DENIED = { name: 'SidecarDenied', code: 'SIDECAR_DENY' }
+
+/** @typedef {import('../dsh.js').Execution} Execution */
+/** @typedef {import('../dsh.js').ToolResult} ToolResult */
+/**
+ * @typedef {object} Call
+ * @property {import('../session.js').Session} session
+ * @property {string} id
+ * @property {string} missing An argument that the call lacks, and that no successful call can lack.
+ * @property {boolean} denied
+ * @property {boolean} unchecked
+ * @property {boolean} reported
+ * @property {number} started
+ * @property {number} askedAt When the person was asked for approval.
+ */
+
+/**
+ * @param {import('../dsh.js').Context} ctx
+ * @param {import('../index.js').Bridge} bridge
+ */
+export function watchTools(ctx, { link, sessions, warnings }) {
+  /** @type {WeakMap<object, Call>} */
+  const calls = new WeakMap()
+
+  ctx.on('tools/pre-execute', async (/** @type {Execution} */ exec, /** @type {() => unknown} */ next) => {
+    // A call with no agent is dsh's own. If agents' calls stop naming theirs, `watchTurns` notices.
+    const opened = exec?.agent && warnings.safely('tools/pre-execute', () => open(exec))
+    const reason = opened ? await judge(exec, opened) : exec?.agent && onFailure(exec, 'it could not read the call')
+    return reason ? { kind: 'deny', reason, info: DENIED } : next()
+  })
+
+  // A write counts from the moment that its body succeeds, even if another plugin blocks the result afterwards.
+  ctx.on('tools/execute', async (/** @type {Execution} */ exec, /** @type {() => Promise<ToolResult>} */ next) => {
+    const call = calls.get(exec)
+    if (!call) return next()
+    call.started = now()
+    /** @type {ToolResult} */
+    let result = { isError: true, content: [] }
+    try {
+      result = await next()
+      return result
+    } finally {
+      warnings.safely('tools/execute', () =>
+        close(call, { started: call.started, ms: now() - call.started, ...describeResult(result) }),
+      )
+      if (call.missing && !result?.isError) warnings.unexpected(`a call of ${exec.name} ran without ${call.missing}`)
+    }
+  })
+
+  ctx.on('tools/result', (/** @type {Execution} */ exec, /** @type {ToolResult} */ result) => {
+    const call = calls.get(exec)
+    if (!call || call.reported) return
+    close(call, { outcome: call.denied ? 'denied' : 'refused' })
+    if (result?.isError === false) warnings.unexpected('a call succeeded without passing tools/execute')
+  })
+
+  /** @param {Execution} exec */
+  function open(exec) {
+    const { agent, name, callId } = exec
+    if (!agent || typeof name !== 'string' || typeof callId !== 'string') throw new TypeError('no name or callId')
+    if (!('arguments' in exec)) throw new TypeError('no arguments')
+    const session = sessions.of(agent.session)
+    const fields = Object.hasOwn(link.settings.tools, name) ? link.settings.tools[name] : undefined
+    const facts = describeCall(name, exec.arguments, fields)
+    const missing = fields?.required && !(fields.required in facts.text) ? fields.required : ''
+    /** @type {Call} */
+    const call = {
+      session,
+      id: shorten(callId),
+      missing,
+      denied: false,
+      unchecked: false,
+      reported: false,
+      started: 0,
+      askedAt: 0,
+    }
+    const flag = fields?.background
+    const question = {
+      call: call.id,
+      tool: shorten(name),
+      ...facts,
+      cwd: fields && shorten(ctx.get('workingDirectory')?.get(agent.session) ?? '', 4096),
+      nested: exec.parent ? true : undefined,
+      can_background: flag ? Boolean(ctx.get('tools')?.get(name, agent)?.parameters?.properties?.[flag]) : undefined,
+    }
+    calls.set(exec, call)
+    if (!exec.parent) session.calls.set(callId, call)
+    return { call, question }
+  }
+
+  /**
+   * The reason to deny the call, if there is one.
+   * @param {Execution} exec
+   * @param {{call: Call, question: object}} opened
+   */
+  async function judge(exec, { call, question }) {
+    const { session } = call
+    const { verdict, fault } = await session.ask('tool_call', question, exec.signal)
+    let reason = fault && onFailure(exec, fault)
+    if (verdict?.command === 'deny' || verdict?.command === 'stop') {
+      // dsh runs a call whose denial gives no reason.
+      reason = verdict.text || 'Denied by dsh-sidecar.'
+      if (verdict.command === 'stop') session.stop ??= verdict
+      session.applied(verdict)
+    }
+    call.denied = Boolean(reason)
+    call.unchecked = Boolean(fault)
+    if (!exec.parent && !link.settings.exempt.includes(exec.name)) session.step[reason ? 'denied' : 'passed'] += 1
+    return reason
+  }
+
+  /**
+   * @param {Execution} exec
+   * @param {string} cause
+   */
+  function onFailure(exec, cause) {
+    if (link.settings.on_failure !== 'deny' || link.settings.exempt.includes(exec.name)) return ''
+    return `dsh-sidecar could not check this call (${cause}), and on_failure is deny. This call did not run. Tell the person, and wait.`
+  }
+
+  /**
+   * @param {Call} call
+   * @param {object} fields
+   */
+  function close(call, fields) {
+    if (call.reported) return
+    call.reported = true
+    call.session.report('tool_done', { call: call.id, unchecked: call.unchecked || undefined, ...fields })
+  }
+}

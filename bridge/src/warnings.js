@@ -1,0 +1,81 @@
+// Never silently unguarded: each fault is told once on stderr, once in each session, and on the card.
+
+const MAX_FAULTS = 16
+
+export class Warnings {
+  /** Faults other than an outage, for the card. They last until dsh restarts. @type {string[]} */
+  faults = []
+  #toldOutage = -1
+
+  /**
+   * @param {import('./bus/link.js').Link} link
+   * @param {(line: string) => void} print
+   */
+  constructor(link, print) {
+    this.link = link
+    this.print = print
+    link.onRecovery = () => {
+      if (this.#toldOutage === link.outage - 1) print('dsh-sidecar: the daemon answers again.')
+    }
+  }
+
+  /**
+   * A question had no answer, or is bound to have none.
+   * @param {import('./session.js').Session} session
+   * @param {string} cause
+   */
+  unanswered(session, cause) {
+    const { fault, outage, settings } = this.link
+    const effect = settings.on_failure === 'deny' ? 'Tool calls are denied' : 'Tool calls run unchecked'
+    if (cause !== fault) return this.#tell(`dsh-sidecar could not check a call: ${cause}.`)
+    const text = `dsh-sidecar is not guarding: ${cause}. ${effect} until it is back. \`sidecar doctor\` shows what to do.`
+    if (this.#toldOutage !== outage) this.print(text)
+    if (session.toldOutage !== outage) session.notify(text)
+    this.#toldOutage = session.toldOutage = outage
+  }
+
+  /**
+   * dsh did something that this bridge was not written for.
+   * @param {string} what
+   */
+  unexpected(what) {
+    const remedy = 'Guards may miss calls. Check for a newer dsh-sidecar.'
+    this.#tell(`dsh-sidecar does not understand this dsh: ${what}. ${remedy}`)
+  }
+
+  /**
+   * Runs a part of a hook. An exception would fail dsh's call, or kill dsh, so it becomes a warning.
+   * @template T
+   * @param {string} hook
+   * @param {() => T} work
+   * @returns {T | undefined}
+   */
+  safely(hook, work) {
+    try {
+      return work()
+    } catch (error) {
+      this.failed(hook, error)
+    }
+  }
+
+  /**
+   * @param {string} hook
+   * @param {unknown} error
+   */
+  failed(hook, error) {
+    this.unexpected(`${hook} failed (${error instanceof Error ? error.message : error})`)
+  }
+
+  /** Gives a session the faults that it has not been told. @param {import('./session.js').Session} session */
+  catchUp(session) {
+    for (const text of this.faults.slice(session.toldFaults)) session.notify(text)
+    session.toldFaults = this.faults.length
+  }
+
+  /** @param {string} text */
+  #tell(text) {
+    if (this.faults.includes(text) || this.faults.length >= MAX_FAULTS) return
+    this.faults.push(text)
+    this.print(text)
+  }
+}
