@@ -1,0 +1,76 @@
+import argparse
+import asyncio
+import sys
+from pathlib import Path
+
+import msgspec
+
+from sidecar import wire
+from sidecar.bus.login import Login, login_for, read_secret
+from sidecar.daemon.status import bridge_settings
+from sidecar.errors import SidecarError
+from sidecar.install.home import DshHome
+from sidecar.paths import Paths, dsh_home, locate
+from sidecar.settings import load
+from sidecar.settings.checks import problems
+from sidecar.settings.schema import Broker
+
+JOIN_FLAGS = ("username", "password_file", "ca_file", "prefix")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "The bridge goes into $DSH_HOME (default ~/.dsh) and serves every profile."
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--url", help="join the broker at mqtt://HOST:PORT or mqtts://HOST:PORT")
+    where.add_argument("--local", action="store_true", help="leave a joined broker for the one in the settings")
+    parser.add_argument("--username", metavar="NAME", help="with --url: this host's login (default: sidecar)")
+    parser.add_argument("--password-file", metavar="FILE", help="with --url: holds its password; - is standard input")
+    parser.add_argument("--ca-file", metavar="FILE", help="with --url: the certificates to trust, in PEM form")
+    parser.add_argument("--prefix", help="with --url: the daemon's topic prefix (default: dsh)")
+
+
+def run(options: argparse.Namespace) -> None:
+    paths, home = locate(options.config), DshHome(dsh_home())
+    settings = load(paths)
+    login, joined = home.login() or (None, False)
+    if options.url:
+        login, joined = _joining(options, paths), True
+    elif given := [flag for flag in JOIN_FLAGS if getattr(options, flag)]:
+        raise SidecarError(f"--{given[0].replace('_', '-')} needs --url")
+    elif not (login and joined) or options.local:
+        login, joined = login_for(settings.broker, paths), False
+    assert login
+    remote = _settings_of_daemon(login) if joined else None
+    home.install(login, remote or bridge_settings(settings), joined=joined)
+    print(f"Installed the bridge in {home.folder}, with a row in {home.patch_file}.")
+    print(f"It connects to {login.url}. Restart any dsh that is running.")
+    if not joined:
+        print("Start the daemon with `sidecar run`, or for good with `sidecar service install`.")
+
+
+def _joining(options: argparse.Namespace, paths: Paths) -> Login:
+    given = {key: value for key in ("url", "username", "prefix") if (value := getattr(options, key))}
+    if faults := [f"--{fault}" for fault in problems(given, Broker)]:
+        raise SidecarError("\n".join(faults))
+    if options.ca_file and not options.url.startswith("mqtts:"):
+        raise SidecarError("--ca-file needs an mqtts:// URL; mqtt:// is not encrypted")
+    login = login_for(Broker(**given), paths)
+    password = login.password
+    if options.password_file:
+        password = read_secret(Path("/dev/stdin" if options.password_file == "-" else options.password_file))
+    ca = read_secret(Path(options.ca_file)) if options.ca_file else ""
+    return Login(login.url, login.username, password, login.prefix, ca)
+
+
+def _settings_of_daemon(login: Login) -> wire.BridgeSettings | None:
+    """A daemon that is away is no reason to refuse the install. A login that is refused is."""
+    from sidecar.bus.ask import ask
+    from sidecar.bus.client import BusError, LoginError
+
+    try:
+        return msgspec.convert(asyncio.run(ask(login, "ping"))["status"], wire.Status).settings
+    except LoginError as error:
+        raise SidecarError(f"{error}; check --username and --password-file. Nothing was installed.") from None
+    except BusError as error:
+        print(f"sidecar: warning: {error}. dsh is unguarded until that changes.", file=sys.stderr)
+        return None

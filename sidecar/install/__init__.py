@@ -1,0 +1,1 @@
+"""Puts the bridge into a dsh home, and takes it out again."""

@@ -1,0 +1,93 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from deepseek_harness import DeepSeekHarness
+
+import sidecar.demo
+
+ROOT = Path(__file__).parents[2]
+DSH = Path(sys.executable).with_name("dsh")
+QUIET_PATCH = Path(sidecar.demo.__file__).with_name("quiet.patch.yml")
+EDITOR_PATCH = ROOT / "tests/support/editor.patch.yml"
+
+
+class Dsh:
+    """The real dsh on a scripted model. It loads whatever `sidecar install` put in its home."""
+
+    def __init__(self, home, workspace, model):
+        self.home, self.workspace, self.model = home, workspace, model
+        workspace.mkdir(parents=True, exist_ok=True)
+        self.env = {
+            "DSH_HOME": str(home),
+            "DEEPSEEK_BASE_URL": model.url,
+            "DEEPSEEK_API_KEY": "none",
+            "DSH_TELEMETRY_DISABLED": "1",
+        }
+        self._harnesses = []
+
+    def sdk(self, patches=(), env=None, **options):
+        """A new dsh process, which ends with the test."""
+        options.setdefault("cwd", str(self.workspace))
+        patches = tuple(map(str, (QUIET_PATCH, *patches)))
+        harness = DeepSeekHarness(dsh_home=str(self.home), patches=patches, env=self.env | (env or {}), **options)
+        self._harnesses.append(harness)
+        return harness
+
+    def headless(self, prompt, patches=(), env=None):
+        flags = [part for patch in (QUIET_PATCH, *patches) for part in ("--patch", patch)]
+        return subprocess.run(
+            [DSH, "headless", *flags, prompt],
+            cwd=self.workspace,
+            env=os.environ | self.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+
+    def plugin(self, name, source):
+        """A patch that loads a plugin of the test's own."""
+        folder = self.home.parent / "plugins"
+        folder.mkdir(exist_ok=True)
+        (folder / f"{name}.mjs").write_text(source)
+        patch = folder / f"{name}.yml"
+        patch.write_text(json.dumps([{"insert": [{"id": name, "name": f"./{name}.mjs"}]}]))
+        return patch
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for harness in self._harnesses:
+            harness.close()
+
+
+def events(result, kind):
+    return [event["data"] for event in result.events if event["type"] == kind]
+
+
+def text_of(message):
+    return "".join(block.get("text", "") for block in message["content"])
+
+
+def outputs(result):
+    """What the model read as each call's result."""
+    return [text_of(data["message"]) for data in events(result, "tool/result")]
+
+
+def denied(result):
+    """For each call, whether the sidecar denied it."""
+    return [data.get("error", {}).get("code") == "SIDECAR_DENY" for data in events(result, "tool/result")]
+
+
+def said_by(result, kind):
+    """The messages of one source kind: `user`, `sidecar` (notices) or `cordis-host-runner` (followups)."""
+    return [text_of(message) for message in events(result, "user/message") if message["source"]["kind"] == kind]
+
+
+def stop_message(result):
+    error = events(result, "turn/end")[-1]["reason"].get("error", {})
+    return error["message"] if error.get("code") == "SIDECAR_STOP" else None

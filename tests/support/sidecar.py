@@ -1,0 +1,99 @@
+import asyncio
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+from sidecar.bus.ask import ask
+from sidecar.bus.login import login_for
+from sidecar.paths import Paths, write_atomically
+from sidecar.settings import load
+from tests.support.waiting import free_port, until
+
+
+class Sidecar:
+    """The `sidecar` command and its daemon, as real processes with a home and a dsh home of their own."""
+
+    def __init__(self, folder, mosquitto=None, command=(sys.executable, "-m", "sidecar")):
+        self.home, self.dsh_home, self.command = folder / "sidecar-home", folder / "dsh-home", command
+        self.paths = Paths(self.home / "sidecar.toml", self.home)
+        self.log_file = folder / "daemon.log"
+        self.env = {key: value for key, value in os.environ.items() if not key.startswith(("SIDECAR_", "NOTIFY_"))}
+        self.env |= {"SIDECAR_HOME": str(self.home), "DSH_HOME": str(self.dsh_home), "COLUMNS": "80"}
+        self.port = mosquitto.port if mosquitto else free_port()
+        self.process = None
+        self._broker = f"port = {self.port}"
+        if mosquitto:
+            self._broker = f'url = "{mosquitto.url}"\npassword_file = "{mosquitto.password_file}"'
+        self.configure("")
+
+    def configure(self, toml):
+        """Writes the settings, less `[broker]`. A running daemon has reloaded them when this returns."""
+        before = len(self.logged("settings_reloaded", "settings_refused"))
+        write_atomically(self.paths.settings, f"{toml}\n[broker]\n{self._broker}\n".encode())
+        if self.running:
+            until(lambda: len(self.logged("settings_reloaded", "settings_refused")) > before, "a reload")
+
+    def cli(self, *args, check=True, env=None, **options):
+        command = [*self.command, *map(str, args)]
+        done = subprocess.run(command, env=self.env | (env or {}), capture_output=True, text=True, **options)
+        assert not check or done.returncode == 0, done.stderr + done.stdout
+        return done
+
+    def json(self, *args):
+        return [json.loads(line) for line in self.cli(*args, "--json").stdout.splitlines()]
+
+    @property
+    def running(self):
+        return self.process is not None and self.process.poll() is None
+
+    def start(self, env=None, **options):
+        before = len(self.logged("ready"))
+        with self.log_file.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*self.command, "run"], env=self.env | (env or {}), stdout=log, stderr=log, **options
+            )
+        until(lambda: not self.running or len(self.logged("ready")) > before, "the daemon")
+        assert self.running, self.log_file.read_text()
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(20)
+
+    def kill(self):
+        if self.running:
+            self.stop(signal.SIGKILL)
+
+    def logged(self, *events):
+        lines = self.log_file.read_text().split("\n")[:-1] if self.log_file.exists() else ()
+        entries = [json.loads(line) for line in lines if line.startswith("{")]
+        return [entry for entry in entries if entry["event"] in events]
+
+    def login(self):
+        return login_for(load(self.paths).broker, self.paths)
+
+    def ask(self, query, **args):
+        return asyncio.run(ask(self.login(), query, args))
+
+    def sql(self, statement, *parameters):
+        with closing(sqlite3.connect(f"{self.paths.store.as_uri()}?mode=ro", uri=True)) as db:
+            db.row_factory = sqlite3.Row
+            return [dict(row) for row in db.execute(statement, parameters)]
+
+    def turns(self, at_least=0):
+        """The ledger, oldest first. A turn's record comes a moment after the turn."""
+        until(lambda: len(self.sql("SELECT id FROM turns")) >= at_least, f"{at_least} turns")
+        return [json.loads(row["record"]) for row in self.sql("SELECT record FROM turns ORDER BY started, turn")]
+
+    def decisions(self):
+        return self.sql("SELECT * FROM decisions ORDER BY id")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.kill()
