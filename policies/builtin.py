@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from policies import budget, continuation, meter, spend, stop
+from policies import budget, continuation, loop, meter, spend, stop
 from policies.guards import retry, slow, step_gate
 from policies.policy import Policy
 
@@ -12,6 +12,7 @@ BUILT_IN: tuple[Policy[Any, Any], ...] = (
     step_gate.POLICY,
     retry.POLICY,
     slow.POLICY,
+    loop.POLICY,
     stop.POLICY,
     *spend.POLICIES.values(),
     meter.POLICY,
