@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
@@ -6,6 +7,7 @@ from hypothesis import settings
 from sidecar.demo.model import ScriptedModel
 from tests.support.dsh import Dsh
 from tests.support.mosquitto import Mosquitto
+from tests.support.rig import Rig
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import program
 
@@ -64,3 +66,9 @@ def dsh(tmp_path, sidecar, model):
 def sandbox():
     """dsh's `bash` and `run_code` need one."""
     program("bwrap")
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with closing(Rig(tmp_path / "rig.db")) as instance:
+        yield instance

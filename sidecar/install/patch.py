@@ -1,5 +1,6 @@
 """Adds and removes the bridge's row in dsh's patch file. The parser only finds places, so all else stays as typed."""
 
+import re
 from collections.abc import Iterator
 
 from ruamel.yaml import YAML
@@ -36,7 +37,7 @@ def with_row(text: str) -> str:
         end = _span(root.value[-1])[1]
         changed = f"{text[:end]}, {ENTRY}{text[end:]}"
     else:
-        indent = " " * _column(text, text.rindex("-", 0, _span(root.value[0])[0]))
+        indent = " " * _column(text, _dash(text, root.value[0]))
         changed = _insert_line(text, _span(root)[1], f"{indent}- {ENTRY}", newline)
     if not has_row(changed):
         raise SidecarError(f"cannot find the place for a new entry; add this one yourself: - {ENTRY}")
@@ -90,6 +91,11 @@ def _column(text: str, index: int) -> int:
     return index - _line_start(text, index)
 
 
+def _dash(text: str, item: Node) -> int:
+    """The last one before the item that begins a line. A comment in between may hold others."""
+    return [*re.finditer(r"^\ufeff? *-", text[: _span(item)[0]], re.MULTILINE)][-1].end() - 1
+
+
 def _insert_line(text: str, index: int, line: str, newline: str) -> str:
     """A file that ended without a newline still does, so that `without_row` restores it."""
     line = newline + line if _column(text, index) else line + newline
@@ -111,7 +117,7 @@ def _cut(text: str, sequence: SequenceNode, item: Node) -> str:
             return f"{text[: _span(sequence)[0]]}[]{text[_span(sequence)[1] :]}"
         start, end = (_span(items[place - 1])[1], end) if place else (start, _span(items[1])[0])
         return text[:start] + text[end:]
-    dash = text.rindex("-", 0, start)
+    dash = _dash(text, item)
     if len(items) == 1:
         return f"{text[:dash]}{' ' if _column(text, dash) else ''}[]{text[end:]}"
     before, line_end = text[: _line_start(text, dash)], text.find("\n", end - 1)

@@ -1,0 +1,175 @@
+"""The engine and a real store in this process, spoken to in wire events, with a clock that the test moves."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from policies.units import digest
+from sidecar import wire
+from sidecar.engine.core import Batch, Engine
+from sidecar.settings import parse
+from sidecar.store.database import open_store, transaction
+from sidecar.store.ledger import decode_turn
+
+PEAK = "2026-12-02T02:00:00+00:00"
+
+
+def millis(time):
+    return round(datetime.fromisoformat(time).timestamp() * 1000)
+
+
+@dataclass
+class Answer:
+    command: str
+    text: str
+    notices: list[str]
+    delay_ms: int = 0
+    call: str = ""
+
+    @property
+    def denied(self):
+        return self.command in ("deny", "stop")
+
+
+class Rig:
+    def __init__(self, store, toml="", extra_policies=()):
+        self.store, self.now, self.ids = store, millis(PEAK), 0
+        self._runner, self._extra = asyncio.Runner(), tuple(extra_policies)
+        self.settings = self._parse(toml)
+        self._open()
+
+    def _parse(self, toml):
+        settings = parse(toml if "timezone" in toml else f'timezone = "UTC"\n{toml}')
+        return replace(settings, policies=settings.policies + self._extra)
+
+    def _in_loop(self, work):
+        async def run():
+            return work()
+
+        return self._runner.run(run())
+
+    def _open(self):
+        self.db = open_store(self.store)
+        self.engine = self._in_loop(lambda: Engine(self.db, self.settings))
+
+    def _shut(self):
+        self._in_loop(self.engine.__exit__)
+        self.db.close()
+
+    def restart(self):
+        self._shut()
+        self._open()
+
+    def configure(self, toml):
+        self.settings = self._parse(toml)
+        self._in_loop(lambda: self.engine.configure(self.settings))
+
+    def send(self, *events, host="sidecar", gone=()):
+        outcome = self._runner.run(self.engine.decide([Batch(host, f"{host}/bridge", events)], gone))
+        with transaction(self.db):
+            self.engine.save(outcome)
+            self.engine.states.write()
+        answers = []
+        for verdict in outcome.verdicts.get(f"{host}/bridge", ()):
+            *notices, last = verdict.commands()
+            answers.append(Answer(last.command, last.text, [notice.text for notice in notices], last.delay_ms))
+        return answers
+
+    def session(self, name="root", **options):
+        """A session whose first turn has begun."""
+        return Session(self, name, **options).prompt()
+
+    def turns(self):
+        return [decode_turn(record) for (record,) in self.db.execute("SELECT record FROM turns ORDER BY started, turn")]
+
+    def decisions(self, command):
+        return self.db.execute("SELECT policy, text, status FROM decisions WHERE command = ?", (command,)).fetchall()
+
+    def close(self):
+        self._shut()
+        self._runner.close()
+
+
+class Session:
+    def __init__(self, rig, name, parent=None, workspace="/repo", platform="posix", host="sidecar"):
+        self.rig, self.name, self.host, self.turn, self.cwd = rig, name, host, 0, workspace
+        self.send(wire.Session, workspace=workspace, parent=parent, platform=platform)
+
+    def event(self, kind, /, **fields):
+        if issubclass(kind, wire.Question):
+            self.rig.ids += 1
+            fields["id"] = self.rig.ids
+        return kind(session=self.name, turn=self.turn, at=self.rig.now, mono=self.rig.now % 10**11, **fields)
+
+    def send(self, kind, /, **fields):
+        answers = self.rig.send(self.event(kind, **fields), host=self.host)
+        return answers[0] if answers else None
+
+    def begin(self):
+        self.turn += 1
+        self.send(wire.TurnStart)
+        return self
+
+    def prompt(self, kind="person"):
+        self.begin().send(wire.Message, kind=kind)
+        return self
+
+    def end(self, reason="completed"):
+        self.send(wire.TurnEnd, reason=reason)
+        return self
+
+    def step(self, ms=0, model="deepseek-v4-flash", **done):
+        answer = self.send(wire.Step, model=model)
+        if answer.command != "stop":
+            self.rig.now += ms
+            self.send(wire.ModelDone, model=model, ms=ms, **done)
+        return answer
+
+    def question(self, use, **fields):
+        tool, arguments = use
+        known = self.rig.settings.all_tools().get(tool)
+        travels = known.text_fields() if known else ()
+        compared = {key: value for key, value in arguments.items() if key != "description"}
+        return self.event(
+            wire.ToolCall,
+            call=f"call_{self.rig.ids}",
+            tool=tool,
+            digest=digest(tool + json.dumps(compared, sort_keys=True)) >> 8,
+            text={key: value for key, value in arguments.items() if key in travels},
+            sizes={key: len(value.encode()) if isinstance(value, str) else None for key, value in arguments.items()},
+            **{"cwd": self.cwd, "can_background": True} | fields,
+        )
+
+    def ask(self, use, **fields):
+        """Asks about a call and leaves it open."""
+        question = self.question(use, **fields)
+        answer = (self.rig.send(question, host=self.host) or [Answer("allow", "", [])])[0]
+        answer.call = question.call
+        return answer
+
+    def finish(self, answer, outcome="ok", output=None, ms=0, **fields):
+        """Without `output`, each result is new."""
+        started, self.rig.now = self.rig.now % 10**11, self.rig.now + ms
+        outcome = "denied" if answer.denied else outcome
+        result = digest(answer.call if output is None else output) >> 8
+        self.send(
+            wire.ToolDone, call=answer.call, outcome=outcome, digest=result, **{"started": started, "ms": ms} | fields
+        )
+        return answer
+
+    def call(self, use, *result, nested=False, **fields):
+        return self.finish(self.ask(use, nested=nested), *result, **fields)
+
+    def cut_off(self, text="", status="applied", **fields):
+        """Ends the turn on a reply that was cut off, and starts the next one if a followup is sent."""
+        answer = self.send(wire.CutOff, digest=digest(text) >> 8 if text else 0, **fields)
+        if answer.command == "followup":
+            self.rig.now += answer.delay_ms
+            self.send(wire.Applied, command="followup", decisions=[], status=status)
+        self.end("max-tokens")
+        if answer.command == "followup" and status == "applied":
+            self.begin()
+        return answer
