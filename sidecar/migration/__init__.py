@@ -1,0 +1,1 @@
+"""Takes over from three dsh plugins. Their files are only ever read."""
