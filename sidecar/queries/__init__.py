@@ -9,7 +9,7 @@ import structlog
 from sidecar import wire
 from sidecar.daemon.service import Service
 from sidecar.errors import SidecarError
-from sidecar.queries import control
+from sidecar.queries import control, turn_cost, turns
 
 Handler = Callable[[Service, str, Any], Awaitable[Any]]
 """Takes the asker's host, which is its broker login, and its arguments."""
@@ -20,6 +20,9 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "resume": (control.Nothing, control.resume),
     "forget": (control.ForgetArgs, control.forget),
     "advise": (control.AdviseArgs, control.advise),
+    "card": (turns.CardArgs, turns.card),
+    "ledger": (turns.LedgerArgs, turns.ledger),
+    "turn_cost": (turn_cost.TurnCostArgs, turn_cost.turn_cost),
 }
 
 log = structlog.get_logger()

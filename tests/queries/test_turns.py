@@ -1,0 +1,131 @@
+import json
+from datetime import datetime
+from decimal import Decimal
+
+import pytest
+
+from sidecar.daemon.service import Service
+from sidecar.errors import SidecarError
+from sidecar.store.database import transaction
+
+
+def at(text):
+    return round(datetime.fromisoformat(text).timestamp() * 1000)
+
+
+def rows(page):
+    return [(turn["session"], turn["turn"]) for day in page["days"] for turn in day["turns"]]
+
+
+def test_a_card_has_the_record_and_folds_equal_decisions(desk):
+    desk.turn(1, total_ms=900, cost_usd=Decimal("0.25"))
+    desk.turn(2, total_ms=5)
+    for text, command in [("slow down", "notice"), ("too many", "deny"), ("too many", "deny")]:
+        desk.decision(text, command)
+
+    card = desk.ask("card", session="s", turn=1)
+    assert (card["record"]["totalMs"], card["record"]["costUsd"]) == (900, 0.25)
+    assert [(d["text"], d["count"]) for d in card["decisions"]] == [("too many", 2), ("slow down", 1)]
+    assert desk.ask("card", session="s", turn=3)["record"] is None
+
+
+def test_a_card_of_a_runaway_stays_small_and_keeps_the_stop(desk):
+    for number in range(500):
+        desk.decision(f"{number} {'x' * 5000}")
+    desk.decision("stopped", "stop")
+
+    card = desk.ask("card", session="s", turn=1)
+    assert (card["decisions"][0]["text"], len(card["decisions"]), card["omitted"]) == ("stopped", 20, 481)
+    assert len(json.dumps(card)) < 25_000
+
+
+@pytest.mark.parametrize("session", ["s", None])
+def test_pages_give_every_turn_once_even_when_times_tie_and_new_turns_arrive(desk, session):
+    for turn in range(1, 10):
+        desk.turn(turn, at=turn // 4)
+    seen, before = [], None
+    for late in (10, 11, 12):
+        page = desk.ask("ledger", session=session, before=before, limit=3)
+        seen, before = seen + rows(page), page["before"]
+        desk.turn(late, at=late)
+    assert (seen, before) == ([("s", turn) for turn in range(9, 0, -1)], None)
+
+
+def test_days_follow_the_timezone_across_a_daylight_saving_change(desk):
+    desk.configure('timezone = "America/New_York"')
+    for turn, end in enumerate(["2026-11-01T03:59Z", "2026-11-01T04:00Z", "2026-11-02T04:59Z", "2026-11-02T05:00Z"]):
+        desk.turn(turn, at(end))
+
+    page = desk.ask("ledger")
+    assert page["timezone"] == "America/New_York"
+    assert [(day["day"], [turn["time"] for turn in day["turns"]]) for day in page["days"]] == [
+        ("2026-11-02", ["00:00"]),
+        ("2026-11-01", ["23:59", "00:00"]),
+        ("2026-10-31", ["23:59"]),
+    ]
+
+
+def test_a_host_sees_only_its_own_records_and_notes(desk):
+    desk.turn(1, host="ann")
+    desk.decision("Ann's path", host="ann")
+    desk.turn(1, session="other", host="bob")
+    desk.ask("advise", host="ann", kind="tool", decision="accept", note="Ann's note", session="s", turn=1)
+
+    card = desk.ask("card", host="bob", session="s", turn=1)
+    assert (card["record"], card["decisions"]) == (None, [])
+    assert [set(answer) for answer in card["advice"]] == [{"kind", "decision", "until"}]
+    assert rows(desk.ask("ledger", host="bob")) == [("other", 1)]
+    assert rows(desk.ask("ledger", host="bob", session="s")) == []
+    assert desk.ask("ledger", host="ann")["advice"][0]["note"] == "Ann's note"
+
+
+def test_the_ledger_shows_the_gate_that_accepted_advice_sets_until_it_is_undone(desk):
+    desk.configure('[guards]\nstep_gate_mode = "fixed"\nstep_gate = 15')
+
+    def after(decision):
+        desk.ask("advise", kind="model", decision=decision)
+        page = desk.ask("ledger")
+        return page["gate"]["limit"], page["gate"]["action"], [answer["decision"] for answer in page["advice"]]
+
+    assert after("accept") == (8, "deny", ["accept"])
+    assert after("undo") == (15, "warn", [])
+    assert after("reject") == (15, "warn", ["reject"])
+
+
+@pytest.mark.parametrize("args", [{"limit": 0}, {"limit": 101}, {"before": [1]}, {"session": "s" * 257}])
+def test_bad_arguments_are_refused_by_name(desk, args):
+    with pytest.raises(SidecarError, match=next(iter(args))):
+        desk.ask("ledger", **args)
+
+
+@pytest.mark.parametrize(
+    ("query", "args"),
+    [
+        ("card", {"session": "s", "turn": 1}),
+        ("ledger", {}),
+        ("ledger", {"before": [80, 0]}),
+        ("ledger", {"session": "s"}),
+        ("ledger", {"session": "s", "before": [80, 0]}),
+    ],
+)
+def test_sqlite_does_no_more_work_in_a_store_fifty_times_the_size(desk, monkeypatch, query, args):
+    steps = []
+
+    async def read(service, work):
+        desk.db.set_progress_handler(lambda: steps.append(1), 10)
+        try:
+            return work(desk.db)
+        finally:
+            desk.db.set_progress_handler(None, 0)
+
+    def steps_with(turns):
+        with transaction(desk.db):
+            for turn in range(turns):
+                desk.turn(turn, at=turn)
+        steps.clear()
+        desk.ask(query, **args)
+        return len(steps)
+
+    monkeypatch.setattr(Service, "read", read)
+    small = steps_with(100)
+    assert 0 < steps_with(5000) <= small + 2
