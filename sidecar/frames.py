@@ -32,6 +32,7 @@ class Decoded(msgspec.Struct, gc=False):
     seq: int
     events: list[wire.Event]
     gone: bool = False
+    withdrawn: bool = False
     faults: list[str] = []
     """Why events of a known type were left out."""
 
@@ -42,7 +43,7 @@ def decode_frame(payload: bytes) -> Decoded:
         raise RefusedError("it has no seq")
     if len(frame.events) > MAX_EVENTS:
         raise RefusedError(f"it holds more than {MAX_EVENTS} events")
-    decoded = Decoded(frame.seq, [], frame.gone)
+    decoded = Decoded(frame.seq, [], frame.gone, frame.withdrawn)
     for raw in frame.events:
         try:
             decoded.events.append(_EVENT.decode(raw))
@@ -65,7 +66,7 @@ def seq_of(payload: bytes) -> int:
 
 def _decode(decoder: msgspec.json.Decoder[M], payload: bytes, limit: int) -> M:
     if len(payload) > limit:
-        raise RefusedError(f"it is {len(payload)} bytes long; the limit is {limit}")
+        raise RefusedError(f"it is longer than {limit} bytes")
     if _too_deep(payload):
         raise RefusedError(f"it is nested more than {MAX_DEPTH} deep")
     # msgspec builds a list in full before its length can be checked, and `0,` would make an object of two bytes.

@@ -145,6 +145,8 @@ class Frame(Struct, gc=False):
     events: list[Raw] = []
     gone: bool = False
     """The bridge's last will. It has no number and gets no reply."""
+    withdrawn: bool = False
+    """Stands in for a frame that gets no reply. Unless that one has taken effect by now, it never will."""
 
 
 class Command(Struct, gc=False, omit_defaults=True):
@@ -162,6 +164,7 @@ class Reply(Struct, gc=False, omit_defaults=True):
     commands: list[Command] = []
     refused: str = ""
     error: str = ""
+    withdrawn: bool = False
 
 
 class Query(Struct):

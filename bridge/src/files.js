@@ -5,9 +5,6 @@ import { join } from 'node:path'
 /** @typedef {{url: string, username: string, password?: string, ca?: string, prefix: string}} Login */
 /** @typedef {import('./wire.js').Settings} Settings */
 
-/** @type {Settings} */
-const FALLBACK = { deadline_ms: 1000, on_failure: 'allow', after_denials: 5, exempt: [], followups: true, tools: {} }
-
 export class Files {
   #saved = ''
 
@@ -27,13 +24,13 @@ export class Files {
     }
   }
 
-  /** The settings to go by until a daemon is heard. @returns {Settings} */
+  /** The settings to go by until a daemon is heard. @returns {Partial<Settings>} */
   settings() {
     try {
       this.#saved = readFileSync(join(this.folder, 'settings.json'), 'utf8')
-      return { ...FALLBACK, ...JSON.parse(this.#saved) }
+      return JSON.parse(this.#saved)
     } catch {
-      return FALLBACK
+      return {}
     }
   }
 

@@ -28,10 +28,12 @@ export class Session {
   /** Ends the wait before a followup. */
   wake = () => {}
   toldOutage = -1
+  toldCause = ''
   toldFaults = 0
   #announced = false
   #lost = 0
   #gapTurn = -1
+  #endReason = 'interrupted'
 
   /**
    * @param {import('./index.js').Bridge} bridge
@@ -57,10 +59,18 @@ export class Session {
   /** @param {string} reason */
   endTurn(reason) {
     this.report('turn_end', { reason })
+    this.#endReason = reason
     this.running = false
     this.stop = undefined
     this.calls.clear()
     if (reason !== 'max-tokens') this.clearDenials()
+  }
+
+  /** Owns up to lost events without waiting for a next one, which may never come. */
+  reportLost() {
+    if (!this.#lost) return
+    if (this.running) this.report('gap')
+    else this.report('turn_end', { reason: this.#endReason })
   }
 
   clearDenials() {
@@ -135,6 +145,7 @@ export class Session {
     const { link } = this.bridge
     if (!link.hasRoom(VITAL.has(type))) {
       this.#lost += 1
+      this.bridge.sessions.noteLoss(this)
       return undefined
     }
     if (!this.#announced && this.header) {
@@ -156,10 +167,24 @@ export class Session {
 export class Sessions {
   /** @type {Map<string, Session>} */
   #byId = new Map()
+  /** Those that lost events to a full buffer. They may have been forgotten since. @type {Set<Session>} */
+  #lossy = new Set()
 
   /** @param {import('./index.js').Bridge} bridge */
   constructor(bridge) {
     this.bridge = bridge
+    bridge.link.onDrained = () => {
+      for (const session of this.#lossy) {
+        if (!bridge.link.hasRoom(false)) return
+        this.#lossy.delete(session)
+        session.reportLost()
+      }
+    }
+  }
+
+  /** @param {Session} session */
+  noteLoss(session) {
+    if (this.#lossy.size < MAX_SESSIONS) this.#lossy.add(session)
   }
 
   /** @param {{id: string, header?: import('./dsh.js').Session['header']}} session */
@@ -185,6 +210,8 @@ export class Sessions {
 
   #evict() {
     for (const [id, session] of this.#byId) if (!session.running) return this.forget(id)
+    const [oldest] = this.#byId.keys()
+    this.forget(oldest)
   }
 }
 

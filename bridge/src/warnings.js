@@ -6,6 +6,7 @@ export class Warnings {
   /** Faults other than an outage, for the card. They last until dsh restarts. @type {string[]} */
   faults = []
   #toldOutage = -1
+  #toldCause = ''
 
   /**
    * @param {import('./bus/link.js').Link} link
@@ -17,6 +18,7 @@ export class Warnings {
     link.onRecovery = () => {
       if (this.#toldOutage === link.outage - 1) print('dsh-sidecar: the daemon answers again.')
     }
+    link.onLoss = (cause) => this.#tell(`dsh-sidecar lost events: ${cause}.`)
   }
 
   /**
@@ -27,7 +29,7 @@ export class Warnings {
   unanswered(session, cause) {
     const { fault, outage, settings } = this.link
     const effect = settings.on_failure === 'deny' ? 'Tool calls are denied' : 'Tool calls run unchecked'
-    if (cause !== fault) return this.#tell(`dsh-sidecar could not check a call: ${cause}.`)
+    if (cause !== fault) return this.#missed(session, cause)
     const text = `dsh-sidecar is not guarding: ${cause}. ${effect} until it is back. \`sidecar doctor\` shows what to do.`
     if (this.#toldOutage !== outage) this.print(text)
     if (session.toldOutage !== outage) session.notify(text)
@@ -70,6 +72,18 @@ export class Warnings {
   catchUp(session) {
     for (const text of this.faults.slice(session.toldFaults)) session.notify(text)
     session.toldFaults = this.faults.length
+  }
+
+  /**
+   * One question went unanswered while the daemon is there, which is no concern of other sessions.
+   * @param {import('./session.js').Session} session
+   * @param {string} cause
+   */
+  #missed(session, cause) {
+    const text = `dsh-sidecar could not check a call: ${cause}.`
+    if (this.#toldCause !== cause) this.print(text)
+    if (session.toldCause !== cause) session.notify(text)
+    this.#toldCause = session.toldCause = cause
   }
 
   /** @param {string} text */

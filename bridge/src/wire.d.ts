@@ -37,6 +37,7 @@ export interface Reply {
   seq: number
   commands?: Command[]
   refused?: string
+  withdrawn?: boolean
   error?: string
 }
 

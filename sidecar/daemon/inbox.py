@@ -27,7 +27,7 @@ class Inbox:
         """A frame that is dropped here was not acknowledged, so its bridge sends it again."""
         if len(self._waiting.get(bridge, ())) >= PER_BRIDGE:
             self._pop(self._waiting[bridge])
-            self._throttle.warning("frames_dropped", bridge=bridge, cause="it sends without waiting for replies")
+            self._throttle.warning("frames_dropped", bridge=bridge, cause=f"{PER_BRIDGE} of its frames are waiting")
         if self._frames >= MAX_FRAMES or self._bytes + len(payload) > MAX_BYTES:
             self._throttle.warning("frames_dropped", bridge=bridge, cause="the inbox is full")
             return

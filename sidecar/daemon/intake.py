@@ -1,7 +1,9 @@
 """Commit, then reply. A frame takes effect exactly once; sent again, it gets the same reply, across restarts too."""
 
+import asyncio
 import sqlite3
 from collections.abc import Callable
+from time import monotonic
 
 import msgspec
 import structlog
@@ -10,11 +12,13 @@ from sidecar import wire
 from sidecar.engine.core import Batch, Engine, Outcome
 from sidecar.frames import Decoded, RefusedError, decode_frame, seq_of
 from sidecar.logs import Throttle
-from sidecar.store.database import explain, transaction
-from sidecar.store.states import ENGINE
+from sidecar.store.database import explain, is_damage, transaction
+from sidecar.store.states import ENGINE, GLOBAL
 
 BUSY_MS = 200
 """How long a commit waits for another writer, such as `sidecar import`."""
+QUIET_S = 2.0
+"""A bridge sends its frame again every second. After longer than that, none is left to show that the store is back."""
 
 Replies = list[tuple[str, bytes]]
 
@@ -33,6 +37,7 @@ class Intake:
     def __init__(self, engine: Engine, committed: Callable[[Outcome], None]) -> None:
         self.store_fault = ""
         self.refusals = self.store_failures = 0
+        self._retry_at = 0.0
         self._engine, self._committed = engine, committed
         self._throttle = Throttle()
         engine.db.execute(f"PRAGMA busy_timeout = {BUSY_MS}")
@@ -51,12 +56,30 @@ class Intake:
                 self._throttle.warning("event_refused", bridge=bridge, count=len(frame.faults), cause=frame.faults[0])
         return replies + await self._attempt(frames)
 
+    def retry_store(self) -> None:
+        """Ends a fault that has passed while no frame came. Call it between batches."""
+        if not self.store_fault or monotonic() < self._retry_at:
+            return
+        states = self._engine.states
+        try:
+            with transaction(self._engine.db):
+                states.changed.add(states.row(GLOBAL))
+                states.write()
+        except sqlite3.Error:
+            self._engine.discard()
+        else:
+            self._set_fault("")
+
     async def _attempt(self, frames: dict[str, Decoded]) -> Replies:
         try:
             return await self._apply(frames)
+        except asyncio.CancelledError:
+            self._engine.discard()  # or the next writer would commit half a batch
+            raise
         except sqlite3.Error as error:
             self._engine.discard()
             self.store_failures += 1
+            self._retry_at = float("inf") if is_damage(error) else monotonic() + QUIET_S
             self._set_fault(explain(error))
             return [
                 (bridge, _encode(wire.Reply(f.seq, error=self.store_fault))) for bridge, f in frames.items() if f.seq
@@ -86,10 +109,10 @@ class Intake:
         with transaction(engine.db):
             engine.save(outcome)
             for _, bridge, _ in batches:
-                seq = frames[bridge].seq
+                frame = frames[bridge]
                 commands = [command for verdict in outcome.verdicts.get(bridge, ()) for command in verdict.commands()]
-                reply = _encode(wire.Reply(seq, commands))
-                states.put(f"bridge/{bridge}", ENGINE, Acknowledged(seq, reply))
+                reply = _encode(wire.Reply(frame.seq, commands, "", "", frame.withdrawn))
+                states.put(f"bridge/{bridge}", ENGINE, Acknowledged(frame.seq, reply))
                 replies.append((bridge, reply))
             states.write()
         if batches:

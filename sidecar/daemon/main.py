@@ -42,7 +42,7 @@ async def serve(paths: Paths) -> None:
     login = login_for(settings.broker, paths)
     async with AsyncExitStack() as stack:
         stack.enter_context(_sole_daemon(paths))
-        db = stack.enter_context(closing(open_store(paths.store)))
+        db = stack.enter_context(closing(open_store(paths.store, check=True)))
         with explained(paths.store):
             service = Service(paths, stack.enter_context(Engine(db, settings)))
         if not settings.broker.url:
@@ -104,7 +104,6 @@ class _Connector:
             except BusError as error:
                 if isinstance(error, LoginError) and not self._was_ready:
                     raise SidecarError(f"{error}; check [broker] username and password_file") from error
-                self._service.engine.discard()  # a batch may have been cut short
                 if str(error) != self._fault:
                     self._fault = str(error)
                     log.error("broker_away", cause=self._fault)

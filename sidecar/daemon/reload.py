@@ -13,6 +13,7 @@ from sidecar.daemon.service import Service
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
 from sidecar.settings import load
+from sidecar.store.database import explained
 from sidecar.store.facts import read_gate
 
 SETTLE_S = 0.03
@@ -59,6 +60,10 @@ class Reloader:
         old = service.settings
         try:
             new = load(service.paths)
+            gate, guards = service.facts.gate, new.table(step_gate.POLICY)
+            if guards != old.table(step_gate.POLICY):
+                with explained(service.paths.store):
+                    gate = read_gate(engine.db, guards, now_ms())
             engine.configure(replace(new, **{name: getattr(old, name) for name in NEED_RESTART}))
         except SidecarError as error:
             service.settings_error = str(error)
@@ -66,8 +71,7 @@ class Reloader:
             return
         service.settings_error = ""
         logs.set_level(new.log.level)
-        if (guards := new.table(step_gate.POLICY)) != old.table(step_gate.POLICY):
-            engine.translator.facts = replace(service.facts, gate=read_gate(engine.db, guards, now_ms()))
+        engine.translator.facts = replace(service.facts, gate=gate)
         service.review_status()
         log.info("settings_reloaded", file=str(self._file))
         if waiting := [name for name in NEED_RESTART if getattr(new, name) != getattr(old, name)]:

@@ -68,7 +68,7 @@ class Station:
         elif not BRIDGE_NAME.fullmatch(bridge := topic.removeprefix(topics.events).removeprefix(topics.query)):
             self._throttle.warning("frame_refused", cause="a bridge's name has to be letters, digits and _.-")
         elif topic.startswith(topics.events):
-            self._service.inbox.put(bridge, payload)
+            self._service.inbox.put(bridge, payload[: frames.MAX_BYTES + 1])  # enough to refuse a longer one
         elif (
             self._queries.full() or self._asking[bridge] >= QUERIES_PER_BRIDGE or len(payload) > frames.MAX_QUERY_BYTES
         ):

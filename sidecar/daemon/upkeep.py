@@ -55,6 +55,7 @@ class Upkeep:
         async with self._service.lock:
             await self._reloader.check()
             self._service.review_status()
+            self._service.intake.retry_store()
             seen, self._data_version = self._data_version, self._read_data_version()
         if seen != self._data_version:  # another program, such as `sidecar import`, has written to the store
             await self._service.refresh_facts()

@@ -3,23 +3,38 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sidecar.errors import SidecarError
 from sidecar.store.schema import APPLICATION_ID, STEPS, VERSION
 
+CHECKED_BYTES = 32 << 20
+"""Reading all of a larger store would hold up a restart. Its damage shows when the page is needed."""
+
 Db = sqlite3.Connection
 
 
-def open_store(path: Path) -> Db:
-    """For writing. Creates or migrates the store as needed."""
+class DamageError(sqlite3.DatabaseError):
+    """Damage that SQLite's own statements do not fail on."""
+
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+def open_store(path: Path, *, check: bool = False) -> Db:
+    """For writing. Creates or migrates the store as needed. `check` looks for damage first."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not path.exists():  # closing any descriptor of an open store would drop this process's locks on it
         os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))  # SQLite gives its side files the same mode
     with explained(path):
         with closing(_connect(path, "ro")) as probe:
             version = _version(probe, path)
+            small = path.stat().st_size <= CHECKED_BYTES
+            if check and small and probe.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise DamageError("a page is malformed")
+        for suffix in ("", "-wal", "-shm"):  # a restored backup has the mode of whatever copied it
+            with suppress(OSError):
+                Path(f"{path}{suffix}").chmod(0o600)
         db = _connect(path, "rw")
         db.execute("PRAGMA journal_mode = WAL")
         # A commit survives a killed process. A power cut can take the last ones, but cannot damage the store.
@@ -58,19 +73,25 @@ def explained(path: Path) -> Iterator[None]:
         raise SidecarError(f"{path}: {explain(error)}") from error
 
 
+def is_damage(error: sqlite3.Error) -> bool:
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 def explain(error: sqlite3.Error) -> str:
-    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+    if is_damage(error):
+        return f"the store is damaged ({error}) and was left as it is; restore a backup, or move it away to start anew"
+    match _code(error):
         case sqlite3.SQLITE_FULL:
             return "the store's disk is full; free some space"
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
             return "the store is locked by another program; close it"
-        case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
-            return (
-                f"the store is damaged ({error}) and was left as it is; restore a backup, or move it away to start anew"
-            )
         case sqlite3.SQLITE_IOERR:
             return f"the store cannot be read or written ({error}); check that its disk is not full or failing"
     return f"the store cannot be used ({error})"
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _connect(path: Path, mode: str) -> Db:

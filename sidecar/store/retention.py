@@ -19,7 +19,8 @@ def prune(db: Db, retention: Retention, now: int) -> Iterator[int]:
     # `touched` has no index, which would cost each decision a page, so the table is walked.
     # The global row holds the month's spending, and a project's holds a week of slow commands.
     position = 0
-    while rows := db.execute("SELECT rowid FROM state WHERE rowid > ? LIMIT ?", (position, STEP_ROWS)).fetchall():
+    walk = f"SELECT rowid FROM state WHERE rowid > ? ORDER BY rowid LIMIT {STEP_ROWS}"
+    while rows := db.execute(walk, (position,)).fetchall():
         yield db.execute(
             "DELETE FROM state WHERE rowid BETWEEN ? AND ? AND key != 'global'"
             " AND touched < CASE WHEN key LIKE 'project/%' THEN ? ELSE ? END",

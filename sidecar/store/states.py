@@ -8,7 +8,7 @@ import structlog
 
 from policies.policy import Scope
 from sidecar.days import now_ms
-from sidecar.store.database import Db
+from sidecar.store.database import DamageError, Db
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -50,7 +50,10 @@ class Row:
 
 def read_row(db: Db, key: str) -> Row:
     stored = db.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
-    return Row(key, _ROW.decode(stored[0]) if stored else {})
+    try:
+        return Row(key, _ROW.decode(stored[0]) if stored else {})
+    except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+        raise DamageError("a row of state is malformed") from None
 
 
 class States:

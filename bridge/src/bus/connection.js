@@ -24,6 +24,8 @@ export class Connection {
   #socket
   #topics = { events: '', query: '' }
   #closed = false
+  /** @type {NodeJS.Timeout | undefined} */
+  #waiting
 
   /**
    * @param {() => import('../files.js').Login} login
@@ -35,12 +37,23 @@ export class Connection {
   }
 
   open() {
+    this.#waiting = undefined
     if (this.#closed) return
     try {
       this.#connect(this.login())
     } catch (error) {
+      this.#socket?.destroy()
       this.#retry(/** @type {Error} */ (error).message, true)
     }
+  }
+
+  /** Cuts the wait between two attempts short. False if there is no connection to hope for, or one exists. */
+  retryNow() {
+    if (this.#waiting) {
+      clearTimeout(this.#waiting)
+      this.open()
+    }
+    return !this.#waiting && !this.#client?.connected
   }
 
   /**
@@ -72,6 +85,7 @@ export class Connection {
     const status = `${prefix}/v1/status`
     this.#topics = { events: topic('events'), query: topic('query') }
     const socket = dial(new URL(url), ca)
+    this.#socket = socket
     const client = new MqttClient(() => socket, {
       // Whoever connects under a client's id throws that client off, so ids cannot be guessed.
       clientId: `bridge-${randomBytes(8).toString('hex')}`,
@@ -86,7 +100,6 @@ export class Connection {
       log: () => {},
     })
     this.#client = client
-    this.#socket = socket
 
     let cause = ''
     let refused = false
@@ -120,7 +133,7 @@ export class Connection {
   #retry(cause, final) {
     if (this.#closed) return
     this.listener.down(cause, final)
-    setTimeout(() => this.open(), RETRY_MS * (final ? 4 : 1 + Math.random())).unref()
+    this.#waiting = setTimeout(() => this.open(), RETRY_MS * (final ? 4 : 1 + Math.random())).unref()
   }
 }
 

@@ -30,6 +30,8 @@ export function deadline(ms, expire) {
  * @returns {Promise<T | undefined>}
  */
 export function unlessCancelled(signal, start) {
+  // Whatever else dsh may pass in its place, the wait has an end of its own.
+  if (typeof signal?.addEventListener !== 'function') signal = undefined
   return new Promise((resolve) => {
     if (signal?.aborted) return resolve(undefined)
     const cancel = () => settle(undefined)

@@ -3,9 +3,11 @@ import { Connection } from './connection.js'
 import { deadline, unlessCancelled } from './deadline.js'
 import { MAX_EVENT_BYTES, Outbox } from './outbox.js'
 import { Queries } from './queries.js'
+import { merge } from './settings.js'
 
 const EXIT_WAIT_MS = 700
 const NO_DAEMON = 'the daemon is not running'
+const BROKER_LIMIT = 'the broker drops long messages; raise its limit to 4 MiB'
 
 /** @typedef {import('../wire.js').Command} Command */
 /** @typedef {import('../wire.js').Event} Event */
@@ -21,6 +23,11 @@ export class Link {
   status = { up: false }
   /** Called when the daemon answers again. */
   onRecovery = () => {}
+  /** Called when events were given up, with the cause. @type {(cause: string) => void} */
+  onLoss = () => {}
+  /** Called when the daemon has acknowledged every event. */
+  onDrained = () => {}
+  #stopFlushing = () => {}
   #files
   #connection
   #outbox
@@ -36,11 +43,15 @@ export class Link {
   /** @param {import('../files.js').Files} files */
   constructor(files) {
     this.#files = files
-    this.settings = files.settings()
+    this.settings = merge(files.settings())
     this.#outbox = new Outbox(
       (payload) => this.#connection.publish('events', payload),
       () => this.settings.deadline_ms,
     )
+    this.#outbox.onEmpty = () => {
+      this.onDrained()
+      if (this.#outbox.empty) this.#stopFlushing()
+    }
     this.#queries = new Queries((payload) => this.#connection.publish('query', payload))
     this.#connection = new Connection(() => files.login(), {
       status: (status) => this.#hear(status),
@@ -57,14 +68,7 @@ export class Link {
 
   /** @param {Event} event */
   report(event) {
-    /** @type {Entry} */
-    const entry = {
-      json: JSON.stringify(event),
-      expired: false,
-      session: event.session,
-      turn: event.turn,
-      type: event.type,
-    }
+    const entry = entryOf(event)
     this.#outbox.push(entry)
     return entry
   }
@@ -118,12 +122,12 @@ export class Link {
     })
   }
 
-  /** Flushes what it can before dsh exits. */
+  /** Flushes what it can before dsh exits. A daemon that has only just come back gets its events too. */
   async close() {
-    if (!this.fault && !this.#outbox.empty) {
+    if (!this.#outbox.empty && (this.#connection.retryNow() || !this.fault)) {
       this.#outbox.hurry()
       await unlessCancelled(undefined, (settle) => {
-        this.#outbox.onEmpty = settle
+        this.#stopFlushing = settle
         return deadline(Math.min(this.settings.deadline_ms, EXIT_WAIT_MS), settle)
       })
     }
@@ -134,10 +138,11 @@ export class Link {
 
   /** @param {import('../wire.js').Status} status */
   #hear(status) {
+    if (typeof status?.up !== 'boolean') return
     this.status = status
     if (!status.up) return this.#lose(NO_DAEMON, false)
     if (status.settings) {
-      this.settings = { ...this.settings, ...status.settings }
+      this.settings = merge(status.settings, this.settings)
       this.#files.save(this.settings)
     }
     this.#recover()
@@ -145,11 +150,25 @@ export class Link {
   }
 
   /** @param {import('../wire.js').Reply} reply */
-  #receive({ seq, commands = [], refused, error }) {
+  #receive({ seq, commands = [], refused, withdrawn, error }) {
     const frame = /** @type {Entry[] | undefined} */ (this.#outbox.underWay(seq))
     if (!frame) return
-    if (error) return this.#fail(error)
+    if (error) {
+      this.#outbox.arrived()
+      return this.#fail(`${error}`)
+    }
     this.#recover()
+    if (withdrawn) this.#takeBack()
+    else this.#answer(frame, commands, refused)
+    this.#outbox.acknowledge()
+  }
+
+  /**
+   * @param {Entry[]} frame
+   * @param {Command[]} commands
+   * @param {string} [refused]
+   */
+  #answer(frame, commands, refused) {
     const byQuestion = new Map(frame.map(({ id }) => [id, /** @type {Command[]} */ ([])]))
     for (const command of commands) byQuestion.get(command.question)?.push(command)
     for (const entry of frame) {
@@ -159,8 +178,17 @@ export class Link {
       if (settle) settle(own.length ? own : `the daemon refused a question: ${refused ?? 'its log has the cause'}`)
       else for (const command of own) this.#reportLate(entry, command)
     }
-    if (refused) this.#reportLost(frame)
-    this.#outbox.acknowledge()
+    if (refused) this.#reportLost(frame, `the daemon refused them: ${refused}`)
+  }
+
+  #takeBack() {
+    const entry = /** @type {Entry | undefined} */ (this.#outbox.takeBack())
+    if (!entry) return
+    const bare = JSON.stringify({ ...JSON.parse(entry.json), text: undefined, sizes: undefined })
+    // Without its text a call still counts in the ledger, but it cannot be judged.
+    if (bare.length < entry.json.length) this.#outbox.pushFront([{ ...entry, json: bare, expired: true }])
+    this.#open.get(entry.id ?? 0)?.(BROKER_LIMIT)
+    this.#reportLost([entry], BROKER_LIMIT)
   }
 
   /**
@@ -171,12 +199,18 @@ export class Link {
     if (decisions) this.report({ ...stamp('applied', session, turn), command, decisions, status: 'late' })
   }
 
-  /** @param {Entry[]} frame */
-  #reportLost(frame) {
+  /**
+   * The gaps take the place of what was lost: behind the end of their turn they would mark nothing.
+   * @param {Entry[]} frame
+   * @param {string} cause
+   */
+  #reportLost(frame, cause) {
     const lost = frame.filter(({ type }) => type !== 'gap')
     for (const [session, { turn }] of new Map(lost.map((entry) => [entry.session, entry]))) {
-      this.report({ ...stamp('gap', session, turn), lost: lost.filter((entry) => entry.session === session).length })
+      const count = lost.filter((entry) => entry.session === session).length
+      this.#outbox.pushFront([entryOf({ ...stamp('gap', session, turn), lost: count })])
     }
+    this.onLoss(cause)
   }
 
   /**
@@ -184,6 +218,7 @@ export class Link {
    * @param {boolean} final
    */
   #lose(cause, final) {
+    this.#stopFlushing()
     if (this.#start && !final) this.#start.cause = cause
     else this.#fail(cause)
   }
@@ -195,6 +230,7 @@ export class Link {
   /** @param {string} cause */
   #fail(cause) {
     this.fault = cause
+    this.#stopFlushing()
     this.#endStart()
     for (const settle of this.#open.values()) settle(cause)
     this.#open.clear()
@@ -229,6 +265,14 @@ export function stamp(type, session, turn) {
 
 export function now() {
   return Math.round(performance.now())
+}
+
+/**
+ * @param {Event} event
+ * @returns {Entry}
+ */
+function entryOf(event) {
+  return { json: JSON.stringify(event), expired: false, session: event.session, turn: event.turn, type: event.type }
 }
 
 /** @param {Event} event */

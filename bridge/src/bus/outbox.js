@@ -8,10 +8,12 @@ const MAX_EVENTS = 20_000
 const MAX_CHARS = 16 << 20
 const LINGER_MS = 5
 const MAX_RESEND_MS = 1000
-/** A broker drops a message that is too long for it without a word. After this many tries, a long one loses its text. */
-const TRIES_WITH_TEXT = 8
+// A broker drops a message that is too long for it without a word. So a frame that is not short, and has gone
+// unanswered this often, is withdrawn. The daemon then says whether it took effect, and if not it can be split.
+const TRIES = 3
+const SHORT_CHARS = 1024
 
-/** @typedef {{json: string, expired: boolean}} Entry */
+/** @typedef {{json: string, expired: boolean, withdrawn?: boolean}} Entry */
 
 export class Outbox {
   /** @type {Entry[]} */
@@ -20,6 +22,8 @@ export class Outbox {
   #seq = 0
   /** @type {Entry[] | undefined} */
   #frame
+  #frameChars = 0
+  #maxFrameChars = FRAME_CHARS
   #tries = 0
   #urgent = false
   #flushing = false
@@ -72,19 +76,40 @@ export class Outbox {
   acknowledge() {
     clearTimeout(this.#resend)
     this.#frame = undefined
-    if (!this.#queue.length) this.onEmpty()
-    else if (this.#urgent) this.hurry()
+    if (!this.#queue.length) {
+      this.#maxFrameChars = FRAME_CHARS
+      this.onEmpty()
+    } else if (this.#urgent) this.hurry()
+  }
+
+  /** The frame under way reached the daemon, which could not store it. */
+  arrived() {
+    this.#tries = Math.min(this.#tries, TRIES - 1)
+  }
+
+  /** The frame under way was withdrawn before it took effect. Returns its event, if that is too long by itself. */
+  takeBack() {
+    const frame = this.#frame ?? []
+    if (frame.length > 1) this.#maxFrameChars = this.#frameChars / 2
+    else if (frame[0].withdrawn) return frame[0]
+    // The first time, the daemon may just have been away.
+    else frame[0].withdrawn = true
+    this.pushFront(frame)
+  }
+
+  /** @param {Entry[]} entries */
+  pushFront(entries) {
+    this.#queue.unshift(...entries)
+    for (const { json } of entries) this.#chars += json.length
+    this.#urgent = true
   }
 
   /** Sends the frame under way, or sends it again. */
   send() {
     if (!this.#frame) return
-    const [first] = this.#frame
-    if (this.#tries === TRIES_WITH_TEXT && first.json.length > FRAME_CHARS) {
-      first.json = JSON.stringify({ ...JSON.parse(first.json), text: {} })
-    }
-    const events = this.#frame.map(({ json, expired }) => (expired ? `${json.slice(0, -1)},"expired":true}` : json))
-    const sent = this.publish(`{"seq":${this.#seq},"events":[${events}]}`)
+    const withdrawn = this.#tries >= TRIES && this.#frameChars > SHORT_CHARS
+    const body = withdrawn ? '"withdrawn":true' : `"events":[${this.#frame.map(encode)}]`
+    const sent = this.publish(`{"seq":${this.#seq},${body}}`)
     const wait = Math.min((this.deadline() / 4) * 2 ** Math.max(0, this.#tries - 1), MAX_RESEND_MS)
     if (sent) this.#tries += 1
     clearTimeout(this.#resend)
@@ -102,7 +127,7 @@ export class Outbox {
     let count = 0
     let chars = 0
     for (const { json } of this.#queue) {
-      if (count === FRAME_EVENTS || (count && chars + json.length > FRAME_CHARS)) break
+      if (count === FRAME_EVENTS || (count && chars + json.length > this.#maxFrameChars)) break
       count += 1
       chars += json.length
     }
@@ -111,9 +136,15 @@ export class Outbox {
     this.#urgent = count < this.#queue.length
     if (!count) return
     this.#frame = this.#queue.splice(0, count)
+    this.#frameChars = chars
     this.#chars -= chars
     this.#seq += 1
     this.#tries = 0
     this.send()
   }
+}
+
+/** @param {Entry} entry */
+function encode({ json, expired }) {
+  return expired ? `${json.slice(0, -1)},"expired":true}` : json
 }

@@ -24,6 +24,7 @@ export function speak(ctx, { link, sessions, warnings }) {
     if (!session) return
     try {
       if (session.reply?.finish === 'max-tokens') await answerCutOff(session, at)
+      if (link.fault) warnings.unanswered(session, link.fault)
       // No step is left to carry these, and the SDK shows nothing but the session.
       for (const notice of session.takeNotices())
         at.agent.session.append('user/message', notice, { surfaceOp: 'append' })
