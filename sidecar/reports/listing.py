@@ -1,0 +1,37 @@
+"""What is said around a list, so that an empty or a shortened one explains itself."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TypeVar
+
+from sidecar.reports.history import FIRST, History, Position, Table
+from sidecar.reports.words import say
+from sidecar.terminal import plain
+
+T = TypeVar("T")
+
+
+def peek(items: Iterator[T]) -> tuple[bool, Iterator[T]]:
+    """Whether there are any, and all of them."""
+    first = next(items, None)
+    return (False, items) if first is None else (True, chain([first], items))
+
+
+def remarks(history: History, table: Table, found: bool, after: Position) -> list[str]:
+    if not found:
+        return [history.why_empty(table), *history.warnings()]
+    cut = [f"Older {table} are left out; --limit N or --all shows them."] if after != FIRST else []
+    return cut + history.warnings()
+
+
+def print_remarks(lines: Iterable[str], *, aside: bool, gap: bool = True) -> None:
+    """`aside` keeps them out of output that a program reads."""
+    sys.stdout.flush()
+    for index, line in enumerate(lines):
+        if aside:
+            print(f"sidecar: {plain(line)}", file=sys.stderr)
+            continue
+        if gap and not index:
+            print()
+        say(line)

@@ -1,0 +1,59 @@
+"""Figures, times and names, spelled one way in every report."""
+
+import re
+import shutil
+from datetime import datetime, tzinfo
+
+from rich.cells import chop_cells
+from rich.text import Text
+
+from policies.facts import HOUR_MS
+from policies.units import duration
+from sidecar.terminal import console, plain
+
+SESSION_PREFIX = "session-"
+ESTIMATE = "Cost is an estimate, in US dollars, at the prices in force when each call was made."
+
+_GENERATED_ID = re.compile(rf"(?:{SESSION_PREFIX})?([0-9a-f]{{8}})[0-9a-f-]{{24,}}")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def compact(number: int) -> str:
+    """As `999`, `1.2k` or `34.5M`."""
+    if number < 1000:
+        return str(number)
+    size, unit = (10**3, "k") if number < 999_950 else (10**6, "M") if number < 999_950_000 else (10**9, "B")
+    return f"{number / size:.1f}{unit}"
+
+
+def span(ms: int) -> str:
+    """Like `duration`, with hours."""
+    if ms < HOUR_MS:
+        return duration(ms)
+    hours, minutes = divmod(round(ms / 60_000), 60)
+    return f"{hours}h{minutes}m"
+
+
+def local(at: int, zone: tzinfo) -> datetime:
+    return datetime.fromtimestamp(at / 1000, zone)
+
+
+def moment(at: int, zone: tzinfo) -> str:
+    return f"{local(at, zone):%Y-%m-%d %H:%M}"
+
+
+def short(session: str) -> str:
+    """The first eight digits of an id that dsh generated, which `--session` accepts. A chosen name stays whole."""
+    generated = _GENERATED_ID.fullmatch(session)
+    return generated[1] if generated else session
+
+
+def say(text: str, indent: int = 0) -> None:
+    """Prints any text as text, wrapped to the terminal."""
+    text, room = plain(text), max(20, shutil.get_terminal_size().columns - indent)
+    lines = [text] if len(chop_cells(text, room)) <= 1 else [line.plain for line in Text(text).wrap(console(), room)]
+    for line in lines:
+        print((" " * indent + line).rstrip())
