@@ -9,6 +9,8 @@ from policies.commands import Action, Commands, Figures, object_to
 from policies.events import Call, Event, Reset, ToolCall, ToolDone, TurnEnd
 from policies.policy import Policy, Positive, Scope, Table
 
+LISTED_PAST_LIMIT = 128
+
 WAY_OUT = (
     "Stop changing files, tell the person what is done and what remains, and wait: "
     "their next message starts a fresh budget, or they can raise the limits under [budget] in sidecar.toml."
@@ -36,35 +38,43 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     mutations: int = 0
     size: int = 0
     pending: tuple[Reservation, ...] = ()
+    unlisted: int = 0
+    """Files that are counted but not kept, far past a limit that is not enforced. One written twice counts twice."""
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     match event:
-        case ToolCall(call=call) if _counts(settings, call):
+        case ToolCall(call=call) if counts(settings, call):
             return _admit(settings, state, event.ctx.session, call)
         case ToolDone(call=call) if call.writes:
             pending = tuple(r for r in state.pending if (r.session, r.call) != (event.ctx.session, call.id))
-            if event.outcome != "ok" or not _counts(settings, call):
+            if event.outcome != "ok" or not counts(settings, call):
                 return replace(state, pending=pending), ()
-            files = state.files.union(path.key for path in call.writes)
-            return State(files, state.mutations + 1, state.size + call.size, pending), ()
+            files, new = state.files, {path.key for path in call.writes} - state.files
+            if len(files) < settings.max_files + LISTED_PAST_LIMIT:
+                files, new = files | new, set()
+            return State(files, state.mutations + 1, state.size + call.size, pending, state.unlisted + len(new)), ()
         case TurnEnd() if state.pending:
             return replace(state, pending=tuple(r for r in state.pending if r.session != event.ctx.session)), ()
-        # A shared budget is refilled only by a round of the root's goal. A new prompt has a state of its own.
-        case Reset() if settings.scope == "turn" or (event.cause == "goal" and not event.ctx.parent):
+        case Reset() if refills(settings, event):
             return State(pending=state.pending), ()
     return state, ()
 
 
-def _counts(settings: Settings, call: Call) -> bool:
+def counts(settings: Settings, call: Call) -> bool:
     return bool(call.writes) and (settings.shell or call.kind != "shell")
+
+
+def refills(settings: Settings, event: Reset) -> bool:
+    # A shared budget is refilled only by a round of the root's goal. A new prompt has a state of its own.
+    return settings.scope == "turn" or (event.cause == "goal" and not event.ctx.parent)
 
 
 def _admit(settings: Settings, state: State, session: str, call: Call) -> tuple[State, Commands]:
     held = state.files.union(*(r.files for r in state.pending))
     new = [path for path in call.writes if path.key not in held]
     usage = (
-        ("files", len(held), len(new), settings.max_files),
+        ("files", len(held) + state.unlisted, len(new), settings.max_files),
         ("mutations", state.mutations + len(state.pending), 1, settings.max_mutations),
         ("payload bytes", state.size + sum(r.size for r in state.pending), call.size, settings.max_bytes),
     )
