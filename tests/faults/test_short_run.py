@@ -1,0 +1,21 @@
+import pytest
+
+from tests.faults.properties import budget_breaches, decision_breaches
+from tests.faults.run import run_leg
+
+
+@pytest.mark.parametrize(("broker", "on_failure"), [("embedded", "allow"), ("mosquitto", "deny")])
+def test_counts_budgets_and_deadlines_hold_through_kills_and_a_bad_network(tmp_path, broker, on_failure):
+    figures, breaches = run_leg(tmp_path, broker, on_failure, seed=1, decisions=600, kills=2)
+
+    assert breaches == []
+    assert all(figures.values()), figures
+
+
+def test_the_properties_notice_a_13th_file_and_a_denial_that_is_not_on_record():
+    calls = [{"id": n, "file": n, "fails": False, "denial": ""} for n in range(14)]
+    calls[13]["denial"] = "Change budget exceeded at 13"
+    turns = [{"session": "s", "calls": calls}]
+
+    assert len(list(budget_breaches(turns, {("s", n) for n in range(14)}))) == 1
+    assert len(list(decision_breaches(turns, []))) == 1
