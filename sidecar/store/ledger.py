@@ -45,7 +45,11 @@ class Decision(msgspec.Struct, gc=False):
 
 
 def save_turn(db: Db, host: str, turn: TurnRecord) -> None:
-    """Replaces an earlier record of the same turn."""
+    """Replaces an earlier record of the same turn. An imported one began by another clock, so its start differs."""
+    db.execute(
+        "DELETE FROM turns WHERE session = ? AND turn = ? AND host = ? AND json_extract(record, '$.imported')",
+        (turn.session, turn.turn, host),
+    )
     db.execute(
         "INSERT OR REPLACE INTO turns (host, session, turn, started, at, project, total_ms, model_ms, tool_ms,"
         " tool_calls, blocked, tokens, cost, record) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
