@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ LISTED_FAULTS = 100
 NOT_UTF8 = "not UTF-8 text; save the file as UTF-8"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Place:
     file: Path
     line: int = 0
@@ -27,19 +26,21 @@ class Place:
 
 class Faults:
     def __init__(self) -> None:
-        self.counts: Counter[Path] = Counter()
-        self._listed: list[str] = []
+        self._counts: Counter[Path] = Counter()
+        self._listed: dict[tuple[Place, str], None] = {}
 
     def add(self, place: Place, cause: str) -> None:
-        self.counts[place.file] += 1
-        if self.counts[place.file] <= LISTED_FAULTS:
-            self._listed.append(f"{place}: {cause}")
+        if (place, cause) not in self._listed:  # a patch is read for its settings, and again for what it loads
+            self._counts[place.file] += 1
+            if self._counts[place.file] <= LISTED_FAULTS:
+                self._listed[place, cause] = None
 
-    def __iter__(self) -> Iterator[str]:
-        yield from self._listed
-        for file, count in self.counts.items():
-            if count > LISTED_FAULTS:
-                yield f"{file}: and {count - LISTED_FAULTS:,} more"
+    def lines(self) -> list[str]:
+        more = {file: count - LISTED_FAULTS for file, count in self._counts.items() if count > LISTED_FAULTS}
+        return [
+            *(f"{place}: {cause}" for place, cause in sorted(self._listed)),
+            *(f"{file}: and {count:,} more" for file, count in more.items()),
+        ]
 
 
 @dataclass(frozen=True)

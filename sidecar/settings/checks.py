@@ -4,6 +4,7 @@ msgspec decides what is valid. It stops at the first fault and does not say what
 """
 
 import json
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any, get_args, get_origin
@@ -12,6 +13,8 @@ import msgspec
 from msgspec import inspect
 
 SHOWN_CHARS = 80
+HIDDEN = "(hidden)"
+SECRET_KEY = re.compile(r"(pass(w[a-z]*)?|secret|token|(api|secret|private)_?key)$", re.IGNORECASE)
 
 
 def problems(value: object, kind: Any, key: str = "") -> Iterator[str]:
@@ -54,12 +57,16 @@ def _join(key: str, name: str) -> str:
     return f"{key}.{name}" if key else name
 
 
+def is_secret(key: str, value: object) -> bool:
+    return bool(value and SECRET_KEY.search(key)) or (key.endswith("url") and "@" in str(value))
+
+
 def show(value: object, key: str = "") -> str:
     """A value as it would be typed. Messages reach the log, so what may be a password is hidden."""
     if isinstance(value, dict):
         return "{...}"
-    if "passw" in key.lower() or (key.endswith("url") and "@" in str(value)):
-        return "(hidden)"
+    if is_secret(key, value):
+        return HIDDEN
     text = json.dumps(value, ensure_ascii=False, default=str)
     text = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text[: SHOWN_CHARS + 1])
     return text if len(text) <= SHOWN_CHARS else f"{text[:SHOWN_CHARS]}..."
