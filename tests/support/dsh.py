@@ -6,12 +6,12 @@ from pathlib import Path
 
 from deepseek_harness import DeepSeekHarness
 
-import sidecar.demo
+from sidecar.demo.stage import QUIET_PATCH, offline
 
 ROOT = Path(__file__).parents[2]
 DSH = Path(sys.executable).with_name("dsh")
-QUIET_PATCH = Path(sidecar.demo.__file__).with_name("quiet.patch.yml")
 EDITOR_PATCH = ROOT / "tests/support/editor.patch.yml"
+CANCEL_PATCH = ROOT / "tests/support/cancel.patch.yml"
 
 
 class Dsh:
@@ -20,12 +20,7 @@ class Dsh:
     def __init__(self, home, workspace, model):
         self.home, self.workspace, self.model = home, workspace, model
         workspace.mkdir(parents=True, exist_ok=True)
-        self.env = {
-            "DSH_HOME": str(home),
-            "DEEPSEEK_BASE_URL": model.url,
-            "DEEPSEEK_API_KEY": "none",
-            "DSH_TELEMETRY_DISABLED": "1",
-        }
+        self.env = offline(model.url) | {"DSH_HOME": str(home)}
         self._harnesses = []
 
     def sdk(self, patches=(), env=None, **options):

@@ -1,0 +1,36 @@
+import argparse
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sidecar.demo import stage
+from sidecar.demo.model import ScriptedModel
+from sidecar.demo.narrator import dialogue
+from sidecar.demo.scenes import SCENES
+from sidecar.reports.turns import print_turns
+from sidecar.settings import load
+from sidecar.store.database import open_reader
+from sidecar.store.ledger import decode_turn
+from sidecar.terminal import console
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It runs in a temporary folder, and leaves your dsh home, settings and ledger alone."
+
+
+def run(options: argparse.Namespace) -> None:
+    out = console()
+    with TemporaryDirectory(prefix="sidecar-demo-") as name, ScriptedModel() as model:
+        folder = Path(name)
+        harness = stage.harness(folder, model.url)
+        out.print("Starting the real dsh, a scripted model and a throwaway daemon.")
+        with stage.daemon(folder) as paths, harness:
+            session = harness.start_session()
+            for number, scene in enumerate(SCENES, 1):
+                out.print(f"\n{number}. {scene.title}", style="bold cyan")
+                out.print(dialogue(session.run(model.script(scene.prompt, scene.steps)).events))
+        out.print("\nThe ledger of those turns, as `sidecar turns` shows it", style="bold cyan")
+        with closing(open_reader(paths.store)) as db:
+            records = [decode_turn(record) for (record,) in db.execute("SELECT record FROM turns ORDER BY turn")]
+        print_turns(records, load(paths).zone())
+    out.print("\nTo guard your own dsh: `sidecar install`, then `sidecar run`.")

@@ -1,0 +1,35 @@
+"""What the scripted model does in each of the demo's scenes."""
+
+from typing import NamedTuple
+
+from sidecar.demo.model import Reply, calls
+from sidecar.demo.tools import read, write
+
+
+class Scene(NamedTuple):
+    title: str
+    prompt: str
+    steps: list[Reply]
+
+
+SCENES = (
+    Scene(
+        "A reply is cut off",
+        "Explain how this project is built.",
+        [Reply("The build has two stages. The first one", cut_off=True), Reply("compiles, and the second one links.")],
+    ),
+    Scene(
+        "An agent changes too much",
+        "Add a module for each of our 13 services.",
+        [
+            Reply("First the core services.", tuple(write(f"service_{n}.py") for n in range(1, 8))),
+            Reply("Now the other six.", tuple(write(f"service_{n}.py") for n in range(8, 14))),
+            Reply("Twelve modules are done and one remains. Shall I go on?"),
+        ],
+    ),
+    Scene(
+        "A call keeps failing",
+        "Follow the steps in the deployment notes.",
+        [*[calls(read("DEPLOY.md"))] * 3, Reply("There is no DEPLOY.md. Where are the notes?")],
+    ),
+)

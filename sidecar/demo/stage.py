@@ -1,0 +1,71 @@
+"""A throwaway daemon and a real dsh, with homes of their own in one folder."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from sidecar.errors import SidecarError
+from sidecar.paths import Paths
+
+if TYPE_CHECKING:
+    from deepseek_harness import DeepSeekHarness
+
+QUIET_PATCH = Path(__file__).with_name("quiet.patch.yml")
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def offline(model_url: str) -> dict[str, str]:
+    """The environment in which dsh speaks to a scripted model and to nothing else."""
+    return {
+        "DEEPSEEK_BASE_URL": model_url,
+        "DEEPSEEK_API_KEY": "none",
+        "DSH_TELEMETRY_DISABLED": "1",
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+    }
+
+
+@contextmanager
+def daemon(folder: Path) -> Iterator[Paths]:
+    """Runs `sidecar install` and `sidecar run`, as a user would."""
+    paths = Paths(folder / "sidecar.toml", folder)
+    paths.settings.write_text(f"[broker]\nport = {free_port()}\n")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("SIDECAR_", "NOTIFY_"))}
+    env |= {"SIDECAR_HOME": str(folder), "DSH_HOME": str(folder / "dsh")}
+    command = [sys.executable, "-m", "sidecar"]
+    if subprocess.run([*command, "install"], env=env, cwd=folder, stdout=subprocess.DEVNULL).returncode:
+        raise SidecarError("the demo could not install its bridge")
+    with subprocess.Popen([*command, "run"], env=env, cwd=folder, stdout=subprocess.PIPE) as process:
+        try:
+            if not any(msgspec.json.decode(line)["event"] == "ready" for line in process.stdout or ()):
+                raise SidecarError("the demo's daemon did not start")
+            yield paths
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+def harness(folder: Path, model_url: str) -> "DeepSeekHarness":
+    try:
+        from deepseek_harness import DeepSeekHarness
+    except ModuleNotFoundError:
+        raise SidecarError(
+            "the demo needs dsh in the same Python environment. In a clone, run `make demo`; "
+            "otherwise install dsh-sidecar again with its `demo` extra, as in pip install '.[demo]'"
+        ) from None
+    workspace = folder / "project"
+    workspace.mkdir()
+    env = offline(model_url) | {"TMPDIR": str(folder)}  # dsh unpacks a native module there
+    return DeepSeekHarness(dsh_home=str(folder / "dsh"), cwd=str(workspace), patches=(str(QUIET_PATCH),), env=env)

@@ -1,0 +1,17 @@
+import re
+
+
+def test_the_demo_shows_its_three_scenes_and_their_ledger_and_leaves_nothing(sidecar, tmp_path):
+    scratch, nowhere = tmp_path / "tmp", tmp_path / "no-programs"
+    scratch.mkdir()
+    before = {*tmp_path.rglob("*")}
+    shown = sidecar.cli("demo", env={"TMPDIR": str(scratch), "PATH": str(nowhere)}).stdout
+
+    assert max(map(len, shown.splitlines())) <= 80
+    scenes, ledger = " ".join(shown.split()).split("The ledger")
+    assert "The turn ended: max-tokens sidecar continue model compiles" in scenes
+    assert "write service_8.py … service_12.py (5 calls): done tool write service_13.py: denied" in scenes
+    assert "files would reach 13/12" in scenes
+    assert "(2 calls): failed tool read DEPLOY.md: denied sidecar Retry breaker" in scenes
+    assert len(re.findall(r"\d\d:\d\d", ledger)) == 4
+    assert {*tmp_path.rglob("*")} == before
