@@ -89,7 +89,7 @@ class History:
             return f"No decisions yet: no policy has had to act. The latest turn ended at {last}."
         return (
             f"No {table} yet in {self.paths.store}. Run `sidecar install` and `sidecar run`, then use dsh. "
-            "If you have, `sidecar doctor` checks the path from dsh to the store."
+            "If you have, try `sidecar doctor`. A team's store is on the daemon's machine: run this there."
         )
 
     def warnings(self) -> list[str]:

@@ -1,6 +1,7 @@
 """The filters that `turns`, `report` and `decisions` share."""
 
 import argparse
+import os
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -45,13 +46,18 @@ class Selection:
         return ", ".join(str(part) for part in parts if part)
 
 
-def add_filters(parser: argparse.ArgumentParser) -> None:
+def add_filters(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("filters", f"WHEN is {FORMS}. Days follow the `timezone` setting.")
     group.add_argument("--since", metavar="WHEN", help="from this time on")
     group.add_argument("--until", metavar="WHEN", help="up to this time, or to the end of this day")
-    group.add_argument("--session", metavar="ID", help="one session and its subagents; the start of its id will do")
-    group.add_argument("--project", metavar="DIR", help="the sessions that started in this directory")
-    group.add_argument("--policy", metavar="NAME", help="where this policy acted, such as budget, loop or guards")
+    group.add_argument(
+        "--session", type=filled, metavar="ID", help="one session and its subagents; the start of its id will do"
+    )
+    group.add_argument("--project", type=filled, metavar="DIR", help="the sessions that started in this directory")
+    group.add_argument(
+        "--policy", type=filled, metavar="NAME", help="where this policy acted, such as budget, loop or guards"
+    )
+    return group
 
 
 def add_limit(parser: argparse.ArgumentParser) -> None:
@@ -69,8 +75,21 @@ def limit_of(options: argparse.Namespace) -> int | None:
 
 def positive(text: str) -> int:
     if not (text.isdecimal() and 0 < int(text) < 10**15):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 15 digits")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number of up to 15 digits")
     return int(text)
+
+
+def utf8(text: str) -> str:
+    if text != text.encode(errors="replace").decode():
+        raise argparse.ArgumentTypeError(f"{text!r} is not UTF-8 text")
+    return text
+
+
+def filled(text: str) -> str:
+    """An empty one, from an unset variable say, must not select everything."""
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty")
+    return utf8(text)
 
 
 def select(options: argparse.Namespace, db: Db, settings: Settings, now: int) -> Selection:
@@ -80,10 +99,6 @@ def select(options: argparse.Namespace, db: Db, settings: Settings, now: int) ->
     )
     if since is not None and until is not None and since >= until:
         raise SidecarError(f"--since {options.since} is not before --until {options.until}")
-    for flag in ("session", "project", "policy"):
-        text = getattr(options, flag)
-        if text is not None and (not text or text != text.encode(errors="replace").decode()):
-            raise SidecarError(f"--{flag} needs a value, in UTF-8")
     return Selection(
         since,
         until,
@@ -131,7 +146,7 @@ def _with_subagents(db: Db, session: str) -> tuple[str, ...]:
 
 def _spellings(directory: str) -> tuple[str, ...]:
     """As given too, since the project may be on another machine."""
-    path = Path(directory)
+    path = Path(os.path.expanduser(directory))  # noqa: PTH111 - Path.expanduser raises on an unknown user
     return tuple(dict.fromkeys((str(path.absolute()), str(path.resolve()), directory)))
 
 

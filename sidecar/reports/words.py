@@ -4,7 +4,7 @@ import re
 import shutil
 from datetime import datetime, tzinfo
 
-from rich.cells import chop_cells
+from rich.cells import cell_len
 from rich.text import Text
 
 from policies.facts import HOUR_MS
@@ -12,7 +12,6 @@ from policies.units import duration
 from sidecar.terminal import console, plain
 
 SESSION_PREFIX = "session-"
-ESTIMATE = "Cost is an estimate, in US dollars, at the prices in force when each call was made."
 
 _GENERATED_ID = re.compile(rf"(?:{SESSION_PREFIX})?([0-9a-f]{{8}})[0-9a-f-]{{24,}}")
 
@@ -51,9 +50,18 @@ def short(session: str) -> str:
     return generated[1] if generated else session
 
 
+def describe_gaps(turns: int, unchecked: int) -> list[str]:
+    if not turns:
+        return []
+    return [
+        f"{count(turns, 'turn')} had a gap in guarding, and {count(unchecked, 'call')} ran unchecked. "
+        "`sidecar turns` marks them."
+    ]
+
+
 def say(text: str, indent: int = 0) -> None:
     """Prints any text as text, wrapped to the terminal."""
     text, room = plain(text), max(20, shutil.get_terminal_size().columns - indent)
-    lines = [text] if len(chop_cells(text, room)) <= 1 else [line.plain for line in Text(text).wrap(console(), room)]
+    lines = [text] if cell_len(text) <= room else [line.plain for line in Text(text).wrap(console(), room)]
     for line in lines:
         print((" " * indent + line).rstrip())

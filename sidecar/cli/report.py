@@ -1,0 +1,53 @@
+import argparse
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+from sidecar.days import start_of
+from sidecar.errors import SidecarError
+from sidecar.reports.history import open_history
+from sidecar.reports.listing import print_remarks
+from sidecar.reports.page import render_page
+from sidecar.reports.report import print_report
+from sidecar.reports.sections import alarms
+from sidecar.reports.selection import add_filters
+from sidecar.reports.summary import json_lines, summarise
+from sidecar.reports.words import local
+from sidecar.terminal import print_json_lines
+
+DEFAULT_DAYS = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_filters(parser)
+    parser.add_argument(
+        "--all", action="store_true", help=f"all time (default: {DEFAULT_DAYS} days, unless a time or session is given)"
+    )
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON Lines")
+    formats.add_argument("--html", type=Path, metavar="FILE", help="write one self-contained page with charts")
+
+
+def run(options: argparse.Namespace) -> None:
+    with open_history(options) as history:
+        if not (options.all or options.since or options.until or options.session):
+            first = local(history.now, history.zone).date() - timedelta(DEFAULT_DAYS - 1)
+            history.selection = replace(history.selection, since=start_of(first, history.zone))
+        summary = summarise(history)
+        if options.json:
+            print_json_lines(json_lines(summary))
+        elif options.html:
+            _write(options.html, render_page(history, summary))
+        else:
+            print_report(history, summary)
+            return
+        empty = [] if summary.total.turns else [history.why_empty("turns")]
+        print_remarks(empty + alarms(history, summary), aside=True)
+
+
+def _write(file: Path, page: str) -> None:
+    try:
+        file.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise SidecarError(f"{file}: cannot write it: {error.strerror}") from None
+    print(f"Wrote {file}.")

@@ -1,0 +1,88 @@
+"""Decisions as a table: a row for each, and under it the text, figures and settings."""
+
+from collections.abc import Iterable
+from datetime import tzinfo
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from sidecar.reports.words import local, say, short
+from sidecar.store.ledger import Decision, encode_json, iso
+
+ROW = "{:<8}  {:<14}  {:<10}  {:<8}  {:>4}  {:<16}  {}"
+HEADER = ROW.format("Time", "Outcome", "Policy", "Session", "Turn", "Tool", "Id")
+INDENT = 4
+GUARD_KEYS = {"step_gate": "step_", "retry": "retry_", "slow": "slow_"}
+
+OUTCOMES = {
+    "deny": ("denied", "deny"),
+    "notice": ("warned", "warn"),
+    "stop": ("stopped", "stop"),
+    "followup": ("continued", "continue"),
+    "skip": ("skipped", "skip"),
+    "alert": ("alert", "alert"),
+}
+UNUSED = {
+    "late": "the answer came after the bridge's deadline",
+    "cancelled": "the turn was cancelled first",
+    "queued": "queued input went first",
+    "disabled": "continuing was switched off during the wait",
+    "overruled": "a stop forbade it",
+}
+TAKEN = ("applied", "issued", "recorded")
+"""The statuses of a command that was carried out, as far as the daemon knows."""
+
+
+def decision_fields(d: Decision) -> dict[str, Any]:
+    return {"id": d.id} | msgspec.structs.asdict(d) | {"at": iso(d.at)}
+
+
+def print_decisions(decisions: Iterable[Decision], zone: tzinfo) -> None:
+    """Takes them oldest first. A run of equal ones is printed once, and so are settings that have not changed."""
+    day = None
+    shown: dict[tuple[str, bytes], int] = {}
+    for _, run in groupby(decisions, _likeness):
+        d = next(run)
+        time = local(d.at, zone)
+        if time.date() != day:
+            gap = "\n" if day else ""
+            print(f"{gap}{time:%A %Y-%m-%d} ({zone})\n{HEADER}")
+            day = time.date()
+        else:
+            print()
+        say(ROW.format(f"{time:%H:%M:%S}", _outcome(d), d.policy, short(d.session), d.turn, d.tool or "-", d.id))
+        if d.status == "issued":
+            say("Sent, but the bridge has not reported what came of it.", INDENT)
+        elif d.status not in (*TAKEN, "observed"):
+            say(f"Not carried out: {UNUSED.get(d.status, d.status)}.", INDENT)
+        say(f'Message to the model: "{d.text}"' if d.command == "followup" else d.text, INDENT)
+        if d.figures:
+            say(f"Figures: {_pairs(d.figures)}", INDENT)
+        first = shown.setdefault((d.policy, bytes(d.settings)), d.id)
+        settings = _pairs(_own_settings(d)) if first == d.id else f"as for id {first}"
+        say(f"Settings: {settings}", INDENT)
+        if repeats := [again.id for again in run]:
+            say(f"{len(repeats) + 1} times in a row, up to id {repeats[-1]}.", INDENT)
+
+
+def _likeness(d: Decision) -> tuple[object, ...]:
+    return d.host, d.session, d.turn, d.tool, d.policy, d.command, d.status, d.text, d.figures, bytes(d.settings)
+
+
+def _outcome(d: Decision) -> str:
+    done, verb = OUTCOMES[d.command]
+    return done if d.status in TAKEN else f"would {verb}" if d.status == "observed" else f"not {done}"
+
+
+def _own_settings(d: Decision) -> dict[str, Any]:
+    """Three policies share `[guards]`, each with a prefix of its own."""
+    others = tuple(prefix for policy, prefix in GUARD_KEYS.items() if policy != d.policy and d.policy in GUARD_KEYS)
+    return {key: value for key, value in msgspec.json.decode(d.settings).items() if not key.startswith(others)}
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    def spelled(value: object) -> str:
+        return f"[{', '.join(map(spelled, value))}]" if isinstance(value, list) else encode_json(value).decode()
+
+    return ", ".join(f"{key}={spelled(value)}" for key, value in values.items() if value is not None)

@@ -1,0 +1,32 @@
+"""A summary in the terminal."""
+
+from rich.table import Table
+
+from sidecar.reports.history import History
+from sidecar.reports.listing import print_remarks
+from sidecar.reports.sections import Section, alarms, footnotes, heading, sections
+from sidecar.reports.summary import Summary
+from sidecar.reports.words import say
+from sidecar.terminal import console, plain
+
+
+def print_report(history: History, summary: Summary) -> None:
+    say(f"Report: {heading(history)}" if summary.total.turns else history.why_empty("turns"))
+    for section in sections(summary).values():
+        print(f"\n{section.title}")
+        console().print(_table(section))
+        if section.left_out:
+            say(f"And {section.left_out:,} more, which --json lists.")
+    print_remarks([*footnotes(summary), *alarms(history, summary)], aside=False)
+
+
+def _table(section: Section) -> Table:
+    table = Table(box=None, padding=(0, 0, 0, 2), pad_edge=False)
+    for index, name in enumerate(section.columns):
+        # Folding, since rich's default is to cut a cell short. It narrows the widest column first.
+        table.add_column(name, justify="left" if index < section.names else "right", overflow="fold")
+    for row in section.rows:
+        table.add_row(*map(plain, row))
+    if section.total and len(section.rows) > 1:
+        table.add_row(*section.total, style="bold")
+    return table
