@@ -1,5 +1,5 @@
 // Bundles both halves of the plugin into the Python package, as the folder that `sidecar install` copies.
-import { writeFile } from 'node:fs/promises'
+import { copyFile, writeFile } from 'node:fs/promises'
 import { fileURLToPath } from 'node:url'
 import { build } from 'esbuild'
 import manifest from './package.json' with { type: 'json' }
@@ -17,7 +17,20 @@ await build({
   // mqtt's dependencies are CommonJS and call `require` for Node's own modules.
   banner: { js: "import{createRequire as __require}from'node:module';const require=__require(import.meta.url);" },
 })
-await build({ entryPoints: [here('web/index.js')], outfile: out('client.js'), bundle: true, format: 'iife' })
+await build({
+  entryPoints: [here('web/index.js')],
+  outfile: out('client.js'),
+  bundle: true,
+  minify: true,
+  format: 'cjs',
+  jsx: 'automatic',
+  loader: { '.css': 'text' },
+  // dsh's page loads a plugin as a factory, and lends it React and its own components through `require`.
+  external: ['react', '@deepseek-ai/*'],
+  banner: { js: `window.__ModuleLoader__.load({id:'${manifest.name}',factory(require){const module={};` },
+  footer: { js: 'return module.exports}});' },
+})
+await copyFile(here('../config/web.patch.yml'), out('web.patch.yml'))
 await writeFile(
   out('package.json'),
   JSON.stringify({

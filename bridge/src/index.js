@@ -7,7 +7,9 @@ import { watchModel } from './hooks/model.js'
 import { watchTools } from './hooks/tools.js'
 import { watchTurns } from './hooks/turns.js'
 import { Sessions } from './session.js'
+import { offerTurnCost } from './turn_cost.js'
 import { Warnings } from './warnings.js'
+import { serveWeb } from './web.js'
 
 export const name = 'dsh-sidecar'
 
@@ -32,5 +34,5 @@ export function apply(ctx, config) {
   // Under the SDK, stdout is dsh's RPC channel.
   const bridge = new Bridge(folder, config?.print ?? console.error)
   ctx.effect(() => () => bridge.link.close())
-  for (const part of [watchTurns, watchModel, watchTools, speak]) part(ctx, bridge)
+  for (const part of [watchTurns, watchModel, watchTools, speak, offerTurnCost, serveWeb]) part(ctx, bridge)
 }

@@ -1,0 +1,23 @@
+// The dsh plugin's web half: a card under each reply, and the Ledger tab.
+import { Card } from './card.jsx'
+import { NAMESPACE, speak, t } from './language.js'
+import { Ledger } from './ledger.jsx'
+import css from './style.css'
+
+export const inject = ['slots', 'locale']
+
+/** @param {DshClient} ctx */
+export function apply(ctx) {
+  speak(ctx)
+  ctx.effect(() => {
+    const style = Object.assign(document.createElement('style'), { textContent: css })
+    document.head.append(style)
+    return () => style.remove()
+  })
+  /** @type {(name: string, component: Parameters<DshClient['slots']['register']>[1], more?: object) => void} */
+  const fill = (name, component, more) =>
+    // With `locale`, dsh draws the component again when the language changes.
+    ctx.slots.inject(name, () => ctx.slots.register({ name, id: NAMESPACE, locale: NAMESPACE, ...more }, component))
+  fill('conversation.chat.turnTail', Card, { order: 90 })
+  fill('conversation.view', Ledger, { order: 20, label: () => t('ledger') })
+}

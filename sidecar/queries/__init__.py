@@ -9,7 +9,7 @@ import structlog
 from sidecar import wire
 from sidecar.daemon.service import Service
 from sidecar.errors import SidecarError
-from sidecar.queries import control, turn_cost, turns
+from sidecar.queries import control, in_force, turn_cost, turns
 
 Handler = Callable[[Service, str, Any], Awaitable[Any]]
 """Takes the asker's host, which is its broker login, and its arguments."""
@@ -22,6 +22,7 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "advise": (control.AdviseArgs, control.advise),
     "card": (turns.CardArgs, turns.card),
     "ledger": (turns.LedgerArgs, turns.ledger),
+    "in_force": (control.Nothing, in_force.in_force),
     "turn_cost": (turn_cost.TurnCostArgs, turn_cost.turn_cost),
 }
 

@@ -8,13 +8,17 @@ from policies import meter
 from policies.guards import step_gate
 from sidecar.daemon.service import Service
 from sidecar.days import now_ms
-from sidecar.queries.control import is_operator
+from sidecar.queries.control import Nothing, is_operator
 from sidecar.store.database import Db
 from sidecar.store.facts import latest_answers
 from sidecar.store.ledger import iso
 
 
-def in_force(db: Db, service: Service, host: str) -> dict[str, Any]:
+async def in_force(service: Service, host: str, args: Nothing) -> dict[str, Any]:
+    return await service.read(lambda db: _read(db, service, host))
+
+
+def _read(db: Db, service: Service, host: str) -> dict[str, Any]:
     now, guards = now_ms(), service.settings.table(step_gate.POLICY)
     gate = service.facts.gate_at(now)
     action = "off" if not guards.enabled else "deny" if gate.source == "advice" else guards.step_action

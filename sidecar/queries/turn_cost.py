@@ -45,6 +45,8 @@ class Day(NamedTuple):
 
 async def turn_cost(service: Service, host: str, args: TurnCostArgs) -> dict[str, str]:
     turns, days = _asked(args.arguments)
+    if not service.settings.table(meter.POLICY).enabled:
+        raise SidecarError("there are no figures, because [meter] is off in dsh-sidecar's settings.")
     facts, zone = service.facts, service.engine.translator.days.zone
 
     def read(db: Db) -> list[str]:

@@ -12,7 +12,6 @@ from msgspec import Meta, Struct
 from policies.record import TurnRecord
 from sidecar import wire
 from sidecar.daemon.service import Service
-from sidecar.queries.in_force import in_force
 from sidecar.store.database import Db
 from sidecar.store.ledger import decode_turn, turn_fields
 
@@ -44,7 +43,7 @@ async def card(service: Service, host: str, args: CardArgs) -> dict[str, Any]:
         ).fetchone()
         decisions, omitted = _decisions(db, key)
         record = row and turn_fields(decode_turn(row[0]))
-        return {"record": record, "decisions": decisions, "omitted": omitted} | in_force(db, service, host)
+        return {"record": record, "decisions": decisions, "omitted": omitted}
 
     return await service.read(read)
 
@@ -56,7 +55,7 @@ async def ledger(service: Service, host: str, args: LedgerArgs) -> dict[str, Any
         rows = newest_turns(db, host, args.session, args.limit + 1, args.before or NEWEST)
         days = _by_day([record for _, record in rows[: args.limit]], zone)
         before = rows[args.limit - 1][0] if len(rows) > args.limit else None
-        return {"days": days, "before": before, "timezone": str(zone)} | in_force(db, service, host)
+        return {"days": days, "before": before, "timezone": str(zone)}
 
     return await service.read(read)
 

@@ -91,3 +91,10 @@ def test_another_hosts_session_reads_as_empty(desk):
 def test_bad_arguments_get_the_cause_and_the_usage(desk, arguments, message):
     with pytest.raises(SidecarError, match=f"{message}.*1 to 10"):
         text(desk, arguments)
+
+
+def test_with_the_meter_off_it_says_so_and_gives_no_stale_figures(desk):
+    desk.turn(1)
+    desk.configure("[meter]\nenabled = false")
+    with pytest.raises(SidecarError, match=r"\[meter\] is off"):
+        text(desk, {})

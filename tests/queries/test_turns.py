@@ -73,19 +73,19 @@ def test_a_host_sees_only_its_own_records_and_notes(desk):
 
     card = desk.ask("card", host="bob", session="s", turn=1)
     assert (card["record"], card["decisions"]) == (None, [])
-    assert [set(answer) for answer in card["advice"]] == [{"kind", "decision", "until"}]
+    assert [set(answer) for answer in desk.ask("in_force", host="bob")["advice"]] == [{"kind", "decision", "until"}]
     assert rows(desk.ask("ledger", host="bob")) == [("other", 1)]
     assert rows(desk.ask("ledger", host="bob", session="s")) == []
-    assert desk.ask("ledger", host="ann")["advice"][0]["note"] == "Ann's note"
+    assert desk.ask("in_force", host="ann")["advice"][0]["note"] == "Ann's note"
 
 
-def test_the_ledger_shows_the_gate_that_accepted_advice_sets_until_it_is_undone(desk):
+def test_accepted_advice_sets_the_gate_in_force_until_it_is_undone(desk):
     desk.configure('[guards]\nstep_gate_mode = "fixed"\nstep_gate = 15')
 
     def after(decision):
         desk.ask("advise", kind="model", decision=decision)
-        page = desk.ask("ledger")
-        return page["gate"]["limit"], page["gate"]["action"], [answer["decision"] for answer in page["advice"]]
+        now = desk.ask("in_force")
+        return now["gate"]["limit"], now["gate"]["action"], [answer["decision"] for answer in now["advice"]]
 
     assert after("accept") == (8, "deny", ["accept"])
     assert after("undo") == (15, "warn", [])

@@ -1,0 +1,63 @@
+// The route through which the web half asks the daemon. dsh puts its own login in front of it.
+
+const QUERIES = ['card', 'ledger', 'in_force', 'advise']
+const MAX_BODY_CHARS = 16_384
+
+/**
+ * @param {import('./dsh.js').Context} ctx
+ * @param {import('./index.js').Bridge} bridge
+ */
+export function serveWeb(ctx, { link, warnings }) {
+  ctx.inject(['connection'], (scope) => {
+    const route = { path: '/api/sidecar', methods: ['POST'], requestBody: 'buffered', fetch: respond }
+    warnings.safely('connection.fetch.register', () => scope.get('connection').fetch.register(route))
+  })
+
+  /** @param {Request} request */
+  async function respond(request) {
+    // A form on another site cannot send this type.
+    if (request.headers.get('content-type') !== 'application/json') return refuse(415, 'the type must be JSON')
+    const body = await request.text()
+    if (body.length > MAX_BODY_CHARS) return refuse(413, `the request is over ${MAX_BODY_CHARS} characters`)
+    const { query, args = {} } = parse(body) ?? {}
+    if (!QUERIES.includes(query)) return refuse(400, `the query must be one of ${QUERIES.join(', ')}`)
+    if (args?.constructor !== Object) return refuse(400, 'args must be an object')
+    const answer = await link.query(query, args, request.signal).then(
+      (result) => ({ result }),
+      (error) => ({ error: error.message }),
+    )
+    return Response.json({ ...answer, health: health() })
+  }
+
+  /** @returns {import('../web/answers.js').Health} */
+  function health() {
+    const { fault, status, settings } = link
+    return {
+      away: fault,
+      denies: settings.on_failure === 'deny',
+      observing: status.mode === 'observe',
+      paused: Boolean(status.paused),
+      pausedUntil: status.paused_until,
+      suspended: status.suspended ?? [],
+      faults: warnings.faults,
+    }
+  }
+}
+
+/** @param {string} body */
+function parse(body) {
+  try {
+    // The daemon cannot decode half a surrogate pair, and so could not answer.
+    return JSON.parse(body, (_, value) => (typeof value === 'string' ? value.toWellFormed() : value))
+  } catch {
+    return undefined
+  }
+}
+
+/**
+ * @param {number} status
+ * @param {string} error
+ */
+function refuse(status, error) {
+  return Response.json({ error }, { status })
+}
