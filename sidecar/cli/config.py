@@ -53,5 +53,5 @@ def _shown(table: dict[str, Any], *, unset: bool) -> dict[str, Any]:
     return {
         key: _shown(value, unset=unset) if isinstance(value, dict) else HIDDEN if is_secret(key, value) else value
         for key, value in table.items()
-        if unset or value not in (None, {})
+        if unset or value is not None
     }

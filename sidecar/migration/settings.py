@@ -1,5 +1,6 @@
 """Carries the plugins' settings into `sidecar.toml`, around the values and comments that are there."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from sidecar.paths import write_atomically
 from sidecar.settings.checks import problems, show
 
 BOM = "\ufeff"
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 TABLES = {CONTINUE: "continue", BUDGET: "budget", TURNKEEPER: "guards"}
 KEYS = {
     CONTINUE: {
@@ -101,13 +103,22 @@ def _found(dsh_home: Path, faults: Faults) -> list[Setting]:
             faults.add(place, f"{show(name)} is not a setting of {plugin}; its keys are {', '.join(KEYS[plugin])}")
             continue
         setting = Setting(TABLES[plugin], KEYS[plugin][name], _converted(name, value), name, place)
-        if isinstance(value, TaggedScalar):
-            faults.add(place, f"{name} is an expression that only dsh can work out; set {setting.key} yourself")
-        elif cause := next(problems(setting.value, _key_type(setting), name), ""):
+        if cause := _problem(setting):
             faults.add(place, cause)
         elif (first := found.setdefault((setting.table, setting.key), setting)).value != setting.value:
             faults.add(place, f"{name} = {show(value)} gives way to {show(first.value)} at {first.place}")
     return list(found.values())
+
+
+def _problem(setting: Setting) -> str:
+    name, value = setting.name, setting.value
+    if isinstance(value, TaggedScalar):
+        return f"{name} is an expression that only dsh can work out; set {setting.key} yourself"
+    for text in value if isinstance(value, list) else [value]:
+        if isinstance(text, str) and SURROGATE.search(text):
+            return f"{name} = {show(value)} holds half of a character; type it without the \\u escape"
+    kind = get_type_hints(_table_type(setting), include_extras=True)[setting.key]
+    return next(problems(value, kind, name), "")
 
 
 def _entries(dsh_home: Path, faults: Faults) -> Iterator[tuple[str, str, Any, Place]]:
@@ -145,10 +156,6 @@ def _converted(name: str, value: Any) -> Any:
 
 def _table_type(setting: Setting) -> type:
     return next(policy.settings for policy in BUILT_IN if policy.table_name == setting.table)
-
-
-def _key_type(setting: Setting) -> Any:
-    return get_type_hints(_table_type(setting), include_extras=True)[setting.key]
 
 
 def _admit(wanted: list[Setting], own: dict[str, Any], faults: Faults) -> list[Setting]:

@@ -67,7 +67,10 @@ def show(value: object, key: str = "") -> str:
         return "{...}"
     if is_secret(key, value):
         return HIDDEN
-    text = json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, list):  # only one level, since YAML's can hold itself
+        text = f"[{', '.join('[...]' if isinstance(item, list) else show(item) for item in value[:SHOWN_CHARS])}]"
+    else:
+        text = json.dumps(value, ensure_ascii=False, default=str)
     text = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text[: SHOWN_CHARS + 1])
     return text if len(text) <= SHOWN_CHARS else f"{text[:SHOWN_CHARS]}..."
 
