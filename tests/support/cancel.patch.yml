@@ -1,0 +1,3 @@
+- insert:
+    - id: cancel
+      name: ./cancel.mjs
