@@ -8,17 +8,21 @@ from policies.events import Call, Compacted, Event, Reset, ToolCall, ToolDone, T
 from policies.policy import Policy, Table
 from policies.units import forget, remember
 
-REPEATS = 4
-FAILURES = 4
 IDENTICAL = 4
 POLLS = 12
+REWRITES = 4
+ROUND = 2
+REPEATS = 4
+NOISY_REPEATS = 6
+FAILURES = 4
 
-REMEMBERED = 64
-TOOLS = 8
-PENDING = 16
+CALLS_KEPT = 64
+PENDING_KEPT = 16
+OTHERS_KEPT = 8
 
 WAY_OUT = "Use the results that you have, try a different approach, or tell the person what blocks you."
 POLL_WAY_OUT = "If you are waiting for something, sleep between polls, as in `sleep 30 && ...`, or use job_output."
+WRITE_WAY_OUT = "Read the file to see what it holds, make a different change, or tell the person what blocks you."
 
 
 class Settings(Table, frozen=True):
@@ -34,29 +38,43 @@ class Streak(Struct, frozen=True, gc=False, array_like=True):
 
 
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A repeat is a call that was made before and had that result before."""
+
     edits: int = 0
-    """`Context.edits` when the next three were written. Any later edit voids them."""
+    """`Context.edits` when this was written. Any later edit voids all but `pending`."""
+    pending: tuple[tuple[str, int], ...] = ()
+    """The id and key of each call that was admitted and has not ended."""
     seen: dict[int, int] = {}
     """The latest result of each recent call."""
+    replaced: tuple[int, ...] = ()
+    """Results that a later one replaced in `seen`, each XORed with its call's key."""
     repeats: int = 0
-    failures: dict[str, Streak] = {}
+    """In a row."""
+    noisy_repeats: int = 0
+    """Since the last call that had not been made before."""
     same: Streak = Streak()
     """The latest call, and how often in a row it ran."""
     stale: bool = False
-    """One of those runs gave nothing new."""
-    pending: tuple[tuple[str, int], ...] = ()
-    """The id and key of each call that was admitted and has not ended."""
+    """One of those runs was a repeat."""
+    writes: dict[int, int] = {}
+    """How often each write succeeded."""
+    failures: dict[str, Streak] = {}
+    """By tool."""
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     match event:
         case ToolCall(call=call) if call.guarded and not call.waits:
             return _admit(settings, _current(state, event), call)
-        case ToolDone(outcome="ok") if event.call.kind == "ask":
+        case ToolDone(call=call, outcome="ok") if call.kind == "ask":
             return State(), ()
+        # After a wait, looking again is how an agent finds out what has changed.
+        case ToolDone(call=call, outcome="ok") if call.waits:
+            return State(state.edits, state.pending, writes=state.writes), ()
         case ToolDone(call=call) if call.guarded and not call.waits:
-            state = replace(state, pending=tuple(p for p in state.pending if p[0] != call.id))
-            return (_learn(_current(state, event), event) if event.ran else state), ()
+            pending = tuple([entry for entry in state.pending if entry[0] != call.id])
+            state = _current(state, event)
+            return (_learn(state, pending, event) if event.ran else replace(state, pending=pending)), ()
         case Compacted() | Reset(cause="prompt" | "goal"):
             return State(), ()
         case TurnEnd() if state.pending:
@@ -65,50 +83,72 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
 
 
 def _current(state: State, event: Event) -> State:
-    edits = event.ctx.edits
-    return state if state.edits == edits else State(edits, same=state.same, stale=state.stale, pending=state.pending)
+    return state if state.edits == event.ctx.edits else State(event.ctx.edits, state.pending)
 
 
 def _admit(settings: Settings, state: State, call: Call) -> tuple[State, Commands]:
-    same = state.same
     commands: Commands = ()
+    if found := _find(state, call):
+        rule, calls, finding, advice = found
+        commands = object_to(settings.action, f"Loop: {finding}.", advice, {"rule": rule, "calls": calls})
+        if rule == "failure":  # it would otherwise ban the tool, whose next call may well be the cure
+            state = replace(state, failures=forget(state.failures, call.tool))
+        if settings.action == "deny":
+            return state, commands
+    return replace(state, pending=(*state.pending[1 - PENDING_KEPT :], (call.id, call.key))), commands
+
+
+def _find(state: State, call: Call) -> tuple[str, int, str, str] | None:
+    """The first rule that the call breaks, its count, its finding and its advice."""
+    same, tool = state.same, call.tool
+    stale = state.stale and same.value == call.key
     for _, key in state.pending:
-        same = same.then(key)
+        same, stale = same.then(key), stale and key == call.key
     run = same.length if same.value == call.key else 0
-    failures = state.failures.get(call.tool)
-    if run >= (IDENTICAL if state.stale else POLLS):
-        finding = f"Loop: this {call.tool} call has just run {run} times in a row."
-        advice = WAY_OUT if state.stale else POLL_WAY_OUT
-        commands = object_to(settings.action, finding, advice, {"rule": "identical", "calls": run})
-    elif state.repeats >= REPEATS and call.key in state.seen:
-        finding = f"Loop: the last {state.repeats} calls repeated earlier ones, with the same results."
-        commands = object_to(settings.action, finding, WAY_OUT, {"rule": "cycle", "calls": state.repeats})
-    elif failures and failures.length >= FAILURES:
-        finding = f"Loop: the last {failures.length} {call.tool} calls failed with the same result."
-        commands = object_to(settings.action, finding, WAY_OUT, {"rule": "failure", "calls": failures.length})
-        state = replace(state, failures=forget(state.failures, call.tool))
-    if commands and settings.action == "deny":
-        return state, commands
-    return replace(state, pending=(*state.pending[1 - PENDING :], (call.id, call.key))), commands
+    # One full round of write and check has given nothing new, and a write is no way to look for news.
+    in_vain = not run and state.repeats >= ROUND
+    if (n := state.writes.get(call.key, 0)) >= (ROUND if in_vain else REWRITES):
+        return "rewrite", n, f"this same {tool} has been made {n} times, with no new change in between", WRITE_WAY_OUT
+    if run >= (IDENTICAL if stale else POLLS):
+        finding = f"this {tool} call has just run {run} times in a row"
+        return ("identical", run, finding, WAY_OUT) if stale else ("poll", run, finding, POLL_WAY_OUT)
+    if call.key in state.seen:
+        if (n := state.repeats) >= REPEATS:
+            return "cycle", n, f"the last {n} calls repeated earlier ones, with the same results", WAY_OUT
+        if (n := state.noisy_repeats) >= NOISY_REPEATS:
+            finding = f"the latest calls all repeated earlier ones, {n} of them with the same results"
+            return "noisy_cycle", n, finding, WAY_OUT
+    if (failed := state.failures.get(tool)) and (n := failed.length) >= FAILURES:
+        return "failure", n, f"the last {n} {tool} calls failed with the same result", WAY_OUT
+    return None
 
 
-def _learn(state: State, event: ToolDone) -> State:
-    call = event.call
-    repeated = state.seen.get(call.key) == event.result
-    failures = state.failures
+def _learn(state: State, pending: tuple[tuple[str, int], ...], event: ToolDone) -> State:
+    call, result = event.call, event.result
+    last, replaced = state.seen.get(call.key), state.replaced
+    repeat = last == result or (last is not None and call.key ^ result in replaced)
+    if last is not None and last != result:
+        replaced = (*replaced[1 - OTHERS_KEPT :], call.key ^ last)
+    writes, failures = state.writes, state.failures
+    if call.kind == "write" and event.outcome == "ok":
+        writes = remember(writes, call.key, writes.get(call.key, 0) + 1, OTHERS_KEPT)
+    # A non-zero exit with no output is a search that found nothing.
     if event.outcome == "error" or (event.exit and not event.empty):
-        failures = remember(failures, call.tool, failures.get(call.tool, Streak()).then(event.result), TOOLS)
+        failures = remember(failures, call.tool, failures.get(call.tool, Streak()).then(result), OTHERS_KEPT)
     elif call.tool in failures:
         failures = forget(failures, call.tool)
     same = state.same.then(call.key)
     return State(
         state.edits,
-        remember(state.seen, call.key, event.result, REMEMBERED),
-        state.repeats + 1 if repeated else 0,
-        failures,
-        same,
-        same.length > 1 and (state.stale or repeated),
-        state.pending,
+        pending,
+        remember(state.seen, call.key, result, CALLS_KEPT),
+        replaced,
+        repeats=state.repeats + 1 if repeat else 0,
+        noisy_repeats=0 if last is None else state.noisy_repeats + repeat,
+        same=same,
+        stale=same.length > 1 and (state.stale or repeat),
+        writes=writes,
+        failures=failures,
     )
 
 
