@@ -112,7 +112,8 @@ class Worker:
             self._abstain(event, said, "policy_failed", **_describe(error))
             return
         took = monotonic() - began
-        if took > TIME_LIMIT_S:
+        # A built-in policy's work is bounded. If it is late the machine stalled, which must not cost a count.
+        if took > TIME_LIMIT_S and self._foreign:
             self._abstain(event, said, "policy_late", ms=round(took * 1000))
             self._count_overrun(began + took)
             return
