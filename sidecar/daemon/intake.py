@@ -38,6 +38,7 @@ class Intake:
         self.store_fault = ""
         self.refusals = self.store_failures = 0
         self._retry_at = 0.0
+        self._damaged = False
         self._engine, self._committed = engine, committed
         self._throttle = Throttle()
         engine.db.execute(f"PRAGMA busy_timeout = {BUSY_MS}")
@@ -58,7 +59,7 @@ class Intake:
 
     def retry_store(self) -> None:
         """Ends a fault that has passed while no frame came. Call it between batches."""
-        if not self.store_fault or monotonic() < self._retry_at:
+        if not self.store_fault or self._damaged or monotonic() < self._retry_at:
             return
         states = self._engine.states
         try:
@@ -79,7 +80,8 @@ class Intake:
         except sqlite3.Error as error:
             self._engine.discard()
             self.store_failures += 1
-            self._retry_at = float("inf") if is_damage(error) else monotonic() + QUIET_S
+            self._retry_at = monotonic() + QUIET_S
+            self._damaged |= is_damage(error)
             self._set_fault(explain(error))
             return [
                 (bridge, _encode(wire.Reply(f.seq, error=self.store_fault))) for bridge, f in frames.items() if f.seq
@@ -115,7 +117,7 @@ class Intake:
                 states.put(f"bridge/{bridge}", ENGINE, Acknowledged(frame.seq, reply))
                 replies.append((bridge, reply))
             states.write()
-        if batches:
+        if batches and not self._damaged:  # a commit that missed the damage has not mended it
             self._set_fault("")
         self._committed(outcome)
         return replies
