@@ -1,0 +1,42 @@
+from policies.facts import DAY_MS
+from sidecar.demo.tools import write
+from sidecar.settings.schema import Retention
+from sidecar.store.retention import STEP_ROWS, prune
+from sidecar.store.states import States
+
+
+def column(rig, statement):
+    return sorted(value for (value,) in rig.db.execute(statement))
+
+
+def test_old_records_go_and_recent_ones_stay(rig):
+    for name in ("old", "recent"):
+        session = rig.session(name)
+        assert session.call(write("big", "x" * 300_000)).denied
+        session.end()
+        rig.now += 20 * DAY_MS
+
+    assert sum(prune(rig.db, Retention(record_days=30, idle_session_days=36_500), rig.now)) == 2
+    assert column(rig, "SELECT session FROM turns UNION ALL SELECT session FROM decisions") == ["recent"] * 2
+
+
+def test_idle_sessions_go_in_short_steps_and_shared_state_outlives_them(rig):
+    ages = {"global": 999, "project/h/idle": 8, "project/h/used": 6, "session/h/used": 1}
+    ages |= {f"session/h/{n}": 3 for n in range(3 * STEP_ROWS)}
+    rig.db.executemany("INSERT INTO state VALUES (?, '', ?)", [(key, rig.now - n * DAY_MS) for key, n in ages.items()])
+
+    assert max(prune(rig.db, Retention(idle_session_days=2), rig.now)) <= STEP_ROWS
+    assert column(rig, "SELECT key FROM state") == ["global", "project/h/used", "session/h/used"]
+
+
+def test_state_that_leaves_memory_comes_back_from_the_store(rig):
+    states = States(rig.db, capacity=2)
+    for n in range(1, 6):
+        states.put(f"session/h/{n}", "owner", Retention(record_days=n))
+    first = states.row("session/h/1")
+    for n in (4, 5):
+        states.row(f"session/h/{n}")
+    states.write()
+
+    assert states.row("session/h/1") is not first
+    assert states.row("session/h/1").get("owner", Retention).record_days == 1
