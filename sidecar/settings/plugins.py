@@ -1,10 +1,11 @@
 """Loads the policies of other packages. Installing one does nothing until the settings name it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 from policies.builtin import BUILT_IN
-from policies.policy import Policy, Table
+from policies.events import Event
+from policies.policy import Policy, Scope, Table
 from sidecar.errors import SidecarError
 from sidecar.settings.checks import show
 from sidecar.settings.schema import Core
@@ -34,7 +35,12 @@ def _load(name: str) -> Policy[Any, Any]:
         policy = installed[name].load()
         if not isinstance(policy, Policy) or not issubclass(policy.settings, Table):
             raise TypeError("its entry point has to be a Policy whose settings are a Table")
-        policy.settings(), policy.state()  # every field needs a default
+        table, _ = policy.settings(), policy.state()  # every field needs a default
+        events = policy.events_for(table)
+        if not isinstance(events, tuple) or not all(issubclass(kind, Event) for kind in events):
+            raise TypeError("its events have to be a tuple of event classes")
+        if policy.scope_for(table) not in get_args(Scope):
+            raise TypeError(f"its scope has to be one of {', '.join(get_args(Scope))}")
     except Exception as error:
         raise SidecarError(f"plugins: {show(name)} failed to load: {type(error).__name__}: {error}") from error
     return policy
