@@ -12,7 +12,7 @@ from sidecar import wire
 from sidecar.migration.lines import Progress, Time, checked, read_lines, to_ms
 from sidecar.migration.sources import Faults, Place, read_object
 from sidecar.migration.target import Fate, Tally, Target
-from sidecar.migration.turns import Text
+from sidecar.migration.turns import FUTURE_MS, Text
 from sidecar.settings.checks import show
 from sidecar.store.facts import LASTS_MS, AdviceAnswer, save_answer
 
@@ -111,5 +111,6 @@ def _accepted(entries: dict[str, tuple[object, Place]], faults: Faults) -> dict[
         if isinstance(fields, dict) and fields.get(key, limit) != limit:
             faults.add(place, f"{key} = {show(fields[key])} cannot be kept; accepted advice always means {limit}")
         until = to_ms(entry.until)
-        accepted[kind] = AdviceAnswer(to_ms(entry.at) if entry.at else until - ACCEPT_MS, kind, "accept", until)
+        at = to_ms(entry.at) if entry.at else until - ACCEPT_MS
+        accepted[kind] = AdviceAnswer(at, kind, "accept", min(until, at + FUTURE_MS))
     return accepted

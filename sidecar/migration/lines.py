@@ -44,7 +44,7 @@ def checked(fields: Any, kind: type[L]) -> L:
         raise ValueError("not a JSON object in { }")
     known = {name: fields[name] for name in kind.__struct_encode_fields__ if fields.get(name) is not None}
     try:
-        return msgspec.convert(known, kind)
+        return msgspec.convert(known, kind, strict=False)  # the plugin reads 8.0 and "8" as 8
     except msgspec.ValidationError:
         raise ValueError("; ".join(problems(known, kind))) from None
 

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -102,7 +103,7 @@ def _found(dsh_home: Path, faults: Faults) -> list[Setting]:
         if name not in KEYS[plugin]:
             faults.add(place, f"{show(name)} is not a setting of {plugin}; its keys are {', '.join(KEYS[plugin])}")
             continue
-        setting = Setting(TABLES[plugin], KEYS[plugin][name], _converted(name, value), name, place)
+        setting = Setting(TABLES[plugin], KEYS[plugin][name], _converted(plugin, name, value), name, place)
         if cause := _problem(setting):
             faults.add(place, cause)
         elif (first := found.setdefault((setting.table, setting.key), setting)).value != setting.value:
@@ -141,7 +142,11 @@ def _last_config(plugin: str, rows: list[Row]) -> list[Row]:
     return [row for row in rows if plugin_of(row) == plugin and "config" in row.fields][-1:]
 
 
-def _converted(name: str, value: Any) -> Any:
+def _converted(plugin: str, name: str, value: Any) -> Any:
+    """The value as the plugin understood it."""
+    if plugin == TURNKEEPER and isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
     match value:
         case bool() | ScalarBoolean():
             return bool(value)

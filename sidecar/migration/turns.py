@@ -19,6 +19,7 @@ from sidecar.store.ledger import decode_turn, encode_json, save_turn
 
 LEDGER = "turnkeeper.jsonl"
 FUTURE_MS = 3650 * DAY_MS
+"""Later times are mistakes, and the year 9999 would overflow a calendar in some zones."""
 
 Text = Annotated[str, Meta(max_length=2000, description="text of up to 2000 characters")]
 

@@ -1,7 +1,9 @@
 """Reads `sidecar.toml`. Anything invalid or unknown is refused: a typo never weakens a guard."""
 
 import os
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -46,7 +48,7 @@ def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
     try:
         raw = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        cause = error if isinstance(error, ValueError) else "it is nested too deeply"
+        cause = f"{error}{_stray(text, str(error))}" if isinstance(error, ValueError) else "it is nested too deeply"
         raise SidecarError(f"{file}: not valid TOML: {cause}") from None
     _refuse(file, list(problems(raw.get("plugins", ()), tuple[str, ...], "plugins")))
     try:
@@ -65,6 +67,15 @@ def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
         policies=policies,
         tables={name: msgspec.convert(raw.get(name, {}), kind) for name, kind in kinds.items()},
     )
+
+
+def _stray(text: str, message: str) -> str:
+    """Names a character that passes for ASCII, such as a full-width `=`, a curly quote or a no-break space."""
+    if place := re.search(r"line (\d+), column (\d+)\)$", message):
+        character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not character.isascii():
+            return f"; the character there is U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
+    return ""
 
 
 def _zone_problems(name: Any) -> list[str]:

@@ -171,7 +171,7 @@ def test_the_sidecars_own_record_wins_whichever_comes_first(sidecar, home, run_i
 
 
 def test_the_parts_of_an_imported_turn_add_up(sidecar, home, run_import):
-    save(home / "turnkeeper.jsonl", line(1, totalMs=1000, modelMs=400, toolMs=1500), line(2, modelMs=5, otherMs=2))
+    save(home / "turnkeeper.jsonl", line(1, totalMs=1000, modelMs=400, toolMs=1500), line(2, modelMs=5.0, otherMs="2"))
     run_import()
     parts = [[turn[f"{part}Ms"] for part in ("total", "model", "tool", "other")] for turn in sidecar.turns()]
     assert parts == [[1000, 400, 600, 0], [7, 5, 0, 2]]

@@ -154,10 +154,10 @@ def test_anchors_and_a_row_with_an_id_of_its_own_are_followed(sidecar, home, run
     assert tables(sidecar)["continue"].items() >= {"enabled": False, "max_consecutive": 2, "text": "go on"}.items()
 
 
-def test_a_work_turn_minimum_of_zero_means_one(sidecar, home, run_import):
-    turnkeeper(home, stepGateWorkTurnMin=0)
+def test_numbers_mean_what_they_meant_to_the_plugin(sidecar, home, run_import):
+    turnkeeper(home, stepGateWorkTurnMin=0, stepGate="12", retryGate=3.0)
     run_import()
-    assert tables(sidecar)["guards"]["step_gate_work_turn_min"] == 1
+    assert tables(sidecar)["guards"].items() >= {"step_gate_work_turn_min": 1, "step_gate": 12, "retry_gate": 3}.items()
 
 
 def test_text_from_the_plugins_stays_text_in_the_terminal_and_the_file(sidecar, home, run_import):

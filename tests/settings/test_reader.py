@@ -7,9 +7,11 @@ import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
+from policies.tools import Tool
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
 from sidecar.settings import Settings, load, parse
+from sidecar.settings.schema import Core, Price
 
 CONFIG = Path(__file__).parents[2] / "config"
 DEFAULTS = Settings().in_force()
@@ -85,7 +87,10 @@ def test_no_file_means_the_defaults_unless_it_was_named(paths):
         ('[tools.save]\nkind = "write"', 'tools.save: kind = "write" needs path'),
         ('plugins = ["absent"]', 'plugins = ["absent"] is not allowed; use the policies installed here'),
         ('"\\u001b[2J" = 1', '"\\u001b[2J" = 1 is not a known key'),
-        ("[budget]\nmax_files ＝ 3", "not valid TOML: Expected '=' after a key in a key/value pair (at line 2"),
+        ("[budget]\nmax_files 3", "not valid TOML: Expected '=' after a key in a key/value pair (at line 2"),
+        ("[budget]\r\nmax_files ＝ 3", "(at line 2, column 11); the character there is U+FF1D FULLWIDTH EQUALS SIGN"),
+        ("mode =\u00a0'observe'", "U+00A0 NO-BREAK SPACE"),
+        ("mode = “observe”", "U+201C LEFT DOUBLE QUOTATION MARK"),
     ],
 )
 def test_a_refusal_names_the_file_the_key_the_value_and_what_is_allowed(paths, text, message):
@@ -147,3 +152,14 @@ def test_any_value_is_taken_or_refused_by_its_key(key, value):
         parse(f"{key} = {tomlkit.item(value).as_string()}")
     except SidecarError as error:
         assert key.rpartition(".")[2] in str(error)
+
+
+def test_the_settings_page_names_every_key_outside_the_policies_and_its_examples_are_valid():
+    page = (CONFIG.parent / "docs/settings.md").read_text()
+    own = keys({name: DEFAULTS[name] for name in Core.__struct_fields__})
+    names = {key.rpartition(".")[2] for key in own} | {*Tool.__struct_fields__, *Price.__struct_fields__}
+
+    assert names - set(re.findall(r"(\w+)`", page)) == set()
+    examples = re.findall(r"```toml\n(.*?)```", page, flags=re.DOTALL)
+    assert examples
+    assert all(parse(example).in_force() != DEFAULTS for example in examples)
