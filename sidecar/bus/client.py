@@ -7,6 +7,7 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 import aiomqtt
 
@@ -71,12 +72,27 @@ async def connect(login: Login, receive: Receiver, will: tuple[str, bytes] | Non
             tls_context=_tls(login) if login.tls else None,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         ) as client:
+            _write_at_once(client)
             yield Connection(client)
     except aiomqtt.MqttError as error:
         code = getattr(error, "rc", None)
         if type(error).__name__ == "MqttConnectError" and getattr(code, "value", code) in NOT_AUTHORISED:
             raise LoginError(f"the broker at {login.url} refused the login {login.username}") from error
         raise BusError(f"no connection to the broker at {login.url}: {error.__cause__ or error}") from error
+
+
+def _write_at_once(client: aiomqtt.Client) -> None:
+    """aiomqtt waits to be told that the socket can take a message, which costs three turns of the event loop."""
+    paho = client._client
+    when_writable = paho.on_socket_register_write
+
+    def write(paho: Any, userdata: Any, sock: Any) -> None:
+        paho.loop_write()
+        if when_writable and paho.want_write() and paho.socket():
+            when_writable(paho, userdata, sock)
+
+    paho.on_socket_register_write = write
+    paho.disable_logger()
 
 
 def _tls(login: Login) -> ssl.SSLContext:

@@ -2,14 +2,16 @@
 
 import asyncio
 import hmac
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
 from amqtt.broker import Broker
 from amqtt.errors import BrokerError
+from amqtt.mqtt.publish import PublishPacket
 from amqtt.plugins.base import BaseAuthPlugin
 from amqtt.session import Session
 
@@ -49,25 +51,48 @@ class _BoundedReader(StreamReaderAdapter):
         return await super().read(n)
 
 
+class _Writer(StreamWriterAdapter):
+    def offer(self, message: bytes) -> None:
+        """Nothing piles up for a client that has stopped reading. What is not acknowledged is sent again."""
+        transport = self._writer.transport
+        if not transport.is_closing() and transport.get_write_buffer_size() < MAX_PACKET_BYTES:
+            self.write(message)
+
+
 class _Broker(Broker):
     async def stream_connected(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, listener_name: str
     ) -> None:
         try:
             with suppress(Exception):  # whatever one client sends ends only its own connection
-                await self._client_connected(listener_name, _BoundedReader(reader), StreamWriterAdapter(writer))
+                await self._client_connected(listener_name, _BoundedReader(reader), _Writer(writer))
         finally:
             writer.close()
 
-    async def _handle_client_session(self, reader: Any, writer: Any, client_session: Session, *rest: Any) -> None:
-        """amqtt keeps every session and topic filter for good, those of refused logins too."""
+    async def _handle_client_session(
+        self, reader: Any, writer: Any, client_session: Session, handler: Any, *rest: Any
+    ) -> None:
+        handler.handle_publish = partial(self._forward, handler.handle_publish)
         try:
-            await super()._handle_client_session(reader, writer, client_session, *rest)
+            await super()._handle_client_session(reader, writer, client_session, handler, *rest)
         finally:
+            # amqtt keeps every session and topic filter for good, those of refused logins too.
             client = client_session.client_id or ""
             if self._sessions.get(client, (None,))[0] is client_session:
                 await self._delete_session(client)
             self._subscriptions = {topic: members for topic, members in self._subscriptions.items() if members}
+
+    async def _forward(self, queue: Callable[[PublishPacket], Awaitable[None]], packet: PublishPacket) -> None:
+        """amqtt's own route passes two unbounded queues and four tasks, and formats each payload for its log."""
+        topic = packet.topic_name or "$"
+        if packet.qos or packet.retain_flag or not set(topic).isdisjoint("$#+"):
+            await queue(packet)
+            return
+        message = packet.to_bytes()
+        for pattern, members in self._subscriptions.items():
+            for session, _ in members if self._matches(topic, pattern) else ():
+                if isinstance(writer := getattr(self._get_handler(session), "writer", None), _Writer):
+                    writer.offer(message)
 
 
 @asynccontextmanager
