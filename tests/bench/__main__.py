@@ -1,0 +1,20 @@
+"""`make bench`, or `make bench ARGS="decision idle"` for some. docs/benchmarks.md explains each."""
+
+import argparse
+import os
+import platform
+from importlib import import_module
+
+NAMES = ("decision", "dsh", "throughput", "team", "growth", "flood", "memory", "idle", "history", "replay")
+
+parser = argparse.ArgumentParser(prog="python -m tests.bench")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)} (default: all)")
+names = parser.parse_args().names or NAMES
+if unknown := set(names) - set(NAMES):
+    parser.error(f"no benchmark is called {', '.join(unknown)}; choose from {', '.join(NAMES)}")
+
+print(f"{os.cpu_count()} cores, {platform.machine()}, {platform.system()}, Python {platform.python_version()}")
+for name in names:
+    benchmark = import_module(f"tests.bench.{name}")
+    print(f"\n{name}: {benchmark.__doc__.splitlines()[0]}", flush=True)
+    benchmark.main()
