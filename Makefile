@@ -42,5 +42,5 @@ bridge/node_modules/.stamp: bridge/package-lock.json
 	cd bridge && npm ci
 	touch $@
 
-$(BRIDGE): bridge/node_modules/.stamp bridge/build.js $(shell find bridge/src bridge/web -type f)
+$(BRIDGE): bridge/node_modules/.stamp bridge/build.js config/web.patch.yml $(shell find bridge/src bridge/web -type f)
 	cd bridge && node build.js

@@ -44,6 +44,7 @@ def run(options: argparse.Namespace) -> None:
     home.install(login, remote or bridge_settings(settings), joined=joined)
     print(f"Installed the bridge in {home.folder}, with a row in {home.patch_file}.")
     print(f"It connects to {login.url}. Restart any dsh that is running.")
+    print(f"If dsh's web GUI fails to load its plugins, start it with --patch {home.folder / 'web.patch.yml'}")
     if not joined:
         print("Start the daemon with `sidecar run`, or for good with `sidecar service install`.")
 

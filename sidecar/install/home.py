@@ -16,7 +16,7 @@ from sidecar.paths import Paths, dsh_home, write_atomically
 from sidecar.settings import load
 
 BUNDLE = Path(__file__).parent.parent / "_bridge"
-CODE = ("index.js", "client.js", "package.json")
+CODE = ("index.js", "client.js", "package.json", "web.patch.yml")
 MAX_PATCH_BYTES = 1 << 20
 
 R = TypeVar("R")
