@@ -46,8 +46,9 @@ def _turns(db: Db, zone: tzinfo) -> Iterator[str]:
         yield f"{datetime.fromtimestamp(started / 1000, zone):%Y-%m-%d %H:%M}  {plain(project)}"
         yield f"{plain(session)}, turn {turn}: {_count(calls, 'call')}, {price}"
         for _, _, _, policy, command, tool, text, times, *_ in group:
-            first = f" {times:,} times, first" if times > 1 else ""
-            yield f"  {plain(policy)}: {command}{first}{f' at {plain(tool)}' if tool else first and ' with'}"
+            often = f" {times:,} times" if times > 1 else ""
+            where = f"{often and ', first'} at {plain(tool)}" if tool else ""
+            yield f"  {plain(policy)}: {command}{often}{where}"
             yield from _wrap(plain(" ".join(text.split())), "    ")
         yield ""
 

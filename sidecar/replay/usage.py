@@ -63,11 +63,14 @@ class Gauge(Translator):
         row = place.row(budget.scope(self._budget))
         spent, needed = row.get(OWNER, Spent), place.row("session").get(f"{OWNER}/turn", Needed)
         new = {path.key for path in done.call.writes} - spent.files
-        asked = Limits(len(spent.files) + len(new), spent.mutations + 1, spent.size + done.call.size)
+        size = done.call.size
+        # The budget holds a call only to the limits that it adds to.
+        asked = Limits(len(spent.files) + len(new) if new else 0, spent.mutations + 1, spent.size + size if size else 0)
         needed.limits = Limits(*map(max, asked, needed.limits or asked))
         if done.outcome == "ok":
             spent.files |= new
-            spent.mutations, spent.size = asked.max_mutations, asked.max_bytes
+            spent.mutations += 1
+            spent.size += size
             place.states.changed.add(row)
 
 

@@ -1,0 +1,56 @@
+"""Tries a policy with plain values: no daemon, broker or harness. docs/plugins.md has an example."""
+
+from typing import Any, Generic
+
+import msgspec
+
+from policies.commands import Commands, Deny, Stop
+from policies.events import Call, Context, Event, Outcome, Reset, Scalar, ToolCall, ToolDone
+from policies.policy import Policy, S, T
+from policies.tools import OTHER, TOOLS, Folder, describe
+from policies.units import digest
+
+WORKSPACE = "/workspace"
+
+
+class Trial(Generic[T, S]):
+    """One session under one policy. `settings` are the keys of its table, checked as the daemon checks them."""
+
+    def __init__(self, policy: Policy[T, S], **settings: object) -> None:
+        self.policy = policy
+        self.settings = msgspec.convert(settings, policy.settings)
+        self.state = policy.state()
+        self.ctx = Context(project=WORKSPACE)
+        """Given to the events that this class makes. Replace it to move the clock or to note an edit."""
+        self._calls = 0
+
+    def send(self, event: Event) -> Commands:
+        """Delivers an event if the policy asked for its kind, and stores the state as a restart would."""
+        if not isinstance(event, self.policy.events_for(self.settings)):
+            return ()
+        stored = msgspec.msgpack.encode(self.state)
+        after, commands = self.policy.decide(self.settings, self.state, event)
+        if msgspec.msgpack.encode(self.state) != stored:
+            raise AssertionError(f"{self.policy.name} altered its state in place")
+        self.state = msgspec.msgpack.decode(msgspec.msgpack.encode(after), type=self.policy.state)
+        return commands if self.settings.enabled else ()
+
+    def prompt(self) -> Commands:
+        """A new message from the person."""
+        return self.send(Reset(self.ctx, "prompt"))
+
+    def call(
+        self, tool: str, arguments: dict[str, Any], *, output: str = "", outcome: Outcome = "ok", status: int = 0
+    ) -> Commands:
+        """Asks about a call, then reports its end: denied, or run with this output and exit status."""
+        self._calls += 1
+        known = TOOLS.get(tool, OTHER)
+        compared = {name: value for name, value in arguments.items() if name not in known.ignore}
+        key = digest(msgspec.json.encode([tool, compared], order="sorted").decode())
+        text: dict[str, Scalar] = {name: arguments[name] for name in known.text_fields() & arguments.keys()}
+        sizes = {name: len(value.encode()) if isinstance(value, str) else None for name, value in arguments.items()}
+        call = describe(Call(f"call_{self._calls}", tool, key), known, text, sizes, Folder(WORKSPACE, WORKSPACE))
+        commands = self.send(ToolCall(self.ctx, call, text))
+        if any(isinstance(command, Deny | Stop) for command in commands):
+            return commands + self.send(ToolDone(self.ctx, call, "denied", denied_by=(self.policy.name,)))
+        return commands + self.send(ToolDone(self.ctx, call, outcome, status, digest(output), not output))
