@@ -51,10 +51,8 @@ def print_advice(history: History) -> None:
     if turn := latest_turn(history):
         kind = turn.advice_kind
         say(f"Turn {turn.turn} of session {short(turn.session)} ended at {moment(turn.at, history.zone)}.")
-        say(
-            f"{span(turn.total_ms)}: model {span(turn.model_ms)}, tools {span(turn.tool_ms)}, idle {span(turn.other_ms)}",
-            2,
-        )
+        parts = f"model {span(turn.model_ms)}, tools {span(turn.tool_ms)}, idle {span(turn.other_ms)}"
+        say(f"{span(turn.total_ms)}: {parts}", 2)
         suggestion = _suggestion(history, turn)
         say(f"Advice ({kind}): {suggestion or 'muted'}", 2)
         if suggestion and kind in EFFECTS and all(answer.kind != kind for answer in answers):
@@ -84,4 +82,5 @@ def _describe_gate(history: History) -> str:
     action = "deny" if gate.source == "advice" else guards.step_action
     if action == "off":
         return "The step gate is off."
-    return f"The step gate {'denies' if action == 'deny' else 'warns'} after {gate.limit} calls ({step_gate.origin(gate)})."
+    verb = "denies" if action == "deny" else "warns"
+    return f"The step gate {verb} after {gate.limit} calls ({step_gate.origin(gate)})."

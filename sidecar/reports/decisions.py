@@ -7,10 +7,12 @@ from typing import Any
 
 import msgspec
 
-from sidecar.reports.words import local, say, short
+from sidecar.reports.words import BELOW, local, say, short
 from sidecar.store.ledger import Decision, encode_json, iso
+from sidecar.terminal import plain
 
-ROW = "{:<8}  {:<14}  {:<10}  {:<8}  {:>4}  {:<16}  {}"
+WIDTHS = {"policy": 10, "session": 8, "tool": 16}
+ROW = "{{:<8}}  {{:<14}}  {{:<{policy}}}  {{:<{session}}}  {{:>4}}  {{:<{tool}}}  {{}}".format_map(WIDTHS)
 HEADER = ROW.format("Time", "Outcome", "Policy", "Session", "Turn", "Tool", "Id")
 INDENT = 4
 GUARD_KEYS = {"step_gate": "step_", "retry": "retry_", "slow": "slow_"}
@@ -43,7 +45,7 @@ def print_decisions(decisions: Iterable[Decision], zone: tzinfo) -> None:
     day = None
     shown: dict[tuple[str, bytes], int] = {}
     for _, run in groupby(decisions, _likeness):
-        d = next(run)
+        d, *repeats = run
         time = local(d.at, zone)
         if time.date() != day:
             gap = "\n" if day else ""
@@ -51,7 +53,12 @@ def print_decisions(decisions: Iterable[Decision], zone: tzinfo) -> None:
             day = time.date()
         else:
             print()
-        say(ROW.format(f"{time:%H:%M:%S}", _outcome(d), d.policy, short(d.session), d.turn, d.tool or "-", d.id))
+        names = {"policy": d.policy, "session": short(d.session), "tool": d.tool or "-"}
+        long = {key: name for key, name in names.items() if len(plain(name).encode()) > WIDTHS[key]}
+        policy, session, tool = (BELOW if key in long else name for key, name in names.items())
+        say(ROW.format(f"{time:%H:%M:%S}", _outcome(d), policy, session, d.turn, tool, d.id))
+        if long:
+            say("; ".join(f"{key} {name}" for key, name in long.items()), INDENT)
         if d.status == "issued":
             say("Sent, but the bridge has not reported what came of it.", INDENT)
         elif d.status not in (*TAKEN, "observed"):
@@ -62,8 +69,8 @@ def print_decisions(decisions: Iterable[Decision], zone: tzinfo) -> None:
         first = shown.setdefault((d.policy, bytes(d.settings)), d.id)
         settings = _pairs(_own_settings(d)) if first == d.id else f"as for id {first}"
         say(f"Settings: {settings}", INDENT)
-        if repeats := [again.id for again in run]:
-            say(f"{len(repeats) + 1} times in a row, up to id {repeats[-1]}.", INDENT)
+        if repeats:
+            say(f"{len(repeats) + 1} times in a row, up to id {repeats[-1].id}.", INDENT)
 
 
 def _likeness(d: Decision) -> tuple[object, ...]:

@@ -1,6 +1,6 @@
 """A summary as titled tables of text, which the terminal and the HTML page both show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -18,7 +18,7 @@ LISTED_UNDER_A_CAP = 3
 class Section:
     title: str
     columns: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
     left_out: int = 0
     names: int = 1
     """How many of the columns, from the left, hold names. The others hold figures."""

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from policies.record import TurnRecord
 from policies.units import dollars
-from sidecar.reports.words import compact, count, local, say, short, span
+from sidecar.reports.words import BELOW, compact, count, local, say, short, span
 from sidecar.terminal import plain
 
 ROW = "{:<5}  {:>4}  {:>6}  {:>6}  {:>6}  {:>5}  {:>6}  {:>6}  {:>9}  "
@@ -33,7 +33,7 @@ def print_turns(records: Iterable[TurnRecord], zone: tzinfo) -> None:
         )
         session, remarks = plain(short(turn.session)), list(_remarks(turn))
         if len(row) + cell_len(session) > width:
-            session, remarks = "(below)", [f"session {session}", *remarks]
+            session, remarks = BELOW, [f"session {session}", *remarks]
         print(row + session)
         if remarks:
             say("; ".join(remarks), INDENT)

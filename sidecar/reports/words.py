@@ -12,6 +12,8 @@ from policies.units import duration
 from sidecar.terminal import console, plain
 
 SESSION_PREFIX = "session-"
+BELOW = "(below)"
+"""Stands in a cell for a name that is too long for it, and follows in full on the next line."""
 
 _GENERATED_ID = re.compile(rf"(?:{SESSION_PREFIX})?([0-9a-f]{{8}})[0-9a-f-]{{24,}}")
 
