@@ -1,5 +1,6 @@
 """Output for people and for programs. Text that came from a user or a model stays text."""
 
+import re
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -8,6 +9,9 @@ from sidecar.store.ledger import encode_json
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+# What JSON leaves unescaped though a terminal acts on it: C1 controls, line separators and changes of direction.
+_ACTIVE = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def plain(text: str) -> str:
@@ -27,4 +31,5 @@ def console(*, stderr: bool = False) -> "Console":
 def print_json_lines(items: Iterable[object]) -> None:
     sys.stdout.flush()
     for item in items:
-        sys.stdout.buffer.write(encode_json(item) + b"\n")
+        line = _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", encode_json(item).decode())
+        sys.stdout.buffer.write(f"{line}\n".encode())
