@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from policies import meter
+from policies import meter, spend
 from policies.facts import Facts
 from policies.guards import step_gate
+from policies.policy import Table
 from sidecar import wire
 from sidecar.engine.core import ROUND_EVENTS, Batch, Engine
 from sidecar.replay.usage import Gauge
@@ -24,6 +25,7 @@ async def replay(
 ) -> Counter[tuple[str, str]]:
     """Leaves the turns and decisions in the store, and returns the policies' faults."""
     settings = replace(settings, mode="observe", tables=settings.tables | {"meter": meter.Settings()})
+    settings = replace(settings, policies=tuple(p for p in settings.policies if _can_act(settings.table(p))))
     guards = settings.table(step_gate.POLICY)
     with Engine(db, settings, CACHED_ROWS) as engine:
         engine.translator = Gauge(db, engine.states, settings)
@@ -35,6 +37,12 @@ async def replay(
                 engine.states.write()
             advance(len(events))
         return engine.faults
+
+
+def _can_act(table: Table) -> bool:
+    """The daemon keeps idle policies counting, in case the settings change. Here they cannot."""
+    capless = isinstance(table, spend.Settings) and not any(cap.limit(table) for cap in spend.CAPS)
+    return table.enabled and not capless
 
 
 def _batches(timeline: Iterable[wire.Event]) -> Iterator[tuple[bool, list[wire.Event]]]:
