@@ -65,8 +65,8 @@ export function Offer({ kind, answer, where, onAnswered }) {
   )
   return (
     <fieldset className="sidecar-advice" aria-label={t('advice')}>
+      <p>{named('advice', kind)}</p>
       <div className="sidecar-said">
-        <p>{named('advice', kind)}</p>
         <p className={answer?.decision === 'accept' ? 'sidecar-accepted' : 'sidecar-quiet'} aria-live="polite">
           {consequence(kind, answer)}
         </p>
@@ -101,7 +101,8 @@ export function Offer({ kind, answer, where, onAnswered }) {
  * @param {import('./answers.js').AdviceAnswer} [answer]
  */
 function consequence(kind, answer) {
-  const effect = t(kind === 'retry' || kind === 'tool' || kind === 'model' ? `effect.${kind}` : 'effect.none')
-  if (!answer) return t('offer', { effect })
+  const tightens = kind === 'retry' || kind === 'tool' || kind === 'model'
+  const effect = t(tightens ? `effect.${kind}` : 'effect.none')
+  if (!answer) return t(tightens ? 'offer' : 'offer.none', { effect })
   return t(answer.decision === 'accept' ? 'accepted' : 'rejected', { effect, until: moment(answer.until) })
 }

@@ -9,8 +9,9 @@ export function Figures({ record }) {
   return (
     <div className="sidecar-figures">
       <div className="sidecar-line">
-        <strong>{t('turn', { turn: record.turn })}</strong>
-        <span>{duration(record.totalMs)}</span>
+        <strong>
+          {t('turn', { turn: record.turn })} · {duration(record.totalMs)}
+        </strong>
         <Flags record={record} />
         <span className="sidecar-end">
           {tokensOf(record)} · {costOf(record)}

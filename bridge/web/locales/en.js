@@ -49,6 +49,7 @@ export const en = {
   'effect.model': 'the step gate is at most 8, and it denies',
   'effect.none': 'no guard changes',
   offer: 'If accepted, for 24 hours: {effect}.',
+  'offer.none': 'Accepting this changes no guard.',
   accepted: 'Accepted until {until}: {effect}.',
   rejected: 'Rejected: this advice is muted until {until}.',
   accept: 'Accept',

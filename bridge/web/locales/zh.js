@@ -50,6 +50,7 @@ export const zh = {
   'effect.model': '步数闸门最多为 8，超出即拦截',
   'effect.none': '各项防护保持不变',
   offer: '采纳后 24 小时内：{effect}。',
+  'offer.none': '采纳此建议不会改变任何防护。',
   accepted: '已采纳，有效至 {until}：{effect}。',
   rejected: '已拒绝：{until} 之前不再显示此类建议。',
   accept: '采纳',
