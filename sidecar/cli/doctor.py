@@ -1,0 +1,37 @@
+import argparse
+import shutil
+import textwrap
+
+from sidecar.doctor import examine
+from sidecar.doctor.finding import Finding
+from sidecar.install.home import DshHome
+from sidecar.paths import dsh_home, locate
+from sidecar.terminal import plain, print_json_lines
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--quick", action="store_true", help="only settings, broker and daemon: for a health check")
+    parser.add_argument("--json", action="store_true", help="print JSON Lines")
+    parser.epilog = "It exits with 1 if a check fails. A warning, such as a pause, is not a failure."
+
+
+def run(options: argparse.Namespace) -> int:
+    failed = False
+    for finding in examine(locate(options.config), DshHome(dsh_home()), quick=options.quick):
+        failed |= finding.status == "fail"
+        if options.json:
+            print_json_lines([finding])
+        else:
+            _show(finding)
+    return int(failed)
+
+
+def _show(finding: Finding) -> None:
+    head = f"{finding.status.upper() if finding.remedy else finding.status:<5} {finding.check:<11} "
+    width = max(20, shutil.get_terminal_size().columns - len(head))
+    lines = [
+        line
+        for text in (*finding.detail.split("\n"), finding.remedy)
+        for line in textwrap.wrap(plain(text), width, break_long_words=False, break_on_hyphens=False)
+    ]
+    print(head + f"\n{' ' * len(head)}".join(lines), flush=True)

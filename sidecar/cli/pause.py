@@ -1,0 +1,33 @@
+import argparse
+import re
+
+import msgspec
+
+from policies.facts import DAY_MS
+from sidecar import wire
+from sidecar.daemon.status import describe
+from sidecar.service.remote import tell
+
+UNIT_MS = {"d": DAY_MS, "h": 3_600_000, "m": 60_000, "s": 1000}
+PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([dhms]) ?"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--for", dest="for_ms", type=_duration, metavar="DURATION", help="such as 90s, 30m, 1h30m or 2d"
+    )
+    parser.epilog = "Without --for it lasts until `sidecar resume`. It holds for every session, across restarts."
+
+
+def run(options: argparse.Namespace) -> None:
+    status = msgspec.convert(tell(options.config, "pause", for_ms=options.for_ms), wire.Status)
+    print(f"The daemon is {describe(status)}.")
+
+
+def _duration(text: str) -> int:
+    spelled = text.strip().lower()
+    parts = re.findall(PART, spelled) if re.fullmatch(f"({PART})+", spelled) else []
+    ms = round(sum(float(number) * UNIT_MS[unit] for number, unit in parts))
+    if not 1000 <= ms <= 366 * DAY_MS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration from 1s to 366d, such as 90s, 30m, 1h30m or 2d")
+    return ms

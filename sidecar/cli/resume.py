@@ -1,0 +1,15 @@
+import argparse
+
+import msgspec
+
+from sidecar import wire
+from sidecar.daemon.status import describe
+from sidecar.service.remote import tell
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It ends a pause at once, in every session."
+
+
+def run(options: argparse.Namespace) -> None:
+    print(f"The daemon is {describe(msgspec.convert(tell(options.config, 'resume'), wire.Status))}.")

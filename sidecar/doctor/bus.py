@@ -1,0 +1,105 @@
+"""The checks that go over the bus: the login, the daemon, and a frame's round trip."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import version
+
+import msgspec
+
+from sidecar import wire
+from sidecar.bus.ask import TIMEOUT_S, NoDaemonError
+from sidecar.bus.client import LoginError, connect
+from sidecar.bus.login import Login
+from sidecar.daemon.status import describe
+from sidecar.doctor.finding import Finding
+from sidecar.errors import SidecarError
+from sidecar.service.remote import Health, health
+
+LOGIN_PLACES = "in [broker] or, on a host that joined, with `sidecar install --url`"
+
+
+def check_daemon(login: Login, *, embedded: bool) -> tuple[list[Finding], Health | None]:
+    admitted = Finding("broker", "ok", f"{login.url} admits the login {login.username}")
+    try:
+        answer = health(login)
+    except NoDaemonError as error:
+        remedy = "Start the daemon, or restart it if it hangs. Check that it has this prefix, and the broker's ACL."
+        return [admitted, Finding("daemon", "fail", str(error), remedy)], None
+    except SidecarError as error:
+        failure = Finding("broker", "fail", str(error), _remedy(error, embedded=embedded))
+        return [failure, Finding("daemon", "skip", "it needs the broker")], None
+    return [admitted, *_judge(answer)], answer
+
+
+def _remedy(error: SidecarError, *, embedded: bool) -> str:
+    if isinstance(error, LoginError) and embedded:
+        return (
+            "Restart the daemon. If the port is another daemon's, such as compose's, join that one with "
+            "`sidecar install --url`, or set another [broker] port."
+        )
+    if isinstance(error, LoginError):
+        return f"Give the right username and password file, {LOGIN_PLACES}."
+    if "certificate" in str(error).lower():
+        return f"Use a host name that is in the broker's certificate, and give its CA file, {LOGIN_PLACES}."
+    if embedded:
+        return "Start the daemon, which holds the broker: `sidecar run`, or for good `sidecar service install`."
+    return f"Start the broker, or give its right URL, {LOGIN_PLACES}."
+
+
+def _judge(answer: Health) -> Iterator[Finding]:
+    status, own = answer.status, version("dsh-sidecar")
+    state = f"version {status.version}, {describe(status)}"
+    if answer.store_fault:
+        yield Finding("daemon", "fail", answer.store_fault, "Mend that on the daemon's machine; on_failure applies.")
+    elif status.suspended:
+        yield Finding("daemon", "fail", state, "The daemon's log says why. Mend or remove the policy.")
+    elif status.paused:
+        yield Finding("daemon", "warn", state, "Run `sidecar resume` to guard again.")
+    elif status.mode == "observe":
+        yield Finding("daemon", "warn", state, 'Set mode = "enforce" to guard.')
+    else:
+        yield Finding("daemon", "ok", state)
+    if answer.settings_error:
+        detail = f"it runs on its last good settings: {answer.settings_error}"
+        yield Finding("daemon", "fail", detail, "Correct the daemon's settings file; it reloads by itself.")
+    if status.version != own:
+        detail = f"it is version {status.version}, and this command is {own}"
+        yield Finding("daemon", "warn", detail, "Upgrade the older one, and restart the daemon.")
+
+
+def check_round_trip(login: Login, deadline_ms: int) -> Finding:
+    try:
+        reply, ms = asyncio.run(_send_frame(login))
+    except TimeoutError:
+        remedy = f"Have the broker's ACL let {login.username} write its events and read its replies."
+        return Finding("round_trip", "fail", f"a frame got no reply within {TIMEOUT_S:.0f} seconds", remedy)
+    except SidecarError as error:
+        return Finding("round_trip", "fail", str(error), _remedy(error, embedded=False))
+    if fault := reply.error or reply.refused:
+        return Finding("round_trip", "fail", fault, "Mend that on the daemon's machine; its log has more.")
+    detail = f"a frame sent with the bridge's login was committed and answered in {ms:.1f} ms"
+    if ms > deadline_ms:
+        return Finding(
+            "round_trip", "warn", detail, f"If that is usual, raise [bridge] deadline_ms from {deadline_ms}."
+        )
+    return Finding("round_trip", "ok", detail)
+
+
+async def _send_frame(login: Login) -> tuple[wire.Reply, float]:
+    """It is committed like any other. It holds no event, since a policy's answer to one would go into the ledger."""
+    topics, name = wire.Topics(login.prefix), f"{login.username}/doctor-{secrets.token_hex(6)}"
+    replied: asyncio.Future[wire.Reply] = asyncio.get_running_loop().create_future()
+
+    def receive(topic: str, payload: bytes) -> None:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, asyncio.InvalidStateError):
+            replied.set_result(msgspec.json.decode(payload, type=wire.Reply))
+
+    async with connect(login, receive) as bus:
+        await bus.subscribe(topics.reply + name)
+        async with asyncio.timeout(TIMEOUT_S):
+            began = time.perf_counter()
+            await bus.publish(topics.events + name, msgspec.json.encode(wire.Frame(seq=1)))
+            return await replied, (time.perf_counter() - began) * 1000

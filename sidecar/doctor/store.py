@@ -1,0 +1,27 @@
+"""Reads every page of the store, which the daemon's start does only for a small one."""
+
+import os
+from contextlib import closing
+
+from sidecar.doctor.finding import Finding
+from sidecar.errors import SidecarError
+from sidecar.paths import Paths
+from sidecar.store.database import DamageError, explained, open_reader
+
+
+def check_store(paths: Paths) -> Finding:
+    store = paths.store
+    nearest = next(path for path in (store, *store.parents) if os.access(path, os.F_OK))
+    if not os.access(nearest, os.R_OK | os.W_OK) or (nearest != store and not nearest.is_dir()):
+        remedy = "Run this as the daemon's user, mend the permissions, or choose another SIDECAR_HOME."
+        return Finding("store", "fail", f"{store} cannot be written, because of {nearest}", remedy)
+    if nearest != store:
+        return Finding("store", "ok", f"none yet; the daemon creates {store}")
+    try:
+        with explained(store), closing(open_reader(store)) as db:
+            if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise DamageError("a page is malformed")
+            (turns,) = db.execute("SELECT count(*) FROM turns").fetchone()
+    except SidecarError as error:
+        return Finding("store", "fail", str(error), "Stop the daemon before you replace or move the store.")
+    return Finding("store", "ok", f"{store}, {turns:,} turn{'s' * (turns != 1)}")
