@@ -1,0 +1,90 @@
+import argparse
+import shutil
+import time
+from contextlib import suppress
+
+from sidecar.bus.client import BusError
+from sidecar.bus.login import Login, login_for
+from sidecar.daemon.status import describe
+from sidecar.days import now_ms
+from sidecar.errors import SidecarError
+from sidecar.install.home import client_login
+from sidecar.paths import Paths, locate, write_atomically
+from sidecar.service.launchd import Launchd
+from sidecar.service.manager import Manager, launch_for
+from sidecar.service.remote import health
+from sidecar.service.systemd import Systemd
+from sidecar.settings import load
+from sidecar.terminal import plain
+
+START_S = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=("install", "uninstall", "status"))
+    parser.epilog = (
+        "It uses systemd on Linux and launchd on macOS. Run `install` again after an upgrade. "
+        "`status` exits with 1 unless the service runs and the daemon answers."
+    )
+
+
+def run(options: argparse.Namespace) -> int | None:
+    paths = locate(options.config)
+    manager = next((kind() for kind in (Launchd, Systemd) if shutil.which(kind.program[0])), None)
+    if options.action == "status":
+        return _status(manager, paths)
+    if manager is None:
+        raise SidecarError("neither systemctl nor launchctl is on PATH; have your own supervisor start `sidecar run`")
+    if options.action == "install":
+        _install(manager, paths)
+    elif manager.file.exists():
+        manager.remove()
+        print(f"Stopped the service and removed {manager.file}.")
+        print("The settings and the store stay. So does the bridge, which `sidecar uninstall` removes.")
+    else:
+        print("The service is not installed.")
+    return None
+
+
+def _install(manager: Manager, paths: Paths) -> None:
+    content, login = manager.render(launch_for(paths)), login_for(load(paths).broker, paths)
+    if not manager.running() and _answers(login):
+        raise SidecarError(f"a daemon that is not this service already answers at {login.url}; stop it first")
+    write_atomically(manager.file, content, mode=0o644)
+    print(f"Wrote {manager.file}.", flush=True)
+    try:
+        began, deadline = now_ms(), time.monotonic() + START_S
+        manager.start()
+        while not (state := _answers(login, since=began)):
+            if time.monotonic() > deadline:
+                raise SidecarError(f"the service is installed, but no daemon answers at {login.url}")
+            time.sleep(0.1)
+    except SidecarError as error:
+        raise SidecarError(f"{error}\nFor the daemon's log: {manager.logs}") from None
+    print(f"The daemon runs now and at every login, and is {state}.\nFor its log: {manager.logs}")
+
+
+def _answers(login: Login, since: int = 0) -> str:
+    """What a daemon that started at `since` or later is doing, if there is one."""
+    with suppress(BusError):
+        if (status := health(login).status).since >= since:
+            return plain(describe(status))
+    return ""
+
+
+def _status(manager: Manager | None, paths: Paths) -> int:
+    running = False
+    if manager and manager.file.exists():
+        running = manager.running()
+        print(f"service  {'running' if running else 'not running'} ({manager.file})\nlog      {manager.logs}")
+    else:
+        print("service  not installed; `sidecar service install` sets it up")
+    try:
+        answer = health(client_login(paths))
+    except SidecarError as error:
+        print(f"daemon   {plain(str(error))}")
+        return 1
+    print(f"daemon   {plain(describe(answer.status))} (version {plain(answer.status.version)})")
+    for fault in filter(None, (answer.store_fault, answer.settings_error)):
+        print(f"fault    {plain(fault)}")
+    return int(not running or bool(answer.store_fault))

@@ -1,0 +1,119 @@
+import json
+import os
+import plistlib
+import shlex
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.sidecar import Sidecar
+from tests.support.waiting import listening, until
+
+FILES = {
+    "systemctl": ".config/systemd/user/dsh-sidecar.service",
+    "launchctl": "Library/LaunchAgents/dsh-sidecar.plist",
+}
+AWKWARD = 'o\'brien 100%h $HOME ${X} "q" <&> \\n 中文'
+TARGET = f"gui/{os.getuid()}/dsh-sidecar"
+
+
+class Desktop(Sidecar):
+    """A user whose PATH holds one stand-in and nothing else, so that no real service manager is reached."""
+
+    def __init__(self, folder, program):
+        super().__init__(folder / AWKWARD)
+        self.user, self.program = folder / AWKWARD, program
+        self.file = self.user / FILES[program]
+        self.stand_in = folder / "bin" / program
+        self.stand_in.parent.mkdir()
+        script = shlex.join([sys.executable, str(Path(__file__).with_name("stand_in.py")), program])
+        self.stand_in.write_text(f'#!/bin/sh\nexec {script} "$@"\n')
+        self.stand_in.chmod(0o755)
+        self.env = {key: value for key, value in self.env.items() if not key.startswith("XDG_")}
+        self.env |= {"HOME": str(self.user), "PATH": str(self.stand_in.parent)}
+
+    def changes(self):
+        calls = [json.loads(line) for line in (self.user / "calls").read_text().splitlines()]
+        return [" ".join(call) for call in calls if not {"show", "print"} & set(call)]
+
+    def __exit__(self, *exception):
+        super().__exit__()
+        if listening(self.port):
+            with suppress(FileNotFoundError):
+                os.kill(int((self.user / "pid").read_text()), signal.SIGKILL)
+
+
+@pytest.fixture
+def desktop(tmp_path, request):
+    with Desktop(tmp_path, getattr(request, "param", "systemctl")) as instance:
+        yield instance
+
+
+@pytest.mark.parametrize("desktop", FILES, indirect=True)
+def test_the_service_runs_this_shells_daemon_until_it_is_uninstalled(desktop):
+    (desktop.user / "policies").mkdir()
+    (desktop.user / "policies/__init__.py").write_text("raise SystemExit('imported from the home folder')")
+    named = desktop.user / f"{AWKWARD}.toml"
+    named.write_text(f'mode = "observe"\n{desktop.paths.settings.read_text()}')
+    absent = desktop.cli("service", "status", check=False)
+    assert absent.returncode == 1
+    assert "not installed; `sidecar service install`" in absent.stdout
+
+    assert "and is guarding" in desktop.cli("service", "install").stdout
+    assert desktop.paths.store.exists()
+    assert desktop.changes() == {
+        "systemctl": ["--user daemon-reload", "--user enable dsh-sidecar.service", "--user restart dsh-sidecar.service"],
+        "launchctl": [f"bootout {TARGET}", f"enable {TARGET}", f"bootstrap gui/{os.getuid()} {desktop.file}"],
+    }[desktop.program]  # fmt: skip
+
+    assert "and is observing" in desktop.cli("service", "install", "--config", named).stdout
+    desktop.cli("pause")
+    status = desktop.cli("service", "status").stdout
+    assert "service  running" in status
+    assert "paused until `sidecar resume`" in status
+
+    desktop.cli("service", "uninstall")
+    until(lambda: not listening(desktop.port))
+    assert not desktop.file.exists()
+    assert desktop.paths.store.exists()
+    assert "not installed" in desktop.cli("service", "uninstall").stdout
+
+
+@pytest.mark.parametrize("desktop", ["launchctl"], indirect=True)
+def test_a_refusal_is_reported_with_the_way_to_the_log(desktop):
+    failed = desktop.cli("service", "install", env={"REFUSE": "bootstrap"}, check=False)
+
+    log = plistlib.loads(desktop.file.read_bytes())["StandardErrorPath"]
+    assert failed.returncode == 1
+    assert "failed: Failed to connect to bus" in failed.stderr
+    assert shlex.split(failed.stderr.partition("log: ")[2]) == ["tail", log]
+    status = desktop.cli("service", "status", check=False)
+    assert (status.returncode, status.stdout.split(" (")[0]) == (1, "service  not running")
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        ({"REFUSE": "show"}, "no systemd user session"),
+        ({"PATH": "/nonexistent"}, "neither systemctl nor launchctl"),
+        ({"SIDECAR_BROKER_PASSWORD": "secret"}, "use [broker] password_file"),
+        ({"XDG_DATA_HOME": "/a\nExecStartPre=/bin/false"}, "control character"),
+        ({"SIDECAR_BROKER_URL": "http://127.0.0.1"}, "mqtt://HOST:PORT"),
+    ],
+)
+def test_a_service_that_could_not_work_is_not_installed(desktop, env, cause):
+    failed = desktop.cli("service", "install", env=env, check=False)
+
+    assert failed.returncode == 1
+    assert cause in failed.stderr
+    assert not desktop.file.exists()
+
+
+def test_a_daemon_started_by_hand_has_to_be_stopped_first(desktop):
+    failed = desktop.start().cli("service", "install", check=False)
+
+    assert "already answers" in failed.stderr
+    assert not desktop.file.exists()
