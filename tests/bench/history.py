@@ -1,0 +1,160 @@
+"""Reading 1,000,000 records beside 10,000, and decisions beside a year-long report."""
+
+import asyncio
+import io
+import os
+import random
+import statistics
+import subprocess
+from contextlib import AsyncExitStack, asynccontextmanager, closing, redirect_stdout
+from decimal import Decimal
+from functools import partial
+from itertools import count
+from time import perf_counter
+from unittest.mock import patch
+
+import msgspec
+
+from policies.facts import DAY_MS
+from policies.record import Tokens, TurnRecord
+from sidecar import cli, wire
+from sidecar.bus.client import connect
+from sidecar.days import now_ms
+from sidecar.settings.schema import Bridge
+from sidecar.store.database import open_store, transaction
+from sidecar.store.ledger import Decision, save_decision, save_turn
+from tests.bench.lab import Lab, check
+
+HOST = "sidecar"
+SESSION_TURNS = 20
+ROUNDS = 200
+PACE_S = 0.005
+
+
+def fill(store, records):
+    """A year of turns, with a denial in every tenth."""
+    rng, now = random.Random(1), now_ms()
+    with closing(open_store(store)) as db, transaction(db):
+        for n in range(records):
+            at, (number, turn) = now - (records - n) * 365 * DAY_MS // records, divmod(n, SESSION_TURNS)
+            session, project, denied = session_id(number), f"/repo/{number % 8}", n % 10 == 0
+            model, tool = rng.randrange(20_000), rng.randrange(20_000)
+            times = {"started_at": at - model - tool, "total_ms": model + tool, "model_ms": model, "tool_ms": tool}
+            record = TurnRecord(
+                **{"at": at, "session": session, "turn": turn + 1, "project": project} | times,
+                tool_calls=rng.randrange(12),
+                slowest=(f"bash {tool / 1000:.1f}s", "read 90ms"),
+                tokens=Tokens(900, 100, 9000, 0, 10_000),
+                cost_usd=Decimal("0.000444"),
+                blocked=int(denied),
+                denials={"budget": 1} if denied else {},
+            )
+            save_turn(db, HOST, record)
+            if denied:
+                where = (at, HOST, session, turn + 1, project, "call", "write")
+                save_decision(db, Decision(*where, "budget", "deny", "files would reach 13/12", {}, b"{}", "applied"))
+
+
+def session_id(number):
+    return f"session-{number * 2654435761 % 2**32:08x}{number:024x}"
+
+
+@asynccontextmanager
+async def client(sidecar, name):
+    """Yields a function that sends one message to the daemon and returns the reply."""
+    login, replies = sidecar.login(), asyncio.Queue()
+    topics, bridge = wire.Topics(login.prefix), f"{HOST}/{name}"
+
+    async def send(message):
+        topic = topics.query if isinstance(message, wire.Query) else topics.events
+        await bus.publish(topic + bridge, msgspec.json.encode(message))
+        reply = msgspec.json.decode(await asyncio.wait_for(replies.get(), 60))
+        assert not reply.get("error") and not reply.get("refused"), reply
+        return reply
+
+    def receive(topic, payload):
+        if topic != topics.status:  # the embedded broker hands the retained status to every new client
+            replies.put_nowait(payload)
+
+    async with connect(login, receive) as bus:
+        await bus.subscribe(topics.reply + bridge)
+        yield send
+
+
+async def timed(work):
+    start = perf_counter()
+    await work()
+    return (perf_counter() - start) * 1000
+
+
+async def compare(what, small, large, rounds=ROUNDS):
+    pairs = [(await timed(small), await timed(large)) for _ in range(rounds)]
+    short, long = map(statistics.median, zip(*pairs, strict=True))
+    check(f"{what}, {long:.2f} ms against {short:.2f} ms", long / short, "<=", 2)
+
+
+async def reads(sidecars):
+    async def card(send):
+        answer = await send(wire.Query(1, "card", {"session": session_id(100), "turn": 11}))
+        assert answer["result"]["decisions"]
+
+    async def ledger(send):
+        assert (await send(wire.Query(1, "ledger", {})))["result"]["before"]
+
+    async def turns(sidecar):
+        with patch.dict(os.environ, sidecar.env), redirect_stdout(io.StringIO()) as table:
+            cli.main(["turns"])
+        assert "Older turns" in table.getvalue()
+
+    async def command(sidecar):
+        sidecar.cli("turns")
+
+    async with AsyncExitStack() as stack:
+        senders = [await stack.enter_async_context(client(sidecar, "reader")) for sidecar in sidecars]
+        await compare("The card's query", *(partial(card, send) for send in senders))
+        await compare("The Ledger's first page", *(partial(ledger, send) for send in senders))
+    await compare("`sidecar turns`, less its start-up", *(partial(turns, sidecar) for sidecar in sidecars))
+    await compare("`sidecar turns`", *(partial(command, sidecar) for sidecar in sidecars), rounds=7)
+
+
+async def decisions(sidecar):
+    numbers = count(1)
+
+    async def decide():
+        n = next(numbers)
+        common = {"session": "live", "turn": 1, "at": now_ms(), "mono": n}
+        call = wire.ToolCall(**common, id=n, call=f"c{n}", tool="read", digest=n)
+        done = wire.ToolDone(**common, call=f"c{n - 1}", outcome="ok", digest=n)
+        assert (await send({"seq": n, "events": [done, call]}))["commands"][-1]["command"] == "allow"
+
+    async def sample(going_on):
+        times = []
+        while going_on(times):
+            times.append(await timed(decide))
+            await asyncio.sleep(PACE_S)
+        return times
+
+    async with client(sidecar, "bridge") as send:
+        alone = await sample(lambda times: len(times) < ROUNDS * 2)
+        start, arguments = perf_counter(), [*sidecar.command, "report", "--since", "366d", "--json"]
+        report = await asyncio.create_subprocess_exec(*arguments, env=sidecar.env, stdout=subprocess.DEVNULL)
+        beside = await sample(lambda _: report.returncode is None)
+        seconds = perf_counter() - start
+        assert report.returncode == 0
+        alone += await sample(lambda times: len(times) < ROUNDS * 2)
+    print(f"  A year-long report took {seconds:.1f} s, and {len(beside):,} decisions were made meanwhile.")
+    for name, times in (("alone", alone), ("beside the report", beside)):
+        p50, p99 = statistics.median(times), statistics.quantiles(times, n=100)[-1]
+        print(f"  {name:<24} p50 {p50:7.3f} ms   p99 {p99:7.3f} ms   max {max(times):7.3f} ms")
+    check("Median decision beside the report", statistics.median(beside) / statistics.median(alone), "<=", 2)
+    check("Slowest decision, against the deadline", max(beside) / Bridge().deadline_ms, "<=", 1)
+
+
+def main(sizes=(10_000, 1_000_000)):
+    with Lab() as lab:
+        sidecars = [lab.sidecar(str(size), "embedded") for size in sizes]
+        for sidecar, size in zip(sidecars, sizes, strict=True):
+            fill(sidecar.paths.store, size)
+            sidecar.start()
+        asyncio.run(reads(sidecars))
+        asyncio.run(decisions(sidecars[-1]))
