@@ -64,8 +64,9 @@ def test_the_service_runs_this_shells_daemon_until_it_is_uninstalled(desktop):
 
     assert "and is guarding" in desktop.cli("service", "install").stdout
     assert desktop.paths.store.exists()
+    unit = "dsh-sidecar.service"
     assert desktop.changes() == {
-        "systemctl": ["--user daemon-reload", "--user enable dsh-sidecar.service", "--user restart dsh-sidecar.service"],
+        "systemctl": ["--user daemon-reload", f"--user enable {unit}", f"--user restart {unit}"],
         "launchctl": [f"bootout {TARGET}", f"enable {TARGET}", f"bootstrap gui/{os.getuid()} {desktop.file}"],
     }[desktop.program]  # fmt: skip
 
