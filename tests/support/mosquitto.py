@@ -12,7 +12,7 @@ class Mosquitto:
     def __init__(self, folder, logins=("sidecar",), extra=""):
         self.binary = program("mosquitto")
         self.folder, self.port, self.process = folder, free_port(), None
-        self.url = f"mqtt://127.0.0.1:{self.port}"
+        self.url, self.ca_file = f"mqtt://127.0.0.1:{self.port}", ""
         folder.mkdir(parents=True, exist_ok=True)
         self.password_file = folder / "password"
         self.password_file.write_text(PASSWORD)

@@ -28,6 +28,7 @@ class Sidecar:
         self._broker = f"port = {self.port}"
         if mosquitto:
             self._broker = f'url = "{mosquitto.url}"\npassword_file = "{mosquitto.password_file}"'
+            self._broker += f'\nca_file = "{mosquitto.ca_file}"'
         self.configure("")
 
     def configure(self, toml):
