@@ -58,6 +58,11 @@ def test_a_session_of_more_turns_than_open_queries_gets_every_card_and_a_ledger_
         }"""
     )
     page.get_by_role("tab", name="Chat").click()
-    expect(page.locator(".sidecar-tail").filter(has_text="est. $")).to_have_count(TURNS)
+    cards = page.locator(".sidecar-tail")
+    expect(gui.card(TURNS)).to_be_attached()
+    while (shown := cards.count()) < TURNS:  # dsh shows a long chat in pages
+        page.get_by_role("button", name="Load earlier").dispatch_event("click")
+        expect(cards).not_to_have_count(shown)
+    expect(cards.filter(has_text="est. $")).to_have_count(TURNS)
     assert page.evaluate("seen.most") == 2
     expect(gui.card(TURNS - 1)).to_contain_text("Continued")

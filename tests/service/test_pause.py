@@ -38,7 +38,7 @@ def test_a_pause_stops_the_guarding_but_not_the_metering_survives_a_restart_and_
 
     turns = guard.turns(4)
     assert [turn["denials"] for turn in turns] == [{}, {}, {"budget": 1}, {"budget": 1}]
-    assert [turn["tool_calls"] for turn in turns] == [2] * 4
+    assert [turn["toolCalls"] for turn in turns] == [2, 2, 1, 1]
     assert all(row["tokens"] == 240 for row in guard.sql("SELECT tokens FROM turns"))
 
 
@@ -67,7 +67,7 @@ def test_without_a_daemon_the_command_fails_and_says_so(sidecar, command):
 
 
 def test_a_slow_command_may_run_again_once_its_project_is_forgotten(sandbox, guard, dsh, model, tmp_path):
-    guard.configure("[guards]\nslow_block_ms = 1000")
+    guard.configure("[guards]\nslow_learn_ms = 1000\nslow_block_ms = 1000")
     session = dsh.sdk().start_session()
 
     def sleep(prompt):
