@@ -5,7 +5,7 @@ import math
 import secrets
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -16,6 +16,8 @@ from sidecar.errors import SidecarError
 
 KEEPALIVE_S = 15
 TIMEOUT_S = 5
+CATCH_UP_EVERY = 8
+CATCH_UP_MESSAGES = 256
 NOT_AUTHORISED = (4, 5, 134, 135)
 """MQTT 3.1.1's return codes, and the reason codes that paho turns them into."""
 
@@ -39,6 +41,13 @@ class Connection:
         if any(getattr(code, "is_failure", False) for code in granted):
             raise LoginError(f"the broker refused a subscription to {', '.join(topics)}; check its ACL")
 
+    def change_subscriptions(self, add: Iterable[str], remove: Iterable[str]) -> None:
+        """Waits for no acknowledgement, which a broker may drop when the connection is flooded."""
+        if added := [(topic, 0) for topic in add]:
+            self._client._client.subscribe(added)
+        if removed := list(remove):
+            self._client._client.unsubscribe(removed)
+
     async def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
         """Has no time limit, which would cost a task for each message. It ends when its `connect` block does."""
         await self._client.publish(topic, payload, retain=retain, timeout=math.inf)
@@ -51,13 +60,6 @@ class Connection:
 @asynccontextmanager
 async def connect(login: Login, receive: Receiver, will: tuple[str, bytes] | None = None) -> AsyncIterator[Connection]:
     """`receive` is called from the socket's reader, and must neither wait nor raise. The will is retained."""
-
-    class Direct(asyncio.Queue[aiomqtt.Message]):
-        """aiomqtt's own queue is unbounded, and its iterator spends a task on each message."""
-
-        def put_nowait(self, message: aiomqtt.Message) -> None:
-            receive(message.topic.value, message.payload)
-
     try:
         async with aiomqtt.Client(
             *login.address,
@@ -65,13 +67,13 @@ async def connect(login: Login, receive: Receiver, will: tuple[str, bytes] | Non
             password=login.password,
             # Whoever connects under a client's id throws that client off, so ids cannot be guessed.
             identifier=f"sidecar-{secrets.token_hex(7)}",
-            queue_type=Direct,
             will=aiomqtt.Will(*will, retain=True) if will else None,
             keepalive=KEEPALIVE_S,
             timeout=TIMEOUT_S,
             tls_context=_tls(login) if login.tls else None,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         ) as client:
+            _read_directly(client, receive)
             _write_at_once(client)
             yield Connection(client)
     except aiomqtt.MqttError as error:
@@ -79,6 +81,34 @@ async def connect(login: Login, receive: Receiver, will: tuple[str, bytes] | Non
         if type(error).__name__ == "MqttConnectError" and getattr(code, "value", code) in NOT_AUTHORISED:
             raise LoginError(f"the broker at {login.url} refused the login {login.username}") from error
         raise BusError(f"no connection to the broker at {login.url}: {error.__cause__ or error}") from error
+
+
+def _read_directly(client: aiomqtt.Client, receive: Receiver) -> None:
+    """aiomqtt's queue is unbounded and costs a task for each message, and it reads one in each turn of the event loop.
+
+    A backlog would wait unseen in the socket, first come first served, so every few messages the socket is emptied.
+    """
+    paho, loop = client._client, asyncio.get_running_loop()
+    heard = 0
+
+    def hear(paho: Any, userdata: Any, message: Any) -> None:
+        nonlocal heard
+        heard += 1
+        if heard == CATCH_UP_EVERY:
+            loop.call_soon(catch_up)
+        receive(message.topic, message.payload)
+
+    def catch_up() -> None:
+        nonlocal heard
+        try:
+            for _ in range(CATCH_UP_MESSAGES):
+                before = heard
+                if paho.loop_read() or heard == before:
+                    break
+        finally:
+            heard = 0
+
+    paho.on_message = hear
 
 
 def _write_at_once(client: aiomqtt.Client) -> None:

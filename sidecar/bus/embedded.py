@@ -23,6 +23,8 @@ from sidecar.logs import Throttle
 MAX_PACKET_BYTES = 4 * MAX_BYTES
 """Above the frame limit, so that a frame that is too long gets the daemon's refusal and not a closed socket."""
 MAX_CONNECTIONS = 512
+READS_IN_A_ROW = 128
+"""About twenty packets. Then a client that has sent more lets the others have their turn."""
 
 _throttle = Throttle()
 
@@ -44,11 +46,20 @@ class OneLogin(BaseAuthPlugin):
 
 
 class _BoundedReader(StreamReaderAdapter):
+    _reads = 0
+
     async def read(self, n: int = -1) -> bytes:
+        self._reads += 1
+        if not self._reads % READS_IN_A_ROW:
+            await asyncio.sleep(0)
         if n > MAX_PACKET_BYTES:
             _throttle.warning("packet_refused", bytes=n, limit=MAX_PACKET_BYTES)
             raise ConnectionResetError
-        return await super().read(n)
+        try:
+            return await super().read(n)
+        except (EOFError, ConnectionError):
+            await asyncio.sleep(0)  # amqtt would cancel the tasks that hold this client's last packets
+            raise
 
 
 class _Writer(StreamWriterAdapter):
@@ -72,6 +83,7 @@ class _Broker(Broker):
     async def _handle_client_session(
         self, reader: Any, writer: Any, client_session: Session, handler: Any, *rest: Any
     ) -> None:
+        client_session.keep_alive = 0  # amqtt spends a task on each packet to watch it, and then does not enforce it
         handler.handle_publish = partial(self._forward, handler.handle_publish)
         try:
             await super()._handle_client_session(reader, writer, client_session, handler, *rest)
@@ -81,6 +93,13 @@ class _Broker(Broker):
             if self._sessions.get(client, (None,))[0] is client_session:
                 await self._delete_session(client)
             self._subscriptions = {topic: members for topic, members in self._subscriptions.items() if members}
+
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Session
+    ) -> None:
+        """amqtt calls this for everyone's filters when a client connects, and drops it if one is added meanwhile."""
+        if any(member is session for member, _ in self._subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
 
     async def _forward(self, queue: Callable[[PublishPacket], Awaitable[None]], packet: PublishPacket) -> None:
         """amqtt's own route passes two unbounded queues and four tasks, and formats each payload for its log."""

@@ -23,18 +23,20 @@ class Inbox:
     def __len__(self) -> int:
         return self._frames
 
-    def put(self, bridge: str, payload: bytes) -> None:
-        """A frame that is dropped here was not acknowledged, so its bridge sends it again."""
-        if len(self._waiting.get(bridge, ())) >= PER_BRIDGE:
+    def put(self, bridge: str, payload: bytes) -> bool:
+        """False if the bridge is over its share. A frame dropped here is not acknowledged, so it comes again."""
+        within_share = len(self._waiting.get(bridge, ())) < PER_BRIDGE
+        if not within_share:
             self._pop(self._waiting[bridge])
             self._throttle.warning("frames_dropped", bridge=bridge, cause=f"{PER_BRIDGE} of its frames are waiting")
         if self._frames >= MAX_FRAMES or self._bytes + len(payload) > MAX_BYTES:
             self._throttle.warning("frames_dropped", bridge=bridge, cause="the inbox is full")
-            return
+            return within_share
         self._waiting.setdefault(bridge, deque()).append(payload)
         self._frames += 1
         self._bytes += len(payload)
         self._filled.set()
+        return within_share
 
     async def filled(self) -> None:
         await self._filled.wait()

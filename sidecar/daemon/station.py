@@ -12,6 +12,7 @@ import structlog
 from sidecar import frames, queries, wire
 from sidecar.bus.client import Connection, connect
 from sidecar.bus.login import Login
+from sidecar.daemon.floodgate import Floodgate
 from sidecar.daemon.reload import Reloader
 from sidecar.daemon.service import Service
 from sidecar.daemon.tasks import race
@@ -49,6 +50,7 @@ class Station:
         async with connect(self._login, self._receive, (topics.status, DOWN)) as bus:
             await bus.subscribe(topics.status, topics.reply + self._name, topics.events + "+/+", topics.query + "+/+")
             await race(bus.lost(), self._probe(bus))
+            self._floodgate = Floodgate(bus, topics.events, topics.query)
             self._serving = True
             await self._publish_status(bus)
             ready()
@@ -63,19 +65,26 @@ class Station:
             self._rival.set()
         elif topic == topics.query + self._name:
             self._probe_echoed.set()
-        elif not self._serving:
-            return  # bridges send again when they see the status
-        elif not BRIDGE_NAME.fullmatch(bridge := topic.removeprefix(topics.events).removeprefix(topics.query)):
+        elif self._serving and not self._accept(topic, payload):  # bridges send again when they see the status
+            self._floodgate.dropped(topic)
+
+    def _accept(self, topic: str, payload: bytes) -> bool:
+        """False if the sender is over its share, or has no right to one."""
+        is_frame = topic.startswith(self._topics.events)
+        bridge = topic.removeprefix(self._topics.events if is_frame else self._topics.query)
+        if not BRIDGE_NAME.fullmatch(bridge):
             self._throttle.warning("frame_refused", cause="a bridge's name has to be letters, digits and _.-")
-        elif topic.startswith(topics.events):
-            self._service.inbox.put(bridge, payload[: frames.MAX_BYTES + 1])  # enough to refuse a longer one
-        elif (
-            self._queries.full() or self._asking[bridge] >= QUERIES_PER_BRIDGE or len(payload) > frames.MAX_QUERY_BYTES
-        ):
+            return False
+        if not self._floodgate.admits(topic, bridge):
+            return False
+        if is_frame:
+            return self._service.inbox.put(bridge, payload[: frames.MAX_BYTES + 1])  # enough to refuse a longer one
+        if self._queries.full() or self._asking[bridge] >= QUERIES_PER_BRIDGE or len(payload) > frames.MAX_QUERY_BYTES:
             self._throttle.warning("query_refused", bridge=bridge, cause="too many at once, or too long")
-        else:
-            self._asking[bridge] += 1
-            self._queries.put_nowait((bridge, payload))
+            return False
+        self._asking[bridge] += 1
+        self._queries.put_nowait((bridge, payload))
+        return True
 
     async def _pump(self, bus: Connection) -> None:
         service = self._service

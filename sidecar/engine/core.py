@@ -21,6 +21,8 @@ from sidecar.store.database import Db
 from sidecar.store.states import CACHED_ROWS, States
 
 ROUND_EVENTS = 1024
+QUESTIONS = frozenset((events.ToolCall, events.Step, events.CutOff))
+TURN_EDGES = frozenset((events.TurnStart, events.TurnEnd, events.Interrupted))
 
 
 class Batch(NamedTuple):
@@ -94,19 +96,23 @@ class Engine:
         for bridge in gone:
             await self._interrupt(bridge, outcome)
         for batch in batches:
-            place = None
+            places: dict[str, Place] = {}
             for event in batch.events:
                 # A call's end tells the policies who denied it, so its question has to be judged first.
-                waits = isinstance(event, wire.ToolDone) and (event.session, event.call) in self._unjudged
+                waits = type(event) is wire.ToolDone and (event.session, event.call) in self._unjudged
                 if waits or len(self._round) >= ROUND_EVENTS:
                     await self._judge(outcome)
-                if place is None or place.id != event.session:
-                    place = Place(self.states, batch.host, event.session)
-                if isinstance(event, wire.Applied):
+                place = places.get(event.session)
+                if place is None:
+                    place = places[event.session] = Place(self.states, batch.host, event.session)
+                if type(event) is wire.Applied:
                     outcome.applied.append((batch.host, event))
                 for translated in self.translator.translate(place, event):
-                    asks = isinstance(translated, events.ToolCall | events.Step | events.CutOff)
+                    asks = type(translated) in QUESTIONS
                     self._post(batch, place, translated, event if asks and isinstance(event, wire.Question) else None)
+            for place in places.values():
+                if not place.session.running:
+                    place.rest()
         await self._judge(outcome)
         return outcome
 
@@ -172,7 +178,7 @@ class Engine:
 
     def _conclude(self, asked: _Asked, outcome: Outcome) -> None:
         batch, event, question, opened, said = asked
-        if isinstance(event, events.TurnStart | events.TurnEnd | events.Interrupted):
+        if type(event) in TURN_EDGES:
             outcome.running[batch.host, event.ctx.session] = batch.bridge if type(event) is events.TurnStart else None
         issued, delay_ms = [], 0
         if said:

@@ -58,11 +58,16 @@ class Place:
     def row(self, scope: Scope) -> Row:
         row = self.rows.get(scope)
         if row is None:
-            name = self.session.project if scope == "project" else self.session.root or self.id
-            if scope == "prompt":
-                name = f"{name}/{self.session.prompt}"
-            row = self.rows[scope] = self.states.row(state_key(scope, self.host, name))
+            row = self.rows[scope] = self.states.row(self._key(scope))
         return row
+
+    def rest(self) -> None:
+        """Between turns a session needs no memory."""
+        self.states.resting.update((self.rows["session"].key, self._key("tree"), self._key("prompt")))
+
+    def _key(self, scope: Scope) -> str:
+        name = self.session.project if scope == "project" else self.session.root or self.id
+        return state_key(scope, self.host, f"{name}/{self.session.prompt}" if scope == "prompt" else name)
 
 
 class Translator:

@@ -63,6 +63,8 @@ class States:
         self._rows: OrderedDict[str, Row] = OrderedDict()
         self.changed: set[Row] = set()
         """Whoever changes a row adds it here."""
+        self.resting: set[str] = set()
+        """The keys of rows that will not be needed soon. They leave the cache at the next `write`."""
 
     def row(self, key: str) -> Row:
         row = self._rows.get(key)
@@ -86,6 +88,8 @@ class States:
             [(row.key, _encode(row.values), now) for row in self.changed],
         )
         self.changed.clear()
+        while self.resting:
+            self._rows.pop(self.resting.pop(), None)
         while len(self._rows) > self._capacity:
             self._rows.popitem(last=False)
 

@@ -72,11 +72,7 @@ async def client(sidecar, name):
         assert not reply.get("error") and not reply.get("refused"), reply
         return reply
 
-    def receive(topic, payload):
-        if topic != topics.status:  # the embedded broker hands the retained status to every new client
-            replies.put_nowait(payload)
-
-    async with connect(login, receive) as bus:
+    async with connect(login, lambda _, payload: replies.put_nowait(payload)) as bus:
         await bus.subscribe(topics.reply + bridge)
         yield send
 

@@ -48,7 +48,6 @@ class Peer:
         client.username_pw_set(login.username, login.password)
         client.on_connect = lambda *_: client.subscribe(replies)
         client.on_subscribe = lambda *_: self._replies.put("subscribed")
-        # amqtt also sends a new client the retained status, unasked.
         client.message_callback_add(replies, lambda _, __, message: self._replies.put(json.loads(message.payload)))
         client.connect(*login.address)
         client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -52,6 +52,8 @@ export class Link {
       this.onDrained()
       if (this.#outbox.empty) this.#stopFlushing()
     }
+    // A daemon that shuts out a flood hears only the bridges that it knows, and this makes it known.
+    this.#outbox.onResend = () => this.#connection.publish('query', '{"id":0,"query":"ping"}')
     this.#queries = new Queries((payload) => this.#connection.publish('query', payload))
     this.#connection = new Connection(() => files.login(), {
       status: (status) => this.#hear(status),

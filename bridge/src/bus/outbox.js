@@ -2,7 +2,7 @@
 
 /** The daemon refuses a frame above 4 MiB. */
 export const MAX_EVENT_BYTES = (4 << 20) - 1024
-const FRAME_EVENTS = 256
+const FRAME_EVENTS = 128
 const FRAME_CHARS = 60_000
 const MAX_EVENTS = 20_000
 const MAX_CHARS = 16 << 20
@@ -33,6 +33,8 @@ export class Outbox {
   #resend
   /** Called whenever the last event has been acknowledged. */
   onEmpty = () => {}
+  /** Called before a frame is sent again. */
+  onResend = () => {}
 
   /**
    * @param {(payload: string) => boolean} publish
@@ -79,7 +81,7 @@ export class Outbox {
     if (!this.#queue.length) {
       this.#maxFrameChars = FRAME_CHARS
       this.onEmpty()
-    } else if (this.#urgent) this.hurry()
+    } else if (this.#urgent) this.#flush() // at once, so that the daemon works while dsh takes up the answers
   }
 
   /** The frame under way reached the daemon, which could not store it. */
@@ -107,6 +109,7 @@ export class Outbox {
   /** Sends the frame under way, or sends it again. */
   send() {
     if (!this.#frame) return
+    if (this.#tries) this.onResend()
     const withdrawn = this.#tries >= TRIES && this.#frameChars > SHORT_CHARS
     const body = withdrawn ? '"withdrawn":true' : `"events":[${this.#frame.map(encode)}]`
     const sent = this.publish(`{"seq":${this.#seq},${body}}`)
@@ -124,6 +127,7 @@ export class Outbox {
 
   #flush() {
     this.#flushing = false
+    if (this.#frame) return
     let count = 0
     let chars = 0
     for (const { json } of this.#queue) {
