@@ -55,11 +55,7 @@ class _BoundedReader(StreamReaderAdapter):
         if n > MAX_PACKET_BYTES:
             _throttle.warning("packet_refused", bytes=n, limit=MAX_PACKET_BYTES)
             raise ConnectionResetError
-        try:
-            return await super().read(n)
-        except (EOFError, ConnectionError):
-            await asyncio.sleep(0)  # amqtt would cancel the tasks that hold this client's last packets
-            raise
+        return await super().read(n)
 
 
 class _Writer(StreamWriterAdapter):

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from policies import events
 from policies.builtin import BUILT_IN
 from policies.commands import Record
+from policies.policy import Scope
 from policies.record import TurnRecord
 from sidecar import wire
 from sidecar.engine.sessions import OpenCall, Place, Translator
@@ -45,12 +46,7 @@ class Outcome:
     """By host and session: the bridge on which a turn began, or None where it ended."""
 
 
-class _Asked(NamedTuple):
-    batch: Batch
-    event: events.Event
-    question: wire.Question | None
-    opened: OpenCall | None
-    said: Said
+_Asked = tuple[Batch, events.Event, wire.Question | None, OpenCall | None, Said]
 
 
 class Engine:
@@ -82,10 +78,12 @@ class Engine:
         workers = [Worker(policy, settings.table(policy), self.states.changed, self.faults) for policy in policies]
         self.__exit__()
         self.settings, self._workers = settings, workers
-        self._listeners: dict[type[events.Event], list[Worker]] = {
-            kind: [worker for worker in workers if issubclass(kind, worker.events)]
-            for kind in events.Event.__subclasses__()
-        }
+        self._listeners: dict[type[events.Event], dict[Scope, list[Worker]]] = {}
+        for kind in events.Event.__subclasses__():
+            by_scope = self._listeners[kind] = {}
+            for worker in workers:
+                if issubclass(kind, worker.events):
+                    by_scope.setdefault(worker.scope, []).append(worker)
 
     def suspended(self) -> list[str]:
         return [worker.name for worker in self._workers if monotonic() < worker.suspended_until]
@@ -152,9 +150,11 @@ class Engine:
         if isinstance(event, events.ToolCall):
             opened = place.session.calls[event.call.id]
             self._unjudged.add((place.id, event.call.id))
-        self._round.append(_Asked(batch, event, question, opened, said))
-        for worker in self._listeners[type(event)]:
-            worker.inbox.append((event, place.row(worker.scope), said))
+        self._round.append((batch, event, question, opened, said))
+        for scope, workers in self._listeners[type(event)].items():
+            letter = (event, place.row(scope), said)
+            for worker in workers:
+                worker.inbox.append(letter)
 
     async def _judge(self, outcome: Outcome) -> None:
         busy = [worker for worker in self._workers if worker.inbox]

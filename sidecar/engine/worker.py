@@ -44,6 +44,10 @@ class ContractError(Exception):
     """A policy returned something that its interface does not allow."""
 
 
+class _AbstainError(Exception):
+    """The policy has no say on this event, for a reason that is already logged."""
+
+
 class Worker:
     def __init__(self, policy: Policy[Any, Any], table: Table, changed: set[Row], faults: Counter[tuple[str, str]]):
         self.name = policy.name
@@ -90,38 +94,46 @@ class Worker:
             self._work = self._loop.create_future()
             inbox, self.inbox = self.inbox, []
             try:
-                for event, row, said in inbox:
-                    self._ask(event, row, said)
+                self._answer(inbox)
             finally:
                 inbox.clear()  # a shell command must not linger in memory
                 done()
 
-    def _ask(self, event: Event, row: Row, said: Said) -> None:
+    def _answer(self, inbox: list[tuple[Event, Row, Said]]) -> None:
+        name, kind, table = self.name, self._policy.state, self._table
+        # A built-in policy's work is bounded. If it is late the machine stalled, which must not cost a count.
+        decide = self._decide_warily if self._foreign else self._policy.decide
+        for event, row, said in inbox:
+            try:
+                before = row.values.get(name)
+                if type(before) is not kind:
+                    before = row.get(name, kind)
+                after, answers = decide(table, before, event)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # even `sys.exit()` in a policy must not end the daemon
+                said.append((self, None))
+                if not isinstance(error, _AbstainError):
+                    self._report(event, "policy_failed", **_describe(error))
+                continue
+            if after is not before:
+                row.values[name] = after
+                self._changed.add(row)
+            if answers and self.enabled:
+                said.extend((self, answer) for answer in answers)
+
+    def _decide_warily(self, table: Table, before: object, event: Event) -> tuple[object, commands.Commands]:
+        """For a policy from another package, whose time and results are checked."""
         began = monotonic()
         if began < self.suspended_until:
-            said.append((self, None))
-            return
-        try:
-            before = row.get(self.name, self._policy.state)
-            after, answers = self._policy.decide(self._table, before, event)
-            if self._foreign:
-                self._check(event, before, after, answers)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # even `sys.exit()` in a policy must not end the daemon
-            self._abstain(event, said, "policy_failed", **_describe(error))
-            return
-        took = monotonic() - began
-        # A built-in policy's work is bounded. If it is late the machine stalled, which must not cost a count.
-        if took > TIME_LIMIT_S and self._foreign:
-            self._abstain(event, said, "policy_late", ms=round(took * 1000))
+            raise _AbstainError
+        after, answers = self._policy.decide(table, before, event)
+        self._check(event, before, after, answers)
+        if (took := monotonic() - began) > TIME_LIMIT_S:
+            self._report(event, "policy_late", ms=round(took * 1000))
             self._count_overrun(began + took)
-            return
-        if after is not before:
-            row.values[self.name] = after
-            self._changed.add(row)
-        if answers and self.enabled:
-            said.extend((self, answer) for answer in answers)
+            raise _AbstainError
+        return after, answers
 
     def _check(self, event: Event, before: object, after: object, answers: commands.Commands) -> None:
         """What cannot be stored or sent would fail the whole batch, so it fails here, for this policy alone."""
@@ -139,8 +151,7 @@ class Worker:
             if isinstance(answer, commands.Decision) and not 0 < len(answer.text.strip()) <= MAX_TEXT_CHARS:
                 raise ContractError(f"a command's text has to be 1 to {MAX_TEXT_CHARS} characters long")
 
-    def _abstain(self, event: Event, said: Said, fault: str, **details: object) -> None:
-        said.append((self, None))
+    def _report(self, event: Event, fault: str, **details: object) -> None:
         self._faults[self.name, fault] += 1
         ctx = event.ctx
         log.error(fault, policy=self.name, session=ctx.session, turn=ctx.turn, on=type(event).__name__, **details)

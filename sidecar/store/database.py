@@ -39,6 +39,7 @@ def open_store(path: Path, *, check: bool = False) -> Db:
         db.execute("PRAGMA journal_mode = WAL")
         # A commit survives a killed process. A power cut can take the last ones, but cannot damage the store.
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA wal_autocheckpoint = 4000")  # a checkpoint holds up decisions while it waits for the disk
         db.execute("PRAGMA journal_size_limit = 16777216")
         if version < VERSION:
             _migrate(db, path)

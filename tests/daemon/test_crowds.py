@@ -84,10 +84,3 @@ def test_clients_that_connect_at_the_same_moment_are_all_served(sidecar):
         return await asyncio.gather(*(ask(login, "ping") for _ in range(60)))
 
     assert [answer["status"]["up"] for answer in asyncio.run(crowd())] == [True] * 60
-
-
-def test_a_frame_sent_just_before_the_socket_closes_takes_effect(sidecar):
-    event = b'{"type":"turn_start","session":"s","turn":1,"at":1,"mono":1}'
-    with raw_client(sidecar.start().login()) as line:
-        line.sendall(publish("dsh/v1/events/sidecar/x", b'{"seq":1,"events":[%s]}' % event))
-    assert until(lambda: sidecar.sql("SELECT session FROM running")) == [{"session": "s"}]

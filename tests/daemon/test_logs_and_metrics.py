@@ -12,7 +12,7 @@ from tests.daemon.peer import Peer, event, opening, write
 from tests.support.waiting import free_port
 
 ROOT = Path(__file__).parents[2]
-LOGGING_CALLS = {"debug", "info", "warning", "error", "exception", "_abstain"}
+LOGGING_CALLS = {"debug", "info", "warning", "error", "exception", "_report"}
 
 
 def documented(heading):
