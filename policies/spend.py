@@ -42,7 +42,7 @@ class Cap(Struct, frozen=True):
         return 0 if usd is None else to_nano(Decimal(str(usd)))
 
     def tally_key(self, day: str) -> str:
-        return {"": "", "day": day, "month": day[:7]}[self.period]
+        return day[:7] if self.period == "month" else day if self.period else ""
 
 
 CAPS = (

@@ -25,7 +25,7 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
-    assert isinstance(event, ToolCall | ToolDone)
+    assert isinstance(event, (ToolCall, ToolDone))
     call = event.call
     if call.kind != "shell" or not call.guarded or call.background or call.waits:
         return state, ()

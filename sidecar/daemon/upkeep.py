@@ -12,10 +12,12 @@ from sidecar.daemon.service import Service
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
 from sidecar.logs import Throttle
+from sidecar.store.database import checkpoint
 from sidecar.store.facts import GATE_REFRESH_MS
 from sidecar.store.retention import prune
 
 TICK_S = 0.5
+CHECKPOINT_ROWS = 1000
 PRUNE_S = 3600
 SILENT_MS = 3_600_000
 """A bridge's will is lost if the daemon is away just then. After this long without a frame it counts as gone."""
@@ -27,11 +29,13 @@ class Upkeep:
     def __init__(self, service: Service, reloader: Reloader) -> None:
         self._service, self._reloader = service, reloader
         self._data_version = self._read_data_version()
+        self._checkpointed = 0
         self._throttle = Throttle()
 
     def chores(self) -> list[Coroutine[None, None, None]]:
         chores = [
             self._every(TICK_S, self._tick),
+            self._every(TICK_S, self._checkpoint),
             self._every(GATE_REFRESH_MS / 1000, self._service.refresh_facts),
             self._every(PRUNE_S, self._prune),
         ]
@@ -59,6 +63,12 @@ class Upkeep:
             seen, self._data_version = self._data_version, self._read_data_version()
         if seen != self._data_version:  # another program, such as `sidecar import`, has written to the store
             await self._service.refresh_facts()
+
+    async def _checkpoint(self) -> None:
+        changes = self._service.engine.db.total_changes
+        if changes - self._checkpointed >= CHECKPOINT_ROWS:
+            self._checkpointed = changes
+            await asyncio.to_thread(checkpoint, self._service.paths.store)
 
     def _read_data_version(self) -> int:
         return int(self._service.engine.db.execute("PRAGMA data_version").fetchone()[0])

@@ -152,7 +152,7 @@ class Engine:
             self._unjudged.add((place.id, event.call.id))
         self._round.append((batch, event, question, opened, said))
         for scope, workers in self._listeners[type(event)].items():
-            letter = (event, place.row(scope), said)
+            letter = (event, place.rows.get(scope) or place.row(scope), said)
             for worker in workers:
                 worker.inbox.append(letter)
 

@@ -47,13 +47,14 @@ class Tree(Struct, gc=False, omit_defaults=True):
 class Place:
     """A session, and the rows of state that it shares in."""
 
-    __slots__ = ("host", "id", "rows", "session", "states")
+    __slots__ = ("host", "id", "rows", "session", "states", "tree")
 
     def __init__(self, states: States, host: str, session: str) -> None:
         row = states.row(state_key("session", host, session))
         self.states, self.host, self.id = states, host, session
         self.session = row.get(ENGINE, Session)
         self.rows: dict[Scope, Row] = {"session": row}
+        self.tree = self.row("tree").get(ENGINE, Tree)
 
     def row(self, scope: Scope) -> Row:
         row = self.rows.get(scope)
@@ -85,7 +86,7 @@ class Translator:
 
     def context(self, place: Place) -> Context:
         """As of the session's latest event."""
-        s, tree = place.session, place.row("tree").get(ENGINE, Tree)
+        s, tree = place.session, place.tree
         day = self.days.of(s.at)
         return Context(place.id, s.turn, s.at, s.mono, day, s.parent, s.project, tree.changes, tree.edits, self.facts)
 
@@ -151,6 +152,7 @@ class Translator:
             session.root, session.prompt = parent.root or event.parent, parent.prompt
             session.project = parent.project or event.workspace
         place.rows = {"session": place.rows["session"]}
+        place.tree = place.row("tree").get(ENGINE, Tree)
 
     def _end(self, place: Place, reason: str) -> events.TurnEnd:
         place.session.running = False
@@ -181,7 +183,7 @@ class Translator:
         call = opened.call
         status = event.exit if call.kind == "shell" else 0
         if event.outcome == "ok" and not status and call.kind in ("write", "shell"):
-            self._count_change(place.row("tree"), call)
+            self._count_change(place, call)
         denied_by = opened.denied_by
         if event.unchecked:
             denied_by = ("on_failure",) if event.outcome == "denied" else ()
@@ -199,9 +201,9 @@ class Translator:
             event.unchecked,
         )
 
-    def _count_change(self, row: Row, call: Call) -> None:
-        tree = row.get(ENGINE, Tree)
-        self._states.changed.add(row)
+    def _count_change(self, place: Place, call: Call) -> None:
+        tree = place.tree
+        self._states.changed.add(place.rows["tree"])
         tree.changes += 1
         if call.writes and call.key not in tree.recent:
             tree.edits += 1

@@ -39,8 +39,8 @@ def open_store(path: Path, *, check: bool = False) -> Db:
         db.execute("PRAGMA journal_mode = WAL")
         # A commit survives a killed process. A power cut can take the last ones, but cannot damage the store.
         db.execute("PRAGMA synchronous = NORMAL")
-        db.execute("PRAGMA wal_autocheckpoint = 4000")  # a checkpoint holds up decisions while it waits for the disk
-        db.execute("PRAGMA journal_size_limit = 16777216")
+        db.execute("PRAGMA wal_autocheckpoint = 16000")  # pages; a backstop for `checkpoint`
+        db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
         if version < VERSION:
             _migrate(db, path)
     return db
@@ -57,6 +57,12 @@ def open_reader(path: Path) -> Db:
         db = sqlite3.connect(":memory:", isolation_level=None)
         _migrate(db, path)
     return db
+
+
+def checkpoint(path: Path) -> None:
+    """Moves the log's commits into the store. It waits for the disk, so run it on a thread. It holds up no writer."""
+    with explained(path), closing(_connect(path, "rw")) as db:
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 @contextmanager

@@ -2,13 +2,14 @@
 
 import statistics
 import time
+from itertools import cycle, islice, permutations
 
 from sidecar.demo.model import Reply, ScriptedModel
 from sidecar.demo.tools import read
 from tests.bench.lab import Lab, check
 from tests.support.dsh import Dsh, denied
 
-ROUNDS = 11
+ROUNDS = 18
 STEPS = [Reply("Reading the next files.", tuple(read(f"f{20 * step + n}") for n in range(20))) for step in range(20)]
 
 
@@ -21,8 +22,9 @@ def main():
         for n in range(400):
             (workspace / f"f{n}").write_text(f"file {n}\n")
         seconds = {name: [] for name in homes}
-        for _ in range(2 + ROUNDS):
-            for name, harness in harnesses.items():
+        # A dsh goes on writing its log after a turn, which slows whichever side comes next.
+        for order in islice(cycle(permutations(harnesses.items())), 2 + ROUNDS):
+            for name, harness in order:
                 began = time.perf_counter()
                 result = harness.run(model.script("read", STEPS))
                 seconds[name].append(time.perf_counter() - began)
