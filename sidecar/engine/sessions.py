@@ -62,6 +62,11 @@ class Place:
             row = self.rows[scope] = self.states.row(self._key(scope))
         return row
 
+    def next_prompt(self) -> None:
+        self.states.resting.add(self._key("prompt"))
+        self.rows.pop("prompt", None)
+        self.session.prompt += 1
+
     def rest(self) -> None:
         """Between turns a session needs no memory."""
         self.states.resting.update((self.rows["session"].key, self._key("tree"), self._key("prompt")))
@@ -124,8 +129,7 @@ class Translator:
             case wire.TurnEnd() if place.session.running:
                 return self._end(place, event.reason)
             case wire.Message(kind="person") if not place.session.parent:
-                place.session.prompt += 1
-                place.rows.pop("prompt", None)
+                place.next_prompt()
                 return events.Reset(self.context(place), "prompt")
             case wire.Message(kind="goal"):
                 return events.Reset(self.context(place), "goal")

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from sidecar.errors import SidecarError
@@ -65,11 +65,9 @@ def checkpoint(path: Path) -> None:
         db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
-@contextmanager
-def transaction(db: Db) -> Iterator[None]:
+def transaction(db: Db) -> AbstractContextManager[Db]:
     db.execute("BEGIN IMMEDIATE")
-    with db:
-        yield
+    return db
 
 
 @contextmanager
