@@ -51,7 +51,7 @@ def test_the_editor_tool_counts_and_paths_follow_the_current_directory(guard, ds
 def test_calls_nested_in_a_script_count_against_the_budget_but_not_as_the_turns_calls(sandbox, guard, dsh, model):
     code = "for (let n = 0; n < 14; n++) await tools.write({file_path: `f${n}`, content: 'x'})"
     script = ("run_code", {"code": code, "description": "Write files"})
-    dsh.headless(model.script("go", [calls(script)]), env={"DSH_TOOLS_MODE": "ptc"})
+    dsh.headless_with_run_code(model.script("go", [calls(script)]))
 
     assert "files would reach 13/12" in str(model.requests[-1]["messages"])
     assert len(list(dsh.workspace.iterdir())) == 12

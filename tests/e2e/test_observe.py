@@ -54,7 +54,7 @@ def test_observing_enforces_nothing_and_replay_gives_the_same_commands(guard, ds
     nested = {"description": "Write", "code": "for (const n of 'abcd') await tools.write({file_path: n, content: n})"}
     harness.close()
     model.aside = Reply("A title, whose tokens no log holds", usage={"input_tokens": 0, "output_tokens": 0})
-    dsh.headless(model.script("nested", [calls(("run_code", nested))]), env={"DSH_TOOLS_MODE": "ptc"})
+    dsh.headless_with_run_code(model.script("nested", [calls(("run_code", nested))]))
     until(lambda: not guard.sql("SELECT * FROM running"), "the last turn's record")
 
     for result in results:

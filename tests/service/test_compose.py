@@ -61,7 +61,7 @@ def running_broker(service, folder, port):
             until(lambda: subprocess.run(check).returncode == 0 and listening(port), "the broker")
             yield Path(container.local("/mosquitto/data/password"))
         finally:
-            process.terminate()
+            process.kill()  # Mosquitto can miss a SIGTERM that comes just after it starts to listen
 
 
 def test_the_port_is_on_loopback_and_nothing_runs_as_root(services):

@@ -1,10 +1,13 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from deepseek_harness import DeepSeekHarness
+from deepseek_harness_runtime import bundled_runtime_path
 
 from sidecar.demo.stage import QUIET_PATCH, offline
 
@@ -31,10 +34,10 @@ class Dsh:
         self._harnesses.append(harness)
         return harness
 
-    def headless(self, prompt, patches=(), env=None):
+    def headless(self, prompt, patches=(), env=None, program=DSH):
         flags = [part for patch in (QUIET_PATCH, *patches) for part in ("--patch", patch)]
         return subprocess.run(
-            [DSH, "headless", *flags, prompt],
+            [program, "headless", *flags, prompt],
             cwd=self.workspace,
             env=os.environ | self.env | (env or {}),
             stdin=subprocess.DEVNULL,
@@ -42,6 +45,13 @@ class Dsh:
             text=True,
             timeout=120,
         )
+
+    def headless_with_run_code(self, prompt):
+        """`run_code` starts dsh again inside the sandbox, which hides a checkout in /tmp but never the workspace."""
+        runtime = bundled_runtime_path()
+        with tempfile.TemporaryDirectory(dir=self.workspace) as copy:
+            shutil.copytree(runtime.parent, copy, dirs_exist_ok=True)
+            return self.headless(prompt, env={"DSH_TOOLS_MODE": "ptc"}, program=Path(copy, runtime.name))
 
     def plugin(self, name, source):
         """A patch that loads a plugin of the test's own."""
