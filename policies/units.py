@@ -1,4 +1,4 @@
-"""Digests, durations and money, spelled one way everywhere."""
+"""Digests, counts, durations and money, spelled one way everywhere."""
 
 from decimal import Decimal
 from hashlib import blake2b
@@ -12,6 +12,10 @@ NANO = 10**9
 
 def digest(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=7).digest())
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(ms: int) -> str:

@@ -1,9 +1,6 @@
 import argparse
-import asyncio
 import sys
 from pathlib import Path
-
-import msgspec
 
 from sidecar import wire
 from sidecar.bus.login import Login, login_for, read_secret
@@ -65,11 +62,11 @@ def _joining(options: argparse.Namespace, paths: Paths) -> Login:
 
 def _settings_of_daemon(login: Login) -> wire.BridgeSettings | None:
     """A daemon that is away is no reason to refuse the install. A login that is refused is."""
-    from sidecar.bus.ask import ask
     from sidecar.bus.client import BusError, LoginError
+    from sidecar.service.remote import health
 
     try:
-        return msgspec.convert(asyncio.run(ask(login, "ping"))["status"], wire.Status).settings
+        return health(login).status.settings
     except LoginError as error:
         raise SidecarError(f"{error}; check --username and --password-file. Nothing was installed.") from None
     except BusError as error:

@@ -3,12 +3,12 @@ import re
 
 import msgspec
 
-from policies.facts import DAY_MS
+from policies.facts import DAY_MS, HOUR_MS
 from sidecar import wire
 from sidecar.daemon.status import describe
 from sidecar.service.remote import tell
 
-UNIT_MS = {"d": DAY_MS, "h": 3_600_000, "m": 60_000, "s": 1000}
+UNIT_MS = {"d": DAY_MS, "h": HOUR_MS, "m": 60_000, "s": 1000}
 PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([dhms]) ?"
 
 

@@ -3,6 +3,7 @@
 import os
 from contextlib import closing
 
+from policies.units import counted
 from sidecar.doctor.finding import Finding
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
@@ -24,4 +25,4 @@ def check_store(paths: Paths) -> Finding:
             (turns,) = db.execute("SELECT count(*) FROM turns").fetchone()
     except SidecarError as error:
         return Finding("store", "fail", str(error), "Stop the daemon before you replace or move the store.")
-    return Finding("store", "ok", f"{store}, {turns:,} turn{'s' * (turns != 1)}")
+    return Finding("store", "ok", f"{store}, {counted(turns, 'turn')}")

@@ -10,7 +10,7 @@ from policies import meter
 from policies.events import Context
 from policies.facts import Facts
 from policies.record import TurnRecord
-from policies.units import dollars, duration, to_usd
+from policies.units import counted, dollars, duration, to_usd
 from sidecar import wire
 from sidecar.daemon.service import Service
 from sidecar.days import start_of
@@ -92,9 +92,9 @@ def _describe_turns(records: list[TurnRecord]) -> str:
 def _describe_turn(r: TurnRecord) -> str:
     denials = ", ".join(f"{policy} {count}" for policy, count in r.denials.items())
     parts = (
-        f"{duration(r.total_ms)} = model {duration(r.model_ms)} ({_count(r.model_calls, 'call')})"
-        f" + tools {duration(r.tool_ms)} ({_count(r.tool_calls, 'call')}) + idle {duration(r.other_ms)}",
-        "tokens unknown" if r.imported else _count(r.tokens.total, "token"),
+        f"{duration(r.total_ms)} = model {duration(r.model_ms)} ({counted(r.model_calls, 'call')})"
+        f" + tools {duration(r.tool_ms)} ({counted(r.tool_calls, 'call')}) + idle {duration(r.other_ms)}",
+        "tokens unknown" if r.imported else counted(r.tokens.total, "token"),
         f"estimated cost {dollars(r.cost_usd)}",
         r.slowest and f"slowest tool: {r.slowest[0]}",
         (r.retries or r.errors) and f"retries: {r.retries}; errors: {r.errors}",
@@ -123,17 +123,13 @@ def _describe_days(days: list[Day], count: int, zone: tzinfo) -> str:
         return f"{period}: none."
     total = Day("", *map(sum, zip(*(day[1:] for day in days), strict=True)))
     busiest = sorted(days, key=lambda day: (day.turns, day.total_ms), reverse=True)[:BUSIEST_DAYS]
-    lines = [f"{period}: {_count(len(days), 'active day')}; {_describe_day(total)}.", "Busiest days:"]
+    lines = [f"{period}: {counted(len(days), 'active day')}; {_describe_day(total)}.", "Busiest days:"]
     return "\n".join(lines + [f"{day.day}: {_describe_day(day)}." for day in busiest])
 
 
 def _describe_day(day: Day) -> str:
     cost = dollars(None if day.unpriced == day.turns else to_usd(day.cost))
     if 0 < day.unpriced < day.turns:
-        cost += f", plus {_count(day.unpriced, 'turn')} of unknown cost"
-    work = f"{_count(day.turns, 'turn')} in {duration(day.total_ms)}"
-    return f"{work}; {_count(day.tokens, 'token')}; estimated cost {cost}; denied calls: {day.denials}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+        cost += f", plus {counted(day.unpriced, 'turn')} of unknown cost"
+    work = f"{counted(day.turns, 'turn')} in {duration(day.total_ms)}"
+    return f"{work}; {counted(day.tokens, 'token')}; estimated cost {cost}; denied calls: {day.denials}"

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from policies import budget
-from policies.units import dollars, to_usd
+from policies.units import counted, dollars, to_usd
 from sidecar.replay import usage
 from sidecar.settings import Settings
 from sidecar.store.database import Db
@@ -44,7 +44,7 @@ def _turns(db: Db, zone: tzinfo) -> Iterator[str]:
         started, calls, cost = db.execute(record, (session, turn)).fetchone() or (group[0][-1], 0, None)
         price = "cost unknown" if cost is None else f"about {dollars(to_usd(cost))}"
         yield f"{datetime.fromtimestamp(started / 1000, zone):%Y-%m-%d %H:%M}  {plain(project)}"
-        yield f"{plain(session)}, turn {turn}: {_count(calls, 'call')}, {price}"
+        yield f"{plain(session)}, turn {turn}: {counted(calls, 'call')}, {price}"
         for _, _, _, policy, command, tool, text, times, *_ in group:
             often = f" {times:,} times" if times > 1 else ""
             where = f"{often and ', first'} at {plain(tool)}" if tool else ""
@@ -57,9 +57,11 @@ def _totals(db: Db, sessions: int) -> Iterator[str]:
     turns, calls, tokens, cost, priced = db.execute(
         "SELECT count(*), total(tool_calls + blocked), total(tokens), coalesce(sum(cost), 0), count(cost) FROM turns"
     ).fetchone()
-    yield f"Replayed {_count(turns, 'turn')} of {_count(sessions, 'session')}, with {_count(int(calls), 'tool call')}."
+    yield (
+        f"Replayed {counted(turns, 'turn')} of {counted(sessions, 'session')}, with {counted(int(calls), 'tool call')}."
+    )
     estimate = dollars(to_usd(cost) if priced or not turns else None)
-    unpriced = f", leaving out {_count(turns - priced, 'turn')} with no known price" if 0 < priced < turns else ""
+    unpriced = f", leaving out {counted(turns - priced, 'turn')} with no known price" if 0 < priced < turns else ""
     yield from _wrap(f"Tokens: {int(tokens):,}. Estimated cost: {estimate}{unpriced}.")
     yield ""
     rows = db.execute(
@@ -85,17 +87,13 @@ def _limits(db: Db, now: budget.Settings) -> Iterator[str]:
         return
     present = usage.Limits(now.max_files, now.max_mutations, now.max_bytes)
     yield from _wrap(
-        f"Of {_count(usage.fitting(db), 'turn')} that changed files, {usage.fitting(db, present):,} would have fitted "
+        f"Of {counted(usage.fitting(db), 'turn')} that changed files, {usage.fitting(db, present):,} would have fitted "
         f"the present budget. At least {usage.PERCENT}% would have fitted this one:"
     )
     yield ""
     yield "[budget]"
     for key, limit, old in zip(usage.Limits._fields, suggested, present, strict=True):
         yield f"{f'{key} = {limit}':22}  # now {old}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _wrap(text: str, indent: str = "") -> list[str]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from policies.units import dollars
+from policies.units import counted, dollars
 from sidecar.reports.caps import CapUse
 from sidecar.reports.history import History
 from sidecar.reports.summary import Acts, Summary, Totals
-from sidecar.reports.words import compact, count, describe_gaps, short, span
+from sidecar.reports.words import compact, describe_gaps, short, span
 
 LISTED = 10
 LISTED_UNDER_A_CAP = 3
@@ -88,11 +88,11 @@ def footnotes(summary: Summary) -> Iterator[str]:
     if unpriced := total.unpriced_turns - total.imported_turns:
         models = f" (of {', '.join(sorted(summary.unpriced_models))})" if summary.unpriced_models else ""
         yield (
-            f"The cost of {count(unpriced, 'turn')}{models} is unknown, and left out of the sums marked +?. "
+            f"The cost of {counted(unpriced, 'turn')}{models} is unknown, and left out of the sums marked +?. "
             "Add the missing prices under [prices.models] in sidecar.toml."
         )
     if total.imported_turns:
-        yield f"Tokens and cost are unknown for {count(total.imported_turns, 'imported turn')}."
+        yield f"Tokens and cost are unknown for {counted(total.imported_turns, 'imported turn')}."
     if models_left_out := sorted({use.unpriced_model for use in summary.caps if use.unpriced_model}):
         yield f"The caps marked +? cannot count {', '.join(models_left_out)}, whose price is unknown."
     if any(acts.observed for acts in summary.policies):

@@ -7,8 +7,8 @@ from datetime import tzinfo
 from rich.cells import cell_len
 
 from policies.record import TurnRecord
-from policies.units import dollars
-from sidecar.reports.words import BELOW, compact, count, local, say, short, span
+from policies.units import counted, dollars
+from sidecar.reports.words import BELOW, compact, local, say, short, span
 from sidecar.terminal import plain
 
 ROW = "{:<5}  {:>4}  {:>6}  {:>6}  {:>6}  {:>5}  {:>6}  {:>6}  {:>9}  "
@@ -49,13 +49,15 @@ def _remarks(turn: TurnRecord) -> Iterator[str]:
     if turn.would_deny:
         yield f"would have been denied by {_by_policy(turn.would_deny)}"
     if turn.errors:
-        yield count(turn.errors, "error")
+        yield counted(turn.errors, "error")
     if turn.retries:
-        yield f"{count(turn.retries, 'model call')} retried"
+        yield f"{counted(turn.retries, 'model call')} retried"
     if turn.unchecked:
-        yield f"{count(turn.unchecked, 'call')} ran unchecked"
+        yield f"{counted(turn.unchecked, 'call')} ran unchecked"
     if turn.gap:
-        yield f"gap: {count(turn.lost_events, 'event')} lost" if turn.lost_events else "gap: the daemon did not answer"
+        yield (
+            f"gap: {counted(turn.lost_events, 'event')} lost" if turn.lost_events else "gap: the daemon did not answer"
+        )
     if turn.imported:
         yield "imported"
     elif turn.cost_usd is None:

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from policies.facts import HOUR_MS
-from policies.units import duration
+from policies.units import counted, duration
 from sidecar.terminal import console, plain
 
 SESSION_PREFIX = "session-"
@@ -16,10 +16,6 @@ BELOW = "(below)"
 """Stands in a cell for a name that is too long for it, and follows in full on the next line."""
 
 _GENERATED_ID = re.compile(rf"(?:{SESSION_PREFIX})?([0-9a-f]{{8}})[0-9a-f-]{{24,}}")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def compact(number: int) -> str:
@@ -56,7 +52,7 @@ def describe_gaps(turns: int, unchecked: int) -> list[str]:
     if not turns:
         return []
     return [
-        f"{count(turns, 'turn')} had a gap in guarding, and {count(unchecked, 'call')} ran unchecked. "
+        f"{counted(turns, 'turn')} had a gap in guarding, and {counted(unchecked, 'call')} ran unchecked. "
         "`sidecar turns` marks them."
     ]
 
