@@ -110,11 +110,14 @@ def test_under_deny_with_no_daemon_a_model_that_keeps_trying_is_stopped(sidecar,
 
 def test_under_deny_a_kill_and_a_locked_store_deny_calls_until_they_pass(guard, dsh, model):
     guard.configure(DENY)
+    harness = dsh.sdk()
     with closing(sqlite3.connect(guard.paths.store, check_same_thread=False)) as other:
 
         def unlock():
             other.rollback()
             until(lambda: guard.logged("store_recovered"))
+            # The daemon logs that before its reply reaches the bridge.
+            until(lambda: str(list(harness.client._stderr_lines)).count("the daemon answers again") == 2)
 
         steps = [
             after(guard.kill, writes(0)),
@@ -122,7 +125,7 @@ def test_under_deny_a_kill_and_a_locked_store_deny_calls_until_they_pass(guard, 
             after(lambda: other.execute("BEGIN IMMEDIATE"), writes(2)),
             after(unlock, writes(3)),
         ]
-        result = dsh.sdk().run(model.script("scaffold", steps))
+        result = harness.run(model.script("scaffold", steps))
 
     assert denied(result) == [True, False, True, False]
     assert "locked by another program" in outputs(result)[2]
