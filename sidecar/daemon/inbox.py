@@ -38,6 +38,11 @@ class Inbox:
         self._filled.set()
         return within_share
 
+    def discard(self, bridge: str) -> None:
+        queue = self._waiting.pop(bridge, None)
+        while queue:
+            self._pop(queue)
+
     async def filled(self) -> None:
         await self._filled.wait()
 

@@ -76,6 +76,8 @@ class Station:
             self._throttle.warning("frame_refused", cause="a bridge's name has to be letters, digits and _.-")
             return False
         if not self._floodgate.admits(topic, bridge):
+            if is_frame:  # judging those that wait would slow the reading of the broker's backlog
+                self._service.inbox.discard(bridge)
             return False
         if is_frame:
             return self._service.inbox.put(bridge, payload[: frames.MAX_BYTES + 1])  # enough to refuse a longer one

@@ -1,6 +1,10 @@
 import asyncio
+from types import SimpleNamespace
 
+from sidecar import wire
 from sidecar.daemon import floodgate
+from sidecar.daemon.inbox import PER_BRIDGE, Inbox
+from sidecar.daemon.station import Station
 
 
 class Bus:
@@ -33,3 +37,19 @@ def test_the_others_are_named_while_one_is_shut_out_and_then_it_is_heard_again(m
         assert gate.admits("e/a/loud", "a/loud")
 
     asyncio.run(scene())
+
+
+def test_the_frames_of_a_bridge_that_is_shut_out_stop_waiting():
+    inbox, topics = Inbox(), wire.Topics("dsh")
+
+    async def scene():
+        service = SimpleNamespace(inbox=inbox, status=wire.Status(True))
+        station = Station(service, None, SimpleNamespace(prefix="dsh", username="a"))
+        station._floodgate, station._serving = floodgate.Floodgate(Bus(), topics.events, topics.query), True
+        station._receive(topics.events + "a/quiet", b"question")
+        for _ in range(PER_BRIDGE + floodgate.EXCESS + 1):
+            station._receive(topics.events + "a/loud", b"noise")
+
+    asyncio.run(scene())
+    assert inbox.take() == [("a/quiet", b"question")]
+    assert len(inbox) == 0
