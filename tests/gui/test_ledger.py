@@ -1,3 +1,4 @@
+import threading
 from contextlib import closing
 from decimal import Decimal
 
@@ -26,10 +27,21 @@ def test_a_session_of_more_turns_than_open_queries_gets_every_card_and_a_ledger_
     )
     guard.start()
     page = gui.open()
-    gui.send(model.script("long", [Reply(f"part {number}", cut_off=True) for number in range(TURNS - 1)]))
-    guard.turns(TURNS + 2)
+    # dsh's chat restyles the page at every event, and falls half a minute behind such a burst. So it plays unseen.
+    chat_hidden = threading.Event()
+    first, second, *rest = (Reply(f"part {number}", cut_off=True) for number in range(TURNS - 1))
 
+    def once_the_chat_is_hidden(request):
+        chat_hidden.wait()
+        return second
+
+    gui.send(model.script("long", [first, once_the_chat_is_hidden, *rest]))
     ledger = gui.ledger()
+    expect(ledger).to_be_visible()
+    chat_hidden.set()
+    for played in range(TURNS):  # each turn has a timeout of its own
+        guard.turns(played + 3)
+
     rows = ledger.get_by_role("listitem")
     expect(rows.first).to_contain_text(f"Turn {TURNS}")
     expect(rows).to_have_count(50)
