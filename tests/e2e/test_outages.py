@@ -1,5 +1,6 @@
 import json
 import signal
+import socket
 import sqlite3
 import time
 from contextlib import closing
@@ -40,6 +41,14 @@ def bring_back(sidecar):
     """The wait is the promise under test: nothing else tells a bridge's reconnection from outside."""
     sidecar.start()
     time.sleep(RESUMES_WITHIN_S)
+
+
+def kill_until_noticed(sidecar):
+    """A reply with no call can end its turn before the bridge sees the socket close. Once it redials, it has."""
+    sidecar.kill()
+    with socket.create_server(("127.0.0.1", sidecar.port)) as listener:
+        listener.settimeout(30)
+        listener.accept()[0].close()
 
 
 def test_a_kill_in_mid_turn_loses_no_count_and_guarding_resumes(broker, guard, dsh, model):
@@ -145,7 +154,7 @@ def test_headless_with_no_daemon_succeeds_and_says_so_once_on_stderr(sidecar, ds
 def test_a_session_with_notices_can_be_resumed(guard, dsh, model):
     first = dsh.sdk()
     session = first.start_session("kept")
-    at_the_end = session.run(model.script("chat", [after(guard.kill, Reply("hello"))]))
+    at_the_end = session.run(model.script("chat", [after(lambda: kill_until_noticed(guard), Reply("hello"))]))
     bring_back(guard)
     before_a_step = session.run(model.script("work", [after(guard.kill, writes(0))]))
     assert len(warnings(at_the_end)) == len(warnings(before_a_step)) == 1
