@@ -61,6 +61,19 @@ test('a cancel ends the wait, and is no outage', async (t) => {
   assert.deepEqual(stage.harness.printed, [])
 })
 
+test('a denial that crosses a cancel is reported as cancelled, not as late', async (t) => {
+  const stage = new Stage(t)
+  watch(stage.agent.call('read', {}))
+  await pass(t)
+  stage.agent.cancel()
+  await pass(t)
+  await stage.serve(() => DENY)
+  assert.deepEqual(
+    stage.reported('applied').map(({ status }) => status),
+    ['cancelled'],
+  )
+})
+
 for (const [cause, happen] of Object.entries({
   'the daemon is not running': (bus) => bus.status({ up: false }),
   'the broker hung up': (bus) => bus.down('the broker hung up', false),

@@ -59,4 +59,5 @@ def test_a_cancel_while_a_continuation_waits_sends_nothing(guard, dsh, model):
 
     assert said_by(result, "cordis-host-runner") == ["continue"] and len(model.requests) == 2
     assert len(events(result, "turn/end")) == len(guard.turns(2)) == 2
+    until(lambda: guard.decisions()[-1]["status"] != "issued", "the bridge's report")  # it may follow the turn's end
     assert [d["status"] for d in guard.decisions()] == ["applied", "cancelled"]

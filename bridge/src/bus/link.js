@@ -12,7 +12,8 @@ const BROKER_LIMIT = 'the broker drops long messages; raise its limit to 4 MiB'
 /** @typedef {import('../wire.js').Command} Command */
 /** @typedef {import('../wire.js').Event} Event */
 /** @typedef {Command[] | string | undefined} Outcome The commands, or why there are none. Nothing after a cancel. */
-/** @typedef {import('./outbox.js').Entry & {id?: number, session: string, turn: number, type: string}} Entry */
+/** @typedef {{id?: number, cancelled?: boolean}} Asked What a question adds to its entry. */
+/** @typedef {import('./outbox.js').Entry & Asked & {session: string, turn: number, type: string}} Entry */
 
 export class Link {
   /** Why questions get no answer. While it is set, nothing waits. */
@@ -97,6 +98,7 @@ export class Link {
       this.#open.delete(id)
     }
     entry.expired = !Array.isArray(outcome)
+    entry.cancelled = outcome === undefined
     return outcome
   }
 
@@ -178,7 +180,7 @@ export class Link {
       const own = byQuestion.get(entry.id) ?? []
       const settle = this.#open.get(entry.id)
       if (settle) settle(own.length ? own : `the daemon refused a question: ${refused ?? 'its log has the cause'}`)
-      else for (const command of own) this.#reportLate(entry, command)
+      else for (const command of own) this.#reportUnused(entry, command)
     }
     if (refused) this.#reportLost(frame, `the daemon refused them: ${refused}`)
   }
@@ -197,8 +199,9 @@ export class Link {
    * @param {Entry} entry
    * @param {Command} command
    */
-  #reportLate({ session, turn }, { command, decisions }) {
-    if (decisions) this.report({ ...stamp('applied', session, turn), command, decisions, status: 'late' })
+  #reportUnused({ session, turn, cancelled }, { command, decisions }) {
+    const status = cancelled ? 'cancelled' : 'late'
+    if (decisions) this.report({ ...stamp('applied', session, turn), command, decisions, status })
   }
 
   /**
