@@ -13,7 +13,7 @@ from sidecar.demo.tools import bash, read, write
 from tests.support.dsh import denied, events, outputs, said_by, stop_message
 from tests.support.mosquitto import Mosquitto
 from tests.support.sidecar import Sidecar
-from tests.support.waiting import until
+from tests.support.waiting import after, until
 
 DENY = '[bridge]\non_failure = "deny"'
 RESUMES_WITHIN_S = 2
@@ -25,16 +25,6 @@ def writes(*numbers):
 
 def warnings(result):
     return [notice for notice in said_by(result, "sidecar") if notice.startswith("dsh-sidecar")]
-
-
-def after(action, reply):
-    """A step in which something happens while the model is thinking."""
-
-    def step(request):
-        action()
-        return reply
-
-    return step
 
 
 def bring_back(sidecar):

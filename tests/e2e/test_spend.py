@@ -6,6 +6,7 @@ from decimal import Decimal
 from sidecar.demo.model import Reply
 from sidecar.demo.tools import read, subagent
 from tests.support.dsh import said_by, stop_message
+from tests.support.waiting import after
 
 # A cent a token at every hour, so that no figure depends on when the test runs.
 PRICES = "[prices.models]\ndeepseek-v4-flash = { input = 0, output = 10000 }\n"
@@ -35,11 +36,7 @@ def test_a_prompt_cap_holds_across_the_tree_of_subagents(guard, dsh, model):
     guard.configure(f"{PRICES}[spend]\nmax_usd_per_prompt = 5")
     model.aside = costing(0, text="A title")
     both_asked = threading.Barrier(2)
-
-    def two_dollars(request):
-        both_asked.wait()
-        return costing(200, read("anything"))
-
+    two_dollars = after(both_asked.wait, costing(200, read("anything")))
     tasks = [model.script(name, [two_dollars, *[costing(0, read(f"{name}{n}")) for n in range(2)]]) for name in "ab"]
     done = dsh.headless(model.script("go", [costing(100, *map(subagent, tasks)), *[costing(0)] * 3]))
 
@@ -80,11 +77,7 @@ def test_titles_and_compactions_are_charged_once(guard, dsh, model):
 def test_two_dsh_processes_share_a_day_cap_that_survives_a_restart(broker, guard, dsh, model):
     guard.configure(f"{PRICES}[spend]\nmax_usd_per_day = 3")
     both_running = threading.Barrier(2)
-
-    def first(request):
-        both_running.wait()
-        return costing(7, read("anything"))
-
+    first = after(both_running.wait, costing(7, read("anything")))
     prompts = [model.script(name, itertools.chain([first], work(dsh, 7))) for name in ("one", "two")]
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda prompt: dsh.sdk().run(prompt), prompts))

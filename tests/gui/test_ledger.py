@@ -9,6 +9,7 @@ from sidecar.demo.model import Reply
 from sidecar.store.database import open_store, transaction
 from sidecar.store.ledger import save_turn
 from tests.support.rig import millis
+from tests.support.waiting import after
 
 TURNS = 70
 
@@ -30,12 +31,7 @@ def test_a_session_of_more_turns_than_open_queries_gets_every_card_and_a_ledger_
     # dsh's chat restyles the page at every event, and falls half a minute behind such a burst. So it plays unseen.
     chat_hidden = threading.Event()
     first, second, *rest = (Reply(f"part {number}", cut_off=True) for number in range(TURNS - 1))
-
-    def once_the_chat_is_hidden(request):
-        chat_hidden.wait()
-        return second
-
-    gui.send(model.script("long", [first, once_the_chat_is_hidden, *rest]))
+    gui.send(model.script("long", [first, after(chat_hidden.wait, second), *rest]))
     ledger = gui.ledger()
     expect(ledger).to_be_visible()
     chat_hidden.set()

@@ -14,6 +14,16 @@ def until(condition, what="", timeout=30):
     return value
 
 
+def after(action, reply):
+    """A step in which something happens while the model is thinking."""
+
+    def step(request):
+        action()
+        return reply
+
+    return step
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
