@@ -1,6 +1,7 @@
 import argparse
 from pathlib import Path
 
+from policies.units import counted
 from sidecar.service.remote import tell
 from sidecar.terminal import plain
 
@@ -16,6 +17,4 @@ def run(options: argparse.Namespace) -> None:
     projects = {str(folder.absolute()), str(folder.resolve())} if folder else {None}
     count = sum(tell(options.config, "forget", project=project)["commands"] for project in projects)
     where = f" in {plain(str(folder.resolve()))}" if folder else ""
-    print(
-        f"Forgot {count} slow command{'s' * (count != 1)}{where}." if count else f"No command is known as slow{where}."
-    )
+    print(f"Forgot {counted(count, 'slow command')}{where}." if count else f"No command is known as slow{where}.")
