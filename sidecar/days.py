@@ -1,11 +1,17 @@
-"""Calendar days in the configured time zone."""
+"""The clock, and calendar days in the configured time zone. Times are milliseconds since the Unix epoch."""
 
 import time
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
+
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+def iso(at: int) -> str:
+    return (EPOCH + timedelta(milliseconds=at)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def start_of(day: date, zone: tzinfo) -> int:

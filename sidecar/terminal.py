@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from sidecar.store.ledger import encode_json
+from sidecar.encoding import encode_json
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar import frames
+from sidecar.protocol import frames
 from tests.daemon.peer import event, opening, write
 
 MEMORY_CAP = 256 << 20

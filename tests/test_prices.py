@@ -5,7 +5,7 @@ import pytest
 
 from policies.events import Usage
 from policies.units import to_usd
-from sidecar.prices import Tariff
+from sidecar.engine.prices import Tariff
 from sidecar.settings import parse
 from tests.support.rig import PEAK, millis
 

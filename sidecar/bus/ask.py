@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from sidecar import wire
 from sidecar.bus.client import BusError, connect
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
+from sidecar.protocol import wire
 
 TIMEOUT_S = 5.0
 

@@ -17,8 +17,8 @@ from amqtt.session import Session
 
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
-from sidecar.frames import MAX_BYTES
 from sidecar.logs import Throttle
+from sidecar.protocol.frames import MAX_BYTES
 
 MAX_PACKET_BYTES = 4 * MAX_BYTES
 """Above the frame limit, so that a frame that is too long gets the daemon's refusal and not a closed socket."""

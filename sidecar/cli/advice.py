@@ -5,13 +5,13 @@ from typing import Any, get_args
 import msgspec
 
 from policies.facts import AdviceKind
+from sidecar.client import tell
 from sidecar.errors import SidecarError
 from sidecar.reports.advice import advice_lines, answer_fields, describe, in_force, latest_turn, print_advice
 from sidecar.reports.history import History, open_history
 from sidecar.reports.listing import print_remarks
 from sidecar.reports.selection import filled, find_session, utf8
 from sidecar.reports.words import say
-from sidecar.service.remote import tell
 from sidecar.store.facts import AdviceAnswer, Verb
 from sidecar.terminal import plain, print_json_lines
 

@@ -3,8 +3,8 @@ import shutil
 import textwrap
 
 from sidecar.doctor import examine
-from sidecar.doctor.finding import Finding
-from sidecar.install.home import DshHome
+from sidecar.harnesses.dsh.home import DshHome
+from sidecar.harnesses.finding import Finding
 from sidecar.paths import dsh_home, locate
 from sidecar.terminal import plain, print_json_lines
 

@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from policies.units import counted
-from sidecar.service.remote import tell
+from sidecar.client import tell
 from sidecar.terminal import plain
 
 

@@ -9,19 +9,19 @@ import rich.progress
 from policies.facts import DAY_MS
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
-from sidecar.install.home import DshHome
-from sidecar.migration.answers import ACCEPTED, DECISIONS, import_answers
-from sidecar.migration.leftovers import installed_plugins
-from sidecar.migration.lines import Progress
-from sidecar.migration.settings import Merge, merge_settings
-from sidecar.migration.sources import Faults
-from sidecar.migration.target import Fate, Tally, Target
-from sidecar.migration.turns import LEDGER, import_turns
+from sidecar.harnesses.dsh.home import DshHome
+from sidecar.harnesses.dsh.plugins.leftovers import installed_plugins
+from sidecar.harnesses.dsh.plugins.sources import Faults
 from sidecar.paths import dsh_home, locate
 from sidecar.settings import load
 from sidecar.settings.checks import problems, show
 from sidecar.settings.schema import Broker
 from sidecar.store.database import explained, open_reader, open_store
+from sidecar.takeover.answers import ACCEPTED, DECISIONS, import_answers
+from sidecar.takeover.lines import Progress
+from sidecar.takeover.settings import Merge, merge_settings
+from sidecar.takeover.target import Fate, Tally, Target
+from sidecar.takeover.turns import LEDGER, import_turns
 from sidecar.terminal import console, plain
 
 FATES: dict[Fate, str] = {

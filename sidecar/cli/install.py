@@ -2,13 +2,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from sidecar import wire
 from sidecar.bus.login import Login, login_for, read_secret
-from sidecar.daemon.status import bridge_settings
 from sidecar.errors import SidecarError
-from sidecar.install.home import DshHome
+from sidecar.harnesses.dsh.home import DshHome
 from sidecar.paths import Paths, dsh_home, locate
+from sidecar.protocol import wire
 from sidecar.settings import load
+from sidecar.settings.bridge import bridge_settings
 from sidecar.settings.checks import problems
 from sidecar.settings.schema import Broker
 
@@ -63,7 +63,7 @@ def _joining(options: argparse.Namespace, paths: Paths) -> Login:
 def _settings_of_daemon(login: Login) -> wire.BridgeSettings | None:
     """A daemon that is away is no reason to refuse the install. A login that is refused is."""
     from sidecar.bus.client import BusError, LoginError
-    from sidecar.service.remote import health
+    from sidecar.client import health
 
     try:
         return health(login).status.settings

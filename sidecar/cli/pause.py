@@ -4,9 +4,9 @@ import re
 import msgspec
 
 from policies.facts import DAY_MS, HOUR_MS
-from sidecar import wire
-from sidecar.daemon.status import describe
-from sidecar.service.remote import tell
+from sidecar.client import tell
+from sidecar.protocol import wire
+from sidecar.protocol.status import describe
 
 UNIT_MS = {"d": DAY_MS, "h": HOUR_MS, "m": 60_000, "s": 1000}
 PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([dhms]) ?"

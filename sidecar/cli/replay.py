@@ -7,15 +7,15 @@ from tempfile import TemporaryDirectory
 import structlog
 import uvloop
 
-from sidecar.daemon.status import bridge_settings
 from sidecar.errors import SidecarError
+from sidecar.harnesses.dsh.logs.files import find_logs
 from sidecar.paths import dsh_home, locate
 from sidecar.replay import summary
-from sidecar.replay.files import find_logs
 from sidecar.replay.progress import Progress
 from sidecar.replay.run import replay
 from sidecar.replay.timeline import Timeline
 from sidecar.settings import load
+from sidecar.settings.bridge import bridge_settings
 from sidecar.store.database import explained, open_store
 from sidecar.terminal import print_json_lines
 

@@ -2,9 +2,9 @@ import argparse
 
 import msgspec
 
-from sidecar import wire
-from sidecar.daemon.status import describe
-from sidecar.service.remote import tell
+from sidecar.client import tell
+from sidecar.protocol import wire
+from sidecar.protocol.status import describe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

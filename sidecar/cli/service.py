@@ -5,15 +5,15 @@ from contextlib import suppress
 
 from sidecar.bus.client import BusError
 from sidecar.bus.login import Login, login_for
-from sidecar.daemon.status import describe
+from sidecar.client import health
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
-from sidecar.install.home import client_login
+from sidecar.harnesses.dsh.home import client_login
+from sidecar.os_service.launchd import Launchd
+from sidecar.os_service.manager import Manager, launch_for
+from sidecar.os_service.systemd import Systemd
 from sidecar.paths import Paths, locate, write_atomically
-from sidecar.service.launchd import Launchd
-from sidecar.service.manager import Manager, launch_for
-from sidecar.service.remote import health
-from sidecar.service.systemd import Systemd
+from sidecar.protocol.status import describe
 from sidecar.settings import load
 from sidecar.terminal import plain
 

@@ -1,6 +1,6 @@
 import argparse
 
-from sidecar.install.home import DshHome
+from sidecar.harnesses.dsh.home import DshHome
 from sidecar.paths import dsh_home
 
 

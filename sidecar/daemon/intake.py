@@ -8,10 +8,10 @@ from time import monotonic
 import msgspec
 import structlog
 
-from sidecar import wire
 from sidecar.engine.core import Batch, Engine, Outcome
-from sidecar.frames import Decoded, RefusedError, decode_frame, seq_of
 from sidecar.logs import Throttle
+from sidecar.protocol import wire
+from sidecar.protocol.frames import Decoded, RefusedError, decode_frame, seq_of
 from sidecar.store.database import explain, is_damage, transaction
 from sidecar.store.states import ENGINE, GLOBAL
 

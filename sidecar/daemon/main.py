@@ -14,16 +14,16 @@ from policies import shell
 from sidecar import logs
 from sidecar.bus.client import BusError, LoginError
 from sidecar.bus.login import Login, login_for
-from sidecar.daemon import notify
+from sidecar.daemon import sd_notify as notify
 from sidecar.daemon.reload import Reloader, stamp_of
 from sidecar.daemon.service import Service
-from sidecar.daemon.station import Station
-from sidecar.daemon.status import describe
 from sidecar.daemon.tasks import race
+from sidecar.daemon.transport import Station
 from sidecar.daemon.upkeep import Upkeep
 from sidecar.engine.core import Engine
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
+from sidecar.protocol.status import describe
 from sidecar.settings import load
 from sidecar.store.database import explained, open_store
 

@@ -12,20 +12,20 @@ import structlog
 
 from policies.facts import Facts
 from policies.guards import step_gate
-from sidecar import wire
+from sidecar.daemon.decision_log import Journal
 from sidecar.daemon.inbox import Inbox
 from sidecar.daemon.intake import Intake
-from sidecar.daemon.journal import Journal
-from sidecar.daemon.notify import notify
-from sidecar.daemon.status import bridge_settings, describe
-from sidecar.days import now_ms
+from sidecar.daemon.sd_notify import notify
+from sidecar.days import iso, now_ms
 from sidecar.engine.core import Engine
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
+from sidecar.protocol import wire
+from sidecar.protocol.status import describe
 from sidecar.settings import Settings
+from sidecar.settings.bridge import bridge_settings
 from sidecar.store.database import Db, explain, explained, open_reader, transaction
 from sidecar.store.facts import read_facts, read_gate
-from sidecar.store.ledger import iso
 from sidecar.store.pause import read_pause
 
 R = TypeVar("R")

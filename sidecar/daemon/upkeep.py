@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 
 import structlog
 
-from sidecar.daemon import notify
+from sidecar.daemon import sd_notify as notify
 from sidecar.daemon.reload import Reloader
 from sidecar.daemon.service import Service
 from sidecar.days import now_ms

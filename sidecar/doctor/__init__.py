@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from sidecar.bus.login import login_for
-from sidecar.doctor import bus, harness
-from sidecar.doctor.finding import Finding
+from sidecar.doctor import bus
 from sidecar.doctor.store import check_store
 from sidecar.errors import SidecarError
-from sidecar.install.home import DshHome, client_login
+from sidecar.harnesses.dsh import checks as harness
+from sidecar.harnesses.dsh.home import DshHome, client_login
+from sidecar.harnesses.finding import Finding
 from sidecar.paths import Paths
 from sidecar.settings import load
 

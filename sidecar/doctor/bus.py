@@ -9,14 +9,14 @@ from importlib.metadata import version
 
 import msgspec
 
-from sidecar import wire
 from sidecar.bus.ask import TIMEOUT_S, NoDaemonError
 from sidecar.bus.client import LoginError, connect
 from sidecar.bus.login import Login
-from sidecar.daemon.status import describe
-from sidecar.doctor.finding import Finding
+from sidecar.client import Health, health
 from sidecar.errors import SidecarError
-from sidecar.service.remote import Health, health
+from sidecar.harnesses.finding import Finding
+from sidecar.protocol import wire
+from sidecar.protocol.status import describe
 
 LOGIN_PLACES = "in [broker] or, on a host that joined, with `sidecar install --url`"
 

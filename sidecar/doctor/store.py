@@ -4,8 +4,8 @@ import os
 from contextlib import closing
 
 from policies.units import counted
-from sidecar.doctor.finding import Finding
 from sidecar.errors import SidecarError
+from sidecar.harnesses.finding import Finding
 from sidecar.paths import Paths
 from sidecar.store.database import DamageError, explained, open_reader
 

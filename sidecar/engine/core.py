@@ -12,10 +12,10 @@ from policies.builtin import BUILT_IN
 from policies.commands import Record
 from policies.policy import Scope
 from policies.record import TurnRecord
-from sidecar import wire
 from sidecar.engine.sessions import OpenCall, Place, Translator
 from sidecar.engine.verdict import Verdict, weigh
 from sidecar.engine.worker import Said, Worker
+from sidecar.protocol import wire
 from sidecar.settings import Settings
 from sidecar.store import ledger
 from sidecar.store.database import Db

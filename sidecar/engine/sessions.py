@@ -8,9 +8,9 @@ from policies.facts import Facts
 from policies.guards import step_gate
 from policies.policy import Scope
 from policies.tools import OTHER, Folder, describe
-from sidecar import wire
 from sidecar.days import Days
-from sidecar.prices import Tariff
+from sidecar.engine.prices import Tariff
+from sidecar.protocol import wire
 from sidecar.settings import Settings
 from sidecar.store.states import ENGINE, Row, States, state_key
 

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from policies import commands, events
-from sidecar import wire
 from sidecar.engine.worker import Said
+from sidecar.protocol import wire
 from sidecar.store.ledger import Decision
 
 FAILED = (

@@ -9,8 +9,8 @@ from policies import meter, spend
 from policies.facts import Facts
 from policies.guards import step_gate
 from policies.policy import Table
-from sidecar import wire
 from sidecar.engine.core import ROUND_EVENTS, Batch, Engine
+from sidecar.protocol import wire
 from sidecar.replay.usage import Gauge
 from sidecar.settings import Settings
 from sidecar.store.database import Db, transaction

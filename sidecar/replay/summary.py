@@ -9,10 +9,11 @@ from typing import Any
 
 from policies import budget
 from policies.units import counted, dollars, to_usd
+from sidecar.days import iso
 from sidecar.replay import usage
 from sidecar.settings import Settings
 from sidecar.store.database import Db
-from sidecar.store.ledger import DECISION_COLUMNS, decision_from, iso
+from sidecar.store.ledger import DECISION_COLUMNS, decision_from
 from sidecar.terminal import plain
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import msgspec
 
-from sidecar import wire
-from sidecar.replay import entries
-from sidecar.replay.files import LogError, read_lines
-from sidecar.replay.transcript import Transcript
+from sidecar.harnesses.dsh.logs import entries
+from sidecar.harnesses.dsh.logs.files import LogError, read_lines
+from sidecar.harnesses.dsh.logs.transcript import Transcript
+from sidecar.protocol import wire
 
 HELD_EVENTS = 256
 

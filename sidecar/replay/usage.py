@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from policies import budget, events
-from sidecar import wire
 from sidecar.engine.sessions import Place, Translator
+from sidecar.protocol import wire
 from sidecar.settings import Settings
 from sidecar.store.database import Db
 from sidecar.store.states import States

@@ -9,10 +9,10 @@ import msgspec
 from policies.advice import EFFECTS, SUGGESTIONS
 from policies.guards import step_gate
 from policies.record import TurnRecord
+from sidecar.days import iso
 from sidecar.reports.history import History
 from sidecar.reports.words import moment, say, short, span
 from sidecar.store.facts import AdviceAnswer, latest_answers, read_facts, read_gate
-from sidecar.store.ledger import iso
 
 
 def latest_turn(history: History) -> TurnRecord | None:

@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
+from sidecar.days import iso
+from sidecar.encoding import encode_json
 from sidecar.reports.words import BELOW, local, say, short
-from sidecar.store.ledger import Decision, encode_json, iso
+from sidecar.store.ledger import Decision
 from sidecar.terminal import plain
 
 WIDTHS = {"policy": 10, "session": 8, "tool": 16}

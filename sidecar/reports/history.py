@@ -11,13 +11,14 @@ import msgspec
 from policies import meter
 from policies.record import TurnRecord
 from sidecar.days import now_ms
+from sidecar.encoding import encode_json
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths, locate
 from sidecar.reports.selection import Selection, select
 from sidecar.reports.words import moment
 from sidecar.settings import Settings, load
 from sidecar.store.database import Db, explained, open_reader
-from sidecar.store.ledger import DECISION_COLUMNS, Decision, decision_from, decode_turn, encode_json
+from sidecar.store.ledger import DECISION_COLUMNS, Decision, decision_from, decode_turn
 from sidecar.store.pause import read_pause
 
 PAGE = 2000

@@ -1,7 +1,6 @@
 """The ledger's turns and the decision log, as rows and as JSON."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -10,14 +9,14 @@ import msgspec
 from policies.events import Scalar
 from policies.record import TurnRecord
 from policies.units import to_nano
+from sidecar.days import iso
+from sidecar.encoding import encode_json
 from sidecar.store.database import Db
 
-EPOCH = datetime.fromtimestamp(0, UTC)
 DECISION_COLUMNS = (
     "at, host, session, turn, project, call_id, tool, policy, command, text, figures, settings, status, id"
 )
 
-encode_json = msgspec.json.Encoder(decimal_format="number").encode
 decode_turn = msgspec.json.Decoder(TurnRecord).decode
 
 
@@ -80,10 +79,6 @@ def settle_decisions(db: Db, host: str, ids: list[int], status: str) -> None:
         "UPDATE decisions SET status = ? WHERE id = ? AND host = ? AND status = 'issued'",
         [(status, decision, host) for decision in ids],
     )
-
-
-def iso(at: int) -> str:
-    return (EPOCH + timedelta(milliseconds=at)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def turn_fields(turn: TurnRecord) -> dict[str, Any]:

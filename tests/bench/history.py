@@ -17,9 +17,10 @@ import msgspec
 
 from policies.facts import DAY_MS
 from policies.record import Tokens, TurnRecord
-from sidecar import cli, wire
+from sidecar import cli
 from sidecar.bus.client import connect
 from sidecar.days import now_ms
+from sidecar.protocol import wire
 from sidecar.settings.schema import Bridge
 from sidecar.store.database import open_store, transaction
 from sidecar.store.ledger import Decision, save_decision, save_turn

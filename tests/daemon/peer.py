@@ -9,7 +9,7 @@ import time
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from sidecar.wire import Topics
+from sidecar.protocol.wire import Topics
 
 _ids = itertools.count(1)
 

@@ -1,10 +1,10 @@
 import asyncio
 from types import SimpleNamespace
 
-from sidecar import wire
 from sidecar.daemon import floodgate
 from sidecar.daemon.inbox import PER_BRIDGE, Inbox
-from sidecar.daemon.station import Station
+from sidecar.daemon.transport import Station
+from sidecar.protocol import wire
 
 
 class Bus:

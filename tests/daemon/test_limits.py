@@ -1,7 +1,7 @@
 import json
 
-from sidecar import frames
 from sidecar.daemon import inbox
+from sidecar.protocol import frames
 from tests.daemon.peer import call, event, opening, verdicts, write
 
 

@@ -1,5 +1,5 @@
-from sidecar import wire
 from sidecar.demo.tools import write
+from sidecar.protocol import wire
 
 
 def cached(rig):

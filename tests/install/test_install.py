@@ -9,7 +9,7 @@ import pytest
 
 from sidecar.demo.model import calls
 from sidecar.demo.tools import write
-from sidecar.install.patch import with_row, without_row
+from sidecar.harnesses.dsh.patch import with_row, without_row
 from tests.install.patches import EMPTY, PATCHES
 from tests.support.dsh import DSH, ROOT, denied
 from tests.support.sidecar import Sidecar

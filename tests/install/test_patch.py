@@ -1,7 +1,7 @@
 import pytest
 
 from sidecar.errors import SidecarError
-from sidecar.install.patch import ENTRY, has_row, inserted_rows, with_row, without_row
+from sidecar.harnesses.dsh.patch import ENTRY, has_row, inserted_rows, with_row, without_row
 from tests.install.patches import EMPTY, PATCHES
 
 

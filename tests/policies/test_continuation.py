@@ -1,6 +1,6 @@
 import pytest
 
-from sidecar import wire
+from sidecar.protocol import wire
 
 
 def chain(session, cuts):

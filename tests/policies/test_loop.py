@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from policies import loop
 from policies.testing import Trial
-from sidecar import wire
 from sidecar.demo.tools import bash, edit, read, subagent, write
+from sidecar.protocol import wire
 from tests.support.dsh import ROOT
 
 TEST = bash("make test")

@@ -3,8 +3,8 @@ from decimal import Decimal
 import pytest
 
 from policies.advice import kind_for
-from sidecar import wire
 from sidecar.demo.tools import bash, read
+from sidecar.protocol import wire
 
 
 def test_overlapping_and_nested_calls_count_their_time_once(rig):

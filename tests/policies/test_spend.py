@@ -2,8 +2,8 @@ from decimal import Decimal
 
 import pytest
 
-from sidecar import wire
 from sidecar.demo.tools import read
+from sidecar.protocol import wire
 from tests.support.rig import millis
 
 PRICE = "[prices.models.cent]\ninput = 10000\noutput = 0\n"

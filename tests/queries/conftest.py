@@ -5,14 +5,16 @@ from contextlib import closing
 import pytest
 
 from policies.record import TurnRecord
-from sidecar import queries, wire
+from sidecar.daemon import queries
 from sidecar.daemon.service import Service
+from sidecar.encoding import encode_json
 from sidecar.engine.core import Engine
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
+from sidecar.protocol import wire
 from sidecar.settings import load
 from sidecar.store.database import open_store
-from sidecar.store.ledger import Decision, encode_json, save_decision, save_turn
+from sidecar.store.ledger import Decision, save_decision, save_turn
 
 OPERATOR = "sidecar"
 

@@ -3,10 +3,10 @@ import subprocess
 
 from msgspec import to_builtins
 
-from sidecar.daemon.status import bridge_settings
 from sidecar.demo.tools import bash, edit, read, write
-from sidecar.replay.facts import describe_call, describe_result
+from sidecar.protocol.digests import describe_call, describe_result
 from sidecar.settings import parse
+from sidecar.settings.bridge import bridge_settings
 from tests.support.dsh import ROOT
 from tests.support.waiting import program
 

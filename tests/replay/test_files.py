@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sidecar.demo.tools import read, write
-from sidecar.replay import files, progress
+from sidecar.harnesses.dsh.logs import files
+from sidecar.replay import progress
 from tests.replay.logs import Log
 
 

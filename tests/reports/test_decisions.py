@@ -1,7 +1,7 @@
 import pytest
 
-from sidecar import wire
 from sidecar.demo.tools import bash, read, write
+from sidecar.protocol import wire
 
 
 def settle(session, status):

@@ -6,8 +6,8 @@ import pytest
 from rich.cells import cell_len
 
 from policies.facts import DAY_MS
-from sidecar import wire
 from sidecar.demo.tools import bash, write
+from sidecar.protocol import wire
 from sidecar.reports import history
 from tests.support.rig import millis
 

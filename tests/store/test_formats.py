@@ -11,10 +11,11 @@ import pytest
 from policies.builtin import BUILT_IN
 from sidecar.daemon.intake import Acknowledged
 from sidecar.demo.tools import bash, write
+from sidecar.encoding import encode_json
 from sidecar.engine.sessions import Session as SessionState
 from sidecar.engine.sessions import Tree
 from sidecar.store.facts import latest_answers
-from sidecar.store.ledger import DECISION_COLUMNS, decision_from, encode_json
+from sidecar.store.ledger import DECISION_COLUMNS, decision_from
 from sidecar.store.pause import Pause
 from sidecar.store.schema import VERSION
 from sidecar.store.states import ENGINE, read_row

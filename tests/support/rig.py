@@ -8,8 +8,8 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from policies.units import digest
-from sidecar import wire
 from sidecar.engine.core import Batch, Engine
+from sidecar.protocol import wire
 from sidecar.settings import parse
 from sidecar.store.database import open_store, transaction
 from sidecar.store.ledger import decode_turn

@@ -7,10 +7,10 @@ import aiomqtt
 import msgspec
 import uvloop
 
-from sidecar import wire
 from sidecar.bus.embedded import embedded_broker
 from sidecar.bus.login import login_for
 from sidecar.paths import locate
+from sidecar.protocol import wire
 from sidecar.settings import load
 
 

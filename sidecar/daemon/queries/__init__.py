@@ -1,0 +1,42 @@
+"""Queries: what the GUI, the model's tool and the command line ask of a running daemon. They are not numbered."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+import structlog
+
+from sidecar.daemon.queries import control, in_force, turn_cost, turns
+from sidecar.daemon.service import Service
+from sidecar.errors import SidecarError
+from sidecar.protocol import wire
+
+Handler = Callable[[Service, str, Any], Awaitable[Any]]
+"""Takes the asker's host, which is its broker login, and its arguments."""
+
+QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
+    "ping": (control.Nothing, control.ping),
+    "pause": (control.PauseArgs, control.pause),
+    "resume": (control.Nothing, control.resume),
+    "forget": (control.ForgetArgs, control.forget),
+    "advise": (control.AdviseArgs, control.advise),
+    "card": (turns.CardArgs, turns.card),
+    "ledger": (turns.LedgerArgs, turns.ledger),
+    "in_force": (control.Nothing, in_force.in_force),
+    "turn_cost": (turn_cost.TurnCostArgs, turn_cost.turn_cost),
+}
+
+log = structlog.get_logger()
+
+
+async def answer(service: Service, host: str, query: wire.Query) -> wire.Answer:
+    if query.query not in QUERIES:
+        return wire.Answer(query.id, error="this daemon does not know that query; it may be older than the bridge")
+    kind, handler = QUERIES[query.query]
+    try:
+        return wire.Answer(query.id, await handler(service, host, msgspec.convert(query.args, kind)))
+    except (SidecarError, msgspec.ValidationError) as error:
+        return wire.Answer(query.id, error=str(error))
+    except Exception:
+        log.exception("query_failed", query=query.query)
+        return wire.Answer(query.id, error="the daemon failed on this query; its log has the cause")

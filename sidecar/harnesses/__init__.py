@@ -1,0 +1,1 @@
+"""The agent programs that the sidecar guards, one folder each."""

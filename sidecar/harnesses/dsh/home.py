@@ -1,0 +1,98 @@
+"""The bridge's files in a dsh home: its code, its login, its cold-start settings, and its row in the patch."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from sidecar.bus.login import Login, login_for
+from sidecar.errors import SidecarError
+from sidecar.harnesses.dsh import patch
+from sidecar.paths import Paths, dsh_home, write_atomically
+from sidecar.protocol import wire
+from sidecar.settings import load
+
+BUNDLE = Path(__file__).parents[2] / "_bridge"
+CODE = ("index.js", "client.js", "package.json", "web.patch.yml")
+MAX_PATCH_BYTES = 1 << 20
+
+R = TypeVar("R")
+
+
+class _Saved(msgspec.Struct):
+    joined: bool = False
+
+
+@dataclass(frozen=True)
+class DshHome:
+    path: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.path / "sidecar"
+
+    @property
+    def patch_file(self) -> Path:
+        return self.path / "cordis.patch.yml"
+
+    def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool = False) -> None:
+        """`joined` marks a login that came from `--url`, and not from this machine's settings."""
+        if not all((BUNDLE / name).is_file() for name in CODE):
+            raise SidecarError("this copy of dsh-sidecar has no bridge bundle; in a checkout, `make run` builds it")
+        patched = self.read_patch(patch.with_row)  # a patch that cannot be read stops the install before any change
+        for name in CODE:
+            write_atomically(self.folder / name, (BUNDLE / name).read_bytes())
+        write_atomically(self.folder / "bridge.json", msgspec.json.encode(asdict(login) | {"joined": joined}))
+        write_atomically(self.folder / "settings.json", msgspec.json.encode(settings))
+        self._write_patch(patched)
+
+    def uninstall(self) -> bool:
+        """False if there was nothing to remove."""
+        listed, present = self.read_patch(patch.has_row), self.folder.is_dir()
+        if listed:
+            text = self.read_patch(patch.without_row)
+            if text.strip() == "[]" and not self.patch_file.is_symlink():
+                self.patch_file.unlink()
+            else:
+                self._write_patch(text)
+        if present:
+            shutil.rmtree(self.folder)
+        return listed or present
+
+    def login(self) -> tuple[Login, bool] | None:
+        """The installed bridge's login, and whether it was joined with `--url`."""
+        file = self.folder / "bridge.json"
+        try:
+            content = file.read_bytes()
+            return msgspec.json.decode(content, type=Login), msgspec.json.decode(content, type=_Saved).joined
+        except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+            return None
+
+    def read_patch(self, read: Callable[[str], R]) -> R:
+        """Applies one of `patch`'s functions, and names the file in its errors."""
+        file = self.patch_file
+        try:
+            if file.exists() and file.stat().st_size > MAX_PATCH_BYTES:
+                raise SidecarError("longer than the limit of 1 MiB")
+            return read(file.read_bytes().decode() if file.exists() else "")
+        except UnicodeDecodeError:
+            raise SidecarError(f"{file}: not UTF-8 text; save it as UTF-8. It was left as it is.") from None
+        except SidecarError as error:
+            raise SidecarError(f"{file}: {error}. It was left as it is.") from None
+
+    def _write_patch(self, text: str) -> None:
+        file = self.patch_file
+        if not file.exists():
+            write_atomically(file, text.encode())
+        elif file.read_bytes() != text.encode():
+            write_atomically(file, text.encode(), mode=file.stat().st_mode & 0o777)
+
+
+def client_login(paths: Paths) -> Login:
+    """How a command reaches the daemon: as the settings say or, on a host that joined a broker, as its bridge does."""
+    broker = load(paths).broker
+    login, joined = DshHome(dsh_home()).login() or (None, False)
+    return login if login and joined and not (broker.url or paths.named) else login_for(broker, paths)

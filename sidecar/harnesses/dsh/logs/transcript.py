@@ -1,0 +1,273 @@
+"""Turns one session's log into the events that the bridge would have sent. The twin of bridge/src/hooks/."""
+
+import ntpath
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.json import Decoder
+
+from policies.events import Outcome
+from sidecar.harnesses.dsh.logs import entries
+from sidecar.protocol import wire
+from sidecar.protocol.digests import NAME_CHARS, describe_call, describe_result, digest
+
+STOP_CODE = "SIDECAR_STOP"
+FOLLOWUP_SOURCE = "cordis-host-runner"
+MESSAGE_KINDS = {"user": "person", "goal": "goal"}
+NOT_RUN: dict[str, Outcome] = {
+    "SIDECAR_DENY": "denied",
+    "ABORTED_BEFORE_DISPATCH": "refused",
+    "TOOL_NOT_STARTED": "refused",
+    "TOOL_OUTCOME_UNKNOWN": "refused",
+}
+
+_ENTRY = Decoder(entries.Entry)
+_ANY: Decoder[Any] = Decoder()
+_NO_TOKENS = entries.Tokens()
+
+
+@dataclass(slots=True)
+class _OpenCall:
+    started: int
+    escalates: bool
+    """It asks for approval from inside its body, so a refusal is the body's error."""
+    approval: str = ""
+    asked_at: int = 0
+    refused: bool = False
+
+
+class Transcript:
+    def __init__(self, header: entries.Header, tools: Mapping[str, wire.ToolFields]) -> None:
+        self.events: list[wire.Event] = []
+        """The reader takes them from here."""
+        self.seeds = 0
+        """Rises when all the events so far turn out to be inherited from the session that this one was forked from."""
+        self._header, self._tools = header, tools
+        self._at = self._began = header.created_at
+        self._turn = self._queued = 0
+        self._running = False
+        self._cwd = header.cwd
+        self._route = entries.Source()
+        self._foreground_only: set[str] = set()
+        self._calls: dict[str, _OpenCall] = {}
+        self._cut: tuple[int, bool] | None = None
+        """The digest of a reply that was cut off and has not been asked about, and whether the cut was in a call."""
+        self._continuable = False
+        self._announce()
+
+    def read(self, line: bytes) -> None:
+        """Raises one of `entries.FAULTS` for a line that it cannot make sense of."""
+        entry = entries.decode(_ENTRY, line)
+        if known := _HANDLERS.get(entry.type):
+            decoder, handle = known
+            data = entries.decode(decoder, entry.data)
+            self._at = entry.time
+            handle(self, data)
+
+    def close(self) -> None:
+        if self._running:
+            self._end("interrupted")
+
+    def _emit(self, kind: type[wire.Event], at: int = 0, /, **fields: Any) -> None:
+        at = at or self._at
+        self.events.append(kind(session=self._header.id, turn=self._turn, at=at, mono=at, **fields))
+
+    def _announce(self) -> None:
+        header = self._header
+        parent = header.parent_session if header.origin == "subagent" else None
+        windows = not header.cwd.startswith("/") and ntpath.splitdrive(header.cwd)[0]
+        platform = "windows" if windows else "posix"
+        self._emit(wire.Session, header.created_at, workspace=header.cwd, parent=parent, platform=platform)
+
+    def _end_seed(self, data: entries.EndOfSeed) -> None:
+        self._queued = 0
+        # A resume writes this marker too. A fork of a fork has one for each, and the last one counts.
+        if self._header.is_seeded and (data.inherited or not self.seeds):
+            self.seeds += 1
+            self.events.clear()
+            self._calls.clear()
+            self._turn, self._running, self._cut, self._continuable = 0, False, None, False
+            self._announce()
+
+    def _start_turn(self, data: entries.Turn) -> None:
+        self.close()
+        self._turn, self._running, self._began = data.turn, True, self._at
+        self._emit(wire.TurnStart)
+
+    def _end_turn(self, data: entries.TurnEnd) -> None:
+        reason = data.reason
+        if reason.kind == "max-tokens":
+            self._ask_cut_off()
+        if self._running:
+            self._end("stopped" if reason.error and reason.error.code == STOP_CODE else reason.kind)
+
+    def _end(self, reason: str) -> None:
+        self._emit(wire.TurnEnd, reason=reason)
+        self._running, self._cut = False, None
+        self._calls.clear()
+
+    def _begin_request(self, _: entries.Part) -> None:
+        self._began = self._at
+
+    def _hear(self, data: entries.UserMessage) -> None:
+        self._began = self._at
+        if kind := MESSAGE_KINDS.get(data.source.kind):
+            self._emit(wire.Message, kind=kind)
+
+    def _splice(self, data: entries.Splice) -> None:
+        if self._continuable and any(message.source.kind == FOLLOWUP_SOURCE for message in data.inserted):
+            self._ask_cut_off()
+            self._emit(wire.Applied, command="followup", decisions=[], status="applied")
+            self._continuable = False
+        self._queued = max(0, self._queued + len(data.inserted) - data.removed_count)
+
+    def _ask_cut_off(self) -> None:
+        if self._cut:
+            self._emit(wire.CutOff, id=0, queued=self._queued > 0, digest=self._cut[0], in_call=self._cut[1])
+        self._cut = None
+
+    def _note_request(self, data: entries.RequestHeader) -> None:
+        self._route = data.header.config or self._route
+        self._foreground_only = {
+            offer.name
+            for offer in data.header.tools
+            if (fields := self._tools.get(offer.name))
+            and not (offer.parameters and fields.background in offer.parameters.properties)
+        }
+
+    def _reply(self, data: entries.Reply) -> None:
+        usage, reason, in_call, first_at = data.usage, None, False, 0
+        for streamed in data.stream:
+            chunk = streamed.chunk
+            if chunk and chunk.type == "finish":
+                reason = chunk.reason
+                continue
+            first_at = first_at or streamed.time or streamed.time0
+            if chunk:
+                usage = usage or chunk.usage
+                in_call = in_call or chunk.block_type == "tool-call"
+        said = data.message or entries.Said()
+        route = said.source or self._route
+        self._emit(wire.Step, self._began, id=0, model=route.model)
+        if reason and reason.failure and reason.failure.code == STOP_CODE:
+            return
+        finish = reason.kind if reason else "aborted"
+        text = "".join([block.text for block in said.content if block.type == "text"]).strip()
+        self._continuable = finish == "max-tokens"
+        self._cut = (digest(text) if text else 0, in_call) if self._continuable else None
+        first_chunk_ms = max(0, first_at - self._began) if first_at else None
+        self._model_done(route, usage, finish=finish, first_chunk_ms=first_chunk_ms, text_chars=len(text))
+
+    def _compact(self, data: entries.Compaction) -> None:
+        if data.usage:
+            self._model_done(data, data.usage, purpose="compaction")
+        self._emit(wire.Compaction)
+
+    def _model_done(
+        self, route: entries.Source | entries.Compaction, usage: entries.Tokens | None, **more: Any
+    ) -> None:
+        usage = usage or _NO_TOKENS
+        self._emit(
+            wire.ModelDone,
+            model=route.model,
+            provider=route.provider,
+            ms=max(0, self._at - self._began),
+            input=usage.input_tokens,
+            output=usage.output_tokens,
+            cache_read=usage.cache_read_tokens,
+            cache_write=usage.cache_write_tokens,
+            **more,
+        )
+        self._began = self._at
+
+    def _retry(self, _: entries.Part) -> None:
+        self._emit(wire.ModelRetry)
+
+    def _change_directory(self, data: entries.NewDirectory) -> None:
+        self._cwd = data.cwd
+
+    def _call(self, data: entries.Call) -> None:
+        arguments: object = data.arguments
+        with suppress(*entries.FAULTS):  # dsh passes on what is not JSON as a bare string
+            arguments = entries.decode(_ANY, data.arguments or "{}")
+        self._open(data.call_id, data.name, arguments, nested=False)
+
+    def _nested_call(self, data: entries.NestedCall) -> None:
+        self._open(data.sub_call_id, data.name, data.arguments, nested=True)
+
+    def _open(self, call: str, tool: str, arguments: object, *, nested: bool) -> None:
+        fields = self._tools.get(tool)
+        facts = describe_call(tool, arguments, fields)
+        self._calls[call] = _OpenCall(self._at, isinstance(arguments, dict) and "sandbox_permissions" in arguments)
+        self._emit(
+            wire.ToolCall,
+            id=0,
+            call=call[:NAME_CHARS],
+            tool=tool[:NAME_CHARS],
+            digest=facts.digest,
+            text=facts.text,
+            sizes=facts.sizes,
+            cwd=self._cwd,
+            nested=nested,
+            can_background=bool(fields and fields.background) and tool not in self._foreground_only,
+        )
+
+    def _result(self, data: entries.Result) -> None:
+        self._shut(data.message.tool_call_id, data.message, data.error)
+
+    def _nested_result(self, data: entries.NestedResult) -> None:
+        self._shut(data.sub_call_id, data, data.error)
+
+    def _shut(self, call: str, output: entries.Output | entries.NestedResult, error: entries.Coded | None) -> None:
+        opened = self._calls.pop(call, None)
+        if opened is None:
+            return
+        not_run = "refused" if opened.refused else error and NOT_RUN.get(error.code)
+        if not_run and output.is_error:
+            self._emit(wire.ToolDone, call=call[:NAME_CHARS], outcome=not_run)
+            return
+        self._emit(
+            wire.ToolDone,
+            call=call[:NAME_CHARS],
+            outcome="error" if output.is_error else "ok",
+            started=opened.started,
+            ms=max(0, self._at - opened.started),
+            **describe_result(output.content)._asdict(),
+        )
+
+    def _ask_approval(self, data: entries.Approval) -> None:
+        if opened := self._calls.get(data.call_id):
+            opened.approval, opened.asked_at = data.id, self._at
+
+    def _decide_approval(self, data: entries.Approval) -> None:
+        for opened in self._calls.values():
+            if opened.approval == data.id:
+                opened.started = min(self._at, opened.started + max(0, self._at - opened.asked_at))
+                opened.refused = data.outcome in ("rejected", "unavailable", "cancelled") and not opened.escalates
+
+
+_READERS: dict[str, tuple[type[entries.Part], Callable[[Transcript, Any], None]]] = {
+    "session/end-seed": (entries.EndOfSeed, Transcript._end_seed),
+    "turn/start": (entries.Turn, Transcript._start_turn),
+    "turn/end": (entries.TurnEnd, Transcript._end_turn),
+    "step/start": (entries.Part, Transcript._begin_request),
+    "llm/retry-started": (entries.Part, Transcript._begin_request),
+    "compaction/start": (entries.Part, Transcript._begin_request),
+    "user/message": (entries.UserMessage, Transcript._hear),
+    "agent/inbox/spliced": (entries.Splice, Transcript._splice),
+    "request/header": (entries.RequestHeader, Transcript._note_request),
+    "assistant/message": (entries.Reply, Transcript._reply),
+    "assistant/attempt": (entries.Reply, Transcript._reply),
+    "compaction/summary": (entries.Compaction, Transcript._compact),
+    "llm/retry": (entries.Part, Transcript._retry),
+    "working-directory/change": (entries.NewDirectory, Transcript._change_directory),
+    "tool/call": (entries.Call, Transcript._call),
+    "tool/result": (entries.Result, Transcript._result),
+    "tool/ptc-dispatch-start": (entries.NestedCall, Transcript._nested_call),
+    "tool/ptc-dispatch": (entries.NestedResult, Transcript._nested_result),
+    "approval/asked": (entries.Approval, Transcript._ask_approval),
+    "approval/decided": (entries.Approval, Transcript._decide_approval),
+}
+_HANDLERS = {name: (Decoder(kind), handle) for name, (kind, handle) in _READERS.items()}

@@ -1,0 +1,1 @@
+"""The three dsh plugins that the sidecar replaces: where dsh loads them, and their files."""

@@ -1,1 +1,0 @@
-"""Puts the bridge into a dsh home, and takes it out again."""

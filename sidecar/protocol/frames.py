@@ -1,0 +1,97 @@
+"""Turns untrusted bytes from the bus into frames and queries, within stated limits."""
+
+import re
+from itertools import accumulate
+from typing import TypeVar
+
+import msgspec
+
+from sidecar.protocol import wire
+
+MAX_BYTES = 4 << 20
+MAX_QUERY_BYTES = 64 << 10
+MAX_EVENTS = 1024
+MAX_DEPTH = 32
+
+M = TypeVar("M")
+
+_FRAME = msgspec.json.Decoder(wire.Frame)
+_EVENT: msgspec.json.Decoder[wire.Event] = msgspec.json.Decoder(wire.AnyEvent)
+_QUERY = msgspec.json.Decoder(wire.Query)
+_SEQ = re.compile(rb'\s*\{\s*"seq"\s*:\s*(\d{1,15})\b')
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+_FAULTS = (msgspec.DecodeError, UnicodeDecodeError)
+
+
+class RefusedError(Exception):
+    """Its text is logged and sent back, so it quotes nothing from the message."""
+
+
+class Decoded(msgspec.Struct, gc=False):
+    seq: int
+    events: list[wire.Event]
+    gone: bool = False
+    withdrawn: bool = False
+    faults: list[str] = []
+    """Why events of a known type were left out."""
+
+
+def decode_frame(payload: bytes) -> Decoded:
+    frame = _decode(_FRAME, payload, MAX_BYTES)
+    if not (frame.seq or frame.gone):
+        raise RefusedError("it has no seq")
+    if len(frame.events) > MAX_EVENTS:
+        raise RefusedError(f"it holds more than {MAX_EVENTS} events")
+    decoded = Decoded(frame.seq, [], frame.gone, frame.withdrawn)
+    for raw in frame.events:
+        try:
+            decoded.events.append(_EVENT.decode(raw))
+        except _FAULTS as error:
+            from_newer_bridge = str(error).startswith("Invalid value") and str(error).endswith("`$.type`")
+            if not from_newer_bridge:
+                decoded.faults.append(_cause(error))
+    return decoded
+
+
+def decode_query(payload: bytes) -> wire.Query:
+    return _decode(_QUERY, payload, MAX_QUERY_BYTES)
+
+
+def seq_of(payload: bytes) -> int:
+    """The number of a frame that cannot be decoded, so that its bridge can be told to drop it. 0 if there is none."""
+    match = _SEQ.match(payload[:64])
+    return int(match[1]) if match else 0
+
+
+def _decode(decoder: msgspec.json.Decoder[M], payload: bytes, limit: int) -> M:
+    if len(payload) > limit:
+        raise RefusedError(f"it is longer than {limit} bytes")
+    if _too_deep(payload):
+        raise RefusedError(f"it is nested more than {MAX_DEPTH} deep")
+    # msgspec builds a list in full before its length can be checked, and `0,` would make an object of two bytes.
+    if len(payload) > 1 << 18 and _structure(payload, b",").count(b",") > 1 << 17:
+        raise RefusedError(f"it holds more than {1 << 17} values")
+    try:
+        return decoder.decode(payload)
+    except _FAULTS as error:
+        raise RefusedError(_cause(error)) from None
+
+
+def _too_deep(payload: bytes) -> bool:
+    if payload.count(b"[") + payload.count(b"{") <= MAX_DEPTH:
+        return False
+    return any(map(MAX_DEPTH.__lt__, accumulate(map(_STEP.__getitem__, _structure(payload)))))
+
+
+def _structure(payload: bytes, also: bytes = b"") -> bytes:
+    """The brackets that stand outside strings."""
+    unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(None, _NOT_STRUCTURE.replace(also, b"") if also else _NOT_STRUCTURE)
+    return b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return "it is not UTF-8"
+    return re.sub(r"(?s)^Invalid (enum )?value .* - at ", "Invalid value - at ", str(error))[:200]

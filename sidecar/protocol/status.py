@@ -1,0 +1,12 @@
+"""The daemon's retained status, in words for a person."""
+
+from sidecar.days import iso
+from sidecar.protocol import wire
+
+
+def describe(status: wire.Status) -> str:
+    if status.paused:
+        until = f"until {iso(status.paused_until)}" if status.paused_until else "until `sidecar resume`"
+        return f"paused {until}: metering, not guarding"
+    suspended = f", but for the suspended policies {', '.join(status.suspended)}" if status.suspended else ""
+    return ("observing: recording, not enforcing" if status.mode == "observe" else "guarding") + suspended

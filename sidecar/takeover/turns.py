@@ -1,0 +1,135 @@
+"""Imports dsh-turnkeeper's ledger."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from policies import advice
+from policies.facts import DAY_MS, AdviceKind
+from policies.record import TurnRecord
+from sidecar.encoding import encode_json
+from sidecar.harnesses.dsh.plugins.sources import Faults
+from sidecar.protocol import wire
+from sidecar.store.ledger import decode_turn, save_turn
+from sidecar.takeover.lines import Progress, Time, read_lines, to_ms
+from sidecar.takeover.target import STEP_ROWS, Fate, Tally, Target
+
+LEDGER = "turnkeeper.jsonl"
+FUTURE_MS = 3650 * DAY_MS
+"""Later times are mistakes, and the year 9999 would overflow a calendar in some zones."""
+
+Text = Annotated[str, Meta(max_length=2000, description="text of up to 2000 characters")]
+
+
+class Line(Struct, rename="camel"):
+    at: Time
+    session: wire.Name
+    turn: wire.Count
+    total_ms: wire.Count | None = None
+    model_ms: wire.Count = 0
+    tool_ms: wire.Count = 0
+    other_ms: wire.Count = 0
+    model_calls: wire.Count = 0
+    tool_calls: wire.Count = 0
+    retries: wire.Count = 0
+    errors: wire.Count = 0
+    slowest: tuple[Text, ...] = ()
+    blocked: wire.Count = 0
+    by_step: wire.Count = 0
+    by_retry: wire.Count = 0
+    by_slow: wire.Count = 0
+    gate: wire.Count = 0
+    gate_source: wire.Name = ""
+    suggestion: Text = ""
+    advice_kind: Literal[AdviceKind, ""] = ""
+
+
+def import_turns(dsh_home: Path, target: Target, faults: Faults, progress: Progress) -> Tally:
+    tally = Tally()
+
+    def add(record: TurnRecord) -> Fate:
+        fate = _fate(record, target) or (tally.expire(record.at) if record.at < target.kept_since else "new")
+        if fate in ("new", "updated") and not target.dry_run:
+            save_turn(target.db, target.host, record)
+        return fate
+
+    target.take(_latest(dsh_home / LEDGER, target.now, tally, faults, progress), add, tally)
+    return tally
+
+
+def _latest(file: Path, now: int, tally: Tally, faults: Faults, progress: Progress) -> Iterator[TurnRecord]:
+    """The plugin writes a line each time a turn is about to end, and the last covers all of it.
+
+    They are sorted out in a temporary database, so that a ledger of any length takes little memory.
+    """
+    with closing(sqlite3.connect("")) as scratch:
+        scratch.execute("CREATE TABLE turns (session, turn, at, record, PRIMARY KEY (session, turn))")
+        read = 0
+        for line, place in read_lines(file, Line, faults, progress):
+            record = _record(line)
+            if record.at > now + FUTURE_MS:
+                faults.add(place, f"at = {line.at.isoformat()} lies far in the future")
+                continue
+            read += 1
+            scratch.execute(
+                "INSERT INTO turns VALUES (?, ?, ?, ?) ON CONFLICT (session, turn)"
+                " DO UPDATE SET at = excluded.at, record = excluded.record WHERE excluded.at >= at",
+                (record.session, record.turn, record.at, encode_json(record)),
+            )
+        (total,) = scratch.execute("SELECT count(*) FROM turns").fetchone()
+        tally.fates["repeated"] = read - total
+        for done, (encoded,) in enumerate(scratch.execute("SELECT record FROM turns ORDER BY rowid"), 1):
+            yield decode_turn(encoded)
+            if done % STEP_ROWS == 0 or done == total:
+                progress("Comparing with the store", done, total)
+
+
+def _fate(record: TurnRecord, target: Target) -> Fate | None:
+    """None if the store does not know the turn."""
+    rows = target.db.execute(
+        "SELECT record FROM turns WHERE session = ? AND turn = ? AND host = ?",
+        (record.session, record.turn, target.host),
+    )
+    stored = [decode_turn(encoded) for (encoded,) in rows]
+    if not stored:
+        return None
+    if not all(other.imported for other in stored):
+        return "metered"
+    return "updated" if record.at > stored[0].at else "present"
+
+
+def _record(line: Line) -> TurnRecord:
+    total = line.model_ms + line.tool_ms + line.other_ms if line.total_ms is None else line.total_ms
+    # The plugin adds up calls that overlap, so its parts can pass the total. Ours never do.
+    model = min(line.model_ms, total)
+    tool = min(line.tool_ms, total - model)
+    denials = {"step_gate": line.by_step, "retry": line.by_retry, "slow": line.by_slow}
+    return TurnRecord(
+        at=to_ms(line.at),
+        session=line.session,
+        turn=line.turn,
+        started_at=to_ms(line.at) - total,
+        total_ms=total,
+        model_ms=model,
+        tool_ms=tool,
+        other_ms=total - model - tool,
+        model_calls=line.model_calls,
+        tool_calls=line.tool_calls,
+        retries=line.retries,
+        errors=line.errors,
+        slowest=line.slowest[:3],
+        blocked=line.blocked,
+        by_step=line.by_step,
+        by_retry=line.by_retry,
+        by_slow=line.by_slow,
+        gate=line.gate,
+        gate_source=line.gate_source,
+        suggestion=line.suggestion,
+        advice_kind=line.advice_kind or advice.kind_for(total, line.model_ms, line.tool_ms, line.retries + line.errors),
+        denials={policy: count for policy, count in denials.items() if count},
+        imported=True,
+    )
