@@ -66,7 +66,8 @@ export interface Chunk {
   reason?: { kind: string; failure?: { message: string; code: string } }
 }
 
-export interface StepDecision {
+/** What `agent/pre-step` returns: whether a step runs, and the messages that it adds. */
+export interface StepPlan {
   kind: string
   messages?: Message[]
 }

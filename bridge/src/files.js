@@ -13,7 +13,7 @@ export class Files {
     this.folder = folder
   }
 
-  /** Read for each connection, so that a running dsh picks up a new install. @returns {Login} */
+  /** The broker's login. It is read for each connection, so a running dsh picks up a new install. @returns {Login} */
   login() {
     const file = join(this.folder, 'bridge.json')
     try {

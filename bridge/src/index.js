@@ -1,8 +1,8 @@
-// The dsh plugin's host half. It reports facts and carries out commands; the daemon decides.
+// The dsh plugin's host half. It reports events and carries out commands; the daemon decides.
 import { fileURLToPath } from 'node:url'
 import { Link } from './bus/link.js'
 import { Files } from './files.js'
-import { speak } from './hooks/messages.js'
+import { deliverMessages } from './hooks/messages.js'
 import { watchModel } from './hooks/model.js'
 import { watchTools } from './hooks/tools.js'
 import { watchTurns } from './hooks/turns.js'
@@ -13,6 +13,7 @@ import { serveWeb } from './web.js'
 
 export const name = 'dsh-sidecar'
 
+/** What the hooks share: the link to the daemon, the warnings and the sessions. */
 export class Bridge {
   /**
    * @param {string} folder
@@ -26,6 +27,7 @@ export class Bridge {
 }
 
 /**
+ * The entry point that dsh calls to load the plugin.
  * @param {import('./dsh.js').Context} ctx
  * @param {{folder?: string, print?: (line: string) => void}} [config] `folder` holds the login and the settings.
  */
@@ -34,5 +36,5 @@ export function apply(ctx, config) {
   // Under the SDK, stdout is dsh's RPC channel.
   const bridge = new Bridge(folder, config?.print ?? console.error)
   ctx.effect(() => () => bridge.link.close())
-  for (const part of [watchTurns, watchModel, watchTools, speak, offerTurnCost, serveWeb]) part(ctx, bridge)
+  for (const part of [watchTurns, watchModel, watchTools, deliverMessages, offerTurnCost, serveWeb]) part(ctx, bridge)
 }

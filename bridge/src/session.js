@@ -1,15 +1,19 @@
 // What the bridge keeps for one of dsh's sessions, and how that session's events reach the link.
 import { randomUUID } from 'node:crypto'
 import { stamp } from './bus/link.js'
-import { shorten } from './facts.js'
+import { ABILITIES, pickVerdict } from './commands.js'
+import { shorten } from './digests.js'
 
 const MAX_SESSIONS = 4096
 const MAX_NOTICES = 8
+const NO_KNOWN_VERDICT = 'the daemon gave no verdict that this bridge knows; run `sidecar install` and restart dsh'
+/** The events that a turn's record cannot do without. */
 const VITAL = new Set(['turn_start', 'turn_end', 'message', 'model_done'])
 
 /** @typedef {import('./wire.js').Command} Command */
-/** @typedef {{verdict?: Command, fault?: string}} Decision `fault` says why there is no verdict. */
+/** @typedef {{verdict?: Command, fault?: string}} VerdictOrFault `fault` says why there is no verdict. */
 
+/** One of dsh's sessions: its running turn, its open calls, and the notices that wait for it. */
 export class Session {
   turn = 0
   running = false
@@ -66,7 +70,7 @@ export class Session {
     if (reason !== 'max-tokens') this.clearDenials()
   }
 
-  /** Owns up to lost events without waiting for a next one, which may never come. */
+  /** Reports lost events without waiting for a next one, which may never come. */
   reportLost() {
     if (!this.#lost) return
     if (this.running) this.report('gap')
@@ -88,27 +92,25 @@ export class Session {
   }
 
   /**
-   * After a cancel there is neither a verdict nor a fault.
+   * Puts a question to the daemon. After a cancel there is neither a verdict nor a fault.
    * @param {string} type
    * @param {object} fields
    * @param {AbortSignal} [signal]
-   * @returns {Promise<Decision>}
+   * @returns {Promise<VerdictOrFault>}
    */
   async ask(type, fields, signal) {
-    const { link, warnings } = this.bridge
+    const { link } = this.bridge
     const event = this.#event(type, fields)
-    const outcome = event ? await link.ask(event, signal) : link.fault || 'its buffer of events is full'
-    if (typeof outcome === 'string') {
-      warnings.unanswered(this, outcome)
-      if (this.#gapTurn !== this.turn) this.report('gap')
-      this.#gapTurn = this.turn
-      return { fault: outcome }
-    }
-    for (const command of outcome ?? []) if (command.command === 'notice') this.notify(`${command.text}`, command)
-    return { verdict: outcome?.at(-1) }
+    const response = event ? await link.ask(event, signal) : link.fault || 'its buffer of events is full'
+    if (response === undefined) return {}
+    if (typeof response === 'string') return this.#unanswered(response)
+    for (const command of response) if (command.command === 'notice') this.notify(`${command.text}`, command)
+    const verdict = pickVerdict(response)
+    return verdict ? { verdict } : this.#unanswered(NO_KNOWN_VERDICT)
   }
 
   /**
+   * Tells the daemon what became of a command.
    * @param {Command} command
    * @param {string} [status]
    */
@@ -117,6 +119,7 @@ export class Session {
   }
 
   /**
+   * Queues a notice for the model's next step. At the limit, the oldest is dropped.
    * @param {string} text
    * @param {Command} [command]
    */
@@ -137,7 +140,18 @@ export class Session {
   }
 
   /**
-   * Nothing if the buffer is full. The next event that fits says how many were lost.
+   * Warns that a question has no verdict, and marks the turn's record as incomplete.
+   * @param {string} fault
+   */
+  #unanswered(fault) {
+    this.bridge.warnings.unanswered(this, fault)
+    if (this.#gapTurn !== this.turn) this.report('gap')
+    this.#gapTurn = this.turn
+    return { fault }
+  }
+
+  /**
+   * A new event of this session, or nothing if the buffer is full. The next event that fits says how many were lost.
    * @param {string} type
    * @param {object} [fields]
    */
@@ -155,6 +169,8 @@ export class Session {
         workspace: shorten(cwd, 4096),
         parent: origin === 'subagent' ? parentSession : undefined,
         platform: process.platform === 'win32' ? 'windows' : 'posix',
+        harness: 'dsh',
+        abilities: ABILITIES,
       })
       this.#announced = true
     }
@@ -164,6 +180,7 @@ export class Session {
   }
 }
 
+/** The sessions of this dsh process, by id. At the limit, an idle one is forgotten first. */
 export class Sessions {
   /** @type {Map<string, Session>} */
   #byId = new Map()
@@ -216,7 +233,7 @@ export class Sessions {
 }
 
 /**
- * The source is never taken from the bus: a wrong one makes the stored session unloadable.
+ * A message for dsh's session. The source is never taken from the bus: a wrong one makes the stored session unloadable.
  * @param {string} text
  * @param {import('./dsh.js').Message['source']} source
  * @returns {import('./dsh.js').Message}

@@ -1,4 +1,4 @@
-// Never silently unguarded: each fault is told once on stderr, once in each session, and on the card.
+// Warnings that the bridge is not guarding. Each fault is told once on stderr, once in each session, and on the card.
 
 const MAX_FAULTS = 16
 
@@ -22,7 +22,7 @@ export class Warnings {
   }
 
   /**
-   * A question had no answer, or is bound to have none.
+   * Warns that a question had no answer, or is bound to have none.
    * @param {import('./session.js').Session} session
    * @param {string} cause
    */
@@ -37,7 +37,7 @@ export class Warnings {
   }
 
   /**
-   * dsh did something that this bridge was not written for.
+   * Warns that dsh did something that this bridge was not written for.
    * @param {string} what
    */
   unexpected(what) {
@@ -75,7 +75,7 @@ export class Warnings {
   }
 
   /**
-   * One question went unanswered while the daemon is there, which is no concern of other sessions.
+   * Warns of one question that went unanswered while the daemon is there. Other sessions are not told.
    * @param {import('./session.js').Session} session
    * @param {string} cause
    */

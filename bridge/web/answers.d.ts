@@ -1,4 +1,4 @@
-// What the route in src/web.js answers. sidecar/queries/ writes the results.
+// What the route in src/web.js answers. sidecar/daemon/queries/ writes the results.
 
 export interface Health {
   /** Why the daemon gives no answers. Empty while it does. */

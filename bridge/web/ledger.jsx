@@ -45,7 +45,7 @@ function InForce() {
       <h2 className="sidecar-heading" tabIndex={-1} ref={heading}>
         {t('inForce')}
       </h2>
-      <dl className="sidecar-card sidecar-facts">
+      <dl className="sidecar-card sidecar-details">
         <dt>{t('gate')}</dt>
         <dd>{named('gate', gate.action, { limit: gate.limit, source })}</dd>
         <dt>{t('advice')}</dt>

@@ -56,8 +56,8 @@ function Detail({ id, record }) {
   return (
     <section id={id} className="sidecar-card" aria-label={t('card', { turn: record.turn })}>
       <Legend record={record} />
-      <dl className="sidecar-facts">
-        {factsOf(record).map(([name, value]) => (
+      <dl className="sidecar-details">
+        {detailsOf(record).map(([name, value]) => (
           <Fragment key={name}>
             <dt>{named('detail', name)}</dt>
             <dd>{plain(`${value}`)}</dd>
@@ -71,8 +71,8 @@ function Detail({ id, record }) {
   )
 }
 
-/** Those that have something to say. @param {import('./answers.js').TurnRecord} record */
-function factsOf(record) {
+/** A turn's details by name, less the empty ones. @param {import('./answers.js').TurnRecord} record */
+function detailsOf(record) {
   const usage = Object.fromEntries(Object.entries(record.tokens).map(([kind, count]) => [kind, number(count)]))
   return Object.entries({
     reason: named('reason', record.reason),

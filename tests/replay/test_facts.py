@@ -12,7 +12,7 @@ from tests.support.waiting import program
 
 SCRIPT = """
 import { readFileSync } from 'node:fs'
-import { describeCall, describeResult } from './bridge/src/facts.js'
+import { describeCall, describeResult } from './bridge/src/digests.js'
 const { calls, results } = JSON.parse(readFileSync(0, 'utf8'))
 console.log(JSON.stringify([
   calls.map(([tool, args, fields]) => describeCall(tool, args, fields)),

@@ -57,7 +57,7 @@ export class Connection {
   }
 
   /**
-   * False if the message was dropped. Nothing piles up behind a broker that has stopped reading.
+   * Sends a message. False if it was dropped: nothing piles up behind a broker that has stopped reading.
    * @param {'events' | 'query'} topic
    * @param {string} payload
    */

@@ -11,10 +11,11 @@ const BROKER_LIMIT = 'the broker drops long messages; raise its limit to 4 MiB'
 
 /** @typedef {import('../wire.js').Command} Command */
 /** @typedef {import('../wire.js').Event} Event */
-/** @typedef {Command[] | string | undefined} Outcome The commands, or why there are none. Nothing after a cancel. */
+/** @typedef {Command[] | string | undefined} CommandsOrFault A string says why there are none. Nothing after a cancel. */
 /** @typedef {{id?: number, cancelled?: boolean}} Asked What a question adds to its entry. */
 /** @typedef {import('./outbox.js').Entry & Asked & {session: string, turn: number, type: string}} Entry */
 
+/** The link to the daemon, which all sessions share. */
 export class Link {
   /** Why questions get no answer. While it is set, nothing waits. */
   fault = ''
@@ -34,7 +35,7 @@ export class Link {
   #outbox
   #queries
   #id = 0
-  /** @type {Map<number, (outcome: Outcome) => void>} */
+  /** @type {Map<number, (response: CommandsOrFault) => void>} */
   #open = new Map()
   /** Until the first word from the daemon, or the first missed deadline. @type {{at: number, cause: string} | null} */
   #start = { at: performance.now(), cause: '' }
@@ -77,9 +78,10 @@ export class Link {
   }
 
   /**
+   * Sends a question, and waits for its commands until the deadline or a cancel.
    * @param {Event} event
    * @param {AbortSignal} [signal]
-   * @returns {Promise<Outcome>}
+   * @returns {Promise<CommandsOrFault>}
    */
   async ask(event, signal) {
     const id = ++this.#id
@@ -87,19 +89,19 @@ export class Link {
     const tooLong = isTooLong(event)
     const entry = this.report(tooLong ? { ...event, text: {} } : event)
     entry.id = id
-    /** @type {Outcome} */
-    let outcome = tooLong ? 'a call held more than 4 MiB of paths or shell text' : this.fault
-    if (!outcome) {
+    /** @type {CommandsOrFault} */
+    let response = tooLong ? 'a call held more than 4 MiB of paths or shell text' : this.fault
+    if (!response) {
       this.#outbox.hurry()
-      outcome = await unlessCancelled(signal, (settle) => {
+      response = await unlessCancelled(signal, (settle) => {
         this.#open.set(id, settle)
         return deadline(this.settings.deadline_ms, () => this.#giveUp())
       })
       this.#open.delete(id)
     }
-    entry.expired = !Array.isArray(outcome)
-    entry.cancelled = outcome === undefined
-    return outcome
+    entry.expired = !Array.isArray(response)
+    entry.cancelled = response === undefined
+    return response
   }
 
   /**
@@ -114,7 +116,7 @@ export class Link {
   }
 
   /**
-   * At start-up the daemon gets one deadline to appear. A refused connection has used up the time since then.
+   * Waits for the daemon's first word, for at most one deadline. After a refused connection, that runs from start-up.
    * @param {AbortSignal} [signal]
    */
   async started(signal) {
@@ -205,7 +207,7 @@ export class Link {
   }
 
   /**
-   * The gaps take the place of what was lost: behind the end of their turn they would mark nothing.
+   * Reports a gap for each session that lost events. Gaps go first: behind the end of their turn they mark nothing.
    * @param {Entry[]} frame
    * @param {string} cause
    */
@@ -268,6 +270,7 @@ export function stamp(type, session, turn) {
   return { type, session, turn, at: Date.now(), mono: now() }
 }
 
+/** The monotonic clock, in whole milliseconds. */
 export function now() {
   return Math.round(performance.now())
 }

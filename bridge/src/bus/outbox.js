@@ -1,6 +1,6 @@
 // Events on their way to the daemon. One numbered frame is under way at a time, and is sent until it is acknowledged.
 
-/** The daemon refuses a frame above 4 MiB. */
+/** The size of the longest event. The daemon refuses a frame above 4 MiB. */
 export const MAX_EVENT_BYTES = (4 << 20) - 1024
 const FRAME_EVENTS = 128
 const FRAME_CHARS = 60_000
@@ -49,7 +49,7 @@ export class Outbox {
     return !this.#frame && !this.#queue.length
   }
 
-  /** Some room is kept for the events that a turn's record cannot do without. @param {boolean} vital */
+  /** Whether another event fits. The last quarter is kept for vital ones. @param {boolean} vital */
   hasRoom(vital) {
     const share = vital ? 1 : 0.75
     return this.#queue.length < MAX_EVENTS * share && this.#chars < MAX_CHARS * share

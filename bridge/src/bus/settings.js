@@ -1,4 +1,4 @@
-// The bridge's settings come from a file and from the bus. One of a wrong type would make a hook throw into dsh.
+// The bridge's settings, from a file and from the bus. One of a wrong type would make a hook throw into dsh.
 
 /** @typedef {import('../wire.js').Settings} Settings */
 

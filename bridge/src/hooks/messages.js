@@ -3,7 +3,7 @@ import { unlessCancelled } from '../bus/deadline.js'
 import { message } from '../session.js'
 
 /** @typedef {import('../dsh.js').Agent} Agent */
-/** @typedef {import('../dsh.js').StepDecision} StepDecision */
+/** @typedef {import('../dsh.js').StepPlan} StepPlan */
 /** @typedef {import('../session.js').Session} Session */
 /** @typedef {{agent: Agent, turn: number, step: number, signal: AbortSignal}} Position */
 
@@ -11,11 +11,11 @@ import { message } from '../session.js'
  * @param {import('../dsh.js').Context} ctx
  * @param {import('../index.js').Bridge} bridge
  */
-export function speak(ctx, { link, sessions, warnings }) {
-  ctx.on('agent/pre-step', async (/** @type {Position} */ at, /** @type {() => Promise<StepDecision>} */ next) => {
-    const decision = await next()
+export function deliverMessages(ctx, { link, sessions, warnings }) {
+  ctx.on('agent/pre-step', async (/** @type {Position} */ at, /** @type {() => Promise<StepPlan>} */ next) => {
+    const plan = await next()
     await link.started(at?.signal)
-    return warnings.safely('agent/pre-step', () => withNotices(at, decision)) ?? decision
+    return warnings.safely('agent/pre-step', () => withNotices(at, plan)) ?? plan
   })
 
   // dsh awaits this hook. A followup sent any later is lost under headless and the SDK.
@@ -35,9 +35,9 @@ export function speak(ctx, { link, sessions, warnings }) {
 
   /**
    * @param {Position} at
-   * @param {StepDecision} decision
+   * @param {StepPlan} plan
    */
-  function withNotices({ agent, turn, step }, decision) {
+  function withNotices({ agent, turn, step }, plan) {
     const session = sessions.of(agent.session)
     if (Number.isInteger(turn) && (session.turn !== turn || !session.running)) {
       // In a later step, the bridge was loaded in mid-turn.
@@ -46,9 +46,9 @@ export function speak(ctx, { link, sessions, warnings }) {
     }
     if (link.fault) warnings.unanswered(session, link.fault)
     // With no message and no tool results dsh skips the step, and a notice must not cause one.
-    if (!decision.messages || !(decision.messages.length || session.reply?.finish === 'tool-calls')) return decision
+    if (!plan.messages || !(plan.messages.length || session.reply?.finish === 'tool-calls')) return plan
     const notices = session.takeNotices()
-    return notices.length ? { ...decision, messages: [...decision.messages, ...notices] } : decision
+    return notices.length ? { ...plan, messages: [...plan.messages, ...notices] } : plan
   }
 
   /**

@@ -1,6 +1,6 @@
 // A model call: the question before a step, and the report of time and tokens after it.
 import { now } from '../bus/link.js'
-import { digest, shorten } from '../facts.js'
+import { digest, shorten } from '../digests.js'
 
 export const STOP_CODE = 'SIDECAR_STOP'
 
@@ -32,7 +32,7 @@ export function watchModel(ctx, { link, sessions, warnings }) {
       yield { type: 'finish', reason: { kind: 'error', failure: { message, code: STOP_CODE } } }
       return
     }
-    const reply = new Reply()
+    const reply = new ModelReply()
     try {
       for await (const chunk of next()) {
         reply.add(chunk)
@@ -69,7 +69,7 @@ export function watchModel(ctx, { link, sessions, warnings }) {
    * @param {Session} session
    * @param {StreamOptions} options
    * @param {string | undefined} purpose
-   * @param {Reply} reply
+   * @param {ModelReply} reply
    */
   function report(session, { model, provider }, purpose, { started, firstChunkMs, text, usage, finish, inCall }) {
     const visible = text.trim()
@@ -94,7 +94,8 @@ export function watchModel(ctx, { link, sessions, warnings }) {
   }
 }
 
-class Reply {
+/** A model's reply, gathered from its chunks. */
+class ModelReply {
   started = now()
   /** @type {number | undefined} */
   firstChunkMs

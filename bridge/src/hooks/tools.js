@@ -1,13 +1,13 @@
 // A tool call: the question before it, and the report after it.
 import { now } from '../bus/link.js'
-import { describeCall, describeResult, shorten } from '../facts.js'
+import { describeCall, describeResult, shorten } from '../digests.js'
 
 const DENIED = { name: 'SidecarDenied', code: 'SIDECAR_DENY' }
 
 /** @typedef {import('../dsh.js').Execution} Execution */
 /** @typedef {import('../dsh.js').ToolResult} ToolResult */
 /**
- * @typedef {object} Call
+ * @typedef {object} Call A tool call, from its question to its report.
  * @property {import('../session.js').Session} session
  * @property {string} id
  * @property {string} missing An argument that the call lacks, and that no successful call can lack.
@@ -65,8 +65,8 @@ export function watchTools(ctx, { link, sessions, warnings }) {
     if (!('arguments' in exec)) throw new TypeError('no arguments')
     const session = sessions.of(agent.session)
     const fields = Object.hasOwn(link.settings.tools, name) ? link.settings.tools[name] : undefined
-    const facts = describeCall(name, exec.arguments, fields)
-    const missing = fields?.required && !(fields.required in facts.text) ? fields.required : ''
+    const description = describeCall(name, exec.arguments, fields)
+    const missing = fields?.required && !(fields.required in description.text) ? fields.required : ''
     /** @type {Call} */
     const call = {
       session,
@@ -82,7 +82,7 @@ export function watchTools(ctx, { link, sessions, warnings }) {
     const question = {
       call: call.id,
       tool: shorten(name),
-      ...facts,
+      ...description,
       cwd: fields && shorten(ctx.get('workingDirectory')?.get(agent.session) ?? '', 4096),
       nested: exec.parent ? true : undefined,
       can_background: flag ? Boolean(ctx.get('tools')?.get(name, agent)?.parameters?.properties?.[flag]) : undefined,

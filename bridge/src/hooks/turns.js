@@ -1,6 +1,6 @@
 // dsh's session events: turns, people's messages, retries and compactions. They also show when a hook was passed by.
 import { now } from '../bus/link.js'
-import { shorten } from '../facts.js'
+import { shorten } from '../digests.js'
 import { STOP_CODE } from './model.js'
 
 /** @type {Record<string, string | undefined>} */

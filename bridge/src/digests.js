@@ -5,13 +5,13 @@ const MAX_ARGUMENTS = 256
 /** How dsh's shells end their output. The one of `sdk-minimal` says it nowhere else. */
 const EXIT = /\[(?:exit code:|Command finished with exit code) (-?\d{1,10})\]$/
 
-/** 48 bits, which a JSON number holds exactly. @param {string} text */
+/** A text's hash, cut to 48 bits, which a JSON number holds exactly. @param {string} text */
 export function digest(text) {
   return createHash('sha1').update(text).digest().readUIntBE(0, 6)
 }
 
 /**
- * Valid Unicode, as the daemon requires. A model can write half a surrogate pair.
+ * The start of a text, as valid Unicode, which the daemon requires. A model can write half a surrogate pair.
  * @param {unknown} text
  * @param {number} [limit]
  */
@@ -20,6 +20,7 @@ export function shorten(text, limit = 256) {
 }
 
 /**
+ * A call as the daemon sees it: a digest, the arguments that travel as text, and the sizes of the others.
  * @param {string} tool
  * @param {unknown} args
  * @param {import('./wire.js').ToolFields} [fields] Set for the tools that the daemon knows.
@@ -43,7 +44,10 @@ export function describeCall(tool, args, fields) {
   return { digest: digest(canonical([tool, compared])), text, sizes }
 }
 
-/** @param {import('./dsh.js').ToolResult} result */
+/**
+ * A result as the daemon sees it, without its text.
+ * @param {import('./dsh.js').ToolResult} result
+ */
 export function describeResult({ isError, content, value }) {
   if (typeof isError !== 'boolean') throw new TypeError('a result has no isError')
   const output = content.map((block) => block.text ?? JSON.stringify(block)).join('\n')
