@@ -1,7 +1,6 @@
 """A throwaway daemon and a real dsh, with homes of their own in one folder."""
 
 import os
-import socket
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from sidecar.demo.ports import free_port
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
 
@@ -18,12 +18,6 @@ if TYPE_CHECKING:
     from deepseek_harness import DeepSeekHarness
 
 QUIET_PATCH = Path(__file__).with_name("quiet.patch.yml")
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 def offline(model_url: str) -> dict[str, str]:

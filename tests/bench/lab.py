@@ -43,8 +43,8 @@ class Lab(ExitStack):
             sys.exit("This benchmark needs Open Policy Agent as `opa` on PATH. conda-forge has it under that name.")
         port = free_port()
         flags = ["--server", f"--addr=127.0.0.1:{port}", "--skip-version-check", "--log-level=error"]
-        self.spawn(["opa", "run", *flags, RIVALS / "budget.rego"], stderr=subprocess.DEVNULL)
-        until(lambda: listening(port), "OPA")
+        server = self.spawn(["opa", "run", *flags, RIVALS / "budget.rego"], stderr=subprocess.DEVNULL)
+        until(lambda: listening(port), "OPA", process=server)
         return {"kind": "opa", "url": f"http://127.0.0.1:{port}/v1/data/budget/crossed"}
 
     def hook(self):

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import browser_page
 from tests.support.dsh import DSH, QUIET_PATCH
-from tests.support.waiting import free_port, until
+from tests.support.waiting import until
 
 expect.set_options(timeout=30_000)
 
@@ -22,7 +22,7 @@ class Gui:
         patches = ("--patch", QUIET_PATCH, "--patch", dsh.home / "sidecar/web.patch.yml")
         with log.open("w") as output:
             process = subprocess.Popen(
-                [DSH, "web", *patches, "--no-open", "--port", str(free_port())],
+                [DSH, "web", *patches, "--no-open", "--port", "0"],
                 cwd=dsh.workspace,
                 env=os.environ | dsh.env,
                 stdin=subprocess.DEVNULL,
@@ -31,7 +31,8 @@ class Gui:
             )
         stack.enter_context(process)
         stack.callback(process.terminate)
-        found = until(lambda: re.search(r"(http://\S+/)\?token=\S+\n", log.read_text()), "dsh web", timeout=90)
+        login_line = re.compile(r"(http://\S+/)\?token=\S+\n")
+        found = until(lambda: login_line.search(log.read_text()), "dsh web", timeout=90, process=process, log=log)
         self.login_url, self.url = found[0].strip(), found[1]
 
     def open(self, **options):

@@ -58,7 +58,7 @@ def running_broker(service, folder, port):
     with subprocess.Popen(list(map(container.local, service["command"])), env=env) as process:
         try:
             check = list(map(container.local, service["healthcheck"]["test"][1:]))
-            until(lambda: subprocess.run(check).returncode == 0 and listening(port), "the broker")
+            until(lambda: subprocess.run(check).returncode == 0 and listening(port), "the broker", process=process)
             yield Path(container.local("/mosquitto/data/password"))
         finally:
             process.kill()  # Mosquitto can miss a SIGTERM that comes just after it starts to listen

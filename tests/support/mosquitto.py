@@ -28,8 +28,7 @@ class Mosquitto:
     def start(self):
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen([self.binary, "-c", self.folder / "mosquitto.conf"], stdout=log, stderr=log)
-        until(lambda: self.process.poll() is not None or listening(self.port), "Mosquitto")
-        assert self.process.poll() is None, (self.folder / "log").read_text()
+        until(lambda: listening(self.port), "Mosquitto", process=self.process, log=self.folder / "log")
         return self
 
     def kill(self):

@@ -4,14 +4,22 @@ import time
 
 import pytest
 
+from sidecar.demo.ports import free_port as free_port
 
-def until(condition, what="", timeout=30):
-    """Polls until the condition gives something true, and returns that."""
+
+def until(condition, what="", timeout=30, process=None, log=None):
+    """Polls until the condition gives something true, and returns that.
+
+    If the `process` that is to bring it about exits first, this fails at once, with the text of its `log` file.
+    """
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
+    while True:
+        status = process.poll() if process else None  # read first: a process may do its work and then exit
+        if value := condition():
+            return value
+        assert status is None, f"exit status {status} while waiting for {what}\n{log.read_text() if log else ''}"
         assert time.monotonic() < deadline, f"timed out waiting for {what or condition}"
         time.sleep(0.01)
-    return value
 
 
 def after(action, reply):
@@ -22,12 +30,6 @@ def after(action, reply):
         return reply
 
     return step
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def listening(port):
