@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+UV ?= $(BIN)/uv
 BRIDGE := sidecar/_bridge/index.js
 
-.PHONY: run demo test lint bench faults wheel
+.PHONY: run demo test lint lowest bench faults wheel
 
 run: .venv/.demo $(BRIDGE)
 	$(BIN)/sidecar install
@@ -21,6 +22,13 @@ lint: .venv/.dev $(BRIDGE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	cd bridge && npm run lint
+
+# Runs the product on the lowest version of each dependency that pyproject.toml allows.
+lowest: .venv/.dev $(BRIDGE)
+	scratch="$$(mktemp -d)" && trap 'rm -rf "$$scratch"' EXIT && \
+	$(UV) venv --quiet --python $(BIN)/python "$$scratch" && \
+	$(UV) pip install --python "$$scratch" --resolution lowest-direct --editable . && \
+	COMMAND_UNDER_TEST="$$scratch/bin/sidecar" $(BIN)/pytest tests/test_dependencies.py
 
 bench: .venv/.dev $(BRIDGE)
 	$(BIN)/python -m tests.bench $(ARGS)
