@@ -1,5 +1,6 @@
 """What docs/policies.md shows is what the model and the person read."""
 
+import doctest
 import re
 
 from sidecar.demo.tools import bash, read, write
@@ -43,3 +44,10 @@ def test_every_key_is_described():
     settings = parse("")
     keys = {key for policy in settings.policies for key in settings.table(policy).__struct_fields__}
     assert {key for key in keys if f"`{key}`" not in MANUAL} == set()
+
+
+def test_the_shell_example_runs():
+    example = doctest.DocTestParser().get_doctest(MANUAL, {}, "policies.md", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted
+    assert not failed
