@@ -44,7 +44,7 @@ def test_a_pause_stops_the_guarding_but_not_the_metering_survives_a_restart_and_
 
 def test_a_duration_may_have_several_parts(sidecar):
     sidecar.start()
-    for text, ms in {"1h30m": 5_400_000, "1.5H": 5_400_000, "2d 10s": 172_810_000}.items():
+    for text, ms in {"1h30m": 5_400_000, "1.5H": 5_400_000, "2d 10s": 172_810_000, "2w": 1_209_600_000}.items():
         before = now_ms()
         sidecar.cli("pause", "--for", text)
         assert before <= sidecar.ask("ping")["status"]["paused_until"] - ms <= now_ms()
