@@ -23,7 +23,7 @@ EFFECTS: dict[AdviceKind, str] = {
 
 
 def kind_for(total_ms: int, model_ms: int, tool_ms: int, troubles: int) -> AdviceKind:
-    """`troubles` counts retries and errors."""
+    """The advice for a turn with these times. `troubles` counts retries and errors."""
     if total_ms <= 0:
         return "empty"
     if troubles:

@@ -27,6 +27,8 @@ class Settings(Table, frozen=True):
 
 
 class Reservation(Struct, frozen=True, gc=False, array_like=True):
+    """What a call that was admitted, and has not ended, holds of the budget."""
+
     session: str
     call: str
     files: tuple[int, ...]
@@ -62,10 +64,12 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
 
 
 def counts(settings: Settings, call: Call) -> bool:
+    """Whether a call is charged to the budget."""
     return bool(call.writes) and (settings.shell or call.kind != "shell")
 
 
 def refills(settings: Settings, event: Reset) -> bool:
+    """Whether a reset starts the budget afresh."""
     # A shared budget is refilled only by a round of the root's goal. A new prompt has a state of its own.
     return settings.scope == "turn" or (event.cause == "goal" and not event.ctx.parent)
 

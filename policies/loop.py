@@ -1,9 +1,9 @@
-"""`[loop]`: denies calls that repeat earlier ones and learn nothing. docs/loops.md gives the rules."""
+"""`[loop]`: denies calls that repeat earlier ones and learn nothing. docs/policies.md gives the rules."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from policies.commands import Action, Commands, object_to
+from policies.commands import Action, Commands, Figures, object_to
 from policies.events import Call, Compacted, Event, Reset, ToolCall, ToolDone, TurnEnd
 from policies.policy import Policy, Table
 from policies.units import forget, remember
@@ -21,7 +21,7 @@ PENDING_KEPT = 16
 OTHERS_KEPT = 8
 
 WAY_OUT = "Use the results that you have, try a different approach, or tell the person what blocks you."
-POLL_WAY_OUT = "If you are waiting for something, sleep between polls, as in `sleep 30 && ...`, or use job_output."
+POLL_WAY_OUT = "If you are waiting for something, {phrases.wait_between_polls}."
 WRITE_WAY_OUT = "Read the file to see what it holds, make a different change, or tell the person what blocks you."
 
 
@@ -30,6 +30,8 @@ class Settings(Table, frozen=True):
 
 
 class Streak(Struct, frozen=True, gc=False, array_like=True):
+    """A value, and how often in a row it has come."""
+
     value: int = 0
     length: int = 0
 
@@ -38,7 +40,7 @@ class Streak(Struct, frozen=True, gc=False, array_like=True):
 
 
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A repeat is a call that was made before and had that result before."""
+    """A session's recent calls. A repeat is a call that was made before and had that result before."""
 
     edits: int = 0
     """`Context.edits` when this was written. Any later edit voids all but `pending`."""
@@ -62,10 +64,20 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     """By tool."""
 
 
+class _Loop(Struct, frozen=True):
+    """A loop that one of the rules has found."""
+
+    rule: str
+    calls: int
+    finding: str
+    advice: str
+    """It may name the harness's `phrases` in braces."""
+
+
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     match event:
         case ToolCall(call=call) if call.guarded and not call.waits:
-            return _admit(settings, _current(state, event), call)
+            return _admit(settings, _current(state, event), event)
         case ToolDone(call=call, outcome="ok") if call.kind == "ask":
             return State(), ()
         # After a wait, looking again is how an agent finds out what has changed.
@@ -86,20 +98,22 @@ def _current(state: State, event: Event) -> State:
     return state if state.edits == event.ctx.edits else State(event.ctx.edits, state.pending)
 
 
-def _admit(settings: Settings, state: State, call: Call) -> tuple[State, Commands]:
+def _admit(settings: Settings, state: State, event: ToolCall) -> tuple[State, Commands]:
+    call = event.call
     commands: Commands = ()
-    if found := _find(state, call):
-        rule, calls, finding, advice = found
-        commands = object_to(settings.action, f"Loop: {finding}.", advice, {"rule": rule, "calls": calls})
-        if rule == "failure":  # it would otherwise ban the tool, whose next call may well be the cure
+    if loop := _find(state, call):
+        advice = loop.advice.format(phrases=event.ctx.origin.phrases)
+        figures: Figures = {"rule": loop.rule, "calls": loop.calls}
+        commands = object_to(settings.action, f"Loop: {loop.finding}.", advice, figures)
+        if loop.rule == "failure":  # it would otherwise ban the tool, whose next call may well be the cure
             state = replace(state, failures=forget(state.failures, call.tool))
         if settings.action == "deny":
             return state, commands
     return replace(state, pending=(*state.pending[1 - PENDING_KEPT :], (call.id, call.key))), commands
 
 
-def _find(state: State, call: Call) -> tuple[str, int, str, str] | None:
-    """The first rule that the call breaks, its count, its finding and its advice."""
+def _find(state: State, call: Call) -> _Loop | None:
+    """The loop that the call would go on with, by the first rule that it breaks."""
     same, tool = state.same, call.tool
     stale = state.stale and same.value == call.key
     for _, key in state.pending:
@@ -108,18 +122,19 @@ def _find(state: State, call: Call) -> tuple[str, int, str, str] | None:
     # One full round of write and check has given nothing new, and a write is no way to look for news.
     in_vain = not run and state.repeats >= ROUND
     if (n := state.writes.get(call.key, 0)) >= (ROUND if in_vain else REWRITES):
-        return "rewrite", n, f"this same {tool} has been made {n} times, with no new change in between", WRITE_WAY_OUT
+        finding = f"this same {tool} has been made {n} times, with no new change in between"
+        return _Loop("rewrite", n, finding, WRITE_WAY_OUT)
     if run >= (IDENTICAL if stale else POLLS):
         finding = f"this {tool} call has just run {run} times in a row"
-        return ("identical", run, finding, WAY_OUT) if stale else ("poll", run, finding, POLL_WAY_OUT)
+        return _Loop("identical", run, finding, WAY_OUT) if stale else _Loop("poll", run, finding, POLL_WAY_OUT)
     if call.key in state.seen:
         if (n := state.repeats) >= REPEATS:
-            return "cycle", n, f"the last {n} calls repeated earlier ones, with the same results", WAY_OUT
+            return _Loop("cycle", n, f"the last {n} calls repeated earlier ones, with the same results", WAY_OUT)
         if (n := state.noisy_repeats) >= NOISY_REPEATS:
             finding = f"the latest calls all repeated earlier ones, {n} of them with the same results"
-            return "noisy_cycle", n, finding, WAY_OUT
+            return _Loop("noisy_cycle", n, finding, WAY_OUT)
     if (failed := state.failures.get(tool)) and (n := failed.length) >= FAILURES:
-        return "failure", n, f"the last {n} {tool} calls failed with the same result", WAY_OUT
+        return _Loop("failure", n, f"the last {n} {tool} calls failed with the same result", WAY_OUT)
     return None
 
 

@@ -30,6 +30,8 @@ class Settings(Table, frozen=True):
 
 
 class Cap(Struct, frozen=True):
+    """One of the caps: its setting, whose spending it counts over what period, and the words for that."""
+
     key: str
     scope: Scope
     period: Literal["", "day", "month"]
@@ -37,7 +39,7 @@ class Cap(Struct, frozen=True):
     renewal: str
 
     def limit(self, settings: Settings) -> int:
-        """0 if the cap is not set."""
+        """The cap in billionths of a dollar, or 0 if it is not set."""
         usd = getattr(settings, self.key)
         return 0 if usd is None else to_nano(Decimal(str(usd)))
 
@@ -55,6 +57,8 @@ CAPS = (
 
 
 class Tally(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What was spent against one cap in one period, and who has been told."""
+
     spent: int = 0
     limit: int = 0
     """The limit that `told` and `alerted` refer to. Changing a cap arms both again."""

@@ -1,4 +1,7 @@
-"""All that the sidecar knows about tools: one table, which `[tools.NAME]` in the settings extends."""
+"""How a tool is described, and how a call is read with that description.
+
+Each harness has a table of tools in its `Traits`, which `[tools.NAME]` in the settings extends.
+"""
 
 import ntpath
 import posixpath
@@ -16,7 +19,10 @@ SHOWN_CHARS = 300
 
 
 class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Apart from `kind`, `syntax` and `text_optional`, each field names arguments of the tool."""
+    """What a tool does, and where its arguments say so.
+
+    Apart from `kind`, `syntax`, `text_optional` and `variants`, each field names arguments of the tool.
+    """
 
     kind: Kind = "other"
     path: str = ""
@@ -39,6 +45,7 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
             raise ValueError(f'kind = "{self.kind}" needs {needed}, the name of the argument that holds the {needed}')
 
     def required_field(self) -> str:
+        """The argument without which a call cannot succeed, if there is one."""
         return self.selector or self.command or self.path
 
     def text_fields(self) -> set[str]:
@@ -80,7 +87,9 @@ TOOLS = {
     "list_agents": Tool("wait"),
     "ask_user_question": Tool("ask"),
 }
+"""The common tool names. A harness's table may build on them, and they are `Trial`'s default."""
 OTHER = Tool()
+"""Stands for a tool that is not in the table."""
 
 
 class Folder(Struct, frozen=True, gc=False):
@@ -91,12 +100,14 @@ class Folder(Struct, frozen=True, gc=False):
     windows: bool = False
 
     def resolve(self, *parts: str) -> str:
+        """An absolute path, spelled one way for each file."""
         if self.windows:
             return ntpath.normcase(ntpath.normpath(ntpath.join(self.cwd, *parts)))
         path = posixpath.normpath(posixpath.join(self.cwd, *parts))
         return path[1:] if path.startswith("//") else path  # normpath keeps two leading slashes
 
     def holds(self, resolved: str) -> bool:
+        """Whether a resolved path is inside the workspace."""
         separator = "\\" if self.windows else "/"
         return resolved.startswith(self.resolve(self.workspace).rstrip(separator) + separator)
 

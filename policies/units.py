@@ -19,7 +19,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def duration(ms: int) -> str:
-    """As `340ms`, `1.2s` or `2m5s`."""
+    """A duration in words, as `340ms`, `1.2s` or `2m5s`."""
     if ms < 1000:
         return f"{ms}ms"
     if ms < 59_950:
@@ -37,7 +37,7 @@ def to_nano(usd: Decimal) -> int:
 
 
 def dollars(usd: Decimal | None) -> str:
-    """Cents, or as many more places, up to six, as a small sum needs."""
+    """A sum of money, to the cent or to as many more places, up to six, as a small sum needs."""
     if usd is None:
         return "unknown"
     places = 2 if usd >= 1 else 4 if usd >= Decimal("0.001") else 6

@@ -9,7 +9,10 @@ from policies.policy import Positive, Table
 
 
 class Settings(Table, frozen=True):
+    """The keys of `[guards]`."""
+
     exempt: tuple[str, ...] = ("turn_cost", "ask_user_question", "todo_write", "send_message", "exit_plan_mode")
+    """Tools that are neither counted nor denied. A harness may add its own, in `Traits.exempt`."""
     step_action: Action = "warn"
     step_gate: Positive = 8
     step_gate_mode: Literal["dynamic", "fixed"] = "dynamic"

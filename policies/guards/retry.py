@@ -1,5 +1,7 @@
 """The retry breaker: denies a call that keeps failing while nothing changes, or a tool that keeps returning errors."""
 
+from typing import Literal
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,9 +13,13 @@ from policies.policy import Policy
 from policies.units import remember
 
 REMEMBERED = 64
+PERIODS = {"prompt": "since the last prompt", "goal": "in this round of the goal", "turn": "this turn"}
+"""The time that a count covers, by the cause of the `Reset` that began it."""
 
 
 class Failure(Struct, frozen=True, gc=False, array_like=True):
+    """How often in a row a call has failed with one result."""
+
     result: int
     count: int
     path: int | None
@@ -24,6 +30,9 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     changes: int = 0
     """`Context.changes` when `failures` was written. Any later change voids them."""
     errors: dict[str, int] = {}
+    """By tool."""
+    reset_by: Literal["prompt", "goal", "turn"] = "prompt"
+    """The cause of the latest `Reset`."""
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
@@ -35,7 +44,7 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
         case ToolDone(call=call) if call.guarded and not call.waits and event.ran:
             return (_failed(state, event) if event.failed else _succeeded(state, event)), ()
         case Reset():
-            return State(), ()
+            return State(reset_by=event.cause), ()
     return state, ()
 
 
@@ -55,7 +64,7 @@ def _judge(settings: Settings, state: State, event: ToolCall) -> Commands:
         return ()
     times = "once" if count == 1 else f"{count} times"
     if settings.retry_match == "tool":
-        finding = f"Retry breaker: {call.tool} has returned an error {times} this turn (limit {gate})."
+        finding = f"Retry breaker: {call.tool} has returned an error {times} {PERIODS[state.reset_by]} (limit {gate})."
         advice = "Use another tool, or tell the person what is failing."
     else:
         finding = f"Retry breaker: this {call.tool} call has failed the same way {times}, with no change since."
@@ -71,13 +80,13 @@ def _failed(state: State, event: ToolDone) -> State:
     if event.outcome == "error":
         errors = remember(errors, call.tool, errors.get(call.tool, 0) + 1, REMEMBERED)
     failures = remember(failures, call.key, Failure(event.result, count, call.path), REMEMBERED)
-    return State(failures, event.ctx.changes, errors)
+    return replace(state, failures=failures, changes=event.ctx.changes, errors=errors)
 
 
 def _succeeded(state: State, event: ToolDone) -> State:
     if not state.failures:
         return state
-    # dsh refuses to overwrite a file that was not read, so a read is the cure for that path's failures.
+    # A harness may refuse to overwrite a file that was not read, so a read is the cure for that path's failures.
     call = event.call
     cured = call.path if call.kind == "read" else None
     failures = _current(state, event.ctx).items()

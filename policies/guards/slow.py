@@ -14,6 +14,8 @@ LAPSE_MS = 7 * DAY_MS
 
 
 class Run(Struct, frozen=True, gc=False, array_like=True):
+    """The latest slow run of a command."""
+
     ms: int
     promoted: bool
     at: int
@@ -54,7 +56,7 @@ def _judge(settings: Settings, state: State, event: ToolCall, block_ms: int) -> 
     took = f"was still running after {duration(run.ms)}" if run.promoted else f"took {duration(run.ms)}"
     finding = f"Slow command: this {call.program or 'shell'} command {took} last time (limit {duration(block_ms)})."
     action: Action = settings.slow_action
-    advice = "Run it with run_in_background: true, and read its output with job_output."
+    advice = f"Run it {event.ctx.origin.phrases.run_in_background}."
     if not call.can_background:
         action = "warn" if action == "deny" else action
         advice = "Next time run a smaller part of it, or detach it and poll."

@@ -1,4 +1,4 @@
-"""Reads what a shell command does off its text, without running it. `docs/shell.md` says what is seen and what is not.
+"""Reads what a shell command does off its text, without running it. docs/policies.md says what is seen.
 
 `words`, `simple` and `outline` split the text into simple commands. That settles most commands. Only one that may
 write goes on to `walk`, which parses its structure with tree-sitter-bash.
@@ -30,6 +30,8 @@ _PS_SLEEP = re.compile(r"(?:^|[;&|{(\n])[ \t]*+(?:start-)?sleep(?![^\s(])", re.I
 
 
 class Script(Struct, frozen=True):
+    """What can be read off a shell command's text."""
+
     program: str = ""
     """The name of the first real program. It is stored, so it never holds an argument."""
     head: str = ""
@@ -42,7 +44,7 @@ class Script(Struct, frozen=True):
 
 
 def read(command: str, *, bash: bool = True) -> Script:
-    """Never raises. With `bash=False` the command is PowerShell, in which no writes are seen."""
+    """Reads a command, and never raises. With `bash=False` it is PowerShell, in which no writes are seen."""
     start = cd.end() if (cd := _CD.match(command, 0, _SKIMMED_CHARS)) else 0
     head = " ".join(command[start:MAX_CHARS].split(None, HEAD_CHARS)[:HEAD_CHARS])[:HEAD_CHARS]
     if not bash:

@@ -29,6 +29,8 @@ _CONTINUATIONS = frozenset().union(*_NEXT.values())
 
 
 class Scanner(SimpleScanner):
+    """Scans a whole script into its simple commands and its `Outline`."""
+
     def __init__(self, text: str, steps: Steps) -> None:
         super().__init__(text, steps)
         self.outline = Outline()

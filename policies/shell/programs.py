@@ -8,6 +8,8 @@ from policies.shell.words import MANY, ONE, literal
 
 
 class Arguments(Struct):
+    """A program's words, sorted into options and the rest."""
+
     options: dict[str, str]
     operands: list[str]
 
@@ -82,7 +84,7 @@ _ASSIGNMENT = re.compile(r"\w{1,256}=")
 
 
 def unwrap(words: list[str]) -> tuple[str, list[str]]:
-    """The program's name and arguments. Where a wrapper cannot be read, the wrapper is the program."""
+    """The name and arguments of the program that really runs. A wrapper that cannot be read is itself the program."""
     name = ""
     for _ in range(_MAX_WRAPPERS):
         if not words or MANY in words[0]:

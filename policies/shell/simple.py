@@ -19,6 +19,8 @@ _QUOTES = re.compile(r"""['"\\]""")
 
 
 class Command(Struct):
+    """One simple command: its words and its redirects."""
+
     words: list[str] = []
     """Without assignments and redirects."""
     outputs: list[str] = []
@@ -34,6 +36,8 @@ class Command(Struct):
 
 
 class Outline(Struct):
+    """A script's structure, as a skeleton for the parser, and the commands that belong in it."""
+
     skeleton: bytearray = bytearray()
     commands: dict[int, Command] = {}
     """By their offset in the skeleton. The heads of functions, `for` and `case` are here too."""
@@ -46,6 +50,8 @@ class Outline(Struct):
 
 
 class SimpleScanner(Lexer):
+    """Reads one simple command at a time."""
+
     def __init__(self, text: str, steps: Steps) -> None:
         super().__init__(text, steps)
         self.redirects = False

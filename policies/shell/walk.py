@@ -107,6 +107,8 @@ def files(outline: Outline) -> dict[str, int]:
 
 
 class _Walk:
+    """Follows a script through its structure, tracking the directory and collecting the writes."""
+
     def __init__(self) -> None:
         self.writes: list[Write] = []
         self._parser = Parser(_BASH)

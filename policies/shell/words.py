@@ -50,6 +50,8 @@ def literal(word: str) -> bool:
 
 
 class Lexer(ABC):
+    """Reads bash's words, with their quotes and expansions."""
+
     def __init__(self, text: str, steps: Steps) -> None:
         self.text = text[:MAX_CHARS]
         self.cut = len(text) > MAX_CHARS

@@ -126,7 +126,26 @@ def test_the_tool_rule_bans_a_tool_after_two_errors_but_not_for_exit_codes(rig):
     session = rig.session()
     assert not any(fail(session).denied for _ in range(3))
     session.call(read("a"), "error"), session.call(read("b"), "error")
-    assert "read has returned an error 2 times this turn (limit 2)" in session.call(read("c")).text
+    assert "read has returned an error 2 times since the last prompt (limit 2)" in session.call(read("c")).text
+
+
+@pytest.mark.parametrize(
+    ("reset_at", "start", "period"),
+    [
+        ("prompt", lambda session: session.prompt(), "since the last prompt"),
+        ("prompt", lambda session: session.prompt("goal"), "in this round of the goal"),
+        ("turn", lambda session: session.begin(), "this turn"),
+    ],
+    ids=["prompt", "goal", "turn"],
+)
+def test_the_tool_rule_names_the_time_that_it_counted_over(rig, reset_at, start, period):
+    rig.configure(f'reset_at = "{reset_at}"\n[guards]\nretry_match = "tool"')
+    session = rig.session()
+    session.call(read("earlier"), "error")
+    session.end()
+    start(session)
+    session.call(read("a"), "error"), session.call(read("b"), "error")
+    assert f"read has returned an error 2 times {period} (limit 2)" in session.call(read("c")).text
 
 
 def test_accepted_advice_on_retries_allows_one_failure(rig):

@@ -1,0 +1,23 @@
+"""What the engine and the policies know of a harness, as plain data."""
+
+from msgspec import Struct
+
+from policies.phrases import Phrases
+from policies.tools import Tool
+
+__all__ = ["Phrases", "Traits"]
+
+
+class Traits(Struct, frozen=True):
+    """One harness's tools, the words for them, and what its bridge can do."""
+
+    name: str = ""
+    """As on the wire and in the store."""
+    tools: dict[str, Tool] = {}
+    """By name. `[tools.NAME]` in the settings adds to them."""
+    exempt: tuple[str, ...] = ()
+    """Tools that are never counted or denied, whatever `[guards] exempt` lists."""
+    phrases: Phrases = Phrases()
+    abilities: frozenset[str] = frozenset()
+    """Assumed of a bridge that declares none: the commands that it carries out, and `step` if it asks before each
+    model step."""
