@@ -3,9 +3,9 @@ import shutil
 import textwrap
 
 from sidecar.doctor import examine
-from sidecar.harnesses.dsh.home import DshHome
+from sidecar.harnesses import default_harness
 from sidecar.harnesses.finding import Finding
-from sidecar.paths import dsh_home, locate
+from sidecar.paths import locate
 from sidecar.terminal import plain, print_json_lines
 
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     failed = False
-    for finding in examine(locate(options.config), DshHome(dsh_home()), quick=options.quick):
+    for finding in examine(locate(options.config), default_harness(), quick=options.quick):
         failed |= finding.status == "fail"
         if options.json:
             print_json_lines([finding])

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sidecar.bus.login import Login, login_for, read_secret
 from sidecar.errors import SidecarError
-from sidecar.harnesses.dsh.home import DshHome
-from sidecar.paths import Paths, dsh_home, locate
+from sidecar.harnesses import default_harness
+from sidecar.paths import Paths, locate
 from sidecar.protocol import wire
 from sidecar.settings import load
 from sidecar.settings.bridge import bridge_settings
@@ -27,26 +27,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    paths, home = locate(options.config), DshHome(dsh_home())
+    paths, harness = locate(options.config), default_harness()
     settings = load(paths)
-    login, joined = home.login() or (None, False)
+    installed = harness.installed_login()
     if options.url:
-        login, joined = _joining(options, paths), True
+        login, joined = _login_from_flags(options, paths), True
     elif given := [flag for flag in JOIN_FLAGS if getattr(options, flag)]:
         raise SidecarError(f"--{given[0].replace('_', '-')} needs --url")
-    elif not (login and joined) or options.local:
+    elif installed and installed.joined and not options.local:
+        login, joined = installed
+    else:
         login, joined = login_for(settings.broker, paths), False
-    assert login
-    remote = _settings_of_daemon(login) if joined else None
-    home.install(login, remote or bridge_settings(settings), joined=joined)
-    print(f"Installed the bridge in {home.folder}, with a row in {home.patch_file}.")
-    print(f"It connects to {login.url}. Restart any dsh that is running.")
-    print(f"If dsh's web GUI fails to load its plugins, start it with --patch {home.folder / 'web.patch.yml'}")
+    remote = _settings_of_daemon(login, harness.traits.name) if joined else None
+    for line in harness.install(login, remote or bridge_settings(settings, harness.traits), joined=joined):
+        print(line)
     if not joined:
         print("Start the daemon with `sidecar run`, or for good with `sidecar service install`.")
 
 
-def _joining(options: argparse.Namespace, paths: Paths) -> Login:
+def _login_from_flags(options: argparse.Namespace, paths: Paths) -> Login:
     given = {key: value for key in ("url", "username", "prefix") if (value := getattr(options, key))}
     if faults := [f"--{fault}" for fault in problems(given, Broker)]:
         raise SidecarError("\n".join(faults))
@@ -60,8 +59,8 @@ def _joining(options: argparse.Namespace, paths: Paths) -> Login:
     return Login(login.url, login.username, password, login.prefix, ca)
 
 
-def _settings_of_daemon(login: Login) -> wire.BridgeSettings | None:
-    """A daemon that is away is no reason to refuse the install. A login that is refused is."""
+def _settings_of_daemon(login: Login, harness_name: str) -> wire.BridgeSettings | None:
+    """What a joined daemon tells its bridges, or None if it is away. Only a refused login stops the install."""
     from sidecar.bus.client import BusError, LoginError
     from sidecar.client import health
 
@@ -70,5 +69,5 @@ def _settings_of_daemon(login: Login) -> wire.BridgeSettings | None:
     except LoginError as error:
         raise SidecarError(f"{error}; check --username and --password-file. Nothing was installed.") from None
     except BusError as error:
-        print(f"sidecar: warning: {error}. dsh is unguarded until that changes.", file=sys.stderr)
+        print(f"sidecar: warning: {error}. {harness_name} is unguarded until that changes.", file=sys.stderr)
         return None

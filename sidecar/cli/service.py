@@ -5,12 +5,11 @@ from contextlib import suppress
 
 from sidecar.bus.client import BusError
 from sidecar.bus.login import Login, login_for
-from sidecar.client import health
+from sidecar.client import client_login, health
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
-from sidecar.harnesses.dsh.home import client_login
 from sidecar.os_service.launchd import Launchd
-from sidecar.os_service.manager import Manager, launch_for
+from sidecar.os_service.manager import ServiceManager, launch_for
 from sidecar.os_service.systemd import Systemd
 from sidecar.paths import Paths, locate, write_atomically
 from sidecar.protocol.status import describe
@@ -46,25 +45,25 @@ def run(options: argparse.Namespace) -> int | None:
     return None
 
 
-def _install(manager: Manager, paths: Paths) -> None:
+def _install(manager: ServiceManager, paths: Paths) -> None:
     content, login = manager.render(launch_for(paths)), login_for(load(paths).broker, paths)
-    if not manager.running() and _answers(login):
+    if not manager.running() and _daemon_state(login):
         raise SidecarError(f"a daemon that is not this service already answers at {login.url}; stop it first")
     write_atomically(manager.file, content, mode=0o644)
     print(f"Wrote {manager.file}.", flush=True)
     try:
         began, deadline = now_ms(), time.monotonic() + START_S
         manager.start()
-        while not (state := _answers(login, since=began)):
+        while not (state := _daemon_state(login, since=began)):
             if time.monotonic() > deadline:
                 raise SidecarError(f"the service is installed, but no daemon answers at {login.url}")
             time.sleep(0.1)
     except SidecarError as error:
-        raise SidecarError(f"{error}\nFor the daemon's log: {manager.logs}") from None
-    print(f"The daemon runs now and at every login, and is {state}.\nFor its log: {manager.logs}")
+        raise SidecarError(f"{error}\nFor the daemon's log: {manager.log_command}") from None
+    print(f"The daemon runs now and at every login, and is {state}.\nFor its log: {manager.log_command}")
 
 
-def _answers(login: Login, since: int = 0) -> str:
+def _daemon_state(login: Login, since: int = 0) -> str:
     """What a daemon that started at `since` or later is doing, if there is one."""
     with suppress(BusError):
         if (status := health(login).status).since >= since:
@@ -72,11 +71,11 @@ def _answers(login: Login, since: int = 0) -> str:
     return ""
 
 
-def _status(manager: Manager | None, paths: Paths) -> int:
+def _status(manager: ServiceManager | None, paths: Paths) -> int:
     running = False
     if manager and manager.file.exists():
         running = manager.running()
-        print(f"service  {'running' if running else 'not running'} ({manager.file})\nlog      {manager.logs}")
+        print(f"service  {'running' if running else 'not running'} ({manager.file})\nlog      {manager.log_command}")
     else:
         print("service  not installed; `sidecar service install` sets it up")
     try:

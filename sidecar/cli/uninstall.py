@@ -1,7 +1,6 @@
 import argparse
 
-from sidecar.harnesses.dsh.home import DshHome
-from sidecar.paths import dsh_home
+from sidecar.harnesses import default_harness
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -9,8 +8,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    home = DshHome(dsh_home())
-    if home.uninstall():
-        print(f"Removed the bridge from {home.path}. Restart any dsh that is running.")
-    else:
-        print(f"The bridge is not installed in {home.path}.")
+    for line in default_harness().uninstall():
+        print(line)

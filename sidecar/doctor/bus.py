@@ -9,19 +9,19 @@ from importlib.metadata import version
 
 import msgspec
 
-from sidecar.bus.ask import TIMEOUT_S, NoDaemonError
 from sidecar.bus.client import LoginError, connect
 from sidecar.bus.login import Login
-from sidecar.client import Health, health
+from sidecar.client import TIMEOUT_S, Health, NoDaemonError, health
 from sidecar.errors import SidecarError
 from sidecar.harnesses.finding import Finding
 from sidecar.protocol import wire
 from sidecar.protocol.status import describe
 
-LOGIN_PLACES = "in [broker] or, on a host that joined, with `sidecar install --url`"
+WHERE_LOGIN_IS_SET = "in [broker] or, on a host that joined, with `sidecar install --url`"
 
 
 def check_daemon(login: Login, *, embedded: bool) -> tuple[list[Finding], Health | None]:
+    """Checks the broker and the daemon. Returns the findings, and the daemon's answer if there was one."""
     admitted = Finding("broker", "ok", f"{login.url} admits the login {login.username}")
     try:
         answer = health(login)
@@ -31,7 +31,7 @@ def check_daemon(login: Login, *, embedded: bool) -> tuple[list[Finding], Health
     except SidecarError as error:
         failure = Finding("broker", "fail", str(error), _remedy(error, embedded=embedded))
         return [failure, Finding("daemon", "skip", "it needs the broker")], None
-    return [admitted, *_judge(answer)], answer
+    return [admitted, *_daemon_findings(answer)], answer
 
 
 def _remedy(error: SidecarError, *, embedded: bool) -> str:
@@ -41,16 +41,16 @@ def _remedy(error: SidecarError, *, embedded: bool) -> str:
             "`sidecar install --url`, or set another [broker] port."
         )
     if isinstance(error, LoginError):
-        return f"Give the right username and password file, {LOGIN_PLACES}."
+        return f"Give the right username and password file, {WHERE_LOGIN_IS_SET}."
     if "certificate" in str(error).lower():
-        return f"Use a host name that is in the broker's certificate, and give its CA file, {LOGIN_PLACES}."
+        return f"Use a host name that is in the broker's certificate, and give its CA file, {WHERE_LOGIN_IS_SET}."
     if embedded:
         return "Start the daemon, which holds the broker: `sidecar run`, or for good `sidecar service install`."
-    return f"Start the broker, or give its right URL, {LOGIN_PLACES}."
+    return f"Start the broker, or give its right URL, {WHERE_LOGIN_IS_SET}."
 
 
-def _judge(answer: Health) -> Iterator[Finding]:
-    status, own = answer.status, version("dsh-sidecar")
+def _daemon_findings(answer: Health) -> Iterator[Finding]:
+    status, own_version = answer.status, version("dsh-sidecar")
     state = f"version {status.version}, {describe(status)}"
     if answer.store_fault:
         yield Finding("daemon", "fail", answer.store_fault, "Mend that on the daemon's machine; on_failure applies.")
@@ -65,12 +65,13 @@ def _judge(answer: Health) -> Iterator[Finding]:
     if answer.settings_error:
         detail = f"it runs on its last good settings: {answer.settings_error}"
         yield Finding("daemon", "fail", detail, "Correct the daemon's settings file; it reloads by itself.")
-    if status.version != own:
-        detail = f"it is version {status.version}, and this command is {own}"
+    if status.version != own_version:
+        detail = f"it is version {status.version}, and this command is {own_version}"
         yield Finding("daemon", "warn", detail, "Upgrade the older one, and restart the daemon.")
 
 
 def check_round_trip(login: Login, deadline_ms: int) -> Finding:
+    """Checks that a frame sent with the bridge's login is committed and answered in time."""
     try:
         reply, ms = asyncio.run(_send_frame(login))
     except TimeoutError:
@@ -89,7 +90,10 @@ def check_round_trip(login: Login, deadline_ms: int) -> Finding:
 
 
 async def _send_frame(login: Login) -> tuple[wire.Reply, float]:
-    """It is committed like any other. It holds no event, since a policy's answer to one would go into the ledger."""
+    """Sends a frame, and returns the reply and the milliseconds that it took.
+
+    The frame is committed like any other. It holds no event, since a policy's answer to one would go into the ledger.
+    """
     topics, name = wire.Topics(login.prefix), f"{login.username}/doctor-{secrets.token_hex(6)}"
     replied: asyncio.Future[wire.Reply] = asyncio.get_running_loop().create_future()
 

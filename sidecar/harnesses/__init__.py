@@ -1,1 +1,31 @@
-"""The agent programs that the sidecar guards, one folder each."""
+"""The agent programs that the sidecar guards, one folder each.
+
+A folder holds a `Traits`, which the engine reads, and a `Harness`, which the commands use. Both are listed here.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from policies.traits import Traits
+from sidecar.harnesses.dsh import traits as dsh
+
+if TYPE_CHECKING:
+    from sidecar.harnesses.harness import Harness
+
+
+def _dsh() -> "Harness":
+    from sidecar.harnesses.dsh.harness import Dsh
+
+    return Dsh()
+
+
+TRAITS: dict[str, Traits] = {dsh.TRAITS.name: dsh.TRAITS}
+"""By name. The first is assumed for a bridge that names no harness."""
+
+HARNESSES: dict[str, Callable[[], "Harness"]] = {dsh.TRAITS.name: _dsh}
+"""By name, in the same order. Each imports its harness when called, so that the daemon loads no installer."""
+
+
+def default_harness() -> "Harness":
+    """The harness that a command acts on when it is given none."""
+    return next(iter(HARNESSES.values()))()

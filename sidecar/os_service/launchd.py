@@ -1,3 +1,5 @@
+"""The daemon as a user service on macOS."""
+
 import os
 import plistlib
 import shlex
@@ -5,18 +7,18 @@ import time
 from pathlib import Path
 
 from sidecar.errors import SidecarError
-from sidecar.os_service.manager import CONTROL_S, TEMPLATES, Launch, Manager
+from sidecar.os_service.manager import CONTROL_S, TEMPLATES, Launch, ServiceManager
 
 LABEL = "dsh-sidecar"
 
 
-class Launchd(Manager):
+class Launchd(ServiceManager):
     program = ("launchctl",)
 
     def __init__(self) -> None:
         self.file = Path.home() / f"Library/LaunchAgents/{LABEL}.plist"
         self._log = Path.home() / f"Library/Logs/{LABEL}.log"
-        self.logs = f"tail {shlex.quote(str(self._log))}"
+        self.log_command = f"tail {shlex.quote(str(self._log))}"
         self._domain = f"gui/{os.getuid()}"
         self._target = f"{self._domain}/{LABEL}"
 
@@ -39,7 +41,7 @@ class Launchd(Manager):
         return "state = running" in self.control("print", self._target, check=False).stdout
 
     def _unload(self) -> None:
-        """`bootout` can return while the daemon still drains, and `bootstrap` fails until it has gone."""
+        """Stops the daemon and waits for it: `bootout` can return early, and `bootstrap` fails until it has gone."""
         self.control("bootout", self._target, check=False)
         deadline = time.monotonic() + CONTROL_S
         while not self.control("print", self._target, check=False).returncode:

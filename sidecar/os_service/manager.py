@@ -14,11 +14,13 @@ from sidecar.settings.reader import URL_VARIABLE
 
 TEMPLATES = Path(__file__).parent
 CONTROL_S = 60
-CARRIED = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "TZ", URL_VARIABLE)
+CARRIED_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "TZ", URL_VARIABLE)
 
 
 @dataclass(frozen=True)
 class Launch:
+    """How a service starts the daemon."""
+
     command: list[str]
     environment: dict[str, str]
 
@@ -29,25 +31,30 @@ def launch_for(paths: Paths) -> Launch:
         raise SidecarError(
             f"a service file is no place for {PASSWORD_VARIABLE}; unset it, and use [broker] password_file"
         )
-    environment = {name: value for name in CARRIED if (value := os.environ.get(name))}
+    environment = {name: value for name in CARRIED_VARIABLES if (value := os.environ.get(name))}
     if os.environ.get("SIDECAR_HOME"):
         environment["SIDECAR_HOME"] = str(paths.data)
     # Without -P, a folder named `sidecar` or `policies` in the user's home would be imported in place of ours.
-    command = [sys.executable, "-P", "-m", "sidecar", "run", *(["--config", str(paths.settings)] * paths.named)]
-    for text in (*command, *environment.values()):
+    command = [sys.executable, "-P", "-m", "sidecar", "run"]
+    if paths.named:
+        command += ["--config", str(paths.settings)]
+    for text in command + list(environment.values()):
         if any(c < " " or c == "\x7f" or "\ud800" <= c <= "\udfff" for c in text):
             raise SidecarError(f"a service file cannot hold {text!r}: it has a control character or is not UTF-8")
     return Launch(command, environment)
 
 
-class Manager(ABC):
+class ServiceManager(ABC):
+    """The system's program that keeps the daemon running: systemd or launchd."""
+
     program: tuple[str, ...]
     file: Path
-    logs: str
+    log_command: str
     """The command that shows the daemon's log."""
 
     @abstractmethod
-    def render(self, launch: Launch) -> bytes: ...
+    def render(self, launch: Launch) -> bytes:
+        """The content of `file`."""
 
     @abstractmethod
     def start(self) -> None:
@@ -58,9 +65,11 @@ class Manager(ABC):
         """Stops the daemon, and deletes `file`."""
 
     @abstractmethod
-    def running(self) -> bool: ...
+    def running(self) -> bool:
+        """Whether the service is running."""
 
     def control(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        """Runs the manager's program. With `check`, a failure raises SidecarError."""
         command = [*self.program, *arguments]
         try:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=CONTROL_S)

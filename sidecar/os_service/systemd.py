@@ -1,16 +1,18 @@
+"""The daemon as a user service on Linux."""
+
 import os
 import re
 from pathlib import Path
 
 from sidecar.errors import SidecarError
-from sidecar.os_service.manager import TEMPLATES, Launch, Manager
+from sidecar.os_service.manager import TEMPLATES, Launch, ServiceManager
 
 UNIT = "dsh-sidecar.service"
 
 
-class Systemd(Manager):
+class Systemd(ServiceManager):
     program = ("systemctl", "--user")
-    logs = "journalctl --user -u dsh-sidecar"
+    log_command = "journalctl --user -u dsh-sidecar"
 
     def __init__(self) -> None:
         self.file = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user", UNIT)
@@ -44,5 +46,5 @@ class Systemd(Manager):
 
 
 def _quote(text: str) -> str:
-    """See "Quoting" in systemd.syntax(7). `%` begins a specifier, inside quotes too."""
+    """One word of a unit file, as "Quoting" in systemd.syntax(7) has it. `%` begins a specifier, inside quotes too."""
     return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("%", "%%") + '"'

@@ -2,23 +2,30 @@
 
 from policies import continuation, stop
 from policies.guards import step_gate
+from policies.traits import Traits
 from sidecar.protocol import wire
 from sidecar.settings.schema import Settings
 
 
-def bridge_settings(settings: Settings, *, paused: bool = False) -> wire.BridgeSettings:
-    """While nothing is enforced, the daemon's absence must not deny anything either."""
+def bridge_settings(settings: Settings, traits: Traits, *, paused: bool = False) -> wire.BridgeSettings:
+    """What a harness's bridge is told. While nothing is enforced, the daemon's absence denies nothing either."""
     enforcing = settings.mode == "enforce" and not paused
     stops = settings.table(stop.POLICY)
+    listed = settings.table(step_gate.POLICY).exempt
     tools = {
-        name: wire.ToolFields(sorted(tool.text_fields()), list(tool.ignore), tool.background, tool.required_field())
-        for name, tool in settings.all_tools().items()
+        name: wire.ToolFields(
+            text=sorted(tool.text_fields()),
+            ignore=list(tool.ignore),
+            background=tool.background,
+            required=tool.required_field(),
+        )
+        for name, tool in settings.tools_for(traits).items()
     }
     return wire.BridgeSettings(
         deadline_ms=settings.bridge.deadline_ms,
         on_failure=settings.bridge.on_failure if enforcing else "allow",
         after_denials=stops.after_denials if stops.enabled else 0,
-        exempt=list(settings.table(step_gate.POLICY).exempt),
+        exempt=[*listed, *sorted(settings.exempt_for(traits).difference(listed))],
         followups=enforcing and settings.table(continuation.POLICY).enabled,
         tools={name: fields for name, fields in tools.items() if fields != wire.ToolFields()},
     )

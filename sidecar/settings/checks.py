@@ -18,6 +18,7 @@ SECRET_KEY = re.compile(r"(pass(w[a-z]*)?|secret|token|(api|secret|private)_?key
 
 
 def problems(value: object, kind: Any, key: str = "") -> Iterator[str]:
+    """A message for each way in which `value` is not a `kind`. `key` is its dotted path in the file."""
     is_struct = isinstance(kind, type) and issubclass(kind, msgspec.Struct)
     found: list[str] = []
     if isinstance(value, dict) and is_struct:

@@ -14,6 +14,7 @@ GROUP = "dsh_sidecar.policies"
 
 
 def load_plugins(names: Sequence[str]) -> tuple[Policy[Any, Any], ...]:
+    """The policies with these entry-point names. Raises SidecarError for one that is absent, broken or clashes."""
     taken = {"", *Core.__struct_fields__, *(name for policy in BUILT_IN for name in (policy.name, policy.table_name))}
     policies = tuple(_load(name) for name in dict.fromkeys(names))
     for policy in policies:

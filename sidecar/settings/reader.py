@@ -22,6 +22,7 @@ URL_VARIABLE = "SIDECAR_BROKER_URL"
 
 
 def load(paths: Paths) -> Settings:
+    """Reads the settings file. One that is absent gives the defaults, unless it was named with `--config`."""
     try:
         with paths.settings.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -44,12 +45,13 @@ def load(paths: Paths) -> Settings:
 
 
 def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
-    """`file` is the name that messages use."""
+    """The settings in a TOML text. `file` is the name that messages use."""
     try:
         raw = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        cause = f"{error}{_stray(text, str(error))}" if isinstance(error, ValueError) else "it is nested too deeply"
-        raise SidecarError(f"{file}: not valid TOML: {cause}") from None
+    except ValueError as error:
+        raise SidecarError(f"{file}: not valid TOML: {error}{_lookalike_hint(text, str(error))}") from None
+    except RecursionError:
+        raise SidecarError(f"{file}: not valid TOML: it is nested too deeply") from None
     _refuse(file, list(problems(raw.get("plugins", ()), tuple[str, ...], "plugins")))
     try:
         policies = BUILT_IN + load_plugins(raw.get("plugins", ()))
@@ -59,8 +61,8 @@ def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
     tables = [
         (f"table_{n}", kind, msgspec.field(default=None, name=name)) for n, (name, kind) in enumerate(kinds.items())
     ]
-    whole = msgspec.defstruct("File", tables, bases=(Core,), frozen=True)
-    _refuse(file, [*problems(raw, whole), *_zone_problems(raw.get("timezone"))])
+    file_type = msgspec.defstruct("File", tables, bases=(Core,), frozen=True)
+    _refuse(file, [*problems(raw, file_type), *_zone_problems(raw.get("timezone"))])
     core = msgspec.convert({key: value for key, value in raw.items() if key not in kinds}, Core)
     return Settings(
         **msgspec.structs.asdict(core),
@@ -69,10 +71,11 @@ def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
     )
 
 
-def _stray(text: str, message: str) -> str:
+def _lookalike_hint(text: str, message: str) -> str:
     """Names a character that passes for ASCII, such as a full-width `=`, a curly quote or a no-break space."""
-    if place := re.search(r"line (\d+), column (\d+)\)$", message):
-        character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if position := re.search(r"line (\d+), column (\d+)\)$", message):
+        line, column = int(position[1]) - 1, int(position[2]) - 1
+        character = text.split("\n")[line][column : column + 1]
         if not character.isascii():
             return f"; the character there is U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
     return ""

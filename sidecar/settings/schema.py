@@ -7,8 +7,10 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct, to_builtins
 
 from policies.builtin import BUILT_IN
+from policies.guards import step_gate
 from policies.policy import Policy, T, Table
-from policies.tools import TOOLS, Tool
+from policies.tools import Tool
+from policies.traits import Traits
 from sidecar.errors import SidecarError
 
 URL_PATTERN = r"^(mqtts?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?/?)?\Z"
@@ -21,7 +23,7 @@ Rate = Annotated[float, Meta(ge=0, le=1e6)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A table of the settings file that belongs to no policy."""
 
 
 class Broker(Section, frozen=True):
@@ -54,7 +56,7 @@ class Metrics(Section, frozen=True):
 
 
 class Price(Section, frozen=True):
-    """US dollars for a million tokens. Cached tokens cost `input` unless they have a rate of their own."""
+    """A model's price, in US dollars for a million tokens. Cached ones cost `input` unless they have a rate."""
 
     input: Rate
     output: Rate
@@ -70,6 +72,8 @@ class Prices(Section, frozen=True):
 
 
 class Core(Section, frozen=True):
+    """The settings file without the policies' tables."""
+
     mode: Literal["enforce", "observe"] = "enforce"
     reset_at: Literal["prompt", "turn"] = "prompt"
     timezone: str = ""
@@ -84,16 +88,29 @@ class Core(Section, frozen=True):
 
 
 class Settings(Core, frozen=True):
+    """All the settings: the daemon's own, the policies that are loaded, and their tables."""
+
     policies: tuple[Policy[Any, Any], ...] = BUILT_IN
     tables: dict[str, Table] = {}
 
     def table(self, policy: Policy[T, Any]) -> T:
+        """A policy's settings."""
         return cast(T, self.tables.get(policy.table_name)) or policy.settings()
 
-    def all_tools(self) -> dict[str, Tool]:
-        return TOOLS | self.tools
+    def is_built_in(self, policy: Policy[Any, Any]) -> bool:
+        """False for a policy from another package."""
+        return any(policy is own for own in BUILT_IN)
+
+    def tools_for(self, traits: Traits) -> dict[str, Tool]:
+        """A harness's tools, with those of `[tools]` added or put in their place."""
+        return traits.tools | self.tools
+
+    def exempt_for(self, traits: Traits) -> frozenset[str]:
+        """The tools of a harness that are neither counted nor denied."""
+        return frozenset(self.table(step_gate.POLICY).exempt + traits.exempt)
 
     def zone(self) -> ZoneInfo:
+        """The time zone of days and months: the one that is set, or this machine's."""
         if self.timezone:
             return ZoneInfo(self.timezone)
         from tzlocal import get_localzone

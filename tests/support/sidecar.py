@@ -7,8 +7,8 @@ import subprocess
 import sys
 from contextlib import closing
 
-from sidecar.bus.ask import ask
 from sidecar.bus.login import login_for
+from sidecar.client import ask
 from sidecar.paths import Paths, write_atomically
 from sidecar.settings import load
 from tests.support.waiting import free_port, until

@@ -29,7 +29,7 @@ class _Manifest(msgspec.Struct):
 
 
 def check_bridge(home: DshHome, expected: Login | None) -> Finding:
-    """`expected` is the login that the bridge should have, if this machine's settings decide that."""
+    """Checks the bridge's row, files and login. `expected` is the login that the settings give, if they decide it."""
     try:
         listed = home.read_patch(patch.has_row)
     except SidecarError as error:
@@ -55,12 +55,13 @@ def check_bridge(home: DshHome, expected: Login | None) -> Finding:
 
 
 def check_dsh(home: DshHome) -> Finding:
+    """Checks the version of the dsh on PATH."""
     program = shutil.which("dsh") or shutil.which("dsh", path=Path(sys.executable).parent)
     if program is None:
         remedy = f"Put it on PATH, or see for yourself that the one you use is {TESTED_DSH}."
         return Finding("dsh", "warn", "no `dsh` is on PATH, so its version is unknown", remedy)
     try:
-        said = subprocess.check_output(
+        output = subprocess.check_output(
             [program, "--version"],
             env=os.environ | {"DSH_HOME": str(home.path)},  # the wheel's dsh does not start without it
             stdin=subprocess.DEVNULL,
@@ -70,8 +71,8 @@ def check_dsh(home: DshHome) -> Finding:
             timeout=VERSION_S,
         )
     except (OSError, subprocess.SubprocessError):
-        said = ""
-    found = re.search(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})\S*", said)
+        output = ""
+    found = re.search(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})\S*", output)
     if found is None:
         return Finding("dsh", "fail", f"`{program} --version` gives no version", f"Install dsh {TESTED_DSH} anew.")
     detail = f"version {found[0]} at {program}"
@@ -84,6 +85,7 @@ def check_dsh(home: DshHome) -> Finding:
 
 
 def check_plugins(home: DshHome) -> Iterator[Finding]:
+    """Checks that dsh loads none of the plugins that the sidecar replaces."""
     faults = Faults()
     leftovers = installed_plugins(home.path, faults)
     for plugin in leftovers:

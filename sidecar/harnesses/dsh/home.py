@@ -8,12 +8,12 @@ from typing import TypeVar
 
 import msgspec
 
-from sidecar.bus.login import Login, login_for
+from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.dsh import patch
-from sidecar.paths import Paths, dsh_home, write_atomically
+from sidecar.harnesses.harness import InstalledLogin
+from sidecar.paths import write_atomically
 from sidecar.protocol import wire
-from sidecar.settings import load
 
 BUNDLE = Path(__file__).parents[2] / "_bridge"
 CODE = ("index.js", "client.js", "package.json", "web.patch.yml")
@@ -22,12 +22,16 @@ MAX_PATCH_BYTES = 1 << 20
 R = TypeVar("R")
 
 
-class _Saved(msgspec.Struct):
+class _JoinMark(msgspec.Struct):
+    """What `bridge.json` holds besides the login."""
+
     joined: bool = False
 
 
 @dataclass(frozen=True)
 class DshHome:
+    """The folder in which dsh keeps its profiles, patch and logs."""
+
     path: Path
 
     @property
@@ -39,7 +43,7 @@ class DshHome:
         return self.path / "cordis.patch.yml"
 
     def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool = False) -> None:
-        """`joined` marks a login that came from `--url`, and not from this machine's settings."""
+        """Writes the bridge's files and its row. `joined` marks a login that came from `--url`."""
         if not all((BUNDLE / name).is_file() for name in CODE):
             raise SidecarError("this copy of dsh-sidecar has no bridge bundle; in a checkout, `make run` builds it")
         patched = self.read_patch(patch.with_row)  # a patch that cannot be read stops the install before any change
@@ -50,7 +54,7 @@ class DshHome:
         self._write_patch(patched)
 
     def uninstall(self) -> bool:
-        """False if there was nothing to remove."""
+        """Removes the bridge's files and its row. False if there was nothing to remove."""
         listed, present = self.read_patch(patch.has_row), self.folder.is_dir()
         if listed:
             text = self.read_patch(patch.without_row)
@@ -62,12 +66,13 @@ class DshHome:
             shutil.rmtree(self.folder)
         return listed or present
 
-    def login(self) -> tuple[Login, bool] | None:
+    def login(self) -> InstalledLogin | None:
         """The installed bridge's login, and whether it was joined with `--url`."""
         file = self.folder / "bridge.json"
         try:
             content = file.read_bytes()
-            return msgspec.json.decode(content, type=Login), msgspec.json.decode(content, type=_Saved).joined
+            login = msgspec.json.decode(content, type=Login)
+            return InstalledLogin(login, msgspec.json.decode(content, type=_JoinMark).joined)
         except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
             return None
 
@@ -89,10 +94,3 @@ class DshHome:
             write_atomically(file, text.encode())
         elif file.read_bytes() != text.encode():
             write_atomically(file, text.encode(), mode=file.stat().st_mode & 0o777)
-
-
-def client_login(paths: Paths) -> Login:
-    """How a command reaches the daemon: as the settings say or, on a host that joined a broker, as its bridge does."""
-    broker = load(paths).broker
-    login, joined = DshHome(dsh_home()).login() or (None, False)
-    return login if login and joined and not (broker.url or paths.named) else login_for(broker, paths)

@@ -1,4 +1,4 @@
-"""Adds and removes the bridge's row in dsh's patch file. The parser only finds places, so all else stays as typed."""
+"""Adds and removes the bridge's row in dsh's patch file. The parser only finds positions, so the rest stays as is."""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ def has_row(text: str) -> bool:
 
 
 def with_row(text: str) -> str:
+    """The patch with the bridge's row at its end, unless it has one."""
     if has_row(text):
         return text
     root = _parse(text)
@@ -45,7 +46,7 @@ def with_row(text: str) -> str:
 
 
 def without_row(text: str) -> str:
-    """dsh does not boot with a patch that holds no list, so an emptied one becomes `[]`."""
+    """The patch less the bridge's row. An emptied one becomes `[]`, since dsh does not boot without a list."""
     root = _parse(text)
     for entry, rows in _insertions(root):
         for row in rows.value:
@@ -92,30 +93,31 @@ def _column(text: str, index: int) -> int:
 
 
 def _dash(text: str, item: Node) -> int:
-    """The last one before the item that begins a line. A comment in between may hold others."""
+    """The index of an item's dash: the last one before it that begins a line. A comment may hold others."""
     return [*re.finditer(r"^\ufeff? *-", text[: _span(item)[0]], re.MULTILINE)][-1].end() - 1
 
 
 def _insert_line(text: str, index: int, line: str, newline: str) -> str:
-    """A file that ended without a newline still does, so that `without_row` restores it."""
+    """Inserts a line. A file that ended without a newline still does, so that `without_row` restores it."""
     line = newline + line if _column(text, index) else line + newline
     return text[:index] + line + text[index:]
 
 
 def _content_end(node: Node) -> int:
-    """A block's own end lies past the comments that follow it."""
+    """The index at which a node's last value ends. A block's own end lies past the comments that follow it."""
     while not isinstance(node, ScalarNode) and not getattr(node, "flow_style", False):
         node = node.value[-1][1] if isinstance(node, MappingNode) else node.value[-1]
     return _span(node)[1]
 
 
 def _cut(text: str, sequence: SequenceNode, item: Node) -> str:
+    """The text less one item of a sequence."""
     start, end, items = _span(item)[0], _content_end(item), sequence.value
-    place = items.index(item)
+    position = items.index(item)
     if sequence.flow_style:
         if len(items) == 1:
             return f"{text[: _span(sequence)[0]]}[]{text[_span(sequence)[1] :]}"
-        start, end = (_span(items[place - 1])[1], end) if place else (start, _span(items[1])[0])
+        start, end = (_span(items[position - 1])[1], end) if position else (start, _span(items[1])[0])
         return text[:start] + text[end:]
     dash = _dash(text, item)
     if len(items) == 1:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from sidecar.harnesses.dsh.logs.files import LogError
+from sidecar.harnesses.log_reader import LogError
 from sidecar.protocol.wire import Count, Directory, Millis, Name
 
 VERSION = 4
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Part(Struct, gc=False, rename="camel"):
-    pass
+    """A JSON object of the log. Keys that are not declared are skipped."""
 
 
 class Format(Part):
@@ -40,14 +40,14 @@ class Entry(Part):
     data: Raw = Raw(b"{}")
 
 
-class Coded(Part):
+class ErrorCode(Part):
     code: str = ""
 
 
 class Reason(Part):
     kind: Name
-    error: Coded | None = None
-    failure: Coded | None = None
+    error: ErrorCode | None = None
+    failure: ErrorCode | None = None
 
 
 class Turn(Part):
@@ -69,6 +69,8 @@ class UserMessage(Part):
 
 
 class Splice(Part):
+    """A change to the agent's queue of input."""
+
     inserted: list[UserMessage] = []
     removed_count: int = 0
 
@@ -87,7 +89,7 @@ class Chunk(Part):
     usage: Tokens | None = None
 
 
-class Streamed(Part):
+class StreamItem(Part):
     time: Millis = 0
     time0: Millis = 0
     chunk: Chunk | None = None
@@ -98,17 +100,17 @@ class Block(Part):
     text: str = ""
 
 
-class Said(Part):
+class AssistantMessage(Part):
     content: list[Block] = []
     source: Source | None = None
 
 
 class Reply(Part):
-    """A failed attempt has only a stream."""
+    """One request to the model. A failed attempt has only a stream."""
 
-    message: Said | None = None
+    message: AssistantMessage | None = None
     usage: Tokens | None = None
-    stream: list[Streamed] = []
+    stream: list[StreamItem] = []
 
 
 class Compaction(Part):
@@ -131,7 +133,7 @@ class Output(Part):
 
 class Result(Part):
     message: Output
-    error: Coded | None = None
+    error: ErrorCode | None = None
 
 
 class NestedCall(Part):
@@ -144,7 +146,7 @@ class NestedResult(Part):
     sub_call_id: str
     content: list[dict[str, Any]] = []
     is_error: bool = False
-    error: Coded | None = None
+    error: ErrorCode | None = None
 
 
 class Approval(Part):
@@ -157,14 +159,14 @@ class Schema(Part):
     properties: dict[str, Raw] = {}
 
 
-class Offer(Part):
+class OfferedTool(Part):
     name: str
     parameters: Schema | None = None
 
 
 class Request(Part):
     config: Source | None = None
-    tools: list[Offer] = []
+    tools: list[OfferedTool] = []
 
 
 class RequestHeader(Part):
@@ -176,10 +178,13 @@ class NewDirectory(Part):
 
 
 class EndOfSeed(Part):
+    """Marks the end of the entries that were copied in by a fork or a resume."""
+
     inherited: bool = False
 
 
 def decode(decoder: msgspec.json.Decoder[T], text: bytes | str | Raw) -> T:
+    """Decodes JSON as dsh writes it, or raises one of `FAULTS`."""
     try:
         return decoder.decode(text)
     except msgspec.ValidationError:

@@ -11,6 +11,7 @@ from pathlib import Path
 import zstandard
 
 from sidecar.errors import SidecarError
+from sidecar.harnesses.log_reader import LogError
 
 SUFFIXES = (".jsonl", ".jsonl.zstd", ".jsonl.zst")
 CURRENT = "session.v4.jsonl"
@@ -22,12 +23,8 @@ ZSTD_CHUNK = 1 << 10
 """zstd can grow its input 32,768 times, and one call's output cannot be limited."""
 
 
-class LogError(Exception):
-    """A log cannot be read any further. The text quotes nothing from it."""
-
-
 def find_logs(path: Path, unreadable: Callable[[OSError], None] | None = None) -> Iterator[Path]:
-    """`path` is a log, a dsh home or any folder with logs in it."""
+    """The logs at `path`, which is a log, a dsh home or any folder with logs in it."""
     if not path.exists():
         raise SidecarError(f"{path}: no such file or folder")
     if not path.is_dir():
@@ -45,7 +42,7 @@ def find_logs(path: Path, unreadable: Callable[[OSError], None] | None = None) -
 
 
 def read_lines(path: Path) -> Generator[bytes, None, None]:
-    """Yields all that can be read before it raises LogError."""
+    """A log's lines. It yields all that can be read before it raises LogError."""
     try:
         with path.open("rb") as file:
             if file.peek(4).startswith(zstandard.FRAME_HEADER):

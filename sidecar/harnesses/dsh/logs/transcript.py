@@ -30,6 +30,8 @@ _NO_TOKENS = entries.Tokens()
 
 @dataclass(slots=True)
 class _OpenCall:
+    """A tool call whose result is still to come."""
+
     started: int
     escalates: bool
     """It asks for approval from inside its body, so a refusal is the body's error."""
@@ -39,6 +41,8 @@ class _OpenCall:
 
 
 class Transcript:
+    """Reads one session's entries in order, and keeps what is needed to turn the next one into events."""
+
     def __init__(self, header: entries.Header, tools: Mapping[str, wire.ToolFields]) -> None:
         self.events: list[wire.Event] = []
         """The reader takes them from here."""
@@ -58,7 +62,7 @@ class Transcript:
         self._announce()
 
     def read(self, line: bytes) -> None:
-        """Raises one of `entries.FAULTS` for a line that it cannot make sense of."""
+        """Adds the events of one line. Raises one of `entries.FAULTS` for a line that it cannot make sense of."""
         entry = entries.decode(_ENTRY, line)
         if known := _HANDLERS.get(entry.type):
             decoder, handle = known
@@ -67,6 +71,7 @@ class Transcript:
             handle(self, data)
 
     def close(self) -> None:
+        """Ends a turn that the log leaves running."""
         if self._running:
             self._end("interrupted")
 
@@ -111,7 +116,7 @@ class Transcript:
     def _begin_request(self, _: entries.Part) -> None:
         self._began = self._at
 
-    def _hear(self, data: entries.UserMessage) -> None:
+    def _user_message(self, data: entries.UserMessage) -> None:
         self._began = self._at
         if kind := MESSAGE_KINDS.get(data.source.kind):
             self._emit(wire.Message, kind=kind)
@@ -148,13 +153,13 @@ class Transcript:
             if chunk:
                 usage = usage or chunk.usage
                 in_call = in_call or chunk.block_type == "tool-call"
-        said = data.message or entries.Said()
-        route = said.source or self._route
+        message = data.message or entries.AssistantMessage()
+        route = message.source or self._route
         self._emit(wire.Step, self._began, id=0, model=route.model)
         if reason and reason.failure and reason.failure.code == STOP_CODE:
             return
         finish = reason.kind if reason else "aborted"
-        text = "".join([block.text for block in said.content if block.type == "text"]).strip()
+        text = "".join([block.text for block in message.content if block.type == "text"]).strip()
         self._continuable = finish == "max-tokens"
         self._cut = (digest(text) if text else 0, in_call) if self._continuable else None
         first_chunk_ms = max(0, first_at - self._began) if first_at else None
@@ -192,35 +197,37 @@ class Transcript:
         arguments: object = data.arguments
         with suppress(*entries.FAULTS):  # dsh passes on what is not JSON as a bare string
             arguments = entries.decode(_ANY, data.arguments or "{}")
-        self._open(data.call_id, data.name, arguments, nested=False)
+        self._open_call(data.call_id, data.name, arguments, nested=False)
 
     def _nested_call(self, data: entries.NestedCall) -> None:
-        self._open(data.sub_call_id, data.name, data.arguments, nested=True)
+        self._open_call(data.sub_call_id, data.name, data.arguments, nested=True)
 
-    def _open(self, call: str, tool: str, arguments: object, *, nested: bool) -> None:
+    def _open_call(self, call: str, tool: str, arguments: object, *, nested: bool) -> None:
         fields = self._tools.get(tool)
-        facts = describe_call(tool, arguments, fields)
+        summary = describe_call(tool, arguments, fields)
         self._calls[call] = _OpenCall(self._at, isinstance(arguments, dict) and "sandbox_permissions" in arguments)
         self._emit(
             wire.ToolCall,
             id=0,
             call=call[:NAME_CHARS],
             tool=tool[:NAME_CHARS],
-            digest=facts.digest,
-            text=facts.text,
-            sizes=facts.sizes,
+            digest=summary.digest,
+            text=summary.text,
+            sizes=summary.sizes,
             cwd=self._cwd,
             nested=nested,
             can_background=bool(fields and fields.background) and tool not in self._foreground_only,
         )
 
     def _result(self, data: entries.Result) -> None:
-        self._shut(data.message.tool_call_id, data.message, data.error)
+        self._close_call(data.message.tool_call_id, data.message, data.error)
 
     def _nested_result(self, data: entries.NestedResult) -> None:
-        self._shut(data.sub_call_id, data, data.error)
+        self._close_call(data.sub_call_id, data, data.error)
 
-    def _shut(self, call: str, output: entries.Output | entries.NestedResult, error: entries.Coded | None) -> None:
+    def _close_call(
+        self, call: str, output: entries.Output | entries.NestedResult, error: entries.ErrorCode | None
+    ) -> None:
         opened = self._calls.pop(call, None)
         if opened is None:
             return
@@ -255,7 +262,7 @@ _READERS: dict[str, tuple[type[entries.Part], Callable[[Transcript, Any], None]]
     "step/start": (entries.Part, Transcript._begin_request),
     "llm/retry-started": (entries.Part, Transcript._begin_request),
     "compaction/start": (entries.Part, Transcript._begin_request),
-    "user/message": (entries.UserMessage, Transcript._hear),
+    "user/message": (entries.UserMessage, Transcript._user_message),
     "agent/inbox/spliced": (entries.Splice, Transcript._splice),
     "request/header": (entries.RequestHeader, Transcript._note_request),
     "assistant/message": (entries.Reply, Transcript._reply),

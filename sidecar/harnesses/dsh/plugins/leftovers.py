@@ -13,12 +13,14 @@ ROW_IDS = {CONTINUE: "continue-on-limit", BUDGET: "change-budget", TURNKEEPER: "
 
 @dataclass(frozen=True)
 class Leftover:
+    """A replaced plugin that dsh still loads, and how to remove it."""
+
     name: str
     remedy: str
 
 
 def installed_plugins(dsh_home: Path, faults: Faults | None = None) -> list[Leftover]:
-    """One for each place that loads a plugin. A plugin whose row is disabled does no harm, and is left out."""
+    """The replaced plugins that dsh loads, once for each row or profile. A disabled one is left out."""
     faults = faults or Faults()
     shared = read_rows(dsh_home, faults)
     found = _inserted(shared, shared)
@@ -34,7 +36,7 @@ def installed_plugins(dsh_home: Path, faults: Faults | None = None) -> list[Left
 
 
 def plugin_of(row: Row) -> str | None:
-    """A row names its plugin by the usual id, or by the package, which may be part of a path."""
+    """The replaced plugin that a row names: by its usual id, or by its package, which may be part of a path."""
     parts = re.split(r"[/\\]", str(row.fields.get("name")))
     return next((name for name, row_id in ROW_IDS.items() if row.fields.get("id") == row_id or name in parts), None)
 
