@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     folder: Path | None = options.project and options.project.expanduser()
-    # dsh names a project by the path that it was given, which may or may not lead through a link.
+    # A harness names a project by the path that it was given, which may or may not lead through a link.
     projects = {str(folder.absolute()), str(folder.resolve())} if folder else {None}
     count = sum(tell(options.config, "forget", project=project)["commands"] for project in projects)
     where = f" in {plain(str(folder.resolve()))}" if folder else ""

@@ -12,4 +12,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    print(f"The daemon is {describe(msgspec.convert(tell(options.config, 'resume'), wire.Status))}.")
+    status = msgspec.convert(tell(options.config, "resume"), wire.Status)
+    print(f"The daemon is {describe(status)}.")

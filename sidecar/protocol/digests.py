@@ -1,4 +1,4 @@
-"""What the bridge says of a call and its result, worked out from a log. The twin of bridge/src/facts.js."""
+"""What the bridge says of a call and its result, worked out from a log. The twin of bridge/src/digests.js."""
 
 import re
 from hashlib import sha1
@@ -19,13 +19,17 @@ _KILLED = re.compile(r"\n\[killed by signal: [^\]\n]+\]\Z")
 _PROMOTED = re.compile(r"\[still running after \d+ms; moved to background job \S+\]\n[^\n]*\Z")
 
 
-class CallFacts(NamedTuple):
+class CallSummary(NamedTuple):
+    """What travels of a call's arguments: a digest of them all, some as text, and the sizes of the rest."""
+
     digest: int
     text: dict[str, Scalar]
     sizes: dict[str, int | None]
 
 
-class ResultFacts(NamedTuple):
+class ResultSummary(NamedTuple):
+    """What travels of a call's output, which itself never does."""
+
     digest: int
     size: int
     exit: int
@@ -34,10 +38,11 @@ class ResultFacts(NamedTuple):
 
 
 def digest(text: str) -> int:
+    """48 bits of SHA-1, which a JavaScript number can hold."""
     return int.from_bytes(sha1(text.encode(), usedforsecurity=False).digest()[:6])
 
 
-def describe_call(tool: str, arguments: object, fields: ToolFields | None) -> CallFacts:
+def describe_call(tool: str, arguments: object, fields: ToolFields | None) -> CallSummary:
     text: dict[str, Scalar] = {}
     sizes: dict[str, int | None] = {}
     if fields and isinstance(arguments, dict):
@@ -47,29 +52,38 @@ def describe_call(tool: str, arguments: object, fields: ToolFields | None) -> Ca
                 sizes[name[:NAME_CHARS]] = len(value.encode()) if isinstance(value, str) else None
         if fields.ignore:
             arguments = {name: value for name, value in arguments.items() if name not in fields.ignore}
-    return CallFacts(digest(f"[{_canonical(tool)},{_canonical(arguments)}]"), text, sizes)
+    return CallSummary(digest(f"[{_canonical(tool)},{_canonical(arguments)}]"), text, sizes)
 
 
-def describe_result(content: list[dict[str, Any]]) -> ResultFacts:
+def describe_result(content: list[dict[str, Any]]) -> ResultSummary:
     output = "\n".join(
         [b["text"] if isinstance(b.get("text"), str) else msgspec.json.encode(b).decode() for b in content]
     )
-    tail, status = output[-64:], 0
-    if tail.endswith("]"):
-        status = int(marker[1]) if (marker := _EXIT.search(tail)) else 128 if _KILLED.search(tail) else 0
-    return ResultFacts(
-        digest(output),
-        len(output.encode()),
-        status if abs(status) <= 2**32 else 0,
-        len(output) <= 128 and _EXIT.sub("", output).strip() in ("", "(no output)"),
-        bool(_PROMOTED.search(output[-512:])),
+    return ResultSummary(
+        digest=digest(output),
+        size=len(output.encode()),
+        exit=_exit_status(output),
+        empty=len(output) <= 128 and _EXIT.sub("", output).strip() in ("", "(no output)"),
+        promoted=bool(_PROMOTED.search(output[-512:])),
     )
 
 
+def _exit_status(output: str) -> int:
+    """The status that the marker at the end of a command's output gives, or 0."""
+    tail = output[-64:]
+    if not tail.endswith("]"):
+        return 0
+    if marker := _EXIT.search(tail):
+        status = int(marker[1])
+        return status if abs(status) <= 2**32 else 0
+    return 128 if _KILLED.search(tail) else 0
+
+
 def _canonical(value: object) -> str:
-    """Lengths and literals are JavaScript's."""
+    """A value spelled so that equal values give equal text. Lengths and literals are JavaScript's."""
     if isinstance(value, str):
-        return f'{len(value) if value.isascii() else len(value.encode("utf-16-le")) // 2}"{value}'
+        utf16_length = len(value) if value.isascii() else len(value.encode("utf-16-le")) // 2
+        return f'{utf16_length}"{value}'
     if isinstance(value, dict):
         return "{" + ",".join([_canonical(key) + _canonical(value[key]) for key in sorted(value)]) + "}"
     if isinstance(value, list):

@@ -12,6 +12,7 @@ MAX_BYTES = 4 << 20
 MAX_QUERY_BYTES = 64 << 10
 MAX_EVENTS = 1024
 MAX_DEPTH = 32
+MAX_VALUES = 1 << 17
 
 M = TypeVar("M")
 
@@ -20,15 +21,17 @@ _EVENT: msgspec.json.Decoder[wire.Event] = msgspec.json.Decoder(wire.AnyEvent)
 _QUERY = msgspec.json.Decoder(wire.Query)
 _SEQ = re.compile(rb'\s*\{\s*"seq"\s*:\s*(\d{1,15})\b')
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+_DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError)
 
 
 class RefusedError(Exception):
-    """Its text is logged and sent back, so it quotes nothing from the message."""
+    """A message is malformed or past a limit. The text is logged and sent back, so it quotes nothing from it."""
 
 
 class Decoded(msgspec.Struct, gc=False):
+    """A frame with its events decoded."""
+
     seq: int
     events: list[wire.Event]
     gone: bool = False
@@ -38,6 +41,7 @@ class Decoded(msgspec.Struct, gc=False):
 
 
 def decode_frame(payload: bytes) -> Decoded:
+    """Decodes a frame, leaving out events that are malformed or of an unknown type. Raises RefusedError."""
     frame = _decode(_FRAME, payload, MAX_BYTES)
     if not (frame.seq or frame.gone):
         raise RefusedError("it has no seq")
@@ -67,31 +71,43 @@ def seq_of(payload: bytes) -> int:
 def _decode(decoder: msgspec.json.Decoder[M], payload: bytes, limit: int) -> M:
     if len(payload) > limit:
         raise RefusedError(f"it is longer than {limit} bytes")
-    if _too_deep(payload):
+    if _is_too_deep(payload):
         raise RefusedError(f"it is nested more than {MAX_DEPTH} deep")
-    # msgspec builds a list in full before its length can be checked, and `0,` would make an object of two bytes.
-    if len(payload) > 1 << 18 and _structure(payload, b",").count(b",") > 1 << 17:
-        raise RefusedError(f"it holds more than {1 << 17} values")
+    if _has_too_many_values(payload):
+        raise RefusedError(f"it holds more than {MAX_VALUES} values")
     try:
         return decoder.decode(payload)
     except _FAULTS as error:
         raise RefusedError(_cause(error)) from None
 
 
-def _too_deep(payload: bytes) -> bool:
+def _is_too_deep(payload: bytes) -> bool:
     if payload.count(b"[") + payload.count(b"{") <= MAX_DEPTH:
         return False
-    return any(map(MAX_DEPTH.__lt__, accumulate(map(_STEP.__getitem__, _structure(payload)))))
+    changes = map(_DEPTH_CHANGE.__getitem__, _structure(payload))  # a generator is slower, on millions of brackets
+    depths = accumulate(changes)
+    return MAX_DEPTH + 1 in depths
+
+
+def _has_too_many_values(payload: bytes) -> bool:
+    """Counts commas, since msgspec builds a list in full before its length can be checked."""
+    if len(payload) <= MAX_VALUES * len(b"0,"):
+        return False
+    return _structure(payload, also=b",").count(b",") > MAX_VALUES
 
 
 def _structure(payload: bytes, also: bytes = b"") -> bytes:
-    """The brackets that stand outside strings."""
+    """The brackets, and the character `also`, that stand outside strings."""
     unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = unescaped.translate(None, _NOT_STRUCTURE.replace(also, b"") if also else _NOT_STRUCTURE)
-    return b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+    # Most strings are empty by now. Dropping those first leaves far fewer pieces.
+    pieces = marks.replace(b'""', b"").split(b'"')
+    outside_strings = pieces[::2]
+    return b"".join(outside_strings)
 
 
 def _cause(error: Exception) -> str:
+    """Why decoding failed, without the value at fault."""
     if isinstance(error, UnicodeDecodeError):
         return "it is not UTF-8"
     return re.sub(r"(?s)^Invalid (enum )?value .* - at ", "Invalid value - at ", str(error))[:200]

@@ -5,6 +5,7 @@ from sidecar.protocol import wire
 
 
 def describe(status: wire.Status) -> str:
+    """What the daemon is doing, to follow "The daemon is"."""
     if status.paused:
         until = f"until {iso(status.paused_until)}" if status.paused_until else "until `sidecar resume`"
         return f"paused {until}: metering, not guarding"
