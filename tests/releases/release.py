@@ -1,0 +1,43 @@
+"""A released version, as `python -m tests.releases.record` left it in a folder of its own."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.sidecar import Sidecar
+
+FOLDER = Path(__file__).parent
+# A cent a token at every hour, so that no figure depends on when a test runs.
+PRICES = """
+[prices.models]
+deepseek-v4-flash = { input = 0, output = 10000 }
+deepseek-flash = { input = 0, output = 10000 }
+"""
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+
+    def __str__(self):
+        return self.folder.name
+
+    def read(self, name):
+        return json.loads((self.folder / f"{name}.json").read_text(encoding="utf-8"))
+
+    def unpack(self, target):
+        """Its `bridge/src`, `examples/protect` and example settings, at their paths in the checkout."""
+        with zipfile.ZipFile(self.folder / "sources.zip") as archive:
+            archive.extractall(target)
+        return target
+
+
+RELEASES = [Release(file.parent) for file in sorted(FOLDER.glob("*/sources.zip"))]
+
+
+def isolated(folder, **options):
+    """A `Sidecar` whose commands find no harness of the user's."""
+    sidecar = Sidecar(folder, **options)
+    sidecar.env |= {name: str(folder / name.lower()) for name in ("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")}
+    return sidecar
