@@ -1,1 +1,83 @@
-"""Events, commands, the policy interface and the built-in policies. Pure: no I/O, clock, asyncio or logging."""
+"""Events, commands, the policy interface and the built-in policies. Pure: no I/O, clock, asyncio or logging.
+
+`__all__` is the public API for a policy of your own, with `policies.testing.Trial`. docs/plugins.md describes it.
+"""
+
+from policies.commands import (
+    Action,
+    Alert,
+    Command,
+    Commands,
+    Deny,
+    Figures,
+    Followup,
+    Notice,
+    Record,
+    Skip,
+    Stop,
+    object_to,
+)
+from policies.contract import ContractError
+from policies.events import (
+    Call,
+    Compacted,
+    Context,
+    CutOff,
+    Event,
+    FollowupSent,
+    Gap,
+    Interrupted,
+    ModelDone,
+    ModelRetry,
+    Origin,
+    Path,
+    Reset,
+    Step,
+    ToolCall,
+    ToolDone,
+    TurnEnd,
+    TurnStart,
+    Usage,
+)
+from policies.policy import Policy, Positive, Scope, Table
+from policies.record import TurnRecord
+
+__all__ = [
+    "Action",
+    "Alert",
+    "Call",
+    "Command",
+    "Commands",
+    "Compacted",
+    "Context",
+    "ContractError",
+    "CutOff",
+    "Deny",
+    "Event",
+    "Figures",
+    "Followup",
+    "FollowupSent",
+    "Gap",
+    "Interrupted",
+    "ModelDone",
+    "ModelRetry",
+    "Notice",
+    "Origin",
+    "Path",
+    "Policy",
+    "Positive",
+    "Record",
+    "Reset",
+    "Scope",
+    "Skip",
+    "Step",
+    "Stop",
+    "Table",
+    "ToolCall",
+    "ToolDone",
+    "TurnEnd",
+    "TurnRecord",
+    "TurnStart",
+    "Usage",
+    "object_to",
+]

@@ -5,10 +5,22 @@ from typing import Literal
 from msgspec import Struct
 
 from policies.facts import Facts
+from policies.phrases import Phrases
 
 Kind = Literal["write", "read", "shell", "wait", "ask", "other"]
 Outcome = Literal["ok", "error", "denied", "refused"]
 Scalar = str | int | float | bool
+
+
+class Origin(Struct, frozen=True, gc=False):
+    """Where a session runs, and what its bridge can do."""
+
+    host: str = ""
+    """The bridge's login at the broker."""
+    harness: str = ""
+    abilities: frozenset[str] = frozenset({"deny", "notice", "stop", "followup", "step"})
+    """The commands that the bridge carries out, and `step` if it asks before each model step."""
+    phrases: Phrases = Phrases()
 
 
 class Context(Struct, frozen=True, gc=False):
@@ -30,6 +42,7 @@ class Context(Struct, frozen=True, gc=False):
     edits: int = 0
     """Rises with each successful mutation in the tree that does not repeat a recent one."""
     facts: Facts = Facts()
+    origin: Origin = Origin()
 
 
 class Path(Struct, frozen=True, gc=False, array_like=True):
@@ -127,6 +140,8 @@ class TurnStart(Event, frozen=True):
 class TurnEnd(Event, frozen=True):
     reason: str = "completed"
     """The harness's word for it, or `stopped` if the sidecar ended the turn."""
+    failure: str = ""
+    """The code of the error that ended it, such as `RATE_LIMIT`."""
 
 
 class Interrupted(Event, frozen=True):
@@ -145,6 +160,7 @@ class ModelDone(Event, frozen=True):
     """None if the model's price is unknown."""
     text_chars: int = 0
     """Visible text, trimmed."""
+    provider: str = ""
 
 
 class ModelRetry(Event, frozen=True):

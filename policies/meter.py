@@ -1,5 +1,7 @@
 """`[meter]`: one ledger record for every turn, however it ends."""
 
+from typing import Any, ClassVar
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -18,12 +20,14 @@ from policies.events import (
     Usage,
 )
 from policies.policy import Policy, Table
-from policies.record import Tokens, TurnRecord
+from policies.record import ModelUse, SlowCall, Tokens, TurnRecord
 from policies.units import duration, to_usd
 
 SLOWEST = 3
 OPEN_SPANS = 16
-"""Spans kept to merge with calls that are reported later. dsh overlaps ten calls at most."""
+"""Spans kept to merge with calls that are reported later. A harness overlaps about ten calls at most."""
+MODELS = 16
+"""Models that a turn tells apart. Any further ones are counted together, with no name."""
 
 Span = tuple[int, int]
 
@@ -32,8 +36,20 @@ class Settings(Table, frozen=True):
     pass
 
 
+class Share(Struct, frozen=True, gc=False, array_like=True):
+    """What one model has used of a turn."""
+
+    model: str = ""
+    provider: str = ""
+    calls: int = 0
+    usage: Usage = Usage()
+    cost: int | None = 0
+
+
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
     """The running turn, or else the last one."""
+
+    VERSION: ClassVar[int] = 2
 
     turn: int = 0
     reason: str = ""
@@ -60,6 +76,16 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     unchecked: int = 0
     gap: bool = False
     lost: int = 0
+    shares: tuple[Share, ...] = ()
+    failure: str = ""
+
+    @staticmethod
+    def upgrade(stored: dict[str, Any], version: int) -> dict[str, Any]:
+        """Version 1 kept only a turn's totals, which go to its latest model."""
+        if not any(stored.get("usage", {}).values()):
+            return stored
+        share = [stored.get("model", ""), "", stored.get("model_calls", 0), stored["usage"], stored.get("cost", 0)]
+        return stored | {"shares": [share]}
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
@@ -69,7 +95,7 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
         case TurnStart():
             fresh = State(ctx.turn, started_at=ctx.at, started=ctx.mono, latest=ctx.mono)
             if not state.turn:
-                return replace(fresh, usage=state.usage, cost=state.cost), ()
+                return replace(fresh, usage=state.usage, cost=state.cost, shares=state.shares), ()
             return fresh, (Record(record(state, ctx, "interrupted")),) if running else ()
         # A title or a compaction can finish between turns. Its cost goes to the turn before, or else to the first.
         case ModelDone() if not running:
@@ -89,14 +115,33 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
             return state, (Record(record(state, ctx, "interrupted")),)
         case TurnEnd():
             errors = state.errors + (event.reason == "error")
-            state = replace(state, reason=event.reason, latest=ctx.mono, errors=errors, spans=())
+            state = replace(state, reason=event.reason, failure=event.failure, latest=ctx.mono, errors=errors, spans=())
             return state, (Record(record(state, ctx, event.reason)),)
     return state, ()
 
 
 def _charge(state: State, event: ModelDone) -> State:
-    cost = None if state.cost is None or event.cost is None else state.cost + event.cost
-    return replace(state, usage=state.usage + event.usage, cost=cost)
+    shares = {(share.model, share.provider): share for share in state.shares}
+    name = (event.model, event.provider)
+    if name not in shares and len(shares) >= MODELS:
+        name = ("", "")
+    share = shares.get(name) or Share(*name)
+    shares[name] = Share(*name, share.calls + 1, share.usage + event.usage, _add(share.cost, event.cost))
+    usage, cost = state.usage + event.usage, _add(state.cost, event.cost)
+    return replace(state, usage=usage, cost=cost, shares=tuple(shares.values()))
+
+
+def _add(cost: int | None, more: int | None) -> int | None:
+    return None if cost is None or more is None else cost + more
+
+
+def _tokens(usage: Usage) -> Tokens:
+    return Tokens(usage.input, usage.output, usage.cache_read, usage.cache_write, usage.total)
+
+
+def _use(share: Share) -> ModelUse:
+    cost = None if share.cost is None else to_usd(share.cost)
+    return ModelUse(share.model, share.provider, share.calls, _tokens(share.usage), cost)
 
 
 def _model(state: State, event: ModelDone) -> State:
@@ -161,7 +206,7 @@ def record(state: State, ctx: Context, reason: str) -> TurnRecord:
     tool = min(state.tool_ms, total - model)
     at = state.started_at + total
     kind = advice.kind_for(total, model, tool, state.retries + state.errors)
-    gate, usage = ctx.facts.gate_at(at), state.usage
+    gate = ctx.facts.gate_at(at)
     return TurnRecord(
         at=at,
         session=ctx.session,
@@ -187,7 +232,7 @@ def record(state: State, ctx: Context, reason: str) -> TurnRecord:
         reason=reason,
         first_chunk_ms=state.first_chunk_ms,
         model=state.model,
-        tokens=Tokens(usage.input, usage.output, usage.cache_read, usage.cache_write, usage.total),
+        tokens=_tokens(state.usage),
         cost_usd=None if state.cost is None else to_usd(state.cost),
         parent=ctx.parent,
         project=ctx.project,
@@ -196,6 +241,10 @@ def record(state: State, ctx: Context, reason: str) -> TurnRecord:
         unchecked=state.unchecked,
         gap=state.gap,
         lost_events=state.lost,
+        harness=ctx.origin.harness,
+        models=tuple(map(_use, state.shares)),
+        failure=state.failure,
+        slowest_calls=tuple(SlowCall(tool, ms) for ms, tool in state.slowest),
     )
 
 

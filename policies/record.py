@@ -15,6 +15,21 @@ class Tokens(Struct, frozen=True, gc=False, rename="camel"):
     total: int = 0
 
 
+class ModelUse(Struct, frozen=True, gc=False, rename="camel"):
+    """One model's share of a turn."""
+
+    model: str
+    provider: str = ""
+    calls: int = 0
+    tokens: Tokens = Tokens()
+    cost_usd: Decimal | None = None
+
+
+class SlowCall(Struct, frozen=True, gc=False):
+    tool: str
+    ms: int
+
+
 class TurnRecord(Struct, frozen=True, gc=False, rename="camel", kw_only=True):
     at: int
     """The turn's end, in milliseconds since the Unix epoch. Printed as an ISO 8601 time."""
@@ -58,3 +73,10 @@ class TurnRecord(Struct, frozen=True, gc=False, rename="camel", kw_only=True):
     """A question went unanswered, or events were lost."""
     lost_events: int = 0
     imported: bool = False
+    harness: str = ""
+    models: tuple[ModelUse, ...] = ()
+    """They add up to `tokens` and `cost_usd`. Titles and compactions are among their calls."""
+    failure: str = ""
+    """The code of the error that ended the turn, if one did."""
+    slowest_calls: tuple[SlowCall, ...] = ()
+    """`slowest`, in numbers."""

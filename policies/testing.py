@@ -3,8 +3,10 @@
 from typing import Any, Generic
 
 import msgspec
+from msgspec.structs import replace
 
 from policies.commands import Commands, Deny, Stop
+from policies.contract import ChangeCount, check_result, exit_status
 from policies.events import Call, Context, Event, Outcome, Reset, Scalar, ToolCall, ToolDone
 from policies.policy import Policy, S, T
 from policies.tools import OTHER, TOOLS, Folder, describe
@@ -21,17 +23,22 @@ class Trial(Generic[T, S]):
         self.settings = msgspec.convert(settings, policy.settings)
         self.state = policy.state()
         self.ctx = Context(project=WORKSPACE)
-        """Given to the events that this class makes. Replace it to move the clock or to note an edit."""
+        """Given to the events that this class makes. Replace it to move the clock."""
         self._calls = 0
+        self._count = ChangeCount()
 
     def send(self, event: Event) -> Commands:
-        """Delivers an event if the policy asked for its kind, and stores the state as a restart would."""
+        """Delivers an event if the policy asked for its kind, and stores the state as a restart would.
+
+        Raises ContractError for a result that the daemon would drop.
+        """
         if not isinstance(event, self.policy.events_for(self.settings)):
             return ()
         stored = msgspec.msgpack.encode(self.state)
         after, commands = self.policy.decide(self.settings, self.state, event)
         if msgspec.msgpack.encode(self.state) != stored:
             raise AssertionError(f"{self.policy.name} altered its state in place")
+        check_result(self.policy, event, self.state, after, commands)
         self.state = msgspec.msgpack.decode(msgspec.msgpack.encode(after), type=self.policy.state)
         return commands if self.settings.enabled else ()
 
@@ -53,4 +60,8 @@ class Trial(Generic[T, S]):
         commands = self.send(ToolCall(self.ctx, call, text))
         if any(isinstance(command, Deny | Stop) for command in commands):
             return commands + self.send(ToolDone(self.ctx, call, "denied", denied_by=(self.policy.name,)))
+        status, count = exit_status(call, status), self._count
+        count.changes, count.edits = self.ctx.changes, self.ctx.edits
+        count.note(call, outcome, status)
+        self.ctx = replace(self.ctx, changes=count.changes, edits=count.edits)
         return commands + self.send(ToolDone(self.ctx, call, outcome, status, digest(output), not output))

@@ -1,4 +1,4 @@
-"""Structured logs on standard output: JSON lines, unless that is a terminal. docs/logs.md lists the events."""
+"""Structured logs on standard output: JSON lines, unless that is a terminal. docs/operations.md lists the events."""
 
 import logging
 import sys

@@ -5,14 +5,16 @@ from typing import Any, get_args
 import msgspec
 
 from policies.facts import AdviceKind
+from sidecar.cli.filters import filled, utf8
 from sidecar.client import tell
 from sidecar.errors import SidecarError
+from sidecar.paths import locate
 from sidecar.reports.advice import advice_lines, answer_fields, describe, in_force, latest_turn, print_advice
 from sidecar.reports.history import History, open_history
 from sidecar.reports.listing import print_remarks
-from sidecar.reports.selection import filled, find_session, utf8
+from sidecar.reports.selection import find_session
 from sidecar.reports.words import say
-from sidecar.store.facts import AdviceAnswer, Verb
+from sidecar.store.advice import AdviceAnswer, Verb
 from sidecar.terminal import plain, print_json_lines
 
 KINDS = get_args(AdviceKind)
@@ -34,9 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    with open_history(options, filtered=False) as history:
+    with open_history(locate(options.config)) as history:
         if options.session:
-            history.selection = replace(history.selection, sessions=(find_session(history.db, options.session),))
+            history.selection = replace(history.selection, sessions=(find_session(history.store, options.session),))
         if options.verb != "show":
             _answer(history, options)
         elif options.kind or options.note:

@@ -1,10 +1,9 @@
 import argparse
 from dataclasses import replace
 
+from sidecar.cli.filters import add_filters, add_limit, filtered_history, limit_of, positive
 from sidecar.reports.decisions import OUTCOMES, decision_fields, print_decisions
-from sidecar.reports.history import open_history
 from sidecar.reports.listing import peek, print_remarks, remarks
-from sidecar.reports.selection import add_filters, add_limit, limit_of, positive
 from sidecar.reports.words import describe_gaps
 from sidecar.terminal import print_json_lines
 
@@ -22,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    with open_history(options) as history:
+    with filtered_history(options) as history:
         history.selection = replace(history.selection, commands=tuple(options.commands), ids=tuple(options.ids))
         after = history.latest("decisions", limit_of(options))
         found, decisions = peek(history.decisions(after))

@@ -1,5 +1,4 @@
 import argparse
-from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,8 +8,8 @@ from sidecar.demo.narrator import dialogue
 from sidecar.demo.scenes import SCENES
 from sidecar.reports.turns import print_turns
 from sidecar.settings import load
-from sidecar.store.database import open_reader
-from sidecar.store.ledger import decode_turn
+from sidecar.store import Store
+from sidecar.store.history import Selection
 from sidecar.terminal import console
 
 
@@ -30,7 +29,6 @@ def run(options: argparse.Namespace) -> None:
                 out.print(f"\n{number}. {scene.title}", style="bold cyan")
                 out.print(dialogue(session.run(model.script(scene.prompt, scene.steps)).events))
         out.print("\nThe ledger of those turns, as `sidecar turns` shows it", style="bold cyan")
-        with closing(open_reader(paths.store)) as db:
-            records = [decode_turn(record) for (record,) in db.execute("SELECT record FROM turns ORDER BY turn")]
-        print_turns(records, load(paths).zone())
+        with Store.open_to_read(paths.store) as store:
+            print_turns(store.history.turns(Selection()), load(paths).zone())
     out.print("\nTo guard your own dsh: `sidecar install`, then `sidecar run`.")

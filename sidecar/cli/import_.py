@@ -1,7 +1,7 @@
 import argparse
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import rich.progress
@@ -16,15 +16,15 @@ from sidecar.paths import dsh_home, locate
 from sidecar.settings import load
 from sidecar.settings.checks import problems, show
 from sidecar.settings.schema import Broker
-from sidecar.store.database import explained, open_reader, open_store
+from sidecar.store import Store
 from sidecar.takeover.answers import ACCEPTED, DECISIONS, import_answers
 from sidecar.takeover.lines import Progress
 from sidecar.takeover.settings import Merge, merge_settings
-from sidecar.takeover.target import Fate, Tally, Target
+from sidecar.takeover.target import Counts, Result, Target
 from sidecar.takeover.turns import LEDGER, import_turns
 from sidecar.terminal import console, plain
 
-FATES: dict[Fate, str] = {
+RESULTS: dict[Result, str] = {
     "updated": "updated from a later line",
     "present": "imported before",
     "metered": "that the sidecar recorded itself",
@@ -56,14 +56,14 @@ def run(options: argparse.Namespace) -> None:
     merge = merge_settings(home, paths.settings, faults, dry_run=options.dry_run)
     _say_settings(merge, paths.settings, added)
     if any((home / name).exists() for name in (LEDGER, DECISIONS, ACCEPTED)):
-        opened = open_reader if options.dry_run else open_store
-        with closing(opened(paths.store)) as db, explained(paths.store), _progress() as progress:
-            target = Target(db, host, now, now - settings.retention.record_days * DAY_MS, options.dry_run)
-            tallies = {
+        opened = Store.open_to_read if options.dry_run else Store.open
+        with opened(paths.store) as store, _progress() as progress:
+            target = Target(store, host, now, now - settings.retention.record_days * DAY_MS, options.dry_run)
+            counted = {
                 "Turns": import_turns(home, target, faults, progress),
                 "Answers to advice": import_answers(home, target, faults, progress),
             }
-        _say_data(tallies, added, now)
+        _say_data(counted, added, now)
     else:
         _say(f"Data: dsh-turnkeeper left none in {home}.")
 
@@ -92,11 +92,13 @@ def _say_settings(merge: Merge, file: Path, added: str) -> None:
         _say(f"  {setting.table}.{setting.key} stays at your {show(own)}; {setting.place} has {show(setting.value)}")
 
 
-def _say_data(tallies: dict[str, Tally], added: str, now: int) -> None:
-    for name, tally in tallies.items():
-        rest = "".join(f", {tally.fates[fate]:,} {words}" for fate, words in FATES.items() if tally.fates[fate])
-        _say(f"{name}: {tally.fates['new']:,} {added}{rest}.")
-    if expired := [tally.oldest for tally in tallies.values() if tally.oldest is not None]:
+def _say_data(counted: dict[str, Counts], added: str, now: int) -> None:
+    for name, counts in counted.items():
+        rest = "".join(
+            f", {counts.results[result]:,} {words}" for result, words in RESULTS.items() if counts.results[result]
+        )
+        _say(f"{name}: {counts.results['new']:,} {added}{rest}.")
+    if expired := [counts.oldest for counts in counted.values() if counts.oldest is not None]:
         days = (now - min(expired)) // DAY_MS + 1
         _say(f"  The oldest is {days:,} days old. To keep it, set [retention] record_days above that and import again.")
 

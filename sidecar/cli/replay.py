@@ -16,7 +16,7 @@ from sidecar.replay.run import replay
 from sidecar.replay.timeline import Timeline
 from sidecar.settings import load
 from sidecar.settings.bridge import bridge_settings
-from sidecar.store.database import explained, open_store
+from sidecar.store import Store
 from sidecar.terminal import print_json_lines
 
 
@@ -38,19 +38,17 @@ def run(options: argparse.Namespace) -> None:
     progress = Progress()
     with (
         TemporaryDirectory(prefix="sidecar-replay-") as scratch,
-        explained(Path(scratch)),
-        closing(open_store(Path(scratch, "replay.db"))) as db,
+        Store.open_scratch(Path(scratch, "replay.db")) as store,
         closing(Timeline(bridge_settings(settings).tools, progress.complain)) as timeline,
     ):
-        db.execute("PRAGMA synchronous = OFF")
         with progress:
             _read(source, timeline, progress)
             progress.begin("Replaying", timeline.length)
-            faults = uvloop.run(replay(db, settings, timeline, progress.advance))
+            faults, needs = uvloop.run(replay(store, settings, timeline, progress.advance))
         if options.json:
-            print_json_lines(summary.command_fields(db))
+            print_json_lines(summary.command_fields(store))
         else:
-            sys.stdout.writelines(f"{line}\n" for line in summary.lines(db, settings, timeline.sessions))
+            sys.stdout.writelines(f"{line}\n" for line in summary.lines(store, settings, timeline.sessions, needs))
     sys.stdout.flush()
     for (policy, fault), times in faults.items():
         print(f"sidecar: the {policy} policy was left out of {times:,} of the events ({fault})", file=sys.stderr)

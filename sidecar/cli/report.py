@@ -3,14 +3,13 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+from sidecar.cli.filters import add_filters, filtered_history
 from sidecar.days import start_of
 from sidecar.errors import SidecarError
-from sidecar.reports.history import open_history
 from sidecar.reports.listing import print_remarks
 from sidecar.reports.page import render_page
 from sidecar.reports.report import print_report
 from sidecar.reports.sections import alarms
-from sidecar.reports.selection import add_filters
 from sidecar.reports.summary import json_lines, summarise
 from sidecar.reports.words import local
 from sidecar.terminal import print_json_lines
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    with open_history(options) as history:
+    with filtered_history(options) as history:
         if not (options.all or options.since or options.until or options.session):
             first = local(history.now, history.zone).date() - timedelta(DEFAULT_DAYS - 1)
             history.selection = replace(history.selection, since=start_of(first, history.zone))

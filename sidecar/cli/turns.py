@@ -1,11 +1,10 @@
 import argparse
 
-from sidecar.reports.history import open_history
+from sidecar.cli.filters import add_filters, add_limit, filtered_history, limit_of
 from sidecar.reports.listing import peek, print_remarks, remarks
-from sidecar.reports.selection import add_filters, add_limit, limit_of
 from sidecar.reports.spreadsheet import print_csv
 from sidecar.reports.turns import print_turns
-from sidecar.store.ledger import turn_fields
+from sidecar.store.turns import turn_fields
 from sidecar.terminal import print_json_lines
 
 
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    with open_history(options) as history:
+    with filtered_history(options) as history:
         after = history.latest("turns", limit_of(options))
         found, records = peek(history.turns(after))
         if options.format == "json":

@@ -1,1 +1,1 @@
-"""The daemon around the engine. `main.py` starts it; a frame goes from `inbox.py` through `intake.py` and back."""
+"""The daemon around the engine. `main` starts it; a frame goes from `transport` by `inbox` to `intake`, and back."""

@@ -4,21 +4,22 @@ from collections import Counter
 
 import structlog
 
-from sidecar.engine.core import Outcome
+from sidecar.engine.core import Judgement
 
 log = structlog.get_logger()
 
 
-class Journal:
+class DecisionLog:
     def __init__(self) -> None:
         self.questions = 0
         self.decisions: Counter[tuple[str, str]] = Counter()
         """By policy and command."""
         self.turns = self.unchecked = 0
 
-    def note(self, outcome: Outcome) -> None:
-        self.questions += sum(map(len, outcome.verdicts.values()))
-        for d in outcome.decisions:
+    def note(self, judgement: Judgement) -> None:
+        changes = judgement.changes
+        self.questions += sum(map(len, judgement.verdicts.values()))
+        for d in changes.decisions:
             self.decisions[d.policy, d.command] += 1
             (log.warning if d.command in ("alert", "stop") else log.info)(
                 "decision",
@@ -31,11 +32,11 @@ class Journal:
                 status=d.status,
                 text=d.text,
             )
-        for _, applied in outcome.applied:
-            if applied.status != "applied":
-                where = {"session": applied.session, "turn": applied.turn}
-                log.info("decision_unused", decisions=applied.decisions, status=applied.status, **where)
-        for _, turn in outcome.records:
+        for settled in changes.settled:
+            if settled.status != "applied":
+                where = {"session": settled.session, "turn": settled.turn}
+                log.info("decision_unused", decisions=settled.decisions, status=settled.status, **where)
+        for _, turn in changes.records:
             self.turns += 1
             self.unchecked += turn.unchecked
             where = {"session": turn.session, "turn": turn.turn}

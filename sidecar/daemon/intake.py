@@ -1,19 +1,18 @@
 """Commit, then reply. A frame takes effect exactly once; sent again, it gets the same reply, across restarts too."""
 
-import asyncio
-import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
 
 import msgspec
 import structlog
 
-from sidecar.engine.core import Batch, Engine, Outcome
+from sidecar.engine.core import Batch, Engine, Judgement
 from sidecar.logs import Throttle
 from sidecar.protocol import wire
 from sidecar.protocol.frames import Decoded, RefusedError, decode_frame, seq_of
-from sidecar.store.database import explain, is_damage, transaction
-from sidecar.store.states import ENGINE, GLOBAL
+from sidecar.store import StoreError
+from sidecar.store.keys import ENGINE, GLOBAL, bridge_key
 
 BUSY_MS = 200
 """How long a commit waits for another writer, such as `sidecar import`."""
@@ -34,14 +33,16 @@ class Acknowledged(msgspec.Struct, frozen=True, gc=False, array_like=True):
 
 
 class Intake:
-    def __init__(self, engine: Engine, committed: Callable[[Outcome], None]) -> None:
+    def __init__(self, engine: Engine, committed: Callable[[Judgement], None]) -> None:
         self.store_fault = ""
         self.refusals = self.store_failures = 0
         self._retry_at = 0.0
         self._damaged = False
         self._engine, self._committed = engine, committed
         self._throttle = Throttle()
-        engine.db.execute(f"PRAGMA busy_timeout = {BUSY_MS}")
+
+    async def start(self) -> None:
+        await self._wait_for_writers(BUSY_MS)
 
     async def take(self, messages: list[tuple[str, bytes]]) -> Replies:
         """Takes at most one frame from each bridge, and stores them in one transaction."""
@@ -57,32 +58,24 @@ class Intake:
                 self._throttle.warning("event_refused", bridge=bridge, count=len(frame.faults), cause=frame.faults[0])
         return replies + await self._attempt(frames)
 
-    def retry_store(self) -> None:
+    async def retry_store(self) -> None:
         """Ends a fault that has passed while no frame came. Call it between batches."""
         if not self.store_fault or self._damaged or monotonic() < self._retry_at:
             return
-        states = self._engine.states
-        try:
-            with transaction(self._engine.db):
-                states.changed.add(states.row(GLOBAL))
-                states.write()
-        except sqlite3.Error:
-            self._engine.discard()
-        else:
-            self._set_fault("")
+        store = self._engine.store
+        with suppress(StoreError):
+            store.cache.changed.add(await store.row(GLOBAL))
+            await store.write(lambda: None)
+            await self._set_fault("")
 
     async def _attempt(self, frames: dict[str, Decoded]) -> Replies:
         try:
             return await self._apply(frames)
-        except asyncio.CancelledError:
-            self._engine.discard()  # or the next writer would commit half a batch
-            raise
-        except sqlite3.Error as error:
-            self._engine.discard()
+        except StoreError as error:
             self.store_failures += 1
             self._retry_at = monotonic() + QUIET_S
-            self._damaged |= is_damage(error)
-            self._set_fault(explain(error))
+            self._damaged |= error.damaged
+            await self._set_fault(error.cause)
             return [
                 (bridge, _encode(wire.Reply(f.seq, error=self.store_fault))) for bridge, f in frames.items() if f.seq
             ]
@@ -95,11 +88,13 @@ class Intake:
             return self._refuse(bridge, frame.seq, "the daemon failed on it; its log has the cause")
 
     async def _apply(self, frames: dict[str, Decoded]) -> Replies:
-        engine, states = self._engine, self._engine.states
+        store = self._engine.store
+        rows = {bridge: store.cache.row(bridge_key(bridge)) for bridge in frames}
+        await store.load()
         replies: Replies = []
         batches = []
         for bridge, frame in frames.items():
-            last = states.row(f"bridge/{bridge}").get(ENGINE, Acknowledged)
+            last = rows[bridge].get(ENGINE, Acknowledged)
             if frame.seq > last.seq:
                 batches.append(Batch(bridge.partition("/")[0], bridge, frame.events))
             elif frame.seq and frame.seq == last.seq:
@@ -107,27 +102,29 @@ class Intake:
         gone = [bridge for bridge, frame in frames.items() if frame.gone]
         if not (batches or gone):
             return replies
-        outcome = await engine.decide(batches, gone)
-        with transaction(engine.db):
-            engine.save(outcome)
-            for _, bridge, _ in batches:
-                frame = frames[bridge]
-                commands = [command for verdict in outcome.verdicts.get(bridge, ()) for command in verdict.commands()]
-                reply = _encode(wire.Reply(frame.seq, commands, "", "", frame.withdrawn))
-                states.put(f"bridge/{bridge}", ENGINE, Acknowledged(frame.seq, reply))
-                replies.append((bridge, reply))
-            states.write()
-        if batches and not self._damaged:  # a commit that missed the damage has not mended it
-            self._set_fault("")
-        self._committed(outcome)
+        judgement = await self._engine.decide(batches, gone)
+        for _, bridge, _ in batches:
+            frame = frames[bridge]
+            commands = [command for verdict in judgement.verdicts.get(bridge, ()) for command in verdict.commands()]
+            reply = _encode(wire.Reply(frame.seq, commands, withdrawn=frame.withdrawn))
+            store.cache.put(rows[bridge], ENGINE, Acknowledged(frame.seq, reply))
+            replies.append((bridge, reply))
+        await store.commit(judgement.changes)
+        if batches and self.store_fault and not self._damaged:  # a commit that missed the damage has not mended it
+            await self._set_fault("")
+        self._committed(judgement)
         return replies
 
-    def _set_fault(self, fault: str) -> None:
+    async def _wait_for_writers(self, ms: int) -> None:
+        store = self._engine.store
+        await store.run(lambda: store.wait_for_writers(ms))
+
+    async def _set_fault(self, fault: str) -> None:
         if fault == self.store_fault:
             return
         self.store_fault = fault
         # Waiting for a lock blocks the whole daemon, so it stops waiting until the store has come back.
-        self._engine.db.execute(f"PRAGMA busy_timeout = {0 if fault else BUSY_MS}")
+        await self._wait_for_writers(0 if fault else BUSY_MS)
         if fault:
             log.error("store_failed", cause=fault, on_failure=self._engine.settings.bridge.on_failure)
         else:

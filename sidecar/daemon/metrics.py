@@ -6,44 +6,44 @@ from prometheus_client import CollectorRegistry, ProcessCollector, start_http_se
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from sidecar.daemon.service import Service
+from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
 
 
 class _Counters(Collector):
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
 
     def collect(self) -> Iterator[Metric]:
-        service, journal = self._service, self._service.journal
+        runtime, logged = self._runtime, self._runtime.decision_log
         for name, meaning, count in (
-            ("questions", "Questions answered.", journal.questions),
-            ("turns", "Records written to the ledger.", journal.turns),
-            ("unchecked_calls", "Calls that ran with no answer from the daemon.", journal.unchecked),
-            ("refused_frames", "Frames that were malformed or past a limit.", service.intake.refusals),
-            ("store_failures", "Batches that the store could not take.", service.intake.store_failures),
+            ("questions", "Questions answered.", logged.questions),
+            ("turns", "Records written to the ledger.", logged.turns),
+            ("unchecked_calls", "Calls that ran with no answer from the daemon.", logged.unchecked),
+            ("refused_frames", "Frames that were malformed or past a limit.", runtime.intake.refusals),
+            ("store_failures", "Batches that the store could not take.", runtime.intake.store_failures),
         ):
             yield CounterMetricFamily(f"sidecar_{name}", meaning, count)
         for name, meaning, label, counts in (
-            ("decisions", "Commands other than allow.", "command", journal.decisions),
-            ("policy_faults", "Events on which a policy raised or overran.", "fault", service.engine.faults),
+            ("decisions", "Commands other than allow.", "command", logged.decisions),
+            ("policy_faults", "Events on which a policy raised or overran.", "fault", runtime.engine.faults),
         ):
             family = CounterMetricFamily(f"sidecar_{name}", meaning, labels=("policy", label))
             for labels, count in dict(counts).items():  # a copy, since this is another thread
                 family.add_metric(labels, count)
             yield family
         for name, meaning, value in (
-            ("paused", "1 while guarding is paused.", service.status.paused),
-            ("store_ok", "0 while the store is failing.", not service.intake.store_fault),
-            ("suspended_policies", "Policies suspended for overrunning.", len(service.status.suspended)),
-            ("waiting_frames", "Frames in the inbox.", len(service.inbox)),
+            ("paused", "1 while guarding is paused.", runtime.status.current.paused),
+            ("store_ok", "0 while the store is failing.", not runtime.intake.store_fault),
+            ("suspended_policies", "Policies suspended for overrunning.", len(runtime.status.current.suspended)),
+            ("waiting_frames", "Frames in the inbox.", len(runtime.inbox)),
         ):
             yield GaugeMetricFamily(f"sidecar_{name}", meaning, value)
 
 
-def serve_metrics(service: Service) -> None:
-    settings, registry = service.settings.metrics, CollectorRegistry()
-    registry.register(_Counters(service))
+def serve_metrics(runtime: Runtime) -> None:
+    settings, registry = runtime.settings.metrics, CollectorRegistry()
+    registry.register(_Counters(runtime))
     ProcessCollector(registry=registry)
     try:
         start_http_server(settings.port, settings.host, registry)

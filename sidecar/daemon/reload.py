@@ -9,12 +9,9 @@ from msgspec.structs import replace
 
 from policies.guards import step_gate
 from sidecar import logs
-from sidecar.daemon.service import Service
-from sidecar.days import now_ms
+from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
 from sidecar.settings import load
-from sidecar.store.database import explained
-from sidecar.store.facts import read_gate
 
 SETTLE_S = 0.03
 EMPTY_SETTLE_S = 1.0
@@ -35,10 +32,10 @@ def stamp_of(file: Path) -> Stamp:
 
 
 class Reloader:
-    """Polls, since one `stat` also sees renames, links and container mounts. Call it with the service's lock held."""
+    """Polls, since one `stat` also sees renames, links and container mounts. Call it with the runtime's lock held."""
 
-    def __init__(self, service: Service, loaded: Stamp) -> None:
-        self._service, self._file = service, service.paths.settings
+    def __init__(self, runtime: Runtime, loaded: Stamp) -> None:
+        self._runtime, self._file = runtime, runtime.paths.settings
         self._loaded = loaded
         self._empty_since: float | None = None
 
@@ -52,27 +49,26 @@ class Reloader:
                 return
         await asyncio.sleep(SETTLE_S)
         if stamp_of(self._file) == stamp:
-            self.reload()
+            await self.reload()
 
-    def reload(self) -> None:
-        service, engine = self._service, self._service.engine
+    async def reload(self) -> None:
+        runtime, engine = self._runtime, self._runtime.engine
         self._loaded, self._empty_since = stamp_of(self._file), None
-        old = service.settings
+        old = runtime.settings
         try:
-            new = load(service.paths)
-            gate, guards = service.facts.gate, new.table(step_gate.POLICY)
-            if guards != old.table(step_gate.POLICY):
-                with explained(service.paths.store):
-                    gate = read_gate(engine.db, guards, now_ms())
+            new = load(runtime.paths)
+            gate = runtime.facts.current.gate
+            if new.table(step_gate.POLICY) != old.table(step_gate.POLICY):
+                gate = await runtime.facts.gate_under(new)
             engine.configure(replace(new, **{name: getattr(old, name) for name in NEED_RESTART}))
         except SidecarError as error:
-            service.settings_error = str(error)
-            log.error("settings_refused", cause=service.settings_error, remedy="the last good settings stay in force")
+            runtime.settings_error = str(error)
+            log.error("settings_refused", cause=runtime.settings_error, remedy="the last good settings stay in force")
             return
-        service.settings_error = ""
+        runtime.settings_error = ""
         logs.set_level(new.log.level)
-        engine.translator.facts = replace(service.facts, gate=gate)
-        service.review_status()
+        engine.translator.facts = replace(runtime.facts.current, gate=gate)
+        runtime.status.review()
         log.info("settings_reloaded", file=str(self._file))
         if waiting := [name for name in NEED_RESTART if getattr(new, name) != getattr(old, name)]:
             log.warning("restart_needed", tables=waiting)

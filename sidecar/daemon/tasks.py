@@ -1,3 +1,5 @@
+"""Running several endless jobs side by side."""
+
 import asyncio
 from collections.abc import Coroutine
 from typing import Any

@@ -1,13 +1,12 @@
 """Reads every page of the store, which the daemon's start does only for a small one."""
 
 import os
-from contextlib import closing
 
 from policies.units import counted
 from sidecar.errors import SidecarError
 from sidecar.harnesses.finding import Finding
 from sidecar.paths import Paths
-from sidecar.store.database import DamageError, explained, open_reader
+from sidecar.store import Store
 
 
 def check_store(paths: Paths) -> Finding:
@@ -19,10 +18,9 @@ def check_store(paths: Paths) -> Finding:
     if nearest != store:
         return Finding("store", "ok", f"none yet; the daemon creates {store}")
     try:
-        with explained(store), closing(open_reader(store)) as db:
-            if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                raise DamageError("a page is malformed")
-            (turns,) = db.execute("SELECT count(*) FROM turns").fetchone()
+        with Store.open_to_read(store) as opened:
+            opened.check()
+            turns = opened.turns.count()
     except SidecarError as error:
         return Finding("store", "fail", str(error), "Stop the daemon before you replace or move the store.")
     return Finding("store", "ok", f"{store}, {counted(turns, 'turn')}")

@@ -1,28 +1,28 @@
-"""The engine: `decide` hands a batch of events to the policies' tasks, and `save` stores all that came of it."""
+"""The engine: hands a batch of events to the policies' tasks, and says what is to be stored and answered."""
 
-import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple, Self
 
+from msgspec import Struct
+
 from policies import events
-from policies.builtin import BUILT_IN
 from policies.commands import Record
+from policies.contract import QUESTIONS
 from policies.policy import Scope
-from policies.record import TurnRecord
-from sidecar.engine.sessions import OpenCall, Place, Translator
+from policies.traits import Traits
+from sidecar.engine.sessions import OpenCall, Session
+from sidecar.engine.translation import Translator
 from sidecar.engine.verdict import Verdict, weigh
-from sidecar.engine.worker import Said, Worker
+from sidecar.engine.worker import Answer, Delivery, Worker
 from sidecar.protocol import wire
 from sidecar.settings import Settings
-from sidecar.store import ledger
-from sidecar.store.database import Db
-from sidecar.store.states import CACHED_ROWS, States
+from sidecar.store import Changes, Store
+from sidecar.store.store import Settled
 
 ROUND_EVENTS = 1024
-QUESTIONS = frozenset((events.ToolCall, events.Step, events.CutOff))
 TURN_EDGES = frozenset((events.TurnStart, events.TurnEnd, events.Interrupted))
 
 
@@ -35,33 +35,37 @@ class Batch(NamedTuple):
 
 
 @dataclass(slots=True)
-class Outcome:
+class Judgement:
+    """All that came of some batches."""
+
+    changes: Changes = field(default_factory=Changes)
     verdicts: dict[str, list[Verdict]] = field(default_factory=dict)
     """By bridge."""
-    decisions: list[ledger.Decision] = field(default_factory=list)
-    records: list[tuple[str, TurnRecord]] = field(default_factory=list)
-    """Each with its host."""
-    applied: list[tuple[str, wire.Applied]] = field(default_factory=list)
-    running: dict[tuple[str, str], str | None] = field(default_factory=dict)
-    """By host and session: the bridge on which a turn began, or None where it ended."""
 
 
-_Asked = tuple[Batch, events.Event, wire.Question | None, OpenCall | None, Said]
+class _Posted(Struct, gc=False):
+    """An event in the round that is under way."""
+
+    bridge: str
+    event: events.Event
+    answers: list[Answer]
+    question: wire.Question | None
+    opened: OpenCall | None
 
 
 class Engine:
     """Use it in a `with` block, inside a running loop. One `decide` may be under way at a time."""
 
-    def __init__(self, db: Db, settings: Settings, cached_rows: int = CACHED_ROWS) -> None:
-        self.db = db
-        self.states = States(db, cached_rows)
-        self.translator = Translator(self.states, settings)
+    def __init__(self, store: Store, settings: Settings, harnesses: Mapping[str, Traits]) -> None:
+        self.store = store
+        self.translator = Translator(settings, harnesses)
         self.paused = False
         self.faults: Counter[tuple[str, str]] = Counter()
         """By policy and kind."""
         self._workers: list[Worker] = []
-        self._round: list[_Asked] = []
+        self._round: list[_Posted] = []
         self._unjudged: set[tuple[str, str]] = set()
+        """The session and id of each call whose question is in the round."""
         self.configure(settings)
 
     def __enter__(self) -> Self:
@@ -74,8 +78,8 @@ class Engine:
     def configure(self, settings: Settings) -> None:
         self.translator.configure(settings)
         # A built-in policy that is switched off still counts, so that its state is true when it comes back.
-        policies = [p for p in settings.policies if p in BUILT_IN or settings.table(p).enabled]
-        workers = [Worker(policy, settings.table(policy), self.states.changed, self.faults) for policy in policies]
+        policies = [p for p in settings.policies if settings.is_built_in(p) or settings.table(p).enabled]
+        workers = [Worker(policy, settings, self.store.cache.changed, self.faults) for policy in policies]
         self.__exit__()
         self.settings, self._workers = settings, workers
         self._listeners: dict[type[events.Event], dict[Scope, list[Worker]]] = {}
@@ -88,110 +92,100 @@ class Engine:
     def suspended(self) -> list[str]:
         return [worker.name for worker in self._workers if monotonic() < worker.suspended_until]
 
-    async def decide(self, batches: Iterable[Batch], gone: Iterable[str] = ()) -> Outcome:
-        """Changes state in memory only: follow it with `save` or `discard`. `gone` names bridges that went away."""
-        outcome = Outcome()
-        for bridge in gone:
-            await self._interrupt(bridge, outcome)
-        for batch in batches:
-            places: dict[str, Place] = {}
-            for event in batch.events:
-                # A call's end tells the policies who denied it, so its question has to be judged first.
-                waits = type(event) is wire.ToolDone and (event.session, event.call) in self._unjudged
-                if waits or len(self._round) >= ROUND_EVENTS:
-                    await self._judge(outcome)
-                place = places.get(event.session)
-                if place is None:
-                    place = places[event.session] = Place(self.states, batch.host, event.session)
-                if type(event) is wire.Applied:
-                    outcome.applied.append((batch.host, event))
-                for translated in self.translator.translate(place, event):
-                    asks = type(translated) in QUESTIONS
-                    self._post(batch, place, translated, event if asks and isinstance(event, wire.Question) else None)
-            for place in places.values():
-                if not place.session.running:
-                    place.rest()
-        await self._judge(outcome)
-        return outcome
-
-    def save(self, outcome: Outcome) -> None:
-        """Call inside a transaction, followed by `states.write()`. It gives the decisions their ids."""
-        for decision in outcome.decisions:
-            ledger.save_decision(self.db, decision)
-        for host, applied in outcome.applied:
-            ledger.settle_decisions(self.db, host, applied.decisions, applied.status)
-        for host, record in outcome.records:
-            ledger.save_turn(self.db, host, record)
-        for key, bridge in outcome.running.items():
-            if bridge:
-                self.db.execute("INSERT OR REPLACE INTO running VALUES (?, ?, ?)", (*key, bridge))
-            else:
-                self.db.execute("DELETE FROM running WHERE host = ? AND session = ?", key)
+    async def decide(self, batches: Iterable[Batch], gone: Iterable[str] = ()) -> Judgement:
+        """Changes state in memory only: commit the judgement's changes next. `gone` names bridges that went away."""
+        judgement = Judgement()
+        try:
+            for bridge in gone:
+                await self._interrupt(bridge, judgement)
+            for batch in batches:
+                await self._take(batch, judgement)
+            await self._judge(judgement)
+            await self.store.allot_ids(judgement.changes.decisions)
+        except BaseException:
+            self.discard()  # or the next writer would commit half a batch
+            raise
+        return judgement
 
     def discard(self) -> None:
-        self.states.discard()
+        """Forgets all that is not committed."""
+        self.store.cache.discard()
         self._round.clear()
         self._unjudged.clear()
         for worker in self._workers:
             worker.inbox.clear()
 
-    async def _interrupt(self, bridge: str, outcome: Outcome) -> None:
-        for host, session in self.db.execute(
-            "SELECT host, session FROM running WHERE bridge = ?", (bridge,)
-        ).fetchall():
-            place = Place(self.states, host, session)
-            self._post(Batch(host, bridge, ()), place, events.Interrupted(self.translator.context(place)), None)
+    async def _take(self, batch: Batch, judgement: Judgement) -> None:
+        sessions: dict[str, Session] = {}
+        for event in batch.events:
+            # A call's end tells the policies who denied it, so its question has to be judged first.
+            follows_question = type(event) is wire.ToolDone and (event.session, event.call) in self._unjudged
+            if follows_question or len(self._round) >= ROUND_EVENTS:
+                await self._judge(judgement)
+            session = sessions.get(event.session)
+            if session is None:
+                session = sessions[event.session] = await Session.open(self.store, batch.host, event.session)
+            if type(event) is wire.Session:
+                await session.announce(event)
+                continue
+            if type(event) is wire.Applied:
+                settled = Settled(batch.host, event.session, event.turn, event.decisions, event.status)
+                judgement.changes.settled.append(settled)
+            for translated in self.translator.translate(session, event):
+                question = event if type(translated) in QUESTIONS and isinstance(event, wire.Question) else None
+                self._post(batch.bridge, session, translated, question)
+        for session in sessions.values():
+            if not session.state.running:
+                session.rest()
+
+    async def _interrupt(self, bridge: str, judgement: Judgement) -> None:
+        for host, name in await self.store.run(lambda: self.store.running.on_bridge(bridge)):
+            session = await Session.open(self.store, host, name)
+            self._post(bridge, session, events.Interrupted(self.translator.context(session)), None)
             if len(self._round) >= ROUND_EVENTS:
-                await self._judge(outcome)
+                await self._judge(judgement)
 
-    def _post(self, batch: Batch, place: Place, event: events.Event, question: wire.Question | None) -> None:
-        said: Said = []
-        opened = None
+    def _post(self, bridge: str, session: Session, event: events.Event, question: wire.Question | None) -> None:
+        """Adds an event to the round, and to the inbox of each policy that wants it."""
+        posted = _Posted(bridge, event, [], question, None)
         if isinstance(event, events.ToolCall):
-            opened = place.session.calls[event.call.id]
-            self._unjudged.add((place.id, event.call.id))
-        self._round.append((batch, event, question, opened, said))
+            posted.opened = session.state.calls[event.call.id]
+            self._unjudged.add((session.id, event.call.id))
+        self._round.append(posted)
         for scope, workers in self._listeners[type(event)].items():
-            letter = (event, place.rows.get(scope) or place.row(scope), said)
+            delivery = Delivery(event, session.row(scope), posted.answers)
             for worker in workers:
-                worker.inbox.append(letter)
+                worker.inbox.append(delivery)
 
-    async def _judge(self, outcome: Outcome) -> None:
-        busy = [worker for worker in self._workers if worker.inbox]
-        if busy:
-            finished = asyncio.get_running_loop().create_future()
-            left = len(busy)
-
-            def done() -> None:
-                nonlocal left
-                left -= 1
-                if not left and not finished.done():
-                    finished.set_result(None)
-
-            for worker in busy:
-                worker.wake(done)
+    async def _judge(self, judgement: Judgement) -> None:
+        """Ends the round: loads its state, lets every policy answer, and weighs the answers."""
+        await self.store.load()
+        for finished in [worker.work() for worker in self._workers if worker.inbox]:
             await finished
-        for asked in self._round:
-            self._conclude(asked, outcome)
+        for posted in self._round:
+            self._conclude(posted, judgement)
         self._round.clear()
         self._unjudged.clear()
 
-    def _conclude(self, asked: _Asked, outcome: Outcome) -> None:
-        batch, event, question, opened, said = asked
+    def _conclude(self, posted: _Posted, judgement: Judgement) -> None:
+        event, question, changes = posted.event, posted.question, judgement.changes
+        host = event.ctx.origin.host
         if type(event) in TURN_EDGES:
-            outcome.running[batch.host, event.ctx.session] = batch.bridge if type(event) is events.TurnStart else None
+            changes.running[host, event.ctx.session] = posted.bridge if type(event) is events.TurnStart else None
         issued, delay_ms = [], 0
-        if said:
-            outcome.records += [(batch.host, answer.turn) for _, answer in said if isinstance(answer, Record)]
+        if posted.answers:
+            changes.records += [(host, command.turn) for _, command in posted.answers if isinstance(command, Record)]
             decisions, delay_ms = weigh(
-                *(batch.host, event, said),
+                event,
+                posted.answers,
                 act=not (self.paused or (question and question.expired)),
                 observing=self.settings.mode == "observe",
                 deny_on_failure=self.settings.bridge.on_failure == "deny",
             )
-            outcome.decisions += decisions
+            changes.decisions += decisions
             issued = [decision for decision in decisions if decision.status == "issued"]
-            if opened:
-                opened.denied_by = tuple(dict.fromkeys(d.policy for d in decisions if d.command in ("deny", "stop")))
+            if posted.opened:
+                deniers = (decision.policy for decision in decisions if decision.command in ("deny", "stop"))
+                posted.opened.denied_by = tuple(dict.fromkeys(deniers))
         if question and not question.expired:
-            outcome.verdicts.setdefault(batch.bridge, []).append(Verdict(question.id, issued, delay_ms))
+            judgement.verdicts.setdefault(posted.bridge, []).append(Verdict(question.id, issued, delay_ms))

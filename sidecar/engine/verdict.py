@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from policies import commands, events
-from sidecar.engine.worker import Said
+from sidecar.engine.worker import Answer
 from sidecar.protocol import wire
-from sidecar.store.ledger import Decision
+from sidecar.store.decisions import Decision
 
 FAILED = (
     "The {policy} policy of dsh-sidecar could not judge this call, and on_failure is deny. This call did not run. "
@@ -21,7 +21,7 @@ class Verdict(Struct, gc=False):
     delay_ms: int = 0
 
     def commands(self) -> list[wire.Command]:
-        """Call once the decisions have their ids."""
+        """Any notices, then the one command that is the verdict. Call it once the decisions have their ids."""
         if not self.decisions:
             return [wire.Command(self.question, "allow")]
         notices = [d for d in self.decisions if d.command == "notice"]
@@ -35,37 +35,53 @@ class Verdict(Struct, gc=False):
 
 
 def weigh(
-    host: str, event: events.Event, said: Said, *, act: bool, observing: bool, deny_on_failure: bool
+    event: events.Event, answers: list[Answer], *, act: bool, observing: bool, deny_on_failure: bool
 ) -> tuple[list[Decision], int]:
     """The decisions to record, and a followup's delay. Without `act` only alerts are kept."""
     ctx = event.ctx
     call = event.call if isinstance(event, events.ToolCall | events.ToolDone) else None
-    stopped = any(isinstance(answer, commands.Stop) for _, answer in said)
+    stopped = any(isinstance(answer.command, commands.Stop) for answer in answers)
     decisions, delay_ms = [], 0
-    for worker, answer in said:
-        if answer is None and deny_on_failure and worker.enabled and _deniable(event):
-            answer = commands.Deny(FAILED.format(policy=worker.name), {"on_failure": "deny"})
-        if not isinstance(answer, commands.Decision) or not (act or isinstance(answer, commands.Alert)):
+    for worker, command in answers:
+        if command is None and deny_on_failure and worker.enabled and _deniable(event):
+            command = commands.Deny(FAILED.format(policy=worker.name), {"on_failure": "deny"})
+        if not isinstance(command, commands.Decision) or not (act or isinstance(command, commands.Alert)):
             continue
-        status = "observed" if observing else "issued"
-        if isinstance(answer, commands.Skip | commands.Alert):
-            status = "recorded"
-        elif isinstance(answer, commands.Followup):
-            status, delay_ms = ("overruled", 0) if stopped else (status, max(delay_ms, answer.delay_ms))
+        kind = type(command).__name__.lower()
+        if kind == "stop" and call and kind not in ctx.origin.abilities:
+            kind = "deny"  # the nearest that such a bridge can do
+        status = _status(kind, ctx.origin, stopped=stopped, observing=observing)
+        if isinstance(command, commands.Followup) and status == "issued":
+            delay_ms = max(delay_ms, command.delay_ms)
         decisions.append(
             Decision(
-                *(ctx.at, host, ctx.session, ctx.turn, ctx.project),
+                at=ctx.at,
+                host=ctx.origin.host,
+                harness=ctx.origin.harness,
+                session=ctx.session,
+                turn=ctx.turn,
+                project=ctx.project,
                 call_id=call.id if call else None,
                 tool=call.tool if call else None,
                 policy=worker.name,
-                command=type(answer).__name__.lower(),
-                text=answer.text,
-                figures=answer.figures,
+                command=kind,
+                text=command.text,
+                figures=command.figures,
                 settings=worker.settings_json,
                 status=status,
             )
         )
     return decisions, delay_ms
+
+
+def _status(kind: str, origin: events.Origin, *, stopped: bool, observing: bool) -> str:
+    if kind in ("skip", "alert"):
+        return "recorded"
+    if kind == "followup" and stopped:
+        return "overruled"
+    if observing:
+        return "observed"
+    return "issued" if kind in origin.abilities else "unsupported"
 
 
 def _deniable(event: events.Event) -> bool:

@@ -40,6 +40,9 @@ class Session(Event, tag="session", kw_only=True):
     workspace: Directory
     parent: Name | None = None
     platform: Name = "posix"
+    harness: Name = ""
+    abilities: Annotated[list[Name], Meta(max_length=64)] | None = None
+    """The commands that the bridge carries out, and `step` if it asks before each model step."""
 
 
 class TurnStart(Event, tag="turn_start"):
@@ -48,6 +51,7 @@ class TurnStart(Event, tag="turn_start"):
 
 class TurnEnd(Event, tag="turn_end", kw_only=True):
     reason: Name
+    failure: Name = ""
 
 
 class Message(Event, tag="message", kw_only=True):

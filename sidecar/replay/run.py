@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,33 +11,39 @@ from policies.facts import Facts
 from policies.guards import step_gate
 from policies.policy import Table
 from sidecar.engine.core import ROUND_EVENTS, Batch, Engine
+from sidecar.harnesses import TRAITS
 from sidecar.protocol import wire
-from sidecar.replay.usage import Gauge
+from sidecar.replay.usage import BudgetRecorder, Limits
 from sidecar.settings import Settings
-from sidecar.store.database import Db, transaction
+from sidecar.store import Store
 from sidecar.store.facts import GATE_REFRESH_MS, read_gate
 
 HOST = "replay"
 CACHED_ROWS = 256
 
 
+class Findings(NamedTuple):
+    faults: Counter[tuple[str, str]]
+    """By policy and kind."""
+    needs: Counter[Limits]
+
+
 async def replay(
-    db: Db, settings: Settings, timeline: Iterable[wire.Event], advance: Callable[[int], None]
-) -> Counter[tuple[str, str]]:
-    """Leaves the turns and decisions in the store, and returns the policies' faults."""
+    store: Store, settings: Settings, timeline: Iterable[wire.Event], advance: Callable[[int], None]
+) -> Findings:
+    """Leaves the turns and decisions in the store."""
     settings = replace(settings, mode="observe", tables=settings.tables | {"meter": meter.Settings()})
     settings = replace(settings, policies=tuple(p for p in settings.policies if _can_act(settings.table(p))))
     guards = settings.table(step_gate.POLICY)
-    with Engine(db, settings, CACHED_ROWS) as engine:
-        engine.translator = Gauge(db, engine.states, settings)
+    store.cache.capacity = CACHED_ROWS
+    with Engine(store, settings, TRAITS) as engine:
+        engine.translator = recorder = BudgetRecorder(store, settings, TRAITS)
         for refresh, events in _batches(timeline):
             if refresh:
-                engine.translator.facts = Facts(read_gate(db, guards, events[0].at))
-            with transaction(db):
-                engine.save(await engine.decide([Batch(HOST, HOST, events)]))
-                engine.states.write()
+                engine.translator.facts = Facts(read_gate(store, guards, events[0].at))
+            await store.commit((await engine.decide([Batch(HOST, HOST, events)])).changes)
             advance(len(events))
-        return engine.faults
+        return Findings(engine.faults, recorder.needs)
 
 
 def _can_act(table: Table) -> bool:

@@ -1,17 +1,22 @@
 """Measures what each turn asked of the change budget, and suggests limits that most turns would have fitted."""
 
 from bisect import bisect_left
+from collections import Counter
+from collections.abc import Mapping
 from math import ceil
+from operator import le
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from policies import budget, events
-from sidecar.engine.sessions import Place, Translator
+from policies.traits import Traits
+from sidecar.engine.sessions import Session
+from sidecar.engine.translation import Translator
 from sidecar.protocol import wire
 from sidecar.settings import Settings
-from sidecar.store.database import Db
-from sidecar.store.states import States
+from sidecar.store import Store
+from sidecar.store.states import Row
 
 PERCENT = 95
 OWNER = "replay/usage"
@@ -37,31 +42,38 @@ class Needed(Struct, gc=False):
     limits: Limits | None = None
 
 
-class Gauge(Translator):
+class BudgetRecorder(Translator):
     """Stands in for the engine's translator, to see the events that the budget sees."""
 
-    def __init__(self, db: Db, states: States, settings: Settings) -> None:
-        super().__init__(states, settings)
-        self._db, self._budget = db, settings.table(budget.POLICY)
-        db.execute("CREATE TABLE needs (files INTEGER, mutations INTEGER, bytes INTEGER)")
+    def __init__(self, store: Store, settings: Settings, harnesses: Mapping[str, Traits]) -> None:
+        super().__init__(settings, harnesses)
+        self._store, self._budget = store, settings.table(budget.POLICY)
+        self.needs: Counter[Limits] = Counter()
+        """How many turns needed each set of limits."""
 
-    def translate(self, place: Place, event: wire.Event) -> list[events.Event]:
-        translated = super().translate(place, event)
+    def translate(self, session: Session, event: wire.Event) -> list[events.Event]:
+        translated = super().translate(session, event)
         for each in translated:
             if isinstance(each, events.ToolDone) and budget.counts(self._budget, each.call):
-                self._charge(place, each)
+                self._charge(session, each)
             elif isinstance(each, events.Reset) and budget.refills(self._budget, each):
-                place.states.put(place.row(budget.scope(self._budget)).key, OWNER, Spent())
+                self._store.cache.put(self._budget_row(session), OWNER, Spent())
             elif isinstance(each, events.TurnEnd):
-                needed = place.row("session").get(f"{OWNER}/turn", Needed)
+                needed = session.row("session").get(f"{OWNER}/turn", Needed)
                 if needed.limits:
-                    self._db.execute("INSERT INTO needs VALUES (?, ?, ?)", needed.limits)
+                    self.needs[needed.limits] += 1
                 needed.limits = None
         return translated
 
-    def _charge(self, place: Place, done: events.ToolDone) -> None:
-        row = place.row(budget.scope(self._budget))
-        spent, needed = row.get(OWNER, Spent), place.row("session").get(f"{OWNER}/turn", Needed)
+    def _budget_row(self, session: Session) -> Row:
+        row = session.row(budget.scope(self._budget))
+        self._store.state.fill(self._store.cache.unloaded)  # a scratch store is never waited for
+        self._store.cache.unloaded.clear()
+        return row
+
+    def _charge(self, session: Session, done: events.ToolDone) -> None:
+        row = self._budget_row(session)
+        spent, needed = row.get(OWNER, Spent), session.row("session").get(f"{OWNER}/turn", Needed)
         new = {path.key for path in done.call.writes} - spent.files
         size = done.call.size
         # The budget holds a call only to the limits that it adds to.
@@ -71,22 +83,22 @@ class Gauge(Translator):
             spent.files |= new
             spent.mutations += 1
             spent.size += size
-            place.states.changed.add(row)
+            self._store.cache.changed.add(row)
 
 
-def fitting(db: Db, limits: Limits | None = None) -> int:
-    """How many turns that change files fit the limits. Without limits, all do."""
-    where = " WHERE files <= ? AND mutations <= ? AND bytes <= ?" if limits else ""
-    return int(db.execute(f"SELECT count(*) FROM needs{where}", limits or ()).fetchone()[0])
+def fitting(needs: Counter[Limits], limits: Limits) -> int:
+    """How many of the turns fit the limits."""
+    return sum(turns for need, turns in needs.items() if all(map(le, need, limits)))
 
 
-def suggest(db: Db) -> Limits | None:
+def suggest(needs: Counter[Limits]) -> Limits | None:
     """Each measure at one rank, the lowest at which enough turns fit all three at once."""
+    if not needs:
+        return None
+    measures = [sorted(measure) for measure in zip(*needs.elements(), strict=True)]
 
     def at(rank: int) -> Limits:
-        query = "SELECT max(1, {0}) FROM needs ORDER BY {0} LIMIT 1 OFFSET ?"
-        return Limits(*(db.execute(query.format(c), (rank,)).fetchone()[0] for c in ("files", "mutations", "bytes")))
+        return Limits(*(max(1, measure[rank]) for measure in measures))
 
-    turns = fitting(db)
-    enough = ceil(turns * PERCENT / 100)
-    return at(bisect_left(range(turns), enough, enough - 1, key=lambda rank: fitting(db, at(rank)))) if turns else None
+    enough = ceil(needs.total() * PERCENT / 100)
+    return at(bisect_left(range(needs.total()), enough, enough - 1, key=lambda rank: fitting(needs, at(rank))))

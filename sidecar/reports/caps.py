@@ -8,10 +8,10 @@ from msgspec import Struct
 from policies import spend
 from policies.units import to_usd
 from sidecar.days import start_of
-from sidecar.engine.sessions import Session
+from sidecar.engine.sessions import SessionState
 from sidecar.reports.history import History
 from sidecar.reports.words import local
-from sidecar.store.states import ENGINE, GLOBAL, read_row, state_key
+from sidecar.store.keys import ENGINE, GLOBAL, prompt_key, state_key
 
 POLICY = spend.POLICIES["global"]
 
@@ -39,7 +39,7 @@ def cap_uses(history: History) -> list[CapUse]:
             continue
         limit, period, found = to_usd(cap.limit(settings)), cap.tally_key(day) or None, []
         for key, session, project in _spenders(history, cap):
-            tally = read_row(history.db, key).get(POLICY.name, spend.State).tally(cap, day)
+            tally = history.store.state.row(key).get(POLICY.name, spend.State).tally(cap, day)
             if tally.spent or tally.unpriced:
                 spent = to_usd(tally.spent)
                 found.append(CapUse(cap.key, limit, spent, period, session, project, tally.unpriced or None))
@@ -52,17 +52,15 @@ def _spenders(history: History, cap: spend.Cap) -> Iterator[tuple[str, str | Non
     if cap.scope == "global":
         yield GLOBAL, None, None
         return
-    db, selection = history.db, history.selection
+    state, selection = history.store.state, history.selection
     by_session = selection.sessions and cap.scope != "project"
     since = 0 if by_session else start_of(local(history.now, history.zone).date(), history.zone)
-    pattern = "project/*" if cap.scope == "project" else "tree/*"
-    for (key,) in db.execute("SELECT key FROM state WHERE key GLOB ? AND touched >= ?", (pattern, since)).fetchall():
-        _, host, name = key.split("/", 2)
+    for key, host, name in state.keys("project" if cap.scope == "project" else "tree", since):
         if cap.scope == "project":
             if not selection.projects or name in selection.projects:
                 yield key, None, name
         elif not by_session or name in selection.sessions:
-            root = read_row(db, state_key("session", host, name)).get(ENGINE, Session)
+            root = state.row(state_key("session", host, name)).get(ENGINE, SessionState)
             if not selection.projects or root.project in selection.projects:
-                prompt = state_key("prompt", host, f"{name}/{root.prompt}")
+                prompt = prompt_key(host, name, root.prompt)
                 yield prompt if cap.scope == "prompt" else key, name, root.project

@@ -10,7 +10,7 @@ import msgspec
 from sidecar.days import iso
 from sidecar.encoding import encode_json
 from sidecar.reports.words import BELOW, local, say, short
-from sidecar.store.ledger import Decision
+from sidecar.store.decisions import Decision
 from sidecar.terminal import plain
 
 WIDTHS = {"policy": 10, "session": 8, "tool": 16}
@@ -33,6 +33,7 @@ UNUSED = {
     "queued": "queued input went first",
     "disabled": "continuing was switched off during the wait",
     "overruled": "a stop forbade it",
+    "unsupported": "the harness has no way to do it",
 }
 TAKEN = ("applied", "issued", "recorded")
 """The statuses of a command that was carried out, as far as the daemon knows."""

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TypeVar
 
-from sidecar.reports.history import FIRST, History, Position, Table
+from sidecar.reports.history import History
 from sidecar.reports.words import say
+from sidecar.store.history import FIRST, Listed
+from sidecar.store.turns import Position
 from sidecar.terminal import plain
 
 T = TypeVar("T")
@@ -18,7 +20,7 @@ def peek(items: Iterator[T]) -> tuple[bool, Iterator[T]]:
     return (False, items) if first is None else (True, chain([first], items))
 
 
-def remarks(history: History, table: Table, found: bool, after: Position) -> list[str]:
+def remarks(history: History, table: Listed, found: bool, after: Position) -> list[str]:
     if not found:
         return [history.why_empty(table), *history.warnings()]
     cut = [f"Older {table} are left out; --limit N or --all shows them."] if after != FIRST else []

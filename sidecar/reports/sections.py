@@ -7,6 +7,7 @@ from itertools import groupby
 from policies.units import counted, dollars
 from sidecar.reports.caps import CapUse
 from sidecar.reports.history import History
+from sidecar.reports.selection import describe
 from sidecar.reports.summary import Acts, Summary, Totals
 from sidecar.reports.words import compact, describe_gaps, short, span
 
@@ -26,7 +27,7 @@ class Section:
 
 
 def heading(history: History) -> str:
-    return f"{history.selection.describe(history.zone) or 'all time'} ({history.zone})"
+    return f"{describe(history.selection, history.zone) or 'all time'} ({history.zone})"
 
 
 def cost(totals: Totals) -> str:

@@ -8,8 +8,11 @@ from decimal import Decimal
 from typing import Any
 
 from policies.record import TurnRecord
-from sidecar.store.ledger import turn_fields
+from sidecar.store.turns import turn_fields
 from sidecar.terminal import plain
+
+BEFORE_TOKENS = "imported"
+"""The columns of tokens follow this one. Later fields come after them, so that no column ever moves."""
 
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each one, inside quotes or not.
 _FORMULA = re.compile(r'(^|;)(?=[\s"]*[-=+@＝＋－＠])')
@@ -26,7 +29,11 @@ def _columns(record: TurnRecord) -> dict[str, Any]:
     tokens = fields.pop("tokens")
     if record.cost_usd is None:
         fields["costUsd"] = "unknown"  # a spreadsheet takes an empty cell for zero
-    return fields | {f"{kind}Tokens": number for kind, number in tokens.items()}
+    fields["models"] = [use.model for use in record.models]
+    fields["slowestCalls"] = [f"{call.tool} {call.ms}" for call in record.slowest_calls]
+    names = list(fields)
+    first = {name: fields[name] for name in names[: names.index(BEFORE_TOKENS) + 1]}
+    return first | {f"{kind}Tokens": number for kind, number in tokens.items()} | fields
 
 
 def _cell(value: object) -> object:
@@ -36,7 +43,7 @@ def _cell(value: object) -> object:
         case Decimal():
             return f"{value:f}"
         case dict():
-            return _cell([f"{policy} {calls}" for policy, calls in value.items()])
+            return _cell([f"{name} {number}" for name, number in value.items()])
         case list() | tuple():
             return _cell(", ".join(value))
         case str():

@@ -1,6 +1,5 @@
 """Sums up the selected turns in one pass, in memory that does not grow with their number."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,8 +16,6 @@ from sidecar.reports.history import History
 
 COUNTED = {"notice": "warned", "stop": "stopped", "followup": "continued"}
 """Denials are counted from the turns instead, which hold the imported ones and the bridge's own too."""
-
-_DURATION = re.compile(r"(\d{1,15})ms|(?:(\d{1,12})m)?(\d{1,12}(?:\.\d+)?)s")
 
 
 class Totals(Struct, rename="camel"):
@@ -115,12 +112,12 @@ def summarise(history: History) -> Summary:
             acts_of(policy, observed=False).denied += calls
         for policy, calls in turn.would_deny.items():
             acts_of(policy, observed=True).denied += calls
-        for tool, ms in _slowest(turn):
-            if tool not in tools or ms > tools[tool].longest_ms:
-                tools[tool] = SlowTool(tool, ms, turn.session, turn.turn)
+        for call in turn.slowest_calls:
+            if call.tool not in tools or call.ms > tools[call.tool].longest_ms:
+                tools[call.tool] = SlowTool(call.tool, call.ms, turn.session, turn.turn)
         if turn.cost_usd is None and turn.model:
             summary.unpriced_models.add(turn.model)
-    for policy, command, status, number in history.count_decisions():
+    for policy, command, status, number in history.store.history.count_decisions(history.selection):
         if command in COUNTED and status in (*TAKEN, "observed"):
             row = acts_of(policy, observed=status == "observed")
             setattr(row, COUNTED[command], getattr(row, COUNTED[command]) + number)
@@ -131,14 +128,6 @@ def summarise(history: History) -> Summary:
     summary.projects = dict(sorted(summary.projects.items(), key=lambda p: (-p[1].known_cost_usd, -p[1].total_ms)))
     summary.total = Totals.of(summary.days.values())
     return summary
-
-
-def _slowest(turn: TurnRecord) -> Iterator[tuple[str, int]]:
-    for call in turn.slowest:
-        tool, _, time = call.rpartition(" ")
-        if spelled := _DURATION.fullmatch(time):
-            ms, minutes, seconds = spelled.groups()
-            yield tool, int(ms) if ms else int(minutes or 0) * 60_000 + round(float(seconds) * 1000)
 
 
 def json_lines(summary: Summary) -> Iterator[dict[str, Any]]:

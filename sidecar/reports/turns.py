@@ -27,8 +27,14 @@ def print_turns(records: Iterable[TurnRecord], zone: tzinfo) -> None:
             print(f"{gap}{end:%A %Y-%m-%d} ({zone})\n{HEADER}")
             day = end.date()
         row = ROW.format(
-            *(f"{end:%H:%M}", turn.turn, span(turn.total_ms), span(turn.model_ms), span(turn.tool_ms)),
-            *(turn.tool_calls, turn.blocked, "-" if turn.imported else compact(turn.tokens.total)),
+            f"{end:%H:%M}",
+            turn.turn,
+            span(turn.total_ms),
+            span(turn.model_ms),
+            span(turn.tool_ms),
+            turn.tool_calls,
+            turn.blocked,
+            "-" if turn.imported else compact(turn.tokens.total),
             dollars(turn.cost_usd),
         )
         session, remarks = plain(short(turn.session)), list(_remarks(turn))

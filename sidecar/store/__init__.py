@@ -1,1 +1,6 @@
-"""The SQLite store: policy state, the ledger, decisions and advice. docs/store.md describes the format."""
+"""The store: policy state, the ledger, decisions and advice. All SQL is here. docs/operations.md has the format."""
+
+from sidecar.store.errors import StoreError
+from sidecar.store.store import Changes, Store
+
+__all__ = ["Changes", "Store", "StoreError"]

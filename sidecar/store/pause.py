@@ -1,9 +1,9 @@
-"""A pause, which survives restarts. It is the engine's part of the global row of state."""
+"""A pause in guarding. It survives restarts, as the engine's value in the global row of state."""
 
 from msgspec import Struct
 
-from sidecar.store.database import Db
-from sidecar.store.states import ENGINE, GLOBAL, read_row
+from sidecar.store.keys import ENGINE, GLOBAL
+from sidecar.store.states import StateTable
 
 
 class Pause(Struct, frozen=True, omit_defaults=True):
@@ -14,5 +14,5 @@ class Pause(Struct, frozen=True, omit_defaults=True):
         return self.paused and (self.until is None or now < self.until)
 
 
-def read_pause(db: Db) -> Pause:
-    return read_row(db, GLOBAL).get(ENGINE, Pause)
+def read_pause(state: StateTable) -> Pause:
+    return state.row(GLOBAL).get(ENGINE, Pause)

@@ -1,16 +1,21 @@
-"""The store's format. A released step never changes: a new format is a new step at the end."""
+"""The store's formats. Each is a list of steps from the one before, and a released one never changes."""
+
+from collections.abc import Callable
+
+from sidecar.store import format_2
+from sidecar.store.sql import Db
 
 APPLICATION_ID = int.from_bytes(b"dshs")
 
-STEPS = (
-    """
-    CREATE TABLE state (key TEXT NOT NULL UNIQUE, value BLOB NOT NULL, touched INTEGER NOT NULL);
+Step = str | Callable[[Db], None]
+"""One statement, or a function for what SQL cannot do. All the steps of an upgrade share one transaction."""
 
-    CREATE TABLE running (
+FORMAT_1: tuple[Step, ...] = (
+    "CREATE TABLE state (key TEXT NOT NULL UNIQUE, value BLOB NOT NULL, touched INTEGER NOT NULL)",
+    """CREATE TABLE running (
         host TEXT NOT NULL, session TEXT NOT NULL, bridge TEXT NOT NULL, PRIMARY KEY (host, session)
-    ) WITHOUT ROWID;
-
-    CREATE TABLE turns (
+    ) WITHOUT ROWID""",
+    """CREATE TABLE turns (
         id INTEGER PRIMARY KEY,
         host TEXT NOT NULL, session TEXT NOT NULL, turn INTEGER NOT NULL, started INTEGER NOT NULL,
         at INTEGER NOT NULL, project TEXT NOT NULL,
@@ -18,26 +23,24 @@ STEPS = (
         tool_calls INTEGER NOT NULL, blocked INTEGER NOT NULL, tokens INTEGER NOT NULL, cost INTEGER,
         record TEXT NOT NULL,
         UNIQUE (session, turn, host, started)
-    );
-    CREATE INDEX turns_by_time ON turns (at, tool_calls);
-    CREATE INDEX turns_by_host ON turns (host, at);
-    CREATE INDEX turns_by_project ON turns (project, at);
-
-    CREATE TABLE decisions (
+    )""",
+    "CREATE INDEX turns_by_time ON turns (at, tool_calls)",
+    "CREATE INDEX turns_by_host ON turns (host, at)",
+    "CREATE INDEX turns_by_project ON turns (project, at)",
+    """CREATE TABLE decisions (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         at INTEGER NOT NULL, host TEXT NOT NULL, session TEXT NOT NULL, turn INTEGER NOT NULL, project TEXT NOT NULL,
         call_id TEXT, tool TEXT, policy TEXT NOT NULL, command TEXT NOT NULL, text TEXT NOT NULL,
         figures TEXT NOT NULL, settings TEXT NOT NULL, status TEXT NOT NULL
-    );
-    CREATE INDEX decisions_by_time ON decisions (at);
-    CREATE INDEX decisions_by_turn ON decisions (session, turn);
-
-    CREATE TABLE advice (
+    )""",
+    "CREATE INDEX decisions_by_time ON decisions (at)",
+    "CREATE INDEX decisions_by_turn ON decisions (session, turn)",
+    """CREATE TABLE advice (
         id INTEGER PRIMARY KEY,
         at INTEGER NOT NULL, kind TEXT NOT NULL, decision TEXT NOT NULL, until INTEGER NOT NULL,
         session TEXT NOT NULL, turn INTEGER NOT NULL, note TEXT NOT NULL
-    );
-    CREATE INDEX advice_by_kind ON advice (kind, at);
-    """,
+    )""",
+    "CREATE INDEX advice_by_kind ON advice (kind, at)",
 )
-VERSION = len(STEPS)
+
+FORMATS: tuple[tuple[Step, ...], ...] = (FORMAT_1, format_2.STEPS)

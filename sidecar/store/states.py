@@ -1,6 +1,8 @@
-"""State by key, cached in memory. A row holds one value for each owner: a policy, or the engine."""
+"""State by key: a row holds one value for each owner, which is a policy or the engine."""
 
 from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -8,92 +10,130 @@ import structlog
 
 from policies.policy import Scope
 from sidecar.days import now_ms
-from sidecar.store.database import DamageError, Db
+from sidecar.store.errors import MalformedError
+from sidecar.store.fitting import salvage, version_of
+from sidecar.store.keys import StateKey, split_key
+from sidecar.store.sql import Table, marks
 
 S = TypeVar("S", bound=msgspec.Struct)
 
 CACHED_ROWS = 32_768
-GLOBAL = "global"
-ENGINE = ""
-"""The owner of the engine's own records. No policy can have this name."""
+KEYS_IN_A_READ = 500
+VERSIONS = "#versions"
+"""In a row: the version of each owner's value, where that is above 1."""
+UNFIT = "#unfit/"
+"""In a row, before an owner's name: its value as it was stored, when that last failed to fit its type."""
 
 _ROW = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
 _encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.decode
 log = structlog.get_logger()
-
-
-def state_key(scope: Scope, host: str, name: str) -> str:
-    """A host is a broker login. It holds no `/`, so one host cannot name another's state."""
-    return GLOBAL if scope == "global" else f"{scope}/{host}/{name}"
 
 
 class Row:
     __slots__ = ("key", "values")
 
-    def __init__(self, key: str, values: dict[str, Any]) -> None:
+    values: dict[str, Any]
+    """Unset until the row is loaded. A value stays encoded until its owner asks, so an absent policy keeps its own."""
+
+    def __init__(self, key: str) -> None:
         self.key = key
-        self.values = values
-        """Still encoded until their owner asks, so that a policy that is not loaded keeps its state."""
 
     def get(self, owner: str, kind: type[S]) -> S:
         value = self.values.get(owner)
-        if type(value) is kind:
-            return value
+        if type(value) is not kind:
+            value = self.values[owner] = kind() if value is None else self._fit(owner, _encode(value), kind)
+            if (version := version_of(kind)) > 1:
+                self.values[VERSIONS] = self._versions() | {owner: version}
+        return value
+
+    def _versions(self) -> dict[str, int]:
+        return _decode(_encode(self.values.get(VERSIONS, {})), type=dict[str, int])
+
+    def _fit(self, owner: str, stored: bytes, kind: type[S]) -> S:
+        upgraded = stored
         try:
-            decoded = kind() if value is None else msgspec.msgpack.decode(_encode(value), type=kind)
-        except msgspec.DecodeError as error:
-            log.error("state_unreadable", policy=owner, key=self.key, cause=str(error))
-            decoded = kind()
-        self.values[owner] = decoded
-        return decoded
+            if version_of(kind) > 1 and (version := self._versions().get(owner, 1)) < version_of(kind):
+                upgraded = _encode(kind.upgrade(_decode(stored), version))  # type: ignore[attr-defined]
+            return _decode(upgraded, type=kind)
+        except Exception as error:  # `upgrade` may be a plugin's
+            cause = str(error) if isinstance(error, msgspec.DecodeError) else type(error).__name__
+            log.error("state_unreadable", policy=owner, key=self.key, cause=cause)
+        self.values[UNFIT + owner] = msgspec.Raw(stored)
+        with suppress(msgspec.DecodeError):
+            return salvage(_decode(upgraded), kind)  # type: ignore[no-any-return]
+        return kind()
 
 
-def read_row(db: Db, key: str) -> Row:
-    stored = db.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
-    try:
-        return Row(key, _ROW.decode(stored[0]) if stored else {})
-    except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
-        raise DamageError("a row of state is malformed") from None
+class StateTable(Table):
+    """Rows as they were last committed."""
+
+    def row(self, key: str) -> Row:
+        row = Row(key)
+        self.fill([row])
+        return row
+
+    def fill(self, rows: Sequence[Row]) -> None:
+        for start in range(0, len(rows), KEYS_IN_A_READ):
+            page = rows[start : start + KEYS_IN_A_READ]
+            statement = f"SELECT key, value FROM state WHERE key IN ({marks(page)})"
+            stored = dict(self._db.execute(statement, [row.key for row in page]).fetchall())
+            try:
+                for row in page:
+                    row.values = _ROW.decode(stored[row.key]) if row.key in stored else {}
+            except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+                raise MalformedError("a row of state is malformed") from None
+
+    def keys(self, scope: Scope, touched_since: int = 0) -> list[StateKey]:
+        # `0` follows `/`, so this is the range of keys that start with the scope.
+        statement = "SELECT key FROM state WHERE key > ? AND key < ? AND touched >= ?"
+        return [split_key(key) for (key,) in self._db.execute(statement, (f"{scope}/", f"{scope}0", touched_since))]
+
+    def save(self, rows: Iterable[Row]) -> None:
+        now = now_ms()
+        self._db.executemany(
+            "INSERT INTO state (key, value, touched) VALUES (?, ?, ?)"
+            " ON CONFLICT (key) DO UPDATE SET value = excluded.value, touched = excluded.touched",
+            [(row.key, _encode(row.values), now) for row in rows],
+        )
 
 
-class States:
-    def __init__(self, db: Db, capacity: int = CACHED_ROWS) -> None:
-        self._db = db
-        self._capacity = capacity
+class StateCache:
+    """Rows in memory, with the changes that are not yet committed."""
+
+    def __init__(self, capacity: int = CACHED_ROWS) -> None:
+        self.capacity = capacity
         self._rows: OrderedDict[str, Row] = OrderedDict()
+        self.unloaded: list[Row] = []
+        """Rows that were asked for and are still empty shells. `Store.load` fills them all in one read."""
         self.changed: set[Row] = set()
         """Whoever changes a row adds it here."""
         self.resting: set[str] = set()
-        """The keys of rows that will not be needed soon. They leave the cache at the next `write`."""
+        """The keys of rows that will not be needed soon. They leave the cache at the next commit."""
 
     def row(self, key: str) -> Row:
         row = self._rows.get(key)
         if row is None:
-            row = self._rows[key] = read_row(self._db, key)
+            row = self._rows[key] = Row(key)
+            self.unloaded.append(row)
         else:
             self._rows.move_to_end(key)
         return row
 
-    def put(self, key: str, owner: str, value: msgspec.Struct) -> None:
-        row = self.row(key)
+    def put(self, row: Row, owner: str, value: msgspec.Struct) -> None:
+        row.get(owner, type(value))  # notes the value's version
         row.values[owner] = value
         self.changed.add(row)
 
-    def write(self) -> None:
-        """Call inside a transaction, and call `discard` if that fails."""
-        now = now_ms()
-        self._db.executemany(
-            "INSERT INTO state VALUES (?, ?, ?)"
-            " ON CONFLICT (key) DO UPDATE SET value = excluded.value, touched = excluded.touched",
-            [(row.key, _encode(row.values), now) for row in self.changed],
-        )
+    def committed(self) -> None:
         self.changed.clear()
         while self.resting:
             self._rows.pop(self.resting.pop(), None)
-        while len(self._rows) > self._capacity:
+        while len(self._rows) > self.capacity:
             self._rows.popitem(last=False)
 
     def discard(self) -> None:
         """Forgets all that is in memory, so that what was not committed never happened."""
         self.changed.clear()
+        self.unloaded.clear()
         self._rows.clear()

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from policies.advice import ACCEPT_MS, EFFECTS
 from policies.facts import ADVISED_GATE, ADVISED_RETRY_GATE, ADVISED_SLOW_BLOCK_MS, DAY_MS, AdviceKind
-from sidecar.harnesses.dsh.plugins.sources import Faults, Place, read_object
+from sidecar.harnesses.dsh.plugins.sources import Faults, Location, read_object
 from sidecar.protocol import wire
 from sidecar.settings.checks import show
-from sidecar.store.facts import LASTS_MS, AdviceAnswer, save_answer
+from sidecar.store.advice import LASTS_MS, AdviceAnswer
 from sidecar.takeover.lines import Progress, Time, checked, read_lines, to_ms
-from sidecar.takeover.target import Fate, Tally, Target
+from sidecar.takeover.target import Counts, Result, Target
 from sidecar.takeover.turns import FUTURE_MS, Text
 
 DECISIONS, ACCEPTED = "turnkeeper.decisions.jsonl", "turnkeeper.policy.json"
@@ -25,7 +25,7 @@ LIMITS: dict[AdviceKind, tuple[str, int]] = {
 SAME_CLICK_MS = 10_000
 """The plugin writes an acceptance to both files, and reads its clock for each."""
 
-Placed = list[tuple[AdviceAnswer, Place]]
+Located = list[tuple[AdviceAnswer, Location]]
 
 
 class Line(Struct):
@@ -42,32 +42,31 @@ class Entry(Struct):
     at: Time | None = None
 
 
-def import_answers(dsh_home: Path, target: Target, faults: Faults, progress: Progress) -> Tally:
-    tally = Tally()
+def import_answers(dsh_home: Path, target: Target, faults: Faults, progress: Progress) -> Counts:
+    counts = Counts()
     answers: dict[AdviceAnswer, None] = {}
     for answer, place in _with_accepted(_answers(dsh_home / DECISIONS, faults, progress), dsh_home / ACCEPTED, faults):
         if answer.at > target.now + DAY_MS:  # until then it would outrank every answer that the person gives
             faults.add(place, "the answer lies in the future")
         elif answer in answers:
-            tally.fates["repeated"] += 1
+            counts.results["repeated"] += 1
         else:
             answers[answer] = None
 
-    def add(a: AdviceAnswer) -> Fate:
-        statement = "SELECT 1 FROM advice WHERE kind = ? AND at = ? AND decision = ? AND session = ? AND turn = ?"
-        if target.db.execute(statement, (a.kind, a.at, a.decision, a.session, a.turn)).fetchone():
+    def add(a: AdviceAnswer) -> Result:
+        if target.store.advice.holds(a):
             return "present"
         if a.until < target.kept_since:
-            return tally.expire(a.until)
+            return counts.expire(a.until)
         if not target.dry_run:
-            save_answer(target.db, a)
+            target.store.advice.save(a)
         return "new"
 
-    target.take(answers, add, tally)
-    return tally
+    target.take(answers, add, counts)
+    return counts
 
 
-def _answers(file: Path, faults: Faults, progress: Progress) -> Placed:
+def _answers(file: Path, faults: Faults, progress: Progress) -> Located:
     placed = []
     for line, place in read_lines(file, Line, faults, progress):
         at = to_ms(line.at)
@@ -76,7 +75,7 @@ def _answers(file: Path, faults: Faults, progress: Progress) -> Placed:
     return placed
 
 
-def _with_accepted(answers: Placed, file: Path, faults: Faults) -> Placed:
+def _with_accepted(answers: Located, file: Path, faults: Faults) -> Located:
     """The plugin enforces only what `file` lists, so an acceptance that it leaves out was withdrawn."""
     entries = read_object(file, faults)
     if entries is None:
@@ -95,7 +94,7 @@ def _with_accepted(answers: Placed, file: Path, faults: Faults) -> Placed:
     return merged + [(entry, entries[kind][1]) for kind, entry in accepted.items() if kind not in listed]
 
 
-def _accepted(entries: dict[str, tuple[object, Place]], faults: Faults) -> dict[str, AdviceAnswer]:
+def _accepted(entries: dict[str, tuple[object, Location]], faults: Faults) -> dict[str, AdviceAnswer]:
     accepted: dict[str, AdviceAnswer] = {}
     for name, (fields, place) in entries.items():
         kind = next((kind for kind in LIMITS if kind == name), None)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from sidecar.days import EPOCH
-from sidecar.harnesses.dsh.plugins.sources import MAX_BYTES, Faults, Place
+from sidecar.harnesses.dsh.plugins.sources import MAX_BYTES, Faults, Location
 from sidecar.settings.checks import problems
 
 L = TypeVar("L", bound=msgspec.Struct)
@@ -26,7 +26,7 @@ def to_ms(time: datetime) -> int:
     return (time - EPOCH) // timedelta(milliseconds=1)
 
 
-def read_lines(file: Path, kind: type[L], faults: Faults, progress: Progress) -> Iterator[tuple[L, Place]]:
+def read_lines(file: Path, kind: type[L], faults: Faults, progress: Progress) -> Iterator[tuple[L, Location]]:
     for text, place in _lines(file, faults, progress):
         try:
             yield _decoded(text, kind), place
@@ -59,22 +59,22 @@ def _decoded(text: str, kind: type[L]) -> L:
     return checked(fields, kind)
 
 
-def _lines(file: Path, faults: Faults, progress: Progress) -> Iterator[tuple[str, Place]]:
+def _lines(file: Path, faults: Faults, progress: Progress) -> Iterator[tuple[str, Location]]:
     task = f"Reading {file.name}"
     try:
         size = file.stat().st_size
         with file.open(encoding="utf-8-sig", errors="surrogateescape") as lines:  # a bad byte spoils only its line
             for number, text in enumerate(iter(lambda: lines.readline(MAX_BYTES), ""), 1):
                 if len(text) == MAX_BYTES:
-                    faults.add(Place(file, number), "the line is longer than the limit of 1 MiB")
+                    faults.add(Location(file, number), "the line is longer than the limit of 1 MiB")
                     while text and not text.endswith("\n"):
                         text = lines.readline(MAX_BYTES)
                 elif text.strip():
-                    yield text, Place(file, number)
+                    yield text, Location(file, number)
                 if number % 1000 == 0:
                     progress(task, os.lseek(lines.fileno(), 0, os.SEEK_CUR), size)
         progress(task, size, size)
     except FileNotFoundError:
         pass
     except OSError as error:
-        faults.add(Place(file), f"cannot read it: {error.strerror}")
+        faults.add(Location(file), f"cannot read it: {error.strerror}")

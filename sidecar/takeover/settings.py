@@ -15,7 +15,7 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 from policies.builtin import BUILT_IN
 from sidecar.errors import SidecarError
 from sidecar.harnesses.dsh.plugins.leftovers import BUDGET, CONTINUE, TURNKEEPER, plugin_of
-from sidecar.harnesses.dsh.plugins.sources import Faults, Place, Row, profiles, read_object, read_rows
+from sidecar.harnesses.dsh.plugins.sources import Faults, Location, Row, profiles, read_object, read_rows
 from sidecar.paths import write_atomically
 from sidecar.settings.checks import problems, show
 
@@ -59,7 +59,7 @@ class Setting:
     value: Any
     name: str
     """The plugin's name for it."""
-    place: Place
+    place: Location
 
     def __str__(self) -> str:
         return f"{self.table}.{self.key} = {show(self.value)}"
@@ -122,7 +122,7 @@ def _problem(setting: Setting) -> str:
     return next(problems(value, kind, name), "")
 
 
-def _entries(dsh_home: Path, faults: Faults) -> Iterator[tuple[str, str, Any, Place]]:
+def _entries(dsh_home: Path, faults: Faults) -> Iterator[tuple[str, str, Any, Location]]:
     shared, own = read_rows(dsh_home, faults), [read_rows(profile, faults) for profile in profiles(dsh_home)]
     for plugin in (CONTINUE, BUDGET):
         # dsh applies the home's patch after a profile's, and a row's `config` replaces the whole of an earlier one.
@@ -133,7 +133,7 @@ def _entries(dsh_home: Path, faults: Faults) -> Iterator[tuple[str, str, Any, Pl
                 continue
             for name, value in config.items():
                 position = (config.lc.data or {}).get(name)  # type: ignore[attr-defined]  # none for a merged key
-                yield plugin, str(name), value, Place(row.place.file, position[0] + 1) if position else row.place
+                yield plugin, str(name), value, Location(row.place.file, position[0] + 1) if position else row.place
     for name, (value, place) in (read_object(dsh_home / "turnkeeper.config.json", faults) or {}).items():
         yield TURNKEEPER, name, value, place
 

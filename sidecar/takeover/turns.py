@@ -1,6 +1,5 @@
 """Imports dsh-turnkeeper's ledger."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -10,13 +9,13 @@ from msgspec import Meta, Struct
 
 from policies import advice
 from policies.facts import DAY_MS, AdviceKind
-from policies.record import TurnRecord
-from sidecar.encoding import encode_json
+from policies.record import SlowCall, TurnRecord
 from sidecar.harnesses.dsh.plugins.sources import Faults
 from sidecar.protocol import wire
-from sidecar.store.ledger import decode_turn, save_turn
+from sidecar.store.format_2 import slowest_calls
+from sidecar.store.scratch import LatestRecords
 from sidecar.takeover.lines import Progress, Time, read_lines, to_ms
-from sidecar.takeover.target import STEP_ROWS, Fate, Tally, Target
+from sidecar.takeover.target import STEP_ROWS, Counts, Result, Target
 
 LEDGER = "turnkeeper.jsonl"
 FUTURE_MS = 3650 * DAY_MS
@@ -48,26 +47,25 @@ class Line(Struct, rename="camel"):
     advice_kind: Literal[AdviceKind, ""] = ""
 
 
-def import_turns(dsh_home: Path, target: Target, faults: Faults, progress: Progress) -> Tally:
-    tally = Tally()
+def import_turns(dsh_home: Path, target: Target, faults: Faults, progress: Progress) -> Counts:
+    counts = Counts()
 
-    def add(record: TurnRecord) -> Fate:
-        fate = _fate(record, target) or (tally.expire(record.at) if record.at < target.kept_since else "new")
-        if fate in ("new", "updated") and not target.dry_run:
-            save_turn(target.db, target.host, record)
-        return fate
+    def add(record: TurnRecord) -> Result:
+        result = _known_as(record, target) or (counts.expire(record.at) if record.at < target.kept_since else "new")
+        if result in ("new", "updated") and not target.dry_run:
+            target.store.turns.save(target.host, record)
+        return result
 
-    target.take(_latest(dsh_home / LEDGER, target.now, tally, faults, progress), add, tally)
-    return tally
+    target.take(_latest(dsh_home / LEDGER, target.now, counts, faults, progress), add, counts)
+    return counts
 
 
-def _latest(file: Path, now: int, tally: Tally, faults: Faults, progress: Progress) -> Iterator[TurnRecord]:
+def _latest(file: Path, now: int, counts: Counts, faults: Faults, progress: Progress) -> Iterator[TurnRecord]:
     """The plugin writes a line each time a turn is about to end, and the last covers all of it.
 
     They are sorted out in a temporary database, so that a ledger of any length takes little memory.
     """
-    with closing(sqlite3.connect("")) as scratch:
-        scratch.execute("CREATE TABLE turns (session, turn, at, record, PRIMARY KEY (session, turn))")
+    with closing(LatestRecords()) as latest:
         read = 0
         for line, place in read_lines(file, Line, faults, progress):
             record = _record(line)
@@ -75,26 +73,18 @@ def _latest(file: Path, now: int, tally: Tally, faults: Faults, progress: Progre
                 faults.add(place, f"at = {line.at.isoformat()} lies far in the future")
                 continue
             read += 1
-            scratch.execute(
-                "INSERT INTO turns VALUES (?, ?, ?, ?) ON CONFLICT (session, turn)"
-                " DO UPDATE SET at = excluded.at, record = excluded.record WHERE excluded.at >= at",
-                (record.session, record.turn, record.at, encode_json(record)),
-            )
-        (total,) = scratch.execute("SELECT count(*) FROM turns").fetchone()
-        tally.fates["repeated"] = read - total
-        for done, (encoded,) in enumerate(scratch.execute("SELECT record FROM turns ORDER BY rowid"), 1):
-            yield decode_turn(encoded)
+            latest.add(record)
+        total = len(latest)
+        counts.results["repeated"] = read - total
+        for done, record in enumerate(latest, 1):
+            yield record
             if done % STEP_ROWS == 0 or done == total:
                 progress("Comparing with the store", done, total)
 
 
-def _fate(record: TurnRecord, target: Target) -> Fate | None:
+def _known_as(record: TurnRecord, target: Target) -> Result | None:
     """None if the store does not know the turn."""
-    rows = target.db.execute(
-        "SELECT record FROM turns WHERE session = ? AND turn = ? AND host = ?",
-        (record.session, record.turn, target.host),
-    )
-    stored = [decode_turn(encoded) for (encoded,) in rows]
+    stored = target.store.turns.numbered(target.host, record.session, record.turn)
     if not stored:
         return None
     if not all(other.imported for other in stored):
@@ -132,4 +122,6 @@ def _record(line: Line) -> TurnRecord:
         advice_kind=line.advice_kind or advice.kind_for(total, line.model_ms, line.tool_ms, line.retries + line.errors),
         denials={policy: count for policy, count in denials.items() if count},
         imported=True,
+        harness="dsh",
+        slowest_calls=tuple(SlowCall(**call) for call in slowest_calls(line.slowest[:3])),
     )

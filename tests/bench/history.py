@@ -6,7 +6,7 @@ import os
 import random
 import statistics
 import subprocess
-from contextlib import AsyncExitStack, asynccontextmanager, closing, redirect_stdout
+from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
 from decimal import Decimal
 from functools import partial
 from itertools import count
@@ -16,14 +16,14 @@ from unittest.mock import patch
 import msgspec
 
 from policies.facts import DAY_MS
-from policies.record import Tokens, TurnRecord
+from policies.record import SlowCall, Tokens, TurnRecord
 from sidecar import cli
 from sidecar.bus.client import connect
 from sidecar.days import now_ms
 from sidecar.protocol import wire
 from sidecar.settings.schema import Bridge
-from sidecar.store.database import open_store, transaction
-from sidecar.store.ledger import Decision, save_decision, save_turn
+from sidecar.store import Store
+from sidecar.store.decisions import Decision
 from tests.bench.lab import Lab, check
 
 HOST = "sidecar"
@@ -32,10 +32,10 @@ ROUNDS = 200
 PACE_S = 0.005
 
 
-def fill(store, records):
+def fill(file, records):
     """A year of turns, with a denial in every tenth."""
     rng, now = random.Random(1), now_ms()
-    with closing(open_store(store)) as db, transaction(db):
+    with Store.open(file) as store, store.transaction():
         for n in range(records):
             at, (number, turn) = now - (records - n) * 365 * DAY_MS // records, divmod(n, SESSION_TURNS)
             session, project, denied = session_id(number), f"/repo/{number % 8}", n % 10 == 0
@@ -45,15 +45,17 @@ def fill(store, records):
                 **{"at": at, "session": session, "turn": turn + 1, "project": project} | times,
                 tool_calls=rng.randrange(12),
                 slowest=(f"bash {tool / 1000:.1f}s", "read 90ms"),
+                slowest_calls=(SlowCall("bash", tool), SlowCall("read", 90)),
                 tokens=Tokens(900, 100, 9000, 0, 10_000),
                 cost_usd=Decimal("0.000444"),
                 blocked=int(denied),
                 denials={"budget": 1} if denied else {},
             )
-            save_turn(db, HOST, record)
+            store.turns.save(HOST, record)
             if denied:
                 where = (at, HOST, session, turn + 1, project, "call", "write")
-                save_decision(db, Decision(*where, "budget", "deny", "files would reach 13/12", {}, b"{}", "applied"))
+                denial = Decision(*where, "budget", "deny", "files would reach 13/12", {}, b"{}", "applied", n + 1)
+                store.decisions.save([denial])
 
 
 def session_id(number):

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 from sidecar.daemon import floodgate
 from sidecar.daemon.inbox import PER_BRIDGE, Inbox
-from sidecar.daemon.transport import Station
+from sidecar.daemon.transport import MqttTransport
 from sidecar.protocol import wire
 
 
@@ -43,12 +43,12 @@ def test_the_frames_of_a_bridge_that_is_shut_out_stop_waiting():
     inbox, topics = Inbox(), wire.Topics("dsh")
 
     async def scene():
-        service = SimpleNamespace(inbox=inbox, status=wire.Status(True))
-        station = Station(service, None, SimpleNamespace(prefix="dsh", username="a"))
-        station._floodgate, station._serving = floodgate.Floodgate(Bus(), topics.events, topics.query), True
-        station._receive(topics.events + "a/quiet", b"question")
+        runtime = SimpleNamespace(inbox=inbox, status=SimpleNamespace(current=wire.Status(True)))
+        transport = MqttTransport(runtime, None, SimpleNamespace(prefix="dsh", username="a"))
+        transport._floodgate, transport._presence.up = floodgate.Floodgate(Bus(), topics.events, topics.query), True
+        transport._receive(topics.events + "a/quiet", b"question")
         for _ in range(PER_BRIDGE + floodgate.EXCESS + 1):
-            station._receive(topics.events + "a/loud", b"noise")
+            transport._receive(topics.events + "a/loud", b"noise")
 
     asyncio.run(scene())
     assert inbox.take() == [("a/quiet", b"question")]

@@ -6,12 +6,12 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from sidecar.bus.ask import ask
 
 from policies.facts import DAY_MS
-from sidecar.bus.ask import ask
 from sidecar.bus.client import LoginError
 from sidecar.days import now_ms
-from sidecar.store.database import open_store
+from sidecar.store import Store
 from tests.daemon.peer import Peer, event, opening, verdicts, write
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
@@ -88,8 +88,8 @@ def test_the_daemon_prunes_old_records_and_closes_the_turns_of_silent_bridges(si
 @pytest.mark.parametrize("cause", ["from a newer dsh-sidecar", "the store is damaged"])
 def test_a_store_that_cannot_be_used_stops_the_start_and_stays_as_it_is(sidecar, cause):
     store = sidecar.paths.store
-    with closing(open_store(store)) as db:
-        db.execute("PRAGMA user_version = 999")
+    with Store.open(store) as opened:
+        opened.db.execute("PRAGMA user_version = 999")
     if "damaged" in cause:
         store.write_bytes(store.read_bytes()[50:])
     before = store.read_bytes()

@@ -16,7 +16,7 @@ LOGGING_CALLS = {"debug", "info", "warning", "error", "exception", "_report"}
 
 
 def documented(heading):
-    section = (ROOT / "docs/logs.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    section = (ROOT / "docs/operations.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
     return set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE))
 
 

@@ -3,7 +3,7 @@ from sidecar.protocol import wire
 
 
 def cached(rig):
-    return {key.partition("/")[0] for key in rig.engine.states._rows}
+    return {key.partition("/")[0] for key in rig.store.cache._rows}
 
 
 def test_a_session_takes_no_memory_between_turns_and_keeps_its_counts(rig):

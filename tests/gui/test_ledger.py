@@ -1,13 +1,11 @@
 import threading
-from contextlib import closing
 from decimal import Decimal
 
 from playwright.sync_api import expect
 
 from policies.record import Tokens, TurnRecord
 from sidecar.demo.model import Reply
-from sidecar.store.database import open_store, transaction
-from sidecar.store.ledger import save_turn
+from sidecar.store import Store
 from tests.support.rig import millis
 from tests.support.waiting import after
 
@@ -16,12 +14,14 @@ TURNS = 70
 
 def test_a_session_of_more_turns_than_open_queries_gets_every_card_and_a_ledger_in_pages(guard, gui, model):
     guard.stop()
-    with closing(open_store(guard.paths.store)) as db, transaction(db):
+    with Store.open(guard.paths.store) as store, store.transaction():
         for turn, end, fields in (
             (1, "2026-11-01T15:59Z", {"imported": True}),
             (2, "2026-11-01T16:00Z", {"total_ms": 125_000, "tokens": Tokens(total=1234), "cost_usd": Decimal("1.5")}),
         ):
-            save_turn(db, "sidecar", TurnRecord(at=millis(end), session="old", turn=turn, project="C:\\a\\b", **fields))
+            store.turns.save(
+                "sidecar", TurnRecord(at=millis(end), session="old", turn=turn, project="C:\\a\\b", **fields)
+            )
     guard.configure(
         'timezone = "Asia/Shanghai"\n[bridge]\ndeadline_ms = 20000\n'
         "[continue]\nmax_consecutive = 0\nmin_interval_ms = 0"

@@ -44,13 +44,13 @@ def test_each_rule_denies_at_its_count_in_the_words_of_the_docs(rig, session, ru
     assert play(session, *steps) == expected
     text, figures = rig.db.execute("SELECT text, figures FROM decisions").fetchone()
     assert msgspec.json.decode(figures)["rule"] == rule
-    assert text in " ".join((ROOT / "docs/loops.md").read_text().split())
+    assert text in " ".join((ROOT / "docs/policies.md").read_text().split())
 
 
 def test_one_failure_under_changing_arguments_is_denied_once(rig, session):
     tries = [(bash(f"unzip -P guess{n} a.zip"), "wrong password") for n in range(10)]
     assert play(session, *tries, exit=1) == "....x....x"
-    assert rig.decisions("deny")[0][1] in " ".join((ROOT / "docs/loops.md").read_text().split())
+    assert rig.decisions("deny")[0][1] in " ".join((ROOT / "docs/policies.md").read_text().split())
 
 
 def test_searches_that_find_nothing_and_failures_that_differ_are_no_loop(session):

@@ -1,20 +1,21 @@
 import asyncio
 import json
-from contextlib import closing
+from itertools import count
 
 import pytest
 
 from policies.record import TurnRecord
 from sidecar.daemon import queries
-from sidecar.daemon.service import Service
+from sidecar.daemon.runtime import Runtime
 from sidecar.encoding import encode_json
 from sidecar.engine.core import Engine
 from sidecar.errors import SidecarError
+from sidecar.harnesses import TRAITS
 from sidecar.paths import Paths
 from sidecar.protocol import wire
 from sidecar.settings import load
-from sidecar.store.database import open_store
-from sidecar.store.ledger import Decision, save_decision, save_turn
+from sidecar.store import Store
+from sidecar.store.decisions import Decision
 
 OPERATOR = "sidecar"
 
@@ -22,23 +23,25 @@ OPERATOR = "sidecar"
 class Desk:
     """A real store, and the daemon's queries on it, with no bus in between."""
 
-    def __init__(self, paths, db):
-        self.paths, self.db = paths, db
+    def __init__(self, paths, store):
+        self.paths, self.store, self._ids = paths, store, count(1)
 
     def configure(self, toml):
         self.paths.settings.write_text(toml)
 
     def turn(self, turn, at=0, session="s", host=OPERATOR, **fields):
-        save_turn(self.db, host, TurnRecord(at=at, session=session, turn=turn, **fields))
+        self.store.turns.save(host, TurnRecord(at=at, session=session, turn=turn, **fields))
 
     def decision(self, text, command="deny", host=OPERATOR):
         where = (0, host, "s", 1, "/p", "call", "write")
-        save_decision(self.db, Decision(*where, "budget", command, text, {}, b"{}", "applied"))
+        self.store.decisions.save([Decision(*where, "budget", command, text, {}, b"{}", "applied", next(self._ids))])
 
     def ask(self, query, host=OPERATOR, **args):
         async def run():
-            with Engine(self.db, load(self.paths)) as engine:
-                return await queries.answer(Service(self.paths, engine), host, wire.Query(1, query, args))
+            with Engine(self.store, load(self.paths), TRAITS) as engine:
+                runtime = Runtime(self.paths, engine)
+                await runtime.start()
+                return await queries.answer(runtime, host, wire.Query(1, query, args))
 
         answer = json.loads(encode_json(asyncio.run(run())))
         if "error" in answer:
@@ -49,5 +52,5 @@ class Desk:
 @pytest.fixture
 def desk(tmp_path):
     paths = Paths(tmp_path / "sidecar.toml", tmp_path)
-    with closing(open_store(paths.store)) as db:
-        yield Desk(paths, db)
+    with Store.open(paths.store) as store:
+        yield Desk(paths, store)

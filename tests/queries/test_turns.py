@@ -4,9 +4,8 @@ from decimal import Decimal
 
 import pytest
 
-from sidecar.daemon.service import Service
 from sidecar.errors import SidecarError
-from sidecar.store.database import transaction
+from sidecar.store import Store
 
 
 def at(text):
@@ -112,20 +111,20 @@ def test_sqlite_does_no_more_work_in_a_store_fifty_times_the_size(desk, monkeypa
     steps = []
 
     async def read(service, work):
-        desk.db.set_progress_handler(lambda: steps.append(1), 10)
+        desk.store.db.set_progress_handler(lambda: steps.append(1), 10)
         try:
-            return work(desk.db)
+            return work(desk.store)
         finally:
-            desk.db.set_progress_handler(None, 0)
+            desk.store.db.set_progress_handler(None, 0)
 
     def steps_with(turns):
-        with transaction(desk.db):
+        with desk.store.transaction():
             for turn in range(turns):
                 desk.turn(turn, at=turn)
         steps.clear()
         desk.ask(query, **args)
         return len(steps)
 
-    monkeypatch.setattr(Service, "read", read)
+    monkeypatch.setattr(Store, "read", read)
     small = steps_with(100)
     assert 0 < steps_with(5000) <= small + 2

@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from policies.record import TurnRecord
+from policies.record import SlowCall, TurnRecord
 from sidecar import cli
-from sidecar.store.ledger import save_turn
+from sidecar.store.format_2 import slowest_calls
 from tests.support.rig import Rig
 
 
@@ -22,7 +22,10 @@ class Desk:
         self.rig.configure(toml)
 
     def record(self, session="s", turn=1, **fields):
-        save_turn(self.rig.db, "sidecar", TurnRecord(**{"at": self.rig.now, "session": session, "turn": turn} | fields))
+        fields["slowest_calls"] = tuple(SlowCall(**call) for call in slowest_calls(fields.get("slowest", ())))
+        self.rig.store.turns.save(
+            "sidecar", TurnRecord(**{"at": self.rig.now, "session": session, "turn": turn} | fields)
+        )
 
     def run(self, *args, status=0):
         self._capsys.readouterr()

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 from policies.facts import DAY_MS
 from sidecar.demo.model import calls
 from sidecar.demo.tools import read
-from sidecar.store.facts import AdviceAnswer, save_answer
+from sidecar.store.advice import AdviceAnswer
 from tests.support.dsh import denied
 
 
@@ -61,7 +61,7 @@ def test_a_long_note_is_refused_and_a_pause_shows_with_the_daemon_gone(guard):
 
 
 def test_an_answer_that_has_lapsed_is_neither_shown_nor_undone(desk):
-    save_answer(desk.rig.db, AdviceAnswer(desk.rig.now, "tool", "accept", desk.rig.now + DAY_MS))
+    desk.rig.store.advice.save(AdviceAnswer(desk.rig.now, "tool", "accept", desk.rig.now + DAY_MS))
     assert "The tool advice is accepted until 2026-12-03 02:00" in desk.text("advice")
 
     desk.rig.now += DAY_MS

@@ -6,7 +6,7 @@ import pytest
 
 from policies.facts import DAY_MS
 from sidecar.demo.tools import write
-from sidecar.store.facts import AdviceAnswer, save_answer
+from sidecar.store.advice import AdviceAnswer
 
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b31m\r\n\u202e[bold]:smile:"
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
@@ -21,7 +21,7 @@ def hostile(desk):
         session.call(write(path + ESCAPES))
         session.call((ESCAPES, {}), "error", "same", ms=5)
     session.end(ESCAPES)
-    save_answer(desk.rig.db, AdviceAnswer(desk.rig.now, "tool", "accept", desk.rig.now + DAY_MS, note=ESCAPES))
+    desk.rig.store.advice.save(AdviceAnswer(desk.rig.now, "tool", "accept", desk.rig.now + DAY_MS, note=ESCAPES))
     return desk
 
 

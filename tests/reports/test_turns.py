@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from policies.facts import DAY_MS
 from sidecar.demo.tools import bash, write
 from sidecar.protocol import wire
-from sidecar.reports import history
+from sidecar.store import history
 from tests.support.rig import millis
 
 GENERATED = "session-2f3e5cedceba400db44c8283105a4cd9"

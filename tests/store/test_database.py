@@ -4,18 +4,17 @@ from contextlib import closing
 import pytest
 
 from sidecar.errors import SidecarError
-from sidecar.store import database
-from sidecar.store.database import open_reader, open_store
-from sidecar.store.schema import STEPS, VERSION
+from sidecar.store import Store, schema
 
+VERSION = len(schema.FORMATS)
 PAGE = 4096
 
 
 @pytest.fixture
 def store(tmp_path):
     path = tmp_path / "a folder?#%" / "sidecar.db"
-    with closing(open_store(path)) as db:
-        db.executemany("INSERT INTO state VALUES (?, ?, 0)", [(str(n), bytes(500)) for n in range(100)])
+    with Store.open(path) as opened:
+        opened.db.executemany("INSERT INTO state VALUES (?, ?, 0)", [(str(n), bytes(500)) for n in range(100)])
     return path
 
 
@@ -24,7 +23,7 @@ def test_a_newer_store_is_refused_untouched(store):
         db.execute(f"PRAGMA user_version = {VERSION + 1}")
     before = store.read_bytes()
 
-    for opener in (open_store, open_reader):
+    for opener in (Store.open, Store.open_to_read):
         with pytest.raises(SidecarError, match=f"format {VERSION + 1}, from a newer"):
             opener(store)
     assert store.read_bytes() == before
@@ -44,7 +43,7 @@ def test_a_damaged_store_is_reported_and_never_replaced(store, damage):
     store.write_bytes(damaged)
 
     with pytest.raises(SidecarError, match="the store is damaged"):
-        open_store(store, check=True)
+        Store.open(store, check=True)
     assert store.read_bytes() == damaged
 
 
@@ -55,28 +54,27 @@ def test_another_programs_database_is_left_alone(tmp_path):
     before = path.read_bytes()
 
     with pytest.raises(SidecarError, match="another program's database"):
-        open_store(path)
+        Store.open(path)
     assert path.read_bytes() == before
 
 
 def test_a_restored_backup_becomes_private(store):
     store.chmod(0o644)
-    with closing(open_store(store)) as db:
-        db.execute("DELETE FROM state")
+    with Store.open(store) as opened:
+        opened.db.execute("DELETE FROM state")
         assert [file.stat().st_mode & 0o777 for file in store.parent.iterdir()] == [0o600] * 3
 
 
 def test_reading_a_store_that_does_not_exist_creates_nothing(tmp_path):
-    with closing(open_reader(tmp_path / "sidecar.db")) as db:
-        assert db.execute("SELECT count(*) FROM turns").fetchone() == (0,)
+    with Store.open_to_read(tmp_path / "sidecar.db") as opened:
+        assert opened.db.execute("SELECT count(*) FROM turns").fetchone() == (0,)
     assert not list(tmp_path.iterdir())
 
 
 def test_a_migration_that_fails_changes_nothing(store, monkeypatch):
-    monkeypatch.setattr(database, "STEPS", (*STEPS, "DELETE FROM state; SELECT nothing_of_the_kind"))
-    monkeypatch.setattr(database, "VERSION", VERSION + 1)
+    monkeypatch.setattr(schema, "FORMATS", (*schema.FORMATS, ("DELETE FROM state", "SELECT nothing_of_the_kind")))
     with pytest.raises(SidecarError):
-        open_store(store)
+        Store.open(store)
 
     with closing(sqlite3.connect(store)) as db:
         assert db.execute("SELECT user_version, count(*) FROM pragma_user_version, state").fetchone() == (VERSION, 100)

@@ -9,24 +9,23 @@ import msgspec
 import pytest
 
 from policies.builtin import BUILT_IN
+from policies.contract import ChangeCount
 from sidecar.daemon.intake import Acknowledged
 from sidecar.demo.tools import bash, write
 from sidecar.encoding import encode_json
-from sidecar.engine.sessions import Session as SessionState
-from sidecar.engine.sessions import Tree
-from sidecar.store.facts import latest_answers
-from sidecar.store.ledger import DECISION_COLUMNS, decision_from
+from sidecar.engine.sessions import SessionState
+from sidecar.store.keys import ENGINE
 from sidecar.store.pause import Pause
-from sidecar.store.schema import VERSION
-from sidecar.store.states import ENGINE, read_row
+from sidecar.store.schema import FORMATS
+from sidecar.store.states import VERSIONS
 from tests.store.write_fixture import SETTINGS
 from tests.support.rig import Rig, Session
 
 POLICY_STATES = {policy.name: policy.state for policy in BUILT_IN}
-ENGINE_STATES = {"session": SessionState, "tree": Tree, "global": Pause, "bridge": Acknowledged}
+ENGINE_STATES = {"session": SessionState, "tree": ChangeCount, "global": Pause, "bridge": Acknowledged}
 
 
-@pytest.fixture(params=range(1, VERSION + 1))
+@pytest.fixture(params=range(1, len(FORMATS) + 1))
 def dump(request):
     return Path(__file__).with_name(f"format-{request.param}.sql").read_text(encoding="utf-8")
 
@@ -57,19 +56,21 @@ def holds(now, before):
 
 def test_every_record_decision_and_answer_is_read_whole(rig, as_written):
     records = [json.loads(text) for (text,) in as_written.execute("SELECT record FROM turns ORDER BY started, turn")]
-    decisions = map(decision_from, rig.db.execute(f"SELECT {DECISION_COLUMNS} FROM decisions ORDER BY id"))
+    decisions = rig.store.decisions.in_order()
 
     assert len(records) == 2
     assert holds(json.loads(encode_json(rig.turns())), records)
     assert [(d.policy, d.command) for d in decisions] == [("retry", "deny"), ("continue", "followup")]
-    assert [(a.decision, a.note) for a in latest_answers(rig.db)] == [("reject", "it's fine")]
+    assert [(a.decision, a.note) for a in rig.store.advice.latest()] == [("reject", "it's fine")]
 
 
 def test_every_value_of_state_is_read_whole(rig, as_written):
     for key, stored in as_written.execute("SELECT key, value FROM state"):
         for owner, before in msgspec.msgpack.decode(stored).items():
+            if owner == VERSIONS:
+                continue
             kind = ENGINE_STATES[key.partition("/")[0]] if owner == ENGINE else POLICY_STATES[owner]
-            now = msgspec.msgpack.encode(read_row(rig.db, key).get(owner, kind))
+            now = msgspec.msgpack.encode(rig.store.state.row(key).get(owner, kind))
             assert holds(msgspec.msgpack.decode(now), before), (key, owner)
 
 

@@ -2,7 +2,6 @@ from policies.facts import DAY_MS
 from sidecar.demo.tools import write
 from sidecar.settings.schema import Retention
 from sidecar.store.retention import STEP_ROWS, prune
-from sidecar.store.states import States
 
 
 def column(rig, statement):
@@ -30,13 +29,18 @@ def test_idle_sessions_go_in_short_steps_and_shared_state_outlives_them(rig):
 
 
 def test_state_that_leaves_memory_comes_back_from_the_store(rig):
-    states = States(rig.db, capacity=2)
-    for n in range(1, 6):
-        states.put(f"session/h/{n}", "owner", Retention(record_days=n))
-    first = states.row("session/h/1")
-    for n in (4, 5):
-        states.row(f"session/h/{n}")
-    states.write()
+    store = rig.store
+    store.cache.capacity = 2
 
-    assert states.row("session/h/1") is not first
-    assert states.row("session/h/1").get("owner", Retention).record_days == 1
+    def row(n):
+        return rig.run(store.row(f"session/h/{n}"))
+
+    for n in range(1, 6):
+        store.cache.put(row(n), "owner", Retention(record_days=n))
+    first = row(1)
+    for n in (4, 5):
+        row(n)
+    rig.send()
+
+    assert row(1) is not first
+    assert row(1).get("owner", Retention).record_days == 1

@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 from policies.facts import DAY_MS
 from sidecar.daemon.intake import Acknowledged
 from sidecar.demo.tools import bash, write
-from sidecar.store.facts import AdviceAnswer, save_answer
+from sidecar.store.advice import AdviceAnswer
+from sidecar.store.keys import ENGINE, GLOBAL
 from sidecar.store.pause import Pause
-from sidecar.store.schema import APPLICATION_ID, VERSION
-from sidecar.store.states import ENGINE, GLOBAL
+from sidecar.store.schema import APPLICATION_ID, FORMATS
 from tests.support.rig import Rig
 
 SETTINGS = "[budget]\nmax_files = 2\n[spend]\nmax_usd_per_day = 1"
@@ -27,15 +27,15 @@ def fill(rig):
     session.cut_off("half a reply")
     rig.session("child", parent="root").end()
     session.ask(write("b.py"))
-    save_answer(rig.db, AdviceAnswer(rig.now, "balanced", "reject", rig.now + DAY_MS, "root", 1, "it's fine"))
-    rig.engine.states.put(GLOBAL, ENGINE, Pause(True, rig.now + 1000))
-    rig.engine.states.put("bridge/sidecar/bridge", ENGINE, Acknowledged(7, b'{"seq":7}'))
+    rig.store.advice.save(AdviceAnswer(rig.now, "balanced", "reject", rig.now + DAY_MS, "root", 1, "it's fine"))
+    rig.store.cache.put(rig.run(rig.store.row(GLOBAL)), ENGINE, Pause(True, rig.now + 1000))
+    rig.store.cache.put(rig.run(rig.store.row("bridge/sidecar/bridge")), ENGINE, Acknowledged(7, b'{"seq":7}'))
     rig.send()
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as folder, closing(Rig(Path(folder, "store.db"), SETTINGS)) as rig:
         fill(rig)
-        marks = (f"PRAGMA application_id = {APPLICATION_ID};", f"PRAGMA user_version = {VERSION};")
+        marks = (f"PRAGMA application_id = {APPLICATION_ID};", f"PRAGMA user_version = {len(FORMATS)};")
         lines = (*marks, *rig.db.iterdump(), "")
-        Path(__file__).with_name(f"format-{VERSION}.sql").write_text("\n".join(lines), encoding="utf-8")
+        Path(__file__).with_name(f"format-{len(FORMATS)}.sql").write_text("\n".join(lines), encoding="utf-8")

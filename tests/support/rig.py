@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from policies.units import digest
 from sidecar.engine.core import Batch, Engine
+from sidecar.harnesses import TRAITS
 from sidecar.protocol import wire
 from sidecar.settings import parse
-from sidecar.store.database import open_store, transaction
-from sidecar.store.ledger import decode_turn
+from sidecar.store import Store
+from sidecar.store.turns import decode_turn
 
 PEAK = "2026-12-02T02:00:00+00:00"
 
@@ -35,8 +36,8 @@ class Answer:
 
 
 class Rig:
-    def __init__(self, store, toml="", extra_policies=()):
-        self.store, self.now, self.ids = store, millis(PEAK), 0
+    def __init__(self, file, toml="", extra_policies=()):
+        self.file, self.now, self.ids = file, millis(PEAK), 0
         self._runner, self._extra = asyncio.Runner(), tuple(extra_policies)
         self.settings = self._parse(toml)
         self._open()
@@ -52,12 +53,16 @@ class Rig:
         return self._runner.run(run())
 
     def _open(self):
-        self.db = open_store(self.store)
-        self.engine = self._in_loop(lambda: Engine(self.db, self.settings))
+        self.store = Store.open(self.file)
+        self.db = self.store.db
+        self.engine = self._in_loop(lambda: Engine(self.store, self.settings, TRAITS))
 
     def _shut(self):
         self._in_loop(self.engine.__exit__)
-        self.db.close()
+        self.store.close()
+
+    def run(self, work):
+        return self._runner.run(work)
 
     def restart(self):
         self._shut()
@@ -68,12 +73,10 @@ class Rig:
         self._in_loop(lambda: self.engine.configure(self.settings))
 
     def send(self, *events, host="sidecar", gone=()):
-        outcome = self._runner.run(self.engine.decide([Batch(host, f"{host}/bridge", events)], gone))
-        with transaction(self.db):
-            self.engine.save(outcome)
-            self.engine.states.write()
+        judgement = self.run(self.engine.decide([Batch(host, f"{host}/bridge", events)], gone))
+        self.run(self.store.commit(judgement.changes))
         answers = []
-        for verdict in outcome.verdicts.get(f"{host}/bridge", ()):
+        for verdict in judgement.verdicts.get(f"{host}/bridge", ()):
             *notices, last = verdict.commands()
             answers.append(Answer(last.command, last.text, [notice.text for notice in notices], last.delay_ms))
         return answers
@@ -94,9 +97,9 @@ class Rig:
 
 
 class Session:
-    def __init__(self, rig, name, parent=None, workspace="/repo", platform="posix", host="sidecar"):
+    def __init__(self, rig, name, parent=None, workspace="/repo", platform="posix", host="sidecar", **declared):
         self.rig, self.name, self.host, self.turn, self.cwd = rig, name, host, 0, workspace
-        self.send(wire.Session, workspace=workspace, parent=parent, platform=platform)
+        self.send(wire.Session, workspace=workspace, parent=parent, platform=platform, **declared)
 
     def event(self, kind, /, **fields):
         if issubclass(kind, wire.Question):
@@ -130,7 +133,7 @@ class Session:
 
     def question(self, use, **fields):
         tool, arguments = use
-        known = self.rig.settings.all_tools().get(tool)
+        known = self.rig.settings.tools_for(TRAITS["dsh"]).get(tool)
         travels = known.text_fields() if known else ()
         compared = {key: value for key, value in arguments.items() if key != "description"}
         return self.event(

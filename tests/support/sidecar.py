@@ -36,7 +36,12 @@ class Sidecar:
         before = len(self.logged("settings_reloaded", "settings_refused"))
         write_atomically(self.paths.settings, f"{toml}\n[broker]\n{self._broker}\n".encode())
         if self.running:
-            until(lambda: len(self.logged("settings_reloaded", "settings_refused")) > before, "a reload")
+            until(
+                lambda: len(self.logged("settings_reloaded", "settings_refused")) > before,
+                "a reload",
+                process=self.process,
+                log=self.log_file,
+            )
 
     def cli(self, *args, check=True, env=None, **options):
         command = [*self.command, *map(str, args)]

@@ -1,6 +1,5 @@
 import json
 import subprocess
-from contextlib import closing
 
 import pytest
 
@@ -9,9 +8,9 @@ from policies.record import TurnRecord
 from sidecar.days import iso, now_ms
 from sidecar.demo.model import calls
 from sidecar.demo.tools import write
-from sidecar.store.database import open_reader, open_store
-from sidecar.store.facts import AdviceAnswer, read_facts, save_answer
-from sidecar.store.ledger import save_turn
+from sidecar.store import Store
+from sidecar.store.advice import AdviceAnswer
+from sidecar.store.facts import read_facts
 from tests.support.dsh import denied
 from tests.support.waiting import until
 
@@ -32,8 +31,8 @@ def accept(home, kind, at, **fields):
 
 
 def facts(sidecar):
-    with closing(open_reader(sidecar.paths.store)) as db:
-        return read_facts(db, Gate())
+    with Store.open_to_read(sidecar.paths.store) as store:
+        return read_facts(store, Gate())
 
 
 def snapshot(folder):
@@ -162,10 +161,10 @@ def test_a_turn_that_was_written_twice_counts_once_with_its_last_line(sidecar, h
 
 def test_the_sidecars_own_record_wins_whichever_comes_first(sidecar, home, run_import):
     save(home / "turnkeeper.jsonl", line(1, totalMs=7), line(2, totalMs=7))
-    with closing(open_store(sidecar.paths.store)) as db:
-        save_turn(db, "sidecar", TurnRecord(at=NOW, session="s", turn=1, started_at=NOW - 9, total_ms=9))
+    with Store.open(sidecar.paths.store) as store:
+        store.turns.save("sidecar", TurnRecord(at=NOW, session="s", turn=1, started_at=NOW - 9, total_ms=9))
         assert "Turns: 1 added, 1 that the sidecar recorded itself." in run_import()
-        save_turn(db, "sidecar", TurnRecord(at=NOW, session="s", turn=2, started_at=NOW - 9, total_ms=9))
+        store.turns.save("sidecar", TurnRecord(at=NOW, session="s", turn=2, started_at=NOW - 9, total_ms=9))
 
     assert [(turn["totalMs"], turn["imported"]) for turn in sidecar.turns()] == [(9, False), (9, False)]
 
@@ -213,8 +212,8 @@ def test_accepted_and_rejected_advice_holds_for_the_rest_of_its_time(sidecar, ho
 
 def test_an_answer_given_to_the_sidecar_outranks_an_older_imported_one(sidecar, home, run_import):
     accept(home, "tool", NOW - HOUR_MS)
-    with closing(open_store(sidecar.paths.store)) as db:
-        save_answer(db, AdviceAnswer(NOW, "tool", "undo", NOW))
+    with Store.open(sidecar.paths.store) as store:
+        store.advice.save(AdviceAnswer(NOW, "tool", "undo", NOW))
 
     assert "Answers to advice: 1 added." in run_import()
     assert not facts(sidecar).is_accepted("tool", NOW)

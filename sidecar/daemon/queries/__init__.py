@@ -7,11 +7,12 @@ import msgspec
 import structlog
 
 from sidecar.daemon.queries import control, in_force, turn_cost, turns
-from sidecar.daemon.service import Service
+from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
+from sidecar.store import StoreError
 
-Handler = Callable[[Service, str, Any], Awaitable[Any]]
+Handler = Callable[[Runtime, str, Any], Awaitable[Any]]
 """Takes the asker's host, which is its broker login, and its arguments."""
 
 QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
@@ -29,12 +30,14 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
 log = structlog.get_logger()
 
 
-async def answer(service: Service, host: str, query: wire.Query) -> wire.Answer:
+async def answer(runtime: Runtime, host: str, query: wire.Query) -> wire.Answer:
     if query.query not in QUERIES:
         return wire.Answer(query.id, error="this daemon does not know that query; it may be older than the bridge")
     kind, handler = QUERIES[query.query]
     try:
-        return wire.Answer(query.id, await handler(service, host, msgspec.convert(query.args, kind)))
+        return wire.Answer(query.id, await handler(runtime, host, msgspec.convert(query.args, kind)))
+    except StoreError as error:
+        return wire.Answer(query.id, error=error.cause)
     except (SidecarError, msgspec.ValidationError) as error:
         return wire.Answer(query.id, error=str(error))
     except Exception:

@@ -7,13 +7,12 @@ from msgspec import Meta, Struct
 
 from policies.facts import DAY_MS, AdviceKind
 from policies.guards import slow
-from sidecar.daemon.service import Service
+from sidecar.daemon.runtime import Runtime
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
-from sidecar.store.facts import LASTS_MS, AdviceAnswer, Verb, read_facts, save_answer
+from sidecar.store.advice import LASTS_MS, AdviceAnswer, Verb
 from sidecar.store.pause import Pause
-from sidecar.store.states import ENGINE, GLOBAL
 
 MAX_NOTE_CHARS = 2000
 
@@ -40,58 +39,56 @@ class AdviseArgs(Struct):
     turn: wire.Count = 0
 
 
-def is_operator(service: Service, host: str) -> bool:
+def is_operator(runtime: Runtime, host: str) -> bool:
     """Whoever has the daemon's own login. On one machine that is everybody."""
-    return host == service.settings.broker.username
+    return host == runtime.settings.broker.username
 
 
-async def ping(service: Service, host: str, args: Nothing) -> dict[str, Any]:
+async def ping(runtime: Runtime, host: str, args: Nothing) -> dict[str, Any]:
     return {
-        "status": service.status,
-        "store_fault": service.intake.store_fault,
-        "settings_error": service.settings_error,
+        "status": runtime.status.current,
+        "store_fault": runtime.intake.store_fault,
+        "settings_error": runtime.settings_error,
     }
 
 
-async def pause(service: Service, host: str, args: PauseArgs) -> wire.Status:
-    return await _set_pause(service, host, Pause(True, now_ms() + args.for_ms if args.for_ms else None))
+async def pause(runtime: Runtime, host: str, args: PauseArgs) -> wire.Status:
+    return await _set_pause(runtime, host, Pause(True, now_ms() + args.for_ms if args.for_ms else None))
 
 
-async def resume(service: Service, host: str, args: Nothing) -> wire.Status:
-    return await _set_pause(service, host, Pause())
+async def resume(runtime: Runtime, host: str, args: Nothing) -> wire.Status:
+    return await _set_pause(runtime, host, Pause())
 
 
-async def _set_pause(service: Service, host: str, new: Pause) -> wire.Status:
-    if not is_operator(service, host):
+async def _set_pause(runtime: Runtime, host: str, new: Pause) -> wire.Status:
+    if not is_operator(runtime, host):
         raise SidecarError("a pause affects every host, so it takes the daemon's own login")
-    async with service.writing():
-        service.engine.states.put(GLOBAL, ENGINE, new)
-    service.pause = new
-    service.review_status()
-    return service.status
+    async with runtime.lock:
+        await runtime.status.set_pause(new)
+    return runtime.status.current
 
 
-async def forget(service: Service, host: str, args: ForgetArgs) -> dict[str, int]:
+async def forget(runtime: Runtime, host: str, args: ForgetArgs) -> dict[str, int]:
     """Clears the memory of slow commands: on every host for the operator, otherwise on the asker's."""
-    states, forgotten = service.engine.states, 0
-    async with service.writing() as db:
-        for (key,) in db.execute("SELECT key FROM state WHERE key GLOB 'project/*'").fetchall():
-            _, owner, project = key.split("/", 2)
-            if (owner == host or is_operator(service, host)) and args.project in (None, project):
-                forgotten += len(states.row(key).get(slow.POLICY.name, slow.State).runs)
-                states.put(key, slow.POLICY.name, slow.State())
+    store, forgotten = runtime.store, 0
+    async with runtime.lock:
+        for key, owner, project in await store.run(lambda: store.state.keys("project")):
+            if (owner == host or is_operator(runtime, host)) and args.project in (None, project):
+                row = await store.row(key)
+                forgotten += len(row.get(slow.POLICY.name, slow.State).runs)
+                store.cache.put(row, slow.POLICY.name, slow.State())
+        await store.write(lambda: None)
     log.info("forgot", commands=forgotten)
     return {"commands": forgotten}
 
 
-async def advise(service: Service, host: str, args: AdviseArgs) -> AdviceAnswer:
+async def advise(runtime: Runtime, host: str, args: AdviseArgs) -> AdviceAnswer:
     now = now_ms()
     answer = AdviceAnswer(
         now, args.kind, args.decision, now + LASTS_MS[args.decision], args.session, args.turn, args.note
     )
-    async with service.writing() as db:
-        save_answer(db, answer)
-        facts = read_facts(db, service.facts.gate)
-    service.engine.translator.facts = facts
+    async with runtime.lock:
+        await runtime.store.write(lambda: runtime.store.advice.save(answer))
+        await runtime.facts.adopt(runtime.facts.current.gate)
     log.info("advice", kind=args.kind, answer=args.decision, host=host, session=args.session, turn=args.turn)
     return answer

@@ -1,7 +1,7 @@
 """The text of the model's `turn_cost` tool."""
 
-from datetime import datetime, timedelta, tzinfo
-from typing import Any, NamedTuple
+from datetime import date, datetime, timedelta, tzinfo
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,14 +11,14 @@ from policies.events import Context
 from policies.facts import Facts
 from policies.record import TurnRecord
 from policies.units import counted, dollars, duration, to_usd
-from sidecar.daemon.queries.turns import newest_turns
-from sidecar.daemon.service import Service
+from sidecar.daemon.runtime import Runtime
 from sidecar.days import start_of
-from sidecar.engine.sessions import Session
+from sidecar.engine.sessions import SessionState
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
-from sidecar.store.database import Db
-from sidecar.store.states import ENGINE, read_row, state_key
+from sidecar.store import Store
+from sidecar.store.keys import ENGINE, state_key
+from sidecar.store.turns import Sums
 
 LIMITS = {"turns": 10, "days": 365}
 DEFAULT_TURNS = 3
@@ -33,27 +33,17 @@ class TurnCostArgs(Struct):
     """As the model wrote them: dsh checks nothing."""
 
 
-class Day(NamedTuple):
-    day: str
-    turns: int
-    total_ms: int
-    denials: int
-    tokens: int
-    cost: int
-    unpriced: int
-
-
-async def turn_cost(service: Service, host: str, args: TurnCostArgs) -> dict[str, str]:
+async def turn_cost(runtime: Runtime, host: str, args: TurnCostArgs) -> dict[str, str]:
     turns, days = _asked(args.arguments)
-    if not service.settings.table(meter.POLICY).enabled:
+    if not runtime.settings.table(meter.POLICY).enabled:
         raise SidecarError("there are no figures, because [meter] is off in dsh-sidecar's settings.")
-    facts, zone = service.facts, service.engine.translator.days.zone
+    facts, zone = runtime.facts.current, runtime.engine.translator.days.zone
 
-    def read(db: Db) -> list[str]:
-        parts = [_describe_turns(_recent(db, host, args.session, turns, facts))] if turns else []
-        return [*parts, _describe_days(_active_days(db, host, days, zone), days, zone)] if days else parts
+    def read(store: Store) -> list[str]:
+        parts = [_describe_turns(_recent(store, host, args.session, turns, facts))] if turns else []
+        return [*parts, _describe_days(_active_days(store, host, days, zone), days, zone)] if days else parts
 
-    return {"text": "\n\n".join(await service.read(read))}
+    return {"text": "\n\n".join(await runtime.store.read(read))}
 
 
 def _asked(arguments: Any) -> tuple[int, int]:
@@ -68,14 +58,14 @@ def _asked(arguments: Any) -> tuple[int, int]:
     return (turns, days) if turns or days else (DEFAULT_TURNS, 0)
 
 
-def _recent(db: Db, host: str, session: str, count: int, facts: Facts) -> list[TurnRecord]:
+def _recent(store: Store, host: str, session: str, count: int, facts: Facts) -> list[TurnRecord]:
     """Newest first. The running turn has no record yet; its state was committed with the question for this call."""
-    row = read_row(db, state_key("session", host, session))
-    state, known = row.get(meter.POLICY.name, meter.State), row.get(ENGINE, Session)
-    records = [record for _, record in newest_turns(db, host, session, count)]
+    row = store.state.row(state_key("session", host, session))
+    state, known = row.get(meter.POLICY.name, meter.State), row.get(ENGINE, SessionState)
+    records = [record for _, record in store.turns.newest(host, session, count)]
     if not state.turn or state.reason:
         return records
-    ctx = Context(session, state.turn, known.at, known.mono, "", known.parent, known.project, 0, 0, facts)
+    ctx = Context(session, state.turn, known.at, known.mono, parent=known.parent, project=known.project, facts=facts)
     running = meter.record(replace(state, latest=max(state.latest, known.mono)), ctx, RUNNING)
     return [running, *(record for record in records if record.turn != state.turn)][:count]
 
@@ -104,32 +94,26 @@ def _describe_turn(r: TurnRecord) -> str:
     return f"Turn {r.turn}{ending}: {'; '.join(str(part) for part in parts if part)}."
 
 
-def _active_days(db: Db, host: str, count: int, zone: tzinfo) -> list[Day]:
-    today, days = datetime.now(zone).date(), []
-    for day in (today - timedelta(back) for back in range(count)):
-        totals = db.execute(
-            "SELECT count(*), sum(total_ms), sum(blocked), sum(tokens), ifnull(sum(cost), 0), sum(cost IS NULL)"
-            " FROM turns WHERE host = ? AND at >= ? AND at < ?",
-            (host, start_of(day, zone), start_of(day + timedelta(1), zone)),
-        ).fetchone()
-        if totals[0]:
-            days.append(Day(day.isoformat(), *totals))
-    return days
+def _active_days(store: Store, host: str, count: int, zone: tzinfo) -> dict[date, Sums]:
+    today = datetime.now(zone).date()
+    days = (today - timedelta(back) for back in range(count))
+    sums = {day: store.turns.sums(host, start_of(day, zone), start_of(day + timedelta(1), zone)) for day in days}
+    return {day: total for day, total in sums.items() if total.turns}
 
 
-def _describe_days(days: list[Day], count: int, zone: tzinfo) -> str:
+def _describe_days(days: dict[date, Sums], count: int, zone: tzinfo) -> str:
     period = f"{'Today' if count == 1 else f'The last {count} days'} ({zone}), all sessions, finished turns"
     if not days:
         return f"{period}: none."
-    total = Day("", *map(sum, zip(*(day[1:] for day in days), strict=True)))
-    busiest = sorted(days, key=lambda day: (day.turns, day.total_ms), reverse=True)[:BUSIEST_DAYS]
+    total = Sums(*map(sum, zip(*days.values(), strict=True)))
+    busiest = sorted(days, key=lambda day: (days[day].turns, days[day].total_ms), reverse=True)[:BUSIEST_DAYS]
     lines = [f"{period}: {counted(len(days), 'active day')}; {_describe_day(total)}.", "Busiest days:"]
-    return "\n".join(lines + [f"{day.day}: {_describe_day(day)}." for day in busiest])
+    return "\n".join(lines + [f"{day}: {_describe_day(days[day])}." for day in busiest])
 
 
-def _describe_day(day: Day) -> str:
+def _describe_day(day: Sums) -> str:
     cost = dollars(None if day.unpriced == day.turns else to_usd(day.cost))
     if 0 < day.unpriced < day.turns:
         cost += f", plus {counted(day.unpriced, 'turn')} of unknown cost"
     work = f"{counted(day.turns, 'turn')} in {duration(day.total_ms)}"
-    return f"{work}; {counted(day.tokens, 'token')}; estimated cost {cost}; denied calls: {day.denials}"
+    return f"{work}; {counted(day.tokens, 'token')}; estimated cost {cost}; denied calls: {day.blocked}"

@@ -1,0 +1,66 @@
+"""The flags that `turns`, `report` and `decisions` share."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sidecar.paths import locate
+from sidecar.reports.history import History, open_history
+from sidecar.reports.selection import Filters, select
+from sidecar.reports.times import FORMS
+
+LATEST = 20
+
+
+@contextmanager
+def filtered_history(options: argparse.Namespace) -> Iterator[History]:
+    filters = Filters(**{name: getattr(options, name) for name in Filters._fields})
+    with open_history(locate(options.config)) as history:
+        history.selection = select(filters, history.store, history.settings, history.now)
+        yield history
+
+
+def add_filters(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("filters", f"WHEN is {FORMS}. Days follow the `timezone` setting.")
+    group.add_argument("--since", metavar="WHEN", help="from this time on")
+    group.add_argument("--until", metavar="WHEN", help="up to this time, or to the end of this day")
+    group.add_argument(
+        "--session", type=filled, metavar="ID", help="one session and its subagents; the start of its id will do"
+    )
+    group.add_argument("--project", type=filled, metavar="DIR", help="the sessions that started in this directory")
+    group.add_argument(
+        "--policy", type=filled, metavar="NAME", help="where this policy acted, such as budget, loop or guards"
+    )
+    return group
+
+
+def add_limit(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument(
+        "--limit", "-n", type=positive, metavar="N", help=f"the latest N (the table's default: {LATEST})"
+    )
+    group.add_argument("--all", action="store_true", help="all of them (the default for other formats)")
+
+
+def limit_of(options: argparse.Namespace) -> int | None:
+    limit: int | None = options.limit or (None if options.all or options.format else LATEST)
+    return limit
+
+
+def positive(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 10**15):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number of up to 15 digits")
+    return int(text)
+
+
+def utf8(text: str) -> str:
+    if text != text.encode(errors="replace").decode():
+        raise argparse.ArgumentTypeError(f"{text!r} is not UTF-8 text")
+    return text
+
+
+def filled(text: str) -> str:
+    """An empty one, from an unset variable say, must not select everything."""
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty")
+    return utf8(text)

@@ -1,0 +1,36 @@
+"""Keeps the facts that every event carries up to date with the store."""
+
+import asyncio
+
+from policies.facts import Facts, Gate
+from policies.guards import step_gate
+from sidecar.days import now_ms
+from sidecar.engine.core import Engine
+from sidecar.settings import Settings
+from sidecar.store.facts import read_facts, read_gate
+
+
+class SharedFacts:
+    def __init__(self, engine: Engine, lock: asyncio.Lock) -> None:
+        self._engine, self._lock = engine, lock
+
+    @property
+    def current(self) -> Facts:
+        return self._engine.translator.facts
+
+    async def refresh(self) -> None:
+        """Takes the lock itself, once the slow part is done."""
+        settings = self._engine.settings
+        gate = await self.gate_under(settings)
+        async with self._lock:
+            if settings is self._engine.settings:  # or else a reload has overtaken this
+                await self.adopt(gate)
+
+    async def gate_under(self, settings: Settings) -> Gate:
+        guards = settings.table(step_gate.POLICY)
+        return await self._engine.store.read(lambda store: read_gate(store, guards, now_ms()))
+
+    async def adopt(self, gate: Gate) -> None:
+        """Puts the gate in force, with the stored answers to advice. Call it with the lock held."""
+        store = self._engine.store
+        self._engine.translator.facts = await store.run(lambda: read_facts(store, gate))

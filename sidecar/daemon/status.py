@@ -1,0 +1,63 @@
+"""Keeps the status that the daemon publishes: who it is, whether it guards, and the settings that bridges need."""
+
+import asyncio
+import secrets
+from importlib.metadata import version
+
+import structlog
+from msgspec.structs import replace
+
+from sidecar.daemon import sd_notify
+from sidecar.days import iso, now_ms
+from sidecar.engine.core import Engine
+from sidecar.harnesses import TRAITS
+from sidecar.protocol import wire
+from sidecar.protocol.status import describe
+from sidecar.settings.bridge import bridge_settings
+from sidecar.store.keys import ENGINE, GLOBAL
+from sidecar.store.pause import Pause
+
+log = structlog.get_logger()
+
+
+class StatusKeeper:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._pause = Pause()
+        self.current = wire.Status(up=True, daemon=secrets.token_hex(8), since=now_ms(), version=version("dsh-sidecar"))
+        self.changed = asyncio.Event()
+
+    async def start(self) -> None:
+        self._pause = (await self._engine.store.row(GLOBAL)).get(ENGINE, Pause)
+        self.review()
+
+    async def set_pause(self, pause: Pause) -> None:
+        """Call it with the runtime's lock held."""
+        store = self._engine.store
+        store.cache.put(await store.row(GLOBAL), ENGINE, pause)
+        await store.write(lambda: None)
+        self._pause = pause
+        self.review()
+
+    def review(self) -> None:
+        """Call it after anything that may change the status, the passing of time included."""
+        engine, until = self._engine, self._pause.until
+        paused = self._pause.holds(now_ms())
+        if paused != engine.paused:
+            engine.paused = paused
+            if paused:
+                log.warning("paused", until=until and iso(until))
+            else:
+                log.info("resumed")
+        status = replace(
+            self.current,
+            mode=engine.settings.mode,
+            paused=paused,
+            paused_until=until if paused else None,
+            suspended=engine.suspended(),
+            settings=bridge_settings(engine.settings, next(iter(TRAITS.values())), paused=paused),
+        )
+        if status != self.current:
+            self.current = status
+            self.changed.set()
+            sd_notify.notify(f"STATUS={describe(status)}")

@@ -1,0 +1,107 @@
+"""The decision log: every command other than `allow`, with what it was based on and what became of it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from policies.events import Scalar
+from sidecar.encoding import encode_json
+from sidecar.store.sql import Table, marks
+
+
+class Decision(msgspec.Struct, gc=False):
+    """One command of one policy."""
+
+    at: int
+    host: str
+    session: str
+    turn: int
+    project: str
+    call_id: str | None
+    tool: str | None
+    policy: str
+    command: str
+    """`deny`, `notice`, `stop`, `followup`, `skip` or `alert`."""
+    text: str
+    figures: dict[str, Scalar]
+    settings: msgspec.Raw
+    """The policy's table as it stood, in JSON."""
+    status: str
+    """`issued` until the bridge reports `applied`, `late`, `cancelled`, `queued` or `disabled`.
+    Never sent to a bridge: `observed`, `overruled` (a followup, by a stop), `unsupported` (the bridge cannot carry
+    it out) and `recorded` (a skip or an alert)."""
+    id: int = 0
+    harness: str = ""
+
+
+COLUMNS = ", ".join(Decision.__struct_fields__)
+
+
+class Repeated(NamedTuple):
+    """Decisions that are alike, as the first of them and their number."""
+
+    first: Decision
+    times: int
+
+
+def decision_from(row: Sequence[Any]) -> Decision:
+    """`row` holds `COLUMNS`."""
+    fields = dict(zip(Decision.__struct_fields__, row, strict=True))
+    fields["figures"], fields["settings"] = msgspec.json.decode(fields["figures"]), msgspec.Raw(fields["settings"])
+    return Decision(**fields)
+
+
+def _row(decision: Decision) -> tuple[object, ...]:
+    as_text = {"figures": encode_json(decision.figures).decode(), "settings": bytes(decision.settings).decode()}
+    return tuple((msgspec.structs.asdict(decision) | as_text).values())
+
+
+class Decisions(Table):
+    def save(self, decisions: Iterable[Decision]) -> None:
+        """Each has its id already."""
+        statement = f"INSERT INTO decisions ({COLUMNS}) VALUES ({marks(Decision.__struct_fields__)})"
+        self._db.executemany(statement, [_row(decision) for decision in decisions])
+
+    def settle(self, host: str, ids: Iterable[int], status: str) -> None:
+        """Notes what a bridge did with them. A host cannot settle another's."""
+        self._db.executemany(
+            "UPDATE decisions SET status = ? WHERE id = ? AND host = ? AND status = 'issued'",
+            [(status, decision, host) for decision in ids],
+        )
+
+    def in_order(self) -> Iterator[Decision]:
+        return map(decision_from, self._db.execute(f"SELECT {COLUMNS} FROM decisions ORDER BY id"))
+
+    def has_policy(self, policy: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM decisions WHERE policy = ? LIMIT 1", (policy,)).fetchone())
+
+    def of_turn(self, host: str, session: str, turn: int, limit: int) -> tuple[list[Repeated], int]:
+        """Stops first, then denials, so that the limit spares them. Also the number of decisions that it cut off."""
+        rows = self._db.execute(
+            f"SELECT {COLUMNS}, times, total FROM decisions JOIN"
+            " (SELECT min(id) AS first, count(*) AS times, sum(count(*)) OVER () AS total FROM decisions"
+            "  WHERE session = ? AND turn = ? AND +host = ? GROUP BY policy, command, status, tool, text) AS alike"
+            " ON id = first ORDER BY command = 'stop' DESC, command = 'deny' DESC, id LIMIT ?",
+            (session, turn, host, limit),
+        ).fetchall()
+        listed = [Repeated(decision_from(row[:-2]), row[-2]) for row in rows]
+        return listed, int(rows[0][-1]) - sum(times for _, times in listed) if rows else 0
+
+    def by_turn(self) -> Iterator[Repeated]:
+        """One for each turn, policy and command. A turn's stand together, and turns in the order of their first."""
+        rows = self._db.execute(
+            f"SELECT {COLUMNS}, times FROM decisions JOIN"
+            " (SELECT min(id) AS first, count(*) AS times, min(min(id)) OVER (PARTITION BY session, turn) AS opening"
+            "  FROM decisions GROUP BY session, turn, policy, command) AS alike"
+            " ON id = first ORDER BY opening, id"
+        )
+        return (Repeated(decision_from(row[:-1]), row[-1]) for row in rows)
+
+    def by_command(self) -> list[tuple[str, str, int, int]]:
+        """Each policy and command, with how often it was given and in how many turns. The most widespread first."""
+        return self._db.execute(
+            "SELECT policy, command, sum(times), count(*) FROM"
+            " (SELECT policy, command, count(*) AS times FROM decisions GROUP BY policy, command, session, turn) AS t"
+            " GROUP BY policy, command ORDER BY 4 DESC, 1, 2"
+        ).fetchall()

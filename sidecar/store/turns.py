@@ -1,0 +1,138 @@
+"""The ledger: one record for each turn, as JSON, beside the columns that queries choose and sum by.
+
+`+host` keeps SQLite off the index by host, where a session's own index is far narrower.
+"""
+
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import msgspec
+
+from policies.record import TurnRecord
+from policies.units import to_nano
+from sidecar.days import iso
+from sidecar.encoding import encode_json
+from sidecar.store.sql import Table, marks
+
+NEWEST = (2**53, 2**53)
+KEY = ("session", "turn", "host", "started")
+
+Position = tuple[int, int]
+"""A row's place in a listing: its turn and start within a session, otherwise its end and id."""
+
+decode_turn = msgspec.json.Decoder(TurnRecord).decode
+
+
+class Sums(NamedTuple):
+    turns: int
+    total_ms: int
+    tool_calls: int
+    blocked: int
+    tokens: int
+    cost: int
+    """Of the turns whose cost is known."""
+    unpriced: int
+
+
+class Turns(Table):
+    def save(self, host: str, turn: TurnRecord) -> None:
+        """Replaces an earlier record of the turn. An imported one began by another clock, so its start differs."""
+        self._db.execute(
+            "DELETE FROM turns WHERE session = ? AND turn = ? AND host = ? AND imported = 1",
+            (turn.session, turn.turn, host),
+        )
+        row = _row(host, turn)
+        updates = ", ".join(f"{column} = excluded.{column}" for column in row if column not in KEY)
+        self._db.execute(
+            f"INSERT INTO turns ({', '.join(row)}) VALUES ({marks(row)})"
+            f" ON CONFLICT ({', '.join(KEY)}) DO UPDATE SET {updates}",
+            tuple(row.values()),
+        )
+
+    def numbered(self, host: str, session: str, turn: int) -> list[TurnRecord]:
+        """Newest first. There are several if the harness used the number again."""
+        statement = "SELECT record FROM turns WHERE session = ? AND turn = ? AND host = ? ORDER BY started DESC"
+        return [decode_turn(record) for (record,) in self._db.execute(statement, (session, turn, host))]
+
+    def newest(
+        self, host: str, session: str | None, limit: int, before: Position = NEWEST
+    ) -> list[tuple[Position, TurnRecord]]:
+        if session is None:
+            rows = self._db.execute(
+                "SELECT at, id, record FROM turns WHERE host = ? AND (at, id) < (?, ?)"
+                " ORDER BY at DESC, id DESC LIMIT ?",
+                (host, *before, limit),
+            )
+        else:
+            rows = self._db.execute(
+                "SELECT turn, started, record FROM turns WHERE session = ? AND +host = ? AND (turn, started) < (?, ?)"
+                " ORDER BY turn DESC, started DESC LIMIT ?",
+                (session, host, *before, limit),
+            )
+        return [((major, minor), decode_turn(record)) for major, minor, record in rows]
+
+    def has_session(self, host: str, session: str) -> bool:
+        statement = "SELECT 1 FROM turns WHERE session = ? AND +host = ? LIMIT 1"
+        return bool(self._db.execute(statement, (session, host)).fetchone())
+
+    def with_subagents(self, session: str) -> tuple[str, ...]:
+        """The session, then its subagents at any depth."""
+        tree = [session]
+        for member in tree:
+            children = self._db.execute("SELECT DISTINCT session FROM turns WHERE parent = ?", (member,))
+            tree += [child for (child,) in children if child not in tree]
+        return tuple(tree)
+
+    def count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM turns").fetchone()[0])
+
+    def sums(self, host: str, since: int = 0, until: int = NEWEST[0]) -> Sums:
+        row = self._db.execute(
+            "SELECT count(*), sum(total_ms), sum(tool_calls), sum(blocked), sum(tokens), sum(cost),"
+            " count(*) - count(cost) FROM turns WHERE host = ? AND at >= ? AND at < ?",
+            (host, since, until),
+        ).fetchone()
+        return Sums(*(int(value or 0) for value in row))
+
+    def by_tool_calls(self, since: int, until: int, at_least: int) -> list[tuple[int, int]]:
+        """Each number of tool calls, rising, with the number of turns that made so many."""
+        return self._db.execute(
+            "SELECT tool_calls, count(*) FROM turns WHERE at BETWEEN ? AND ? AND tool_calls >= ? GROUP BY 1 ORDER BY 1",
+            (since, until, at_least),
+        ).fetchall()
+
+
+def denier_mark(policy: str) -> str:
+    """How a policy's name stands in the column `denied_by`."""
+    return f"\n{policy}\n"
+
+
+def _row(host: str, turn: TurnRecord) -> dict[str, object]:
+    return {
+        "host": host,
+        "session": turn.session,
+        "turn": turn.turn,
+        "started": turn.started_at,
+        "at": turn.at,
+        "project": turn.project,
+        "harness": turn.harness,
+        "parent": turn.parent,
+        "total_ms": turn.total_ms,
+        "model_ms": turn.model_ms,
+        "tool_ms": turn.tool_ms,
+        "tool_calls": turn.tool_calls,
+        "blocked": turn.blocked,
+        "denied_by": "".join(map(denier_mark, turn.denials)),
+        "tokens": turn.tokens.total,
+        "cost": None if turn.cost_usd is None else to_nano(turn.cost_usd),
+        "imported": int(turn.imported),
+        "gap": int(turn.gap),
+        "unchecked": turn.unchecked,
+        "record": encode_json(turn).decode(),
+    }
+
+
+def turn_fields(turn: TurnRecord) -> dict[str, Any]:
+    """A record as programs see it, with ISO 8601 times. `encode_json` prints its cost as a number."""
+    fields: dict[str, Any] = msgspec.to_builtins(turn, builtin_types=(Decimal,))
+    return fields | {"at": iso(turn.at), "startedAt": iso(turn.started_at)}
