@@ -8,8 +8,9 @@ import structlog
 import uvloop
 
 from sidecar.errors import SidecarError
-from sidecar.harnesses.dsh.logs.files import find_logs
-from sidecar.paths import dsh_home, locate
+from sidecar.harnesses import default_harness
+from sidecar.harnesses.harness import Harness
+from sidecar.paths import locate
 from sidecar.replay import summary
 from sidecar.replay.progress import Progress
 from sidecar.replay.run import replay
@@ -30,19 +31,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     settings = load(locate(options.config))
-    source = options.path or dsh_home() / "sessions"
-    if not (options.path or source.exists()):
-        raise SidecarError(f"{source}: dsh has no logs here; name their folder, or set DSH_HOME")
+    harness = default_harness()
+    source = options.path or harness.log_reader().default_folder()
     # The engine logs a policy's faults. Standard output is for the results.
     structlog.configure([structlog.processors.LogfmtRenderer(key_order=["event"])], logger_factory=_log_to_stderr)
     progress = Progress()
     with (
         TemporaryDirectory(prefix="sidecar-replay-") as scratch,
         Store.open_scratch(Path(scratch, "replay.db")) as store,
-        closing(Timeline(bridge_settings(settings).tools, progress.complain)) as timeline,
+        closing(Timeline(harness, bridge_settings(settings, harness.traits).tools, progress.complain)) as timeline,
     ):
         with progress:
-            _read(source, timeline, progress)
+            _read(harness, source, timeline, progress)
             progress.begin("Replaying", timeline.length)
             faults, needs = uvloop.run(replay(store, settings, timeline, progress.advance))
         if options.json:
@@ -54,16 +54,21 @@ def run(options: argparse.Namespace) -> None:
         print(f"sidecar: the {policy} policy was left out of {times:,} of the events ({fault})", file=sys.stderr)
 
 
-def _read(source: Path, timeline: Timeline, progress: Progress) -> None:
+def _read(harness: Harness, source: Path, timeline: Timeline, progress: Progress) -> None:
+    """Adds every log at `source` to the timeline."""
+    reader = harness.log_reader()
+
     def unreadable(error: OSError) -> None:
         progress.complain(Path(error.filename), f"cannot be read: {error.strerror}. It was skipped.")
 
-    progress.begin("Reading logs", sum(1 for _ in find_logs(source)))
-    for log in find_logs(source, unreadable):
+    progress.begin("Reading logs", sum(1 for _ in reader.find(source)))
+    for log in reader.find(source, unreadable):
         timeline.add(log)
         progress.advance(1)
     if not timeline.sessions:
-        raise SidecarError(f"{source}: no dsh session log to replay; they are named session.v4.jsonl[.zstd]")
+        raise SidecarError(
+            f"{source}: no {harness.traits.name} session log to replay; they are named {reader.file_names}"
+        )
 
 
 def _log_to_stderr() -> structlog.PrintLogger:
