@@ -4,8 +4,8 @@ import threading
 from contextlib import contextmanager
 
 import pytest
-from sidecar.bus.ask import ask
 
+from sidecar.client import ask
 from sidecar.demo.model import calls
 from sidecar.demo.tools import write as write_tool
 from tests.daemon.peer import opening, verdicts, write

@@ -6,10 +6,10 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from sidecar.bus.ask import ask
 
 from policies.facts import DAY_MS
 from sidecar.bus.client import LoginError
+from sidecar.client import ask
 from sidecar.days import now_ms
 from sidecar.store import Store
 from tests.daemon.peer import Peer, event, opening, verdicts, write

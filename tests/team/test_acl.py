@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from sidecar.bus.ask import ask
 from sidecar.bus.client import LoginError, connect
+from sidecar.client import ask
 from sidecar.errors import SidecarError
 from tests.daemon.peer import opening, write
 

@@ -4,6 +4,7 @@ import subprocess
 from msgspec import to_builtins
 
 from sidecar.demo.tools import bash, edit, read, write
+from sidecar.harnesses import TRAITS
 from sidecar.protocol.digests import describe_call, describe_result
 from sidecar.settings import parse
 from sidecar.settings.bridge import bridge_settings
@@ -35,7 +36,7 @@ OUTPUTS += ["bad\n[Command finished with exit code 3]", "[exit code: 9999999999]
 
 
 def test_replay_describes_calls_and_results_exactly_as_the_bridge_does():
-    tools = bridge_settings(parse("")).tools
+    tools = bridge_settings(parse(""), TRAITS["dsh"]).tools
     results = [[{"type": "text", "text": text}] for text in OUTPUTS]
     results += [[], [{"type": "text", "text": "a"}, {"type": "image", "size": 3}]]
     asked = {"calls": [(*use, to_builtins(tools.get(use[0]))) for use in CALLS], "results": results}
