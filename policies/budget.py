@@ -63,6 +63,11 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
     return state, ()
 
 
+def used(state: State) -> tuple[int, int, int]:
+    """The files, mutations and bytes that are charged."""
+    return len(state.files) + state.unlisted, state.mutations, state.size
+
+
 def counts(settings: Settings, call: Call) -> bool:
     """Whether a call is charged to the budget."""
     return bool(call.writes) and (settings.shell or call.kind != "shell")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from policies import budget, continuation, loop, meter, spend, stop
+from policies import budget, continuation, job, loop, meter, resume, spend, stop, watch
 from policies.guards import retry, slow, step_gate
 from policies.policy import Policy
 
@@ -15,5 +15,8 @@ BUILT_IN: tuple[Policy[Any, Any], ...] = (
     loop.POLICY,
     stop.POLICY,
     *spend.POLICIES.values(),
+    resume.POLICY,
     meter.POLICY,
+    job.POLICY,
+    watch.POLICY,
 )

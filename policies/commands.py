@@ -23,6 +23,9 @@ class Deny(Decision, frozen=True):
 class Notice(Decision, frozen=True):
     """Answers `ToolCall` or `Step`: the model reads `text` before its next step. Blocks nothing."""
 
+    for_person: bool = False
+    """The person is shown it too, where the harness would otherwise hide it."""
+
 
 class Stop(Decision, frozen=True):
     """Answers any question: the turn ends, and the person reads `text`."""
@@ -34,12 +37,31 @@ class Followup(Decision, frozen=True):
     delay_ms: int = 0
 
 
+class Hold(Decision, frozen=True):
+    """Answers `Step` or `ToolCall`: the harness shows `text`, waits and asks again. One that cannot is stopped."""
+
+    delay_ms: int = 2000
+    stop_text: str = ""
+    """For a harness that cannot wait, if `text` would be untrue there."""
+
+
+class Retry(Decision, frozen=True):
+    """Answers `ModelError`: the harness shows `text`, waits, and tries the request again in the same turn."""
+
+    delay_ms: int = 0
+
+
 class Skip(Decision, frozen=True):
     """Records why nothing was done. The harness never sees it."""
 
 
 class Alert(Decision, frozen=True):
     """Logs a warning and records it. The harness never sees it."""
+
+    topic: str = ""
+    """If `[notify] on` lists it, the alert is sent to the person."""
+    remedy: str = ""
+    """What gets work going again."""
 
 
 class Record(Struct, frozen=True, gc=False):
@@ -48,7 +70,7 @@ class Record(Struct, frozen=True, gc=False):
     turn: TurnRecord
 
 
-Command = Deny | Notice | Stop | Followup | Skip | Alert | Record
+Command = Deny | Notice | Stop | Followup | Hold | Retry | Skip | Alert | Record
 Commands = tuple[Command, ...]
 
 

@@ -1,22 +1,21 @@
 """The contract between a policy and whatever runs it. The engine and `Trial` both hold policies to it.
 
-It says which command answers which event, what a result may hold, and what counts as a change.
+It says which command answers which event, and what a result may hold.
 """
 
 from typing import Any
 
 import msgspec
 
-from policies.commands import Alert, Commands, Decision, Deny, Followup, Notice, Record, Skip, Stop
-from policies.events import Call, CutOff, Event, Outcome, Step, ToolCall
+from policies.commands import Alert, Commands, Decision, Deny, Followup, Hold, Notice, Record, Retry, Skip, Stop
+from policies.events import CutOff, Event, ModelError, Step, ToolCall
 from policies.policy import Policy
 
 MAX_STATE_BYTES = 1 << 20
 MAX_TEXT_CHARS = 4000
 MAX_COMMANDS = 8
-RECENT_EDITS = 32
 
-QUESTIONS: tuple[type[Event], ...] = (ToolCall, Step, CutOff)
+QUESTIONS: tuple[type[Event], ...] = (ToolCall, Step, CutOff, ModelError)
 """The events on which a harness waits for a verdict."""
 
 ANSWERS: dict[type, tuple[type[Event], ...]] = {
@@ -24,6 +23,8 @@ ANSWERS: dict[type, tuple[type[Event], ...]] = {
     Notice: (ToolCall, Step),
     Stop: QUESTIONS,
     Followup: (CutOff,),
+    Hold: (ToolCall, Step),
+    Retry: (ModelError,),
     Skip: (Event,),
     Alert: (Event,),
     Record: (Event,),
@@ -51,27 +52,3 @@ def check_result(policy: Policy[Any, Any], event: Event, before: object, after: 
             raise ContractError(f"a command's text has to be 1 to {MAX_TEXT_CHARS} characters long")
         if isinstance(command, Record) and command.turn.session != event.ctx.session:
             raise ContractError("a record has to be of the event's own session")
-
-
-def exit_status(call: Call, reported: int) -> int:
-    """Only a shell command has one. Another tool's output may merely look as if it did."""
-    return reported if call.kind == "shell" else 0
-
-
-class ChangeCount(msgspec.Struct, gc=False, omit_defaults=True):
-    """The source of `Context.changes` and `Context.edits`, for one tree of sessions."""
-
-    changes: int = 0
-    edits: int = 0
-    recent: list[int] = []
-    """The keys of the latest mutations."""
-
-    def note(self, call: Call, outcome: Outcome, status: int) -> bool:
-        """Counts a call that has ended, and says whether it was a change."""
-        if outcome != "ok" or status or call.kind not in ("write", "shell"):
-            return False
-        self.changes += 1
-        if call.writes and call.key not in self.recent:
-            self.edits += 1
-            self.recent = [*self.recent[1 - RECENT_EDITS :], call.key]
-        return True

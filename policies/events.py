@@ -4,11 +4,17 @@ from typing import Literal
 
 from msgspec import Struct
 
+from policies.calls import Call as Call
+from policies.calls import Kind as Kind
+from policies.calls import Outcome as Outcome
+from policies.calls import Path as Path
 from policies.facts import Facts
 from policies.phrases import Phrases
 
-Kind = Literal["write", "read", "shell", "wait", "ask", "other"]
-Outcome = Literal["ok", "error", "denied", "refused"]
+Mode = Literal["enforce", "observe", "paused", "caps-only"]
+Activity = Literal["model", "tool", "approval", "resuming", "held"]
+PERSON = "person"
+"""Stands for a policy's name where a person decided."""
 Scalar = str | int | float | bool
 
 
@@ -21,6 +27,23 @@ class Origin(Struct, frozen=True, gc=False):
     abilities: frozenset[str] = frozenset({"deny", "notice", "stop", "followup", "step"})
     """The commands that the bridge carries out, and `step` if it asks before each model step."""
     phrases: Phrases = Phrases()
+    remote: bool = False
+    """The host has joined a team, so the daemon's settings file is somebody else's."""
+    overridden: frozenset[str] = frozenset()
+    """The settings, as `budget.max_files`, that an override or a job has set for this session."""
+
+
+class Grant(Struct, frozen=True, gc=False, omit_defaults=True):
+    """All that a person has granted one prompt, beyond the limits in the settings."""
+
+    files: int = 0
+    mutations: int = 0
+    size: int = 0
+    """Bytes."""
+    money: int = 0
+    """To spend past the caps on a prompt, a session and a job."""
+    shared_money: int = 0
+    """To spend past the other caps. Only the daemon's own login can grant it."""
 
 
 class Context(Struct, frozen=True, gc=False):
@@ -43,41 +66,15 @@ class Context(Struct, frozen=True, gc=False):
     """Rises with each successful mutation in the tree that does not repeat a recent one."""
     facts: Facts = Facts()
     origin: Origin = Origin()
-
-
-class Path(Struct, frozen=True, gc=False, array_like=True):
-    key: int
-    """Equal for two spellings of one file."""
-    shown: str
-
-
-class Call(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A tool call, as the tool table reads it. Safe to store: it holds no content and no command line."""
-
-    id: str
-    tool: str
-    key: int = 0
-    """Equal for two calls of one tool with the same arguments."""
-    kind: Kind = "other"
-    nested: bool = False
-    """Made by a script inside another call."""
-    exempt: bool = False
-    path: int | None = None
-    """The `Path.key` of the file that a structured tool reads or writes."""
-    writes: tuple[Path, ...] = ()
-    size: int = 0
-    """UTF-8 bytes of new text."""
-    program: str = ""
-    head: int = 0
-    """Equal for two shell commands that begin alike."""
-    waits: bool = False
-    """A tool that waits, or a shell command that sleeps."""
-    background: bool = False
-    can_background: bool = False
-
-    @property
-    def guarded(self) -> bool:
-        return not (self.nested or self.exempt)
+    root: str = ""
+    """The session at the top of this one's tree."""
+    prompt: int = 0
+    """Which of the tree's prompts the session works on, from 1."""
+    job: str = ""
+    """The id of the `sidecar exec` that started the session."""
+    grant: Grant = Grant()
+    mode: Mode = "enforce"
+    """Only with `enforce` are commands carried out. `caps-only` is a pause that keeps the spend caps."""
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -116,6 +113,19 @@ class ToolCall(Event, frozen=True):
 class Step(Event, frozen=True):
     """Question: a model step is about to start."""
 
+    model: str = ""
+    priced: bool = True
+    """False if the model is known to have no price."""
+
+
+class ModelError(Event, frozen=True):
+    """Question: a model request has failed, and the harness is about to give up the turn."""
+
+    code: str = ""
+    status: int = 0
+    """The HTTP status, if there was one."""
+    retry_after_ms: int = 0
+
 
 class CutOff(Event, frozen=True):
     """Question: a turn is about to end on a reply that was cut off."""
@@ -128,7 +138,10 @@ class CutOff(Event, frozen=True):
 
 
 class Reset(Event, frozen=True):
-    """The per-turn counts start again."""
+    """The counts start again: at a new prompt, at a goal's next round or, with `reset_at = "turn"`, at each turn.
+
+    A prompt begins with a person's message or a scheduled run. A subagent joins it when it is given new work.
+    """
 
     cause: Literal["prompt", "goal", "turn"] = "prompt"
 
@@ -142,6 +155,9 @@ class TurnEnd(Event, frozen=True):
     """The harness's word for it, or `stopped` if the sidecar ended the turn."""
     failure: str = ""
     """The code of the error that ended it, such as `RATE_LIMIT`."""
+    stopped_by: str = ""
+    """The policy that stopped it, or `person` for `sidecar stop`."""
+    stop_text: str = ""
 
 
 class Interrupted(Event, frozen=True):
@@ -161,10 +177,13 @@ class ModelDone(Event, frozen=True):
     text_chars: int = 0
     """Visible text, trimmed."""
     provider: str = ""
+    estimated: bool = False
+    """The harness gave no usage, so `usage` is an estimate."""
 
 
 class ModelRetry(Event, frozen=True):
-    pass
+    resumed: bool = False
+    """The retry is the sidecar's, after the harness's own were spent."""
 
 
 class Compacted(Event, frozen=True):
@@ -200,6 +219,20 @@ class ToolDone(Event, frozen=True):
 
 class FollowupSent(Event, frozen=True):
     pass
+
+
+class Granted(Event, frozen=True):
+    """A person has let the prompt go on. `ctx.grant` includes what they gave."""
+
+
+class Tick(Event, frozen=True):
+    """Time has passed in a running turn; `ctx.at` is the daemon's clock. Only a policy that names it gets it."""
+
+    activity: Activity = "model"
+    quiet_ms: int = 0
+    """Since the session's latest event."""
+    tree_quiet_ms: int = 0
+    """Since the latest event of any running session in its tree."""
 
 
 class Gap(Event, frozen=True):

@@ -27,6 +27,8 @@ class Facts(Struct, frozen=True, gc=False):
     accepted: dict[str, int] = {}
     """For each kind of advice, when its acceptance lapses."""
     muted: dict[str, int] = {}
+    spent_elsewhere: dict[str, int] = {}
+    """What other daemons on the same database have counted: by day and month, and by `HOST/day` and `HOST/month`."""
 
     def is_accepted(self, kind: AdviceKind, at: int) -> bool:
         return at < self.accepted.get(kind, 0)

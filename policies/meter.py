@@ -10,6 +10,7 @@ from policies.commands import Commands, Record
 from policies.events import (
     Context,
     Event,
+    FollowupSent,
     Gap,
     Interrupted,
     ModelDone,
@@ -78,6 +79,14 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     lost: int = 0
     shares: tuple[Share, ...] = ()
     failure: str = ""
+    stopped_by: str = ""
+    estimated: bool = False
+    resumes: int = 0
+    continued: bool = False
+    continuing: bool = False
+    """A followup was sent, so the next turn is a continuation."""
+    unenforced: frozenset[str] = frozenset()
+    """The modes other than `enforce` that the turn has run in."""
 
     @staticmethod
     def upgrade(stored: dict[str, Any], version: int) -> dict[str, Any]:
@@ -91,16 +100,25 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     ctx = event.ctx
     running = state.turn > 0 and not state.reason
+    if running and ctx.mode != "enforce" and ctx.mode not in state.unenforced and not isinstance(event, TurnStart):
+        state = replace(state, unenforced=state.unenforced | {ctx.mode})
     match event:
         case TurnStart():
-            fresh = State(ctx.turn, started_at=ctx.at, started=ctx.mono, latest=ctx.mono)
+            fresh = State(ctx.turn, started_at=ctx.at, started=ctx.mono, latest=ctx.mono, continued=state.continuing)
             if not state.turn:
-                return replace(fresh, usage=state.usage, cost=state.cost, shares=state.shares), ()
+                return replace(
+                    fresh, usage=state.usage, cost=state.cost, shares=state.shares, estimated=state.estimated
+                ), ()
             return fresh, (Record(record(state, ctx, "interrupted")),) if running else ()
         # A title or a compaction can finish between turns. Its cost goes to the turn before, or else to the first.
         case ModelDone() if not running:
             state = _charge(state, event)
             return state, (Record(record(state, ctx, state.reason)),) if state.turn else ()
+        case Gap() if event.lost and state.reason:
+            state = replace(state, gap=True, lost=state.lost + event.lost)
+            return state, (Record(record(state, ctx, state.reason)),)
+        case FollowupSent():
+            return replace(state, continuing=True), ()
         case _ if not running:
             return state, ()
         case ToolDone():
@@ -108,14 +126,22 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
         case ModelDone():
             return _model(_charge(state, event), event), ()
         case ModelRetry():
-            return replace(state, retries=state.retries + 1), ()
+            return replace(state, retries=state.retries + 1, resumes=state.resumes + event.resumed), ()
         case Gap():
             return replace(state, gap=True, lost=state.lost + event.lost), ()
         case Interrupted():
             return state, (Record(record(state, ctx, "interrupted")),)
         case TurnEnd():
             errors = state.errors + (event.reason == "error")
-            state = replace(state, reason=event.reason, failure=event.failure, latest=ctx.mono, errors=errors, spans=())
+            state = replace(
+                state,
+                reason=event.reason,
+                failure=event.failure,
+                stopped_by=event.stopped_by,
+                latest=ctx.mono,
+                errors=errors,
+                spans=(),
+            )
             return state, (Record(record(state, ctx, event.reason)),)
     return state, ()
 
@@ -128,7 +154,9 @@ def _charge(state: State, event: ModelDone) -> State:
     share = shares.get(name) or Share(*name)
     shares[name] = Share(*name, share.calls + 1, share.usage + event.usage, _add(share.cost, event.cost))
     usage, cost = state.usage + event.usage, _add(state.cost, event.cost)
-    return replace(state, usage=usage, cost=cost, shares=tuple(shares.values()))
+    return replace(
+        state, usage=usage, cost=cost, shares=tuple(shares.values()), estimated=state.estimated or event.estimated
+    )
 
 
 def _add(cost: int | None, more: int | None) -> int | None:
@@ -244,10 +272,25 @@ def record(state: State, ctx: Context, reason: str) -> TurnRecord:
         harness=ctx.origin.harness,
         models=tuple(map(_use, state.shares)),
         failure=state.failure,
+        host=ctx.origin.host,
+        root=ctx.root,
+        prompt=ctx.prompt,
+        job=ctx.job,
+        estimated=state.estimated,
+        incomplete=state.lost > 0 or reason == "interrupted",
+        stopped_by=state.stopped_by,
+        resumes=state.resumes,
+        continued=state.continued,
+        paused=bool(state.unenforced - {"observe"}),
+        observed="observe" in state.unenforced,
         slowest_calls=tuple(SlowCall(tool, ms) for ms, tool in state.slowest),
     )
 
 
 POLICY = Policy(
-    "meter", decide, Settings, State, (TurnStart, TurnEnd, Interrupted, ModelDone, ModelRetry, ToolDone, Gap)
+    "meter",
+    decide,
+    Settings,
+    State,
+    (TurnStart, TurnEnd, Interrupted, ModelDone, ModelRetry, ToolDone, Gap, FollowupSent),
 )

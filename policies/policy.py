@@ -9,8 +9,9 @@ from msgspec import Meta, Struct
 from policies.commands import Commands
 from policies.events import Event
 
-Scope = Literal["session", "prompt", "tree", "project", "global"]
-"""Who shares a state: one session, a prompt's sessions, a root session and its subagents, a project, or everyone."""
+Scope = Literal["session", "prompt", "tree", "project", "host", "job", "global"]
+"""Who shares a state: one session, a prompt's sessions, a root session and its subagents, a project, a host, the
+sessions of one `sidecar exec`, or everyone. A policy of scope `job` hears of no other session."""
 
 Positive = Annotated[int, Meta(ge=1, le=2**53)]
 
@@ -37,6 +38,8 @@ class Policy(Generic[T, S]):
     scope: Scope | Callable[[T], Scope] = "session"
     table: str = ""
     """The name of its settings table, if that is not `name`."""
+    is_cap: bool = False
+    """It goes on acting under `sidecar pause --keep-caps`."""
 
     @property
     def table_name(self) -> str:

@@ -80,3 +80,21 @@ class TurnRecord(Struct, frozen=True, gc=False, rename="camel", kw_only=True):
     """The code of the error that ended the turn, if one did."""
     slowest_calls: tuple[SlowCall, ...] = ()
     """`slowest`, in numbers."""
+    host: str = ""
+    root: str = ""
+    prompt: int = 0
+    """With `root`, it names the prompt that the turn belongs to. 0 if that is not known."""
+    job: str = ""
+    estimated: bool = False
+    """Some of its tokens are estimates, since the harness gave no usage for a request."""
+    incomplete: bool = False
+    """Its tokens and cost may be short: events were lost, or the harness went away in mid-turn."""
+    stopped_by: str = ""
+    """The policy that stopped it, or `person`."""
+    resumes: int = 0
+    """How often the sidecar had a failed request tried again."""
+    continued: bool = False
+    """The sidecar began it, to go on from a reply that was cut off."""
+    paused: bool = False
+    observed: bool = False
+    """As with `paused`: for some of it, no command was carried out."""

@@ -7,16 +7,19 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from policies.commands import Alert, Commands, Figures, Notice, Stop
-from policies.events import Event, ModelDone, Step, ToolCall
+from policies.commands import Alert, Commands, Figures, Hold, Notice, Stop
+from policies.events import Context, Event, ModelDone, Step, ToolCall
 from policies.policy import Policy, Scope, Table
 from policies.units import digest, dollars, remember, to_nano, to_usd
+from policies.wording import command_for, how_to_raise
 
 NOTICE_PERCENT = 80
 PERIODS = 16
-"""Tallies kept, so that a call reported after midnight is still charged to its own day."""
+"""Days, and months, whose tallies are kept, so that a call reported late is still charged to its own."""
 TOLD = 1024
 """Sessions that get the notice for one cap and period. Later ones go without, and the cap holds all the same."""
+GRANTED = 256
+"""Prompts whose spending past one cap is followed."""
 
 Usd = Annotated[float, Meta(ge=0.000001, le=1e9)] | None
 
@@ -27,111 +30,219 @@ class Settings(Table, frozen=True):
     max_usd_per_day: Usd = None
     max_usd_per_month: Usd = None
     max_usd_per_project_day: Usd = None
+    max_usd_per_host_day: Usd = None
+    max_usd_per_host_month: Usd = None
+    max_usd_per_job: Usd = None
+    at_cap: Literal["stop", "wait"] = "stop"
+    unpriced: Literal["alert", "stop"] = "alert"
 
 
 class Cap(Struct, frozen=True):
-    """One of the caps: its setting, whose spending it counts over what period, and the words for that."""
-
     key: str
     scope: Scope
     period: Literal["", "day", "month"]
     spender: str
     renewal: str
 
+    @property
+    def shared(self) -> bool:
+        """Whether other prompts than one's own count on it. A host cannot grant itself past such a cap."""
+        return bool(self.period)
+
     def limit(self, settings: Settings) -> int:
-        """The cap in billionths of a dollar, or 0 if it is not set."""
+        """0 if the cap is not set."""
         usd = getattr(settings, self.key)
         return 0 if usd is None else to_nano(Decimal(str(usd)))
 
     def tally_key(self, day: str) -> str:
         return day[:7] if self.period == "month" else day if self.period else ""
 
+    def spent_elsewhere(self, ctx: Context) -> int:
+        if not ctx.facts.spent_elsewhere or self.scope not in ("global", "host"):
+            return 0
+        whose = f"{ctx.origin.host}/" if self.scope == "host" else ""
+        return ctx.facts.spent_elsewhere.get(whose + self.tally_key(ctx.day), 0)
+
 
 CAPS = (
     Cap("max_usd_per_prompt", "prompt", "", "this prompt", "send a new message"),
     Cap("max_usd_per_session", "tree", "", "this session", "start a new session"),
+    Cap("max_usd_per_job", "job", "", "this job", "start a new job"),
     Cap("max_usd_per_project_day", "project", "day", "this project today", "wait until tomorrow"),
+    Cap("max_usd_per_host_day", "host", "day", "this host today", "wait until tomorrow"),
+    Cap("max_usd_per_host_month", "host", "month", "this host this month", "wait until next month"),
     Cap("max_usd_per_day", "global", "day", "all sessions today", "wait until tomorrow"),
     Cap("max_usd_per_month", "global", "month", "all sessions this month", "wait until next month"),
 )
 
 
 class Tally(Struct, frozen=True, gc=False, omit_defaults=True):
-    """What was spent against one cap in one period, and who has been told."""
-
     spent: int = 0
     limit: int = 0
-    """The limit that `told` and `alerted` refer to. Changing a cap arms both again."""
+    """The limit that `told`, `near` and `alerted` refer to. Changing a cap arms them again."""
     told: frozenset[int] = frozenset()
     alerted: bool = False
     unpriced: str = ""
     """The last model that was warned of."""
+    near: bool = False
+    """The person was alerted that the cap is nearly reached."""
+    granted: dict[int, int] = {}
+    """How much of its grant each prompt has spent past the cap."""
 
 
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
     tallies: dict[str, Tally] = {}
+    told_unpriced: str = ""
+    """In a tree's state: the last model without a price that its sessions were told of."""
 
     def tally(self, cap: Cap, day: str) -> Tally:
         return self.tallies.get(cap.tally_key(day)) or Tally()
 
+    def with_tally(self, key: str, tally: Tally) -> "State":
+        """The earliest period makes room, so that no run of old dates can push out the present one."""
+        tallies = self.tallies | {key: tally}
+        if key not in self.tallies and len(alike := [other for other in tallies if len(other) == len(key)]) > PERIODS:
+            del tallies[min(alike)]
+        return State(tallies, self.told_unpriced)
+
 
 def decide(caps: tuple[Cap, ...], settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     commands: Commands = ()
+    if isinstance(event, Step) and not event.priced and caps[0].scope == "tree":
+        state, commands = _meet_unpriced(settings, state, event)
     for cap in caps:
-        before, limit = state.tally(cap, event.ctx.day), cap.limit(settings)
+        before = tally = state.tally(cap, event.ctx.day)
+        limit = cap.limit(settings)
         if isinstance(event, ModelDone):
-            after, more = _charge(cap, limit, before, event)
-        else:
-            after, more = _check(cap, limit, before, event)
-        if after is not before:
-            state = State(remember(state.tallies, cap.tally_key(event.ctx.day), after, PERIODS))
-        commands += more
+            tally, more = _charge(cap, limit, tally, event)
+            commands += more
+        if limit and (spent := tally.spent + cap.spent_elsewhere(event.ctx)) * 100 >= limit * NOTICE_PERCENT:
+            if tally.limit != limit:
+                tally = Tally(tally.spent, limit, unpriced=tally.unpriced, granted=tally.granted)
+            tally, more = _Use(cap, settings, spent, limit, event).judge(tally)
+            commands += more
+        if tally is not before:
+            state = state.with_tally(cap.tally_key(event.ctx.day), tally)
     return state, commands
 
 
+def _prompt_of(ctx: Context) -> int:
+    return digest(f"{ctx.origin.host}/{ctx.root}/{ctx.prompt}")
+
+
+def _grant(cap: Cap, ctx: Context) -> int:
+    return ctx.grant.shared_money if cap.shared else ctx.grant.money
+
+
 def _charge(cap: Cap, limit: int, tally: Tally, event: ModelDone) -> tuple[Tally, Commands]:
+    ctx = event.ctx
     if event.cost:
-        return replace(tally, spent=tally.spent + event.cost), ()
+        granted, past = tally.granted, tally.spent + cap.spent_elsewhere(ctx) + event.cost - limit
+        if limit and past > 0 and (grant := _grant(cap, ctx)):
+            # A call that overshoots one grant takes nothing from the next.
+            used = min(grant, granted.get(_prompt_of(ctx), 0) + min(past, event.cost))
+            granted = remember(granted, _prompt_of(ctx), used, GRANTED)
+        return replace(tally, spent=tally.spent + event.cost, granted=granted), ()
     if event.cost is None and limit and tally.unpriced != event.model:
         warning = f"{cap.key} cannot count {event.model}: its price is unknown. Add it under [prices.models]."
-        return replace(tally, unpriced=event.model), (Alert(warning, {"cap": cap.key, "model": event.model}),)
+        alert = Alert(
+            warning, {"cap": cap.key, "model": event.model}, "unpriced", "`sidecar config --path` names the file."
+        )
+        return replace(tally, unpriced=event.model), (alert,)
     return tally, ()
 
 
-def _check(cap: Cap, limit: int, tally: Tally, event: Event) -> tuple[Tally, Commands]:
-    if not limit or tally.spent * 100 < limit * NOTICE_PERCENT:
-        return tally, ()
-    if tally.limit != limit:
-        tally = Tally(tally.spent, limit, unpriced=tally.unpriced)
-    figures: Figures = {"cap": cap.key, "spent_usd": f"{to_usd(tally.spent):f}", "limit_usd": f"{to_usd(limit):f}"}
-    used = f"about {dollars(to_usd(tally.spent))} of {dollars(to_usd(limit))} spent by {cap.spender}"
-    if tally.spent < limit:
-        session = digest(event.ctx.session)
-        if session in tally.told or len(tally.told) >= TOLD:
-            return tally, ()
-        notice = f"Spend cap nearly reached: {used} ({cap.key}). Wrap up: finish this step and report what remains."
-        return replace(tally, told=tally.told | {session}), (Notice(notice, figures),)
-    if not isinstance(event, Step):
-        return tally, ()
-    stop = Stop(
-        f"Stopped by dsh-sidecar: spend cap reached, {used}. To go on, {cap.renewal}, "
-        f"or raise {cap.key} under [spend] in sidecar.toml, which takes effect at once.",
-        figures,
+def _meet_unpriced(settings: Settings, state: State, event: Step) -> tuple[State, Commands]:
+    figures: Figures = {"model": event.model}
+    if settings.unpriced == "stop":
+        reason = (
+            f'Stopped by dsh-sidecar: {event.model} has no known price, and [spend] unpriced is "stop". '
+            "To go on, add its price under [prices.models] in sidecar.toml, or choose another model."
+        )
+        return state, (Stop(reason, figures),)
+    if state.told_unpriced == event.model:
+        return state, ()
+    warning = (
+        f"dsh-sidecar knows no price for {event.model}, so its spend caps cannot count this session. "
+        "The person can add one under [prices.models] in sidecar.toml."
     )
-    if tally.alerted:
-        return tally, (stop,)
-    return replace(tally, alerted=True), (stop, Alert(f"Spend cap reached: {used} ({cap.key}).", figures))
+    return replace(state, told_unpriced=event.model), (Notice(warning, figures, for_person=True),)
+
+
+class _Use:
+    """A cap that is nearly or fully used, at one event."""
+
+    def __init__(self, cap: Cap, settings: Settings, spent: int, limit: int, event: Event) -> None:
+        self.cap, self.settings, self.reached, self.event = cap, settings, spent >= limit, event
+        self.used = f"about {dollars(to_usd(spent))} of {dollars(to_usd(limit))} spent by {cap.spender}"
+        self.figures: Figures = {"cap": cap.key, "spent_usd": f"{to_usd(spent):f}", "limit_usd": f"{to_usd(limit):f}"}
+        # Twice the limit, or as many times as it takes to be above what is spent.
+        self.raising = how_to_raise(
+            event.ctx, f"spend.{cap.key}", f"{to_usd(limit * (spent // limit + 1 + (not self.reached))):f}"
+        )
+
+    def judge(self, tally: Tally) -> tuple[Tally, Commands]:
+        tally, alerts = self._alert(tally)
+        event, ctx = self.event, self.event.ctx
+        if isinstance(event, ModelDone):
+            return tally, alerts
+        if not self.reached:
+            session = digest(ctx.session)
+            if session in tally.told or len(tally.told) >= TOLD:
+                return tally, alerts
+            advice = "Wrap up: finish this step and report what remains."
+            notice = Notice(f"Spend cap nearly reached: {self.used} ({self.cap.key}). {advice}", self.figures)
+            return replace(tally, told=tally.told | {session}), (notice, *alerts)
+        # A harness that does not ask before a model step can be held to a cap only at its next call.
+        acts_here = isinstance(event, Step) or "step" not in ctx.origin.abilities
+        if not acts_here or tally.granted.get(_prompt_of(ctx), 0) < _grant(self.cap, ctx):
+            return tally, alerts
+        return tally, (self._refusal(), *alerts)
+
+    def _alert(self, tally: Tally) -> tuple[Tally, Commands]:
+        remedy = f"To go on past it, {self.raising}."
+        if self.reached and not tally.alerted:
+            lifted = (
+                ""
+                if self.event.ctx.mode in ("enforce", "caps-only")
+                else " It is not enforced just now, so work goes on."
+            )
+            alert = Alert(f"Spend cap reached: {self.used} ({self.cap.key}).{lifted}", self.figures, "cap", remedy)
+            return replace(tally, alerted=True, near=True), (alert,)
+        if not self.reached and not tally.near:
+            alert = Alert(f"Spend cap nearly reached: {self.used} ({self.cap.key}).", self.figures, "cap_near", remedy)
+            return replace(tally, near=True), (alert,)
+        return tally, ()
+
+    def _refusal(self) -> Stop | Hold:
+        cap, ctx = self.cap, self.event.ctx
+        stop = (
+            f"Stopped by dsh-sidecar: spend cap reached, {self.used} ({cap.key}). "
+            f"To go on, {cap.renewal}, or {self.raising}."
+        )
+        if self.settings.at_cap == "stop":
+            return Stop(stop, self.figures)
+        ways = [cap.renewal] if cap.period else []
+        where = " on the daemon's machine" if cap.shared and ctx.origin.remote else ""
+        ways.append(f"grant this prompt more with {command_for(ctx, 'allow', '--usd 1')}{where}")
+        if not ctx.job:
+            ways.append(self.raising)
+        held = f"Held by dsh-sidecar: spend cap reached, {self.used} ({cap.key}). To go on, {', or '.join(ways)}."
+        return Hold(held, self.figures, stop_text=stop)
 
 
 def _events(caps: tuple[Cap, ...], settings: Settings) -> tuple[type[Event], ...]:
     # Spending is counted with no cap too, so that a cap set at noon knows of the morning.
     # A notice on a tool's question reaches the model one step sooner than one on the step's.
-    return (ModelDone, Step, ToolCall) if any(cap.limit(settings) for cap in caps) else (ModelDone,)
+    if any(cap.limit(settings) for cap in caps):
+        return ModelDone, Step, ToolCall
+    minds_unpriced = settings.unpriced == "stop" or any(cap.limit(settings) for cap in CAPS)
+    return (ModelDone, Step) if minds_unpriced and caps[0].scope == "tree" else (ModelDone,)
 
 
 def _policy(scope: Scope) -> Policy[Settings, State]:
     caps = tuple(cap for cap in CAPS if cap.scope == scope)
-    return Policy("spend", partial(decide, caps), Settings, State, partial(_events, caps), scope)
+    return Policy("spend", partial(decide, caps), Settings, State, partial(_events, caps), scope, is_cap=True)
 
 
 POLICIES = {scope: _policy(scope) for scope in dict.fromkeys(cap.scope for cap in CAPS)}

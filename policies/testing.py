@@ -5,8 +5,9 @@ from typing import Any, Generic
 import msgspec
 from msgspec.structs import replace
 
+from policies.changes import ChangeCount, exit_status
 from policies.commands import Commands, Deny, Stop
-from policies.contract import ChangeCount, check_result, exit_status
+from policies.contract import check_result
 from policies.events import Call, Context, Event, Outcome, Reset, Scalar, ToolCall, ToolDone
 from policies.policy import Policy, S, T
 from policies.tools import OTHER, TOOLS, Folder, describe

@@ -58,3 +58,17 @@ def forget(entries: dict[K, V], key: K) -> dict[K, V]:
     copy = entries.copy()
     copy.pop(key, None)
     return copy
+
+
+def span(ms: int) -> str:
+    """Like `duration`, with hours."""
+    if ms < 3_600_000:
+        return duration(ms)
+    hours, minutes = divmod(round(ms / 60_000), 60)
+    return f"{hours}h{minutes}m"
+
+
+def clock_time(at: int) -> str:
+    """As `14:05 UTC`, rounded up to the minute."""
+    hours, minutes = divmod(-(-at // 60_000) % 1440, 60)
+    return f"{hours:02}:{minutes:02} UTC"

@@ -7,6 +7,8 @@ from time import monotonic
 import msgspec
 import structlog
 
+from sidecar.daemon.clocks import Clocks
+from sidecar.days import now_ms
 from sidecar.engine.core import Batch, Engine, Judgement
 from sidecar.logs import Throttle
 from sidecar.protocol import wire
@@ -36,6 +38,7 @@ class Intake:
     def __init__(self, engine: Engine, committed: Callable[[Judgement], None]) -> None:
         self.store_fault = ""
         self.refusals = self.store_failures = 0
+        self.clocks = Clocks()
         self._retry_at = 0.0
         self._damaged = False
         self._engine, self._committed = engine, committed
@@ -96,6 +99,7 @@ class Intake:
         for bridge, frame in frames.items():
             last = rows[bridge].get(ENGINE, Acknowledged)
             if frame.seq > last.seq:
+                self.clocks.correct(bridge, frame, now_ms())
                 batches.append(Batch(bridge.partition("/")[0], bridge, frame.events))
             elif frame.seq and frame.seq == last.seq:
                 replies.append((bridge, last.reply))

@@ -14,12 +14,13 @@ from policies import shell
 from sidecar import logs
 from sidecar.bus.login import login_for
 from sidecar.daemon import sd_notify
+from sidecar.daemon.background import background_work
 from sidecar.daemon.connector import Connector
 from sidecar.daemon.reload import Reloader, stamp_of
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.tasks import race
-from sidecar.daemon.upkeep import Upkeep
 from sidecar.engine.core import Engine
+from sidecar.engine.interrupt import Interrupter
 from sidecar.errors import SidecarError
 from sidecar.harnesses import TRAITS
 from sidecar.paths import Paths
@@ -40,7 +41,8 @@ async def serve(paths: Paths) -> None:
     async with AsyncExitStack() as stack:
         stack.enter_context(_sole_daemon(paths))
         store = stack.enter_context(Store.open(paths.store, check=True))
-        runtime = Runtime(paths, stack.enter_context(Engine(store, settings, TRAITS)))
+        engine = stack.enter_context(Engine(store, settings, TRAITS, Interrupter(paths.data / "stuck-policy")))
+        runtime = Runtime(paths, engine)
         await runtime.start()
         if not settings.broker.url:
             from sidecar.bus.embedded import embedded_broker
@@ -57,7 +59,7 @@ async def serve(paths: Paths) -> None:
         await race(
             Connector(runtime, reloader, login).keep_connected(stop),
             _reload_on(hangup, runtime, reloader),
-            *Upkeep(runtime, reloader).chores(),
+            *background_work(runtime, reloader),
         )
         sd_notify.notify("STOPPING=1")
     log.info("stopped")

@@ -62,13 +62,14 @@ class Reloader:
                 gate = await runtime.facts.gate_under(new)
             engine.configure(replace(new, **{name: getattr(old, name) for name in NEED_RESTART}))
         except SidecarError as error:
-            runtime.settings_error = str(error)
-            log.error("settings_refused", cause=runtime.settings_error, remedy="the last good settings stay in force")
+            engine.settings_error = str(error)
+            log.error("settings_refused", cause=engine.settings_error, remedy="the last good settings stay in force")
             return
-        runtime.settings_error = ""
+        engine.settings_error = ""
         logs.set_level(new.log.level)
-        engine.translator.facts = replace(runtime.facts.current, gate=gate)
+        engine.around.facts = replace(runtime.facts.current, gate=gate)
         runtime.status.review()
+        runtime.alerts_due.set()  # the receivers may have changed
         log.info("settings_reloaded", file=str(self._file))
         if waiting := [name for name in NEED_RESTART if getattr(new, name) != getattr(old, name)]:
             log.warning("restart_needed", tables=waiting)

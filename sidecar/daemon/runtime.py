@@ -1,15 +1,31 @@
 """The parts of a running daemon that outlive a connection to the broker."""
 
 import asyncio
+from contextlib import suppress
+from typing import Literal
+
+from msgspec import Struct
 
 from sidecar.daemon.decision_log import DecisionLog
 from sidecar.daemon.inbox import Inbox
 from sidecar.daemon.intake import Intake
 from sidecar.daemon.shared_facts import SharedFacts
 from sidecar.daemon.status import StatusKeeper
-from sidecar.engine.core import Engine
+from sidecar.engine.core import Engine, Judgement
 from sidecar.paths import Paths
+from sidecar.protocol import wire
 from sidecar.settings import Settings
+
+WAITING_ORDERS = 4096
+
+
+class Trouble(Struct, frozen=True):
+    """Something that is wrong in the daemon just now. `sidecar doctor` prints it as one of its findings."""
+
+    check: str
+    status: Literal["warn", "fail"]
+    detail: str
+    remedy: str
 
 
 class Runtime:
@@ -21,11 +37,14 @@ class Runtime:
         """Held by whoever uses the engine, its state or its connection to the store."""
         self.inbox = Inbox()
         self.decision_log = DecisionLog()
-        self.intake = Intake(engine, self.decision_log.note)
+        self.intake = Intake(engine, self._committed)
         self.status = StatusKeeper(engine)
         self.facts = SharedFacts(engine, self.lock)
-        self.settings_error = ""
-        """Why the file's settings are not the ones in force."""
+        self.troubles: dict[str, Trouble] = {}
+        """By a name of its reporter's choice, which removes it when it has passed."""
+        self.orders: asyncio.Queue[tuple[str, wire.Order]] = asyncio.Queue(WAITING_ORDERS)
+        """Each with its bridge, for the transport to publish."""
+        self.alerts_due = asyncio.Event()
 
     async def start(self) -> None:
         await self.intake.start()
@@ -35,3 +54,17 @@ class Runtime:
     @property
     def settings(self) -> Settings:
         return self.engine.settings
+
+    async def commit(self, judgement: Judgement) -> None:
+        """For a judgement that no frame brought about. Call it with the lock held."""
+        await self.store.commit(judgement.changes)
+        self._committed(judgement)
+
+    def give_order(self, bridge: str, order: wire.Order) -> None:
+        with suppress(asyncio.QueueFull):  # a cancel is given again, and a held question is asked again anyway
+            self.orders.put_nowait((bridge, order))
+
+    def _committed(self, judgement: Judgement) -> None:
+        self.decision_log.note(judgement)
+        if judgement.changes.alerts:
+            self.alerts_due.set()

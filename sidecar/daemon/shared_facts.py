@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from policies.facts import Facts, Gate
 from policies.guards import step_gate
 from sidecar.days import now_ms
@@ -16,7 +18,7 @@ class SharedFacts:
 
     @property
     def current(self) -> Facts:
-        return self._engine.translator.facts
+        return self._engine.around.facts
 
     async def refresh(self) -> None:
         """Takes the lock itself, once the slow part is done."""
@@ -33,4 +35,5 @@ class SharedFacts:
     async def adopt(self, gate: Gate) -> None:
         """Puts the gate in force, with the stored answers to advice. Call it with the lock held."""
         store = self._engine.store
-        self._engine.translator.facts = await store.run(lambda: read_facts(store, gate))
+        facts = await store.run(lambda: read_facts(store, gate))
+        self._engine.around.facts = replace(facts, spent_elsewhere=self.current.spent_elsewhere)

@@ -5,7 +5,7 @@ import secrets
 from importlib.metadata import version
 
 import structlog
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from sidecar.daemon import sd_notify
 from sidecar.days import iso, now_ms
@@ -43,19 +43,25 @@ class StatusKeeper:
         """Call it after anything that may change the status, the passing of time included."""
         engine, until = self._engine, self._pause.until
         paused = self._pause.holds(now_ms())
-        if paused != engine.paused:
-            engine.paused = paused
+        pause, was = self._pause if paused else None, engine.around.pause
+        if pause != was:
+            engine.around.pause = pause
             if paused:
-                log.warning("paused", until=until and iso(until))
+                log.warning("paused", until=until and iso(until), keep_caps=self._pause.keep_caps)
             else:
                 log.info("resumed")
+        first, *others = TRAITS.values()
+        lifted, usual = (asdict(bridge_settings(engine.settings, first, paused=p)) for p in (paused, False))
         status = replace(
             self.current,
             mode=engine.settings.mode,
             paused=paused,
             paused_until=until if paused else None,
-            suspended=engine.suspended(),
-            settings=bridge_settings(engine.settings, next(iter(TRAITS.values())), paused=paused),
+            keep_caps=paused and self._pause.keep_caps,
+            suspended=list(engine.suspended()),
+            harnesses={traits.name: bridge_settings(engine.settings, traits, paused=paused) for traits in others},
+            unpaused={name: value for name, value in usual.items() if value != lifted[name]},
+            settings=bridge_settings(engine.settings, first, paused=paused),
         )
         if status != self.current:
             self.current = status

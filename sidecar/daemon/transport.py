@@ -13,6 +13,7 @@ from sidecar.daemon.query_queue import QueryQueue
 from sidecar.daemon.reload import Reloader
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.tasks import race
+from sidecar.encoding import encode_json
 from sidecar.logs import Throttle
 from sidecar.protocol import frames, wire
 
@@ -40,7 +41,8 @@ class MqttTransport:
             await presence.publish(bus)
             ready()
             answering = [self._queries.keep_answering(bus) for _ in range(QUERY_TASKS)]
-            await race(bus.lost(), self._pump(bus), presence.keep_published(bus), self._drain(bus, stop), *answering)
+            sending = [self._pump(bus), self._pass_orders(bus), presence.keep_published(bus), *answering]
+            await race(bus.lost(), self._drain(bus, stop), *sending)
 
     def _receive(self, topic: str, payload: bytes) -> None:
         if self._presence.takes(topic, payload) or not self._presence.up:  # bridges resend when they see the status
@@ -71,6 +73,11 @@ class MqttTransport:
                 await self._reloader.check()  # a cap that was just raised counts for this very frame
                 for bridge, reply in await runtime.intake.take(runtime.inbox.take()):
                     await bus.publish(self._topics.reply + bridge, reply)
+
+    async def _pass_orders(self, bus: Connection) -> None:
+        while True:
+            bridge, order = await self._runtime.orders.get()
+            await bus.publish(self._topics.reply + bridge, encode_json(order))
 
     async def _drain(self, bus: Connection, stop: asyncio.Event) -> None:
         await stop.wait()

@@ -4,18 +4,21 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
 
 from policies import events
-from policies.commands import Record
 from policies.contract import QUESTIONS
-from policies.policy import Scope
 from policies.traits import Traits
-from sidecar.engine.sessions import OpenCall, Session
-from sidecar.engine.translation import Translator
-from sidecar.engine.verdict import Verdict, weigh
+from sidecar.days import Days
+from sidecar.engine.calls import Inspection
+from sidecar.engine.interrupt import Interrupter
+from sidecar.engine.profiles import Profiles
+from sidecar.engine.sessions import OpenCall, Session, Surroundings
+from sidecar.engine.state import Halt
+from sidecar.engine.translation import Translator, opens_turn
+from sidecar.engine.verdict import Verdict, Weighing, weigh
 from sidecar.engine.worker import Answer, Delivery, Worker
 from sidecar.protocol import wire
 from sidecar.settings import Settings
@@ -23,7 +26,7 @@ from sidecar.store import Changes, Store
 from sidecar.store.store import Settled
 
 ROUND_EVENTS = 1024
-TURN_EDGES = frozenset((events.TurnStart, events.TurnEnd, events.Interrupted))
+WAITS: dict[str, Literal["held", "resuming"]] = {"hold": "held", "retry": "resuming"}
 
 
 class Batch(NamedTuple):
@@ -47,26 +50,36 @@ class _Posted(Struct, gc=False):
     """An event in the round that is under way."""
 
     bridge: str
+    session: Session
     event: events.Event
     answers: list[Answer]
     question: wire.Question | None
-    opened: OpenCall | None
+    opened: OpenCall | None = None
+    halt: Halt | None = None
 
 
 class Engine:
     """Use it in a `with` block, inside a running loop. One `decide` may be under way at a time."""
 
-    def __init__(self, store: Store, settings: Settings, harnesses: Mapping[str, Traits]) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, harnesses: Mapping[str, Traits], interrupter: Interrupter | None = None
+    ) -> None:
         self.store = store
-        self.translator = Translator(settings, harnesses)
-        self.paused = False
+        self.around = Surroundings(store)
+        self.translator = Translator(settings)
+        self.settings_error = ""
+        """Why the file's settings are not the ones in force. A stop says so, or the person would not know why."""
+        self._harnesses, self._interrupter = harnesses, interrupter or Interrupter()
         self.faults: Counter[tuple[str, str]] = Counter()
         """By policy and kind."""
         self._workers: list[Worker] = []
         self._round: list[_Posted] = []
         self._unjudged: set[tuple[str, str]] = set()
-        """The session and id of each call whose question is in the round."""
+        """The session of each question in the round, with the call's id if it is about one."""
         self.configure(settings)
+        for worker in self._workers:
+            if worker.name == self._interrupter.hung_last_time and not worker.built_in:
+                worker.suspend("it did not return, and the daemon had to be restarted")
 
     def __enter__(self) -> Self:
         return self
@@ -76,21 +89,41 @@ class Engine:
             worker.stop()
 
     def configure(self, settings: Settings) -> None:
-        self.translator.configure(settings)
-        # A built-in policy that is switched off still counts, so that its state is true when it comes back.
-        policies = [p for p in settings.policies if settings.is_built_in(p) or settings.table(p).enabled]
-        workers = [Worker(policy, settings, self.store.cache.changed, self.faults) for policy in policies]
-        self.__exit__()
-        self.settings, self._workers = settings, workers
-        self._listeners: dict[type[events.Event], dict[Scope, list[Worker]]] = {}
-        for kind in events.Event.__subclasses__():
-            by_scope = self._listeners[kind] = {}
+        """If it raises, the settings that were in force stay."""
+        days, changed = Days(settings.zone()), self.store.cache.changed
+        workers = [
+            Worker(policy, changed, self.faults, None if settings.is_built_in(policy) else self._interrupter)
+            for policy in settings.policies
+        ]
+        try:
+            profiles = Profiles(settings, self._harnesses, workers)
+            self.translator.configure(settings)
+            workers, self._workers = self._workers, workers
+        finally:
             for worker in workers:
-                if issubclass(kind, worker.events):
-                    by_scope.setdefault(worker.scope, []).append(worker)
+                worker.stop()
+        self.settings, self._topics = settings, settings.alert_topics()
+        self.around.days, self.around.profiles = days, profiles
 
-    def suspended(self) -> list[str]:
-        return [worker.name for worker in self._workers if monotonic() < worker.suspended_until]
+    def suspended(self) -> dict[str, str]:
+        """The policies that are set aside, each with the cause."""
+        return {worker.name: worker.suspended_for for worker in self._workers if monotonic() < worker.suspended_until}
+
+    async def session(self, host: str, name: str) -> Session:
+        return await Session.open(self.around, host, name)
+
+    async def tell(self, told: Iterable[tuple[Session, events.Event]], judgement: Judgement) -> None:
+        """Has the policies hear events that come from the daemon itself, and not from a bridge."""
+        try:
+            for session, event in told:
+                self._post("", session, event, None)
+                if len(self._round) >= ROUND_EVENTS:
+                    await self._judge(judgement)
+            await self._judge(judgement)
+            await self.store.allot_ids(judgement.changes.decisions)
+        except BaseException:
+            self.discard()
+            raise
 
     async def decide(self, batches: Iterable[Batch], gone: Iterable[str] = ()) -> Judgement:
         """Changes state in memory only: commit the judgement's changes next. `gone` names bridges that went away."""
@@ -100,11 +133,10 @@ class Engine:
                 await self._interrupt(bridge, judgement)
             for batch in batches:
                 await self._take(batch, judgement)
-            await self._judge(judgement)
-            await self.store.allot_ids(judgement.changes.decisions)
         except BaseException:
             self.discard()  # or the next writer would commit half a batch
             raise
+        await self.tell((), judgement)
         return judgement
 
     def discard(self) -> None:
@@ -118,44 +150,69 @@ class Engine:
     async def _take(self, batch: Batch, judgement: Judgement) -> None:
         sessions: dict[str, Session] = {}
         for event in batch.events:
-            # A call's end tells the policies who denied it, so its question has to be judged first.
+            # A call's end tells the policies who denied it, and a turn's who stopped it, so questions are judged first.
+            kind = type(event)
             follows_question = type(event) is wire.ToolDone and (event.session, event.call) in self._unjudged
-            if follows_question or len(self._round) >= ROUND_EVENTS:
+            if follows_question or (kind is wire.TurnEnd and self._unjudged) or len(self._round) >= ROUND_EVENTS:
                 await self._judge(judgement)
             session = sessions.get(event.session)
             if session is None:
-                session = sessions[event.session] = await Session.open(self.store, batch.host, event.session)
-            if type(event) is wire.Session:
-                await session.announce(event)
-                continue
+                session = sessions[event.session] = await self.session(batch.host, event.session)
             if type(event) is wire.Applied:
                 settled = Settled(batch.host, event.session, event.turn, event.decisions, event.status)
                 judgement.changes.settled.append(settled)
-            for translated in self.translator.translate(session, event):
-                question = event if type(translated) in QUESTIONS and isinstance(event, wire.Question) else None
-                self._post(batch.bridge, session, translated, question)
+            if event.turn < session.state.turn and event.at < session.state.turn_at:
+                session = await session.earlier_self()
+                session.rest()
+            if type(event) is wire.Session:
+                await session.announce(event)
+                continue
+            if session.state.running and not session.late and opens_turn(session, event):
+                await self._judge(judgement)
+                await session.set_turn_aside()
+            await self._hear(batch.bridge, session, event, judgement)
         for session in sessions.values():
             if not session.state.running:
                 session.rest()
 
+    async def _hear(self, bridge: str, session: Session, event: wire.Event, judgement: Judgement) -> None:
+        question = event if isinstance(event, wire.Question) else None
+        for translated in await self.translator.translate(session, event):
+            if isinstance(translated, Inspection):
+                assert question
+                verdict = Verdict(question.id, "inspect", paths=translated.paths)
+                judgement.verdicts.setdefault(bridge, []).append(verdict)
+            else:
+                self._post(bridge, session, translated, question if type(translated) in QUESTIONS else None)
+        # A bridge that was taken for gone may come back in mid-turn, and then go for good.
+        state = session.state
+        if (on := bridge if state.running else "") != state.bridge or (not on and type(event) is wire.TurnEnd):
+            state.bridge = on
+            if not session.late:
+                judgement.changes.running[session.host, session.id] = on or None
+
     async def _interrupt(self, bridge: str, judgement: Judgement) -> None:
         for host, name in await self.store.run(lambda: self.store.running.on_bridge(bridge)):
-            session = await Session.open(self.store, host, name)
-            self._post(bridge, session, events.Interrupted(self.translator.context(session)), None)
+            session = await self.session(host, name)
+            session.state.bridge, judgement.changes.running[host, name] = "", None
+            session.touch("session")
+            self._post(bridge, session, events.Interrupted(session.context()), None)
             if len(self._round) >= ROUND_EVENTS:
                 await self._judge(judgement)
 
     def _post(self, bridge: str, session: Session, event: events.Event, question: wire.Question | None) -> None:
         """Adds an event to the round, and to the inbox of each policy that wants it."""
-        posted = _Posted(bridge, event, [], question, None)
-        if isinstance(event, events.ToolCall):
-            posted.opened = session.state.calls[event.call.id]
-            self._unjudged.add((session.id, event.call.id))
+        posted = _Posted(bridge, session, event, [], question)
+        if question:
+            posted.halt = session.tree.halt if session.halted else None
+            call = event.call.id if isinstance(event, events.ToolCall) else ""
+            posted.opened = session.state.calls.get(call)
+            self._unjudged.add((session.id, call))
         self._round.append(posted)
-        for scope, workers in self._listeners[type(event)].items():
-            delivery = Delivery(event, session.row(scope), posted.answers)
-            for worker in workers:
-                worker.inbox.append(delivery)
+        for scope, seats in session.profile.rules.listeners[type(event)]:
+            row = session.row(scope)
+            for seat in seats:
+                seat.worker.inbox.append(Delivery(seat, event, row, posted.answers))
 
     async def _judge(self, judgement: Judgement) -> None:
         """Ends the round: loads its state, lets every policy answer, and weighs the answers."""
@@ -168,24 +225,32 @@ class Engine:
         self._unjudged.clear()
 
     def _conclude(self, posted: _Posted, judgement: Judgement) -> None:
-        event, question, changes = posted.event, posted.question, judgement.changes
-        host = event.ctx.origin.host
-        if type(event) in TURN_EDGES:
-            changes.running[host, event.ctx.session] = posted.bridge if type(event) is events.TurnStart else None
-        issued, delay_ms = [], 0
+        session, question = posted.session, posted.question
+        if not (question or posted.answers):
+            return
+        state, rules, pause = session.state, session.profile.rules, session.pause
+        verdict = Verdict(question.id if question else 0, settings={} if pause else rules.for_bridge)
+        acts, deniers = not (question and question.expired), []
         if posted.answers:
-            changes.records += [(host, command.turn) for _, command in posted.answers if isinstance(command, Record)]
-            decisions, delay_ms = weigh(
-                event,
-                posted.answers,
-                act=not (self.paused or (question and question.expired)),
-                observing=self.settings.mode == "observe",
-                deny_on_failure=self.settings.bridge.on_failure == "deny",
+            how = Weighing(
+                acts=acts and not posted.halt,
+                pause=pause,
+                deny_on_failure=rules.settings.bridge.on_failure == "deny",
+                held=state.waiting == "held",
+                topics=self._topics,
+                settings_error=self.settings_error,
             )
-            changes.decisions += decisions
-            issued = [decision for decision in decisions if decision.status == "issued"]
-            if posted.opened:
-                deniers = (decision.policy for decision in decisions if decision.command in ("deny", "stop"))
-                posted.opened.denied_by = tuple(dict.fromkeys(deniers))
-        if question and not question.expired:
-            judgement.verdicts.setdefault(posted.bridge, []).append(Verdict(question.id, issued, delay_ms))
+            deniers = weigh(posted.event, posted.answers, how, judgement.changes, verdict)
+        if not (question and acts):
+            return
+        if posted.halt:
+            verdict.command = "stop" if "stop" in session.profile.origin.abilities or not posted.opened else "deny"
+            verdict.text, deniers = posted.halt.text, [events.PERSON]
+        elif verdict.command == "stop" and state.running:
+            first = next(decision for decision in verdict.reasons if decision.command == "stop")
+            state.stop = (first.policy, first.text)
+        if posted.opened:
+            posted.opened.denied_by = tuple(dict.fromkeys(deniers))
+        if state.waiting != "approval":
+            state.waiting = WAITS.get(verdict.command, "")
+        judgement.verdicts.setdefault(posted.bridge, []).append(verdict)

@@ -28,13 +28,21 @@ def price_list() -> PriceList:
     return msgspec.toml.decode(Path(__file__).with_name("prices.toml").read_bytes(), type=PriceList)
 
 
+_loaded = threading.Event()
+
+
+def _load() -> None:
+    import_module("genai_prices.data")
+    _loaded.set()
+
+
 class Tariff:
     def __init__(self, settings: Prices) -> None:
         self._holidays = frozenset(settings.holidays)
         self._peak_hours = price_list().peak_hours
         self._rates = {model: _rates(price) for model, price in (price_list().models | settings.models).items()}
 
-    def cost(self, provider: str, model: str, usage: Usage, at: int) -> int | None:
+    def cost(self, provider: str, model: str, usage: Usage, at: int, cache_write_1h: int = 0) -> int | None:
         """None if the model's price is unknown."""
         if not usage.total:
             return 0
@@ -47,10 +55,18 @@ class Tariff:
         divisor = PER_TOKENS * NANO
         return (total * (NANO if peak else off_peak) + divisor // 2) // divisor
 
+    def lacks(self, provider: str, model: str) -> bool:
+        """Whether the model surely has no price. It never waits for the price list: until that is loaded, False."""
+        self.expect(model)
+        return bool(model) and model not in self._rates and _loaded.is_set() and not _vendor(provider, model)
+
+    def preload(self) -> None:
+        _load()
+
     def expect(self, model: str) -> None:
         """genai-prices takes 0.3 s and 20 MiB to load, so it loads only when needed, while the model is replying."""
         if model and model not in self._rates and "genai_prices" not in sys.modules:
-            threading.Thread(target=import_module, args=("genai_prices.data",), daemon=True).start()
+            threading.Thread(target=_load, daemon=True).start()
 
 
 def _rates(price: Price) -> tuple[int, ...]:

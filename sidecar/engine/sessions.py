@@ -1,102 +1,178 @@
-"""What the engine keeps of a session, and the rows of state that the session shares in."""
+"""A session as the engine sees it: its state, its place in a tree and a prompt, and the rows that it shares in."""
 
-from msgspec import Struct
+import msgspec
 
-from policies.contract import ChangeCount
-from policies.events import Call
+from policies.events import Context, Grant, Mode
+from policies.facts import Facts
 from policies.policy import Scope
+from sidecar.days import Days
+from sidecar.engine.profiles import Profile, Profiles
+from sidecar.engine.state import JobState, TreeState
+from sidecar.engine.state import OpenCall as OpenCall
+from sidecar.engine.state import SessionState as SessionState
 from sidecar.protocol import wire
 from sidecar.store import Store
 from sidecar.store.keys import ENGINE, prompt_key, state_key
+from sidecar.store.pause import Pause
 from sidecar.store.states import Row
 
-
-class OpenCall(Struct, gc=False, array_like=True):
-    """A call that was asked about and has not ended."""
-
-    call: Call
-    denied_by: tuple[str, ...] = ()
+NO_GRANT = Grant()
+LATE = "late/"
+"""Before a session's id: the row that follows its earlier turns, when their events come after a later turn's."""
 
 
-class SessionState(Struct, gc=False, omit_defaults=True):
-    """The engine's own value in a session's row."""
+class Surroundings:
+    """What is the same for all sessions at any moment."""
 
-    root: str = ""
-    """The session at the top of its tree. Empty until the session is announced."""
-    parent: str | None = None
-    project: str = ""
-    workspace: str = ""
-    windows: bool = False
-    prompt: int = 0
-    turn: int = 0
-    running: bool = False
-    at: int = 0
-    mono: int = 0
-    calls: dict[str, OpenCall] = {}
-    harness: str = ""
-    """Empty, as `abilities` is None, if the bridge declared none."""
-    abilities: frozenset[str] | None = None
+    days: Days
+    profiles: Profiles
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.facts = Facts()
+        self.pause: Pause | None = None
+        """The pause that holds for everyone."""
 
 
 class Session:
     """One session of one host, for the length of a batch."""
 
-    __slots__ = ("_store", "host", "id", "rows", "state", "tree")
+    __slots__ = ("_around", "host", "id", "late", "profile", "rows", "state", "tree")
 
-    def __init__(self, store: Store, host: str, session: str, row: Row) -> None:
-        self._store, self.host, self.id = store, host, session
+    profile: Profile
+    tree: TreeState
+
+    def __init__(self, around: Surroundings, host: str, session: str, row: Row, *, late: bool = False) -> None:
+        self._around, self.host, self.id, self.late = around, host, session, late
         self.state = row.get(ENGINE, SessionState)
         self.rows: dict[Scope, Row] = {"session": row}
-        self.tree: ChangeCount
 
     @classmethod
-    async def open(cls, store: Store, host: str, session: str) -> "Session":
-        opened = cls(store, host, session, await store.row(state_key("session", host, session)))
-        await opened._join_tree()
+    async def open(cls, around: Surroundings, host: str, session: str) -> "Session":
+        opened = cls(around, host, session, await around.store.row(state_key("session", host, session)))
+        await opened._settle()
         return opened
 
     def row(self, scope: Scope) -> Row:
         """It may not be loaded until the policies are about to run."""
         row = self.rows.get(scope)
         if row is None:
-            row = self.rows[scope] = self._store.cache.row(self._key(scope))
+            row = self.rows[scope] = self._around.store.cache.row(self._key(scope))
         return row
 
     def touch(self, scope: Scope) -> None:
         """Has a row written at the next commit."""
-        self._store.cache.changed.add(self.rows[scope])
+        self._around.store.cache.changed.add(self.rows[scope])
+
+    def context(self, at: int = 0) -> Context:
+        """As of the session's latest event, unless another time is given."""
+        state, tree, at = self.state, self.tree, at or self.state.at
+        mode: Mode = self.profile.rules.settings.mode
+        if mode == "enforce" and (pause := self.pause):
+            mode = "caps-only" if pause.keep_caps else "paused"
+        return Context(
+            session=self.id,
+            turn=state.turn,
+            at=at,
+            mono=state.mono,
+            day=self._around.days.of(at),
+            parent=state.parent,
+            project=state.project,
+            changes=tree.changes,
+            edits=tree.edits,
+            facts=self._around.facts,
+            origin=self.profile.origin,
+            root=state.root or self.id,
+            prompt=state.prompt,
+            job=state.job,
+            grant=tree.grants.get(state.prompt, NO_GRANT),
+            mode=mode,
+        )
+
+    @property
+    def pause(self) -> Pause | None:
+        """The pause that holds for this session. Of two, the one that lifts more."""
+        own, shared = self.tree.pause, self._around.pause
+        return own if own and own.holds(self.state.at) and (not shared or shared.keep_caps) else shared
+
+    @property
+    def halted(self) -> bool:
+        return self.tree.halt is not None and self.state.prompt <= self.tree.halt.prompt
 
     async def announce(self, event: wire.Session) -> None:
-        """The first announcement fixes the session's tree and project."""
-        state = self.state
+        """The first announcement fixes the session's tree and project. The rest may change when it is resumed."""
+        state, around = self.state, self._around
         state.workspace, state.windows = event.workspace, event.platform == "windows"
         state.harness, state.abilities = event.harness, None if event.abilities is None else frozenset(event.abilities)
+        if event.job != state.job:
+            state.job, state.job_settings = event.job, ""
+            if event.job:
+                job = (await around.store.row(state_key("job", self.host, event.job))).get(ENGINE, JobState)
+                state.job_settings = msgspec.json.encode(job.settings).decode()
+        if not state.root:
+            state.root, state.parent = event.parent or self.id, event.parent
+            state.project = event.project or event.workspace
+            if event.parent:
+                parent = (await Session.open(around, self.host, event.parent)).state
+                state.root, state.project = parent.root or event.parent, parent.project or state.project
+                state.prompt, state.prompt_at = parent.prompt, parent.prompt_at
+        elif event.project and not state.parent:  # its first announcement may have come from an older bridge
+            state.project = event.project
         self.touch("session")
-        if state.root:
-            return
-        state.root, state.parent, state.project = event.parent or self.id, event.parent, event.workspace
-        if event.parent:
-            parent = (await Session.open(self._store, self.host, event.parent)).state
-            state.root, state.prompt = parent.root or event.parent, parent.prompt
-            state.project = parent.project or event.workspace
         self.rows = {"session": self.rows["session"]}
-        await self._join_tree()
+        await self._settle()
 
-    def next_prompt(self) -> None:
-        self._store.cache.resting.add(self._key("prompt"))
-        self.rows.pop("prompt", None)
-        self.state.prompt += 1
+    def begin_prompt(self) -> None:
+        self.tree.prompts = max(self.tree.prompts, self.state.prompt) + 1
+        self.touch("tree")
+        self._enter_prompt(self.tree.prompts, self.state.at)
+
+    async def join_prompt(self) -> bool:
+        """Moves a subagent that is given new work into its parent's prompt. False if it is there already."""
+        parent = (await Session.open(self._around, self.host, self.state.parent or self.id)).state
+        if parent.prompt <= self.state.prompt:
+            return False
+        self._enter_prompt(parent.prompt, parent.prompt_at)
+        return True
+
+    async def set_turn_aside(self) -> None:
+        """Copies the session's row as it is in a turn whose end is missing, in case the rest of that turn comes."""
+        store = self._around.store
+        row = await store.row(state_key("session", self.host, LATE + self.id))
+        row.values = {owner: msgspec.Raw(msgspec.msgpack.encode(v)) for owner, v in self.rows["session"].values.items()}
+        store.cache.changed.add(row)
+        store.cache.resting.add(row.key)
+
+    async def earlier_self(self) -> "Session":
+        """The session for events of earlier turns. They reach the ledger and the caps, and leave this turn alone."""
+        row = await self._around.store.row(state_key("session", self.host, LATE + self.id))
+        if not row.get(ENGINE, SessionState).root:
+            cleared = {"turn": 0, "running": False, "calls": {}, "shells": {}, "prompt": 0, "waiting": ""}
+            row.values[ENGINE] = msgspec.structs.replace(self.state, **cleared)
+        earlier = Session(self._around, self.host, self.id, row, late=True)
+        await earlier._settle()
+        return earlier
 
     def rest(self) -> None:
         """Lets its rows leave the cache: between turns a session needs no memory."""
-        self._store.cache.resting.update((self.rows["session"].key, self._key("tree"), self._key("prompt")))
+        self._around.store.cache.resting.update((self.rows["session"].key, self._key("tree"), self._key("prompt")))
 
-    async def _join_tree(self) -> None:
-        row = self.rows["tree"] = await self._store.row(self._key("tree"))
-        self.tree = row.get(ENGINE, ChangeCount)
+    def _enter_prompt(self, number: int, at: int) -> None:
+        self._around.store.cache.resting.add(self._key("prompt"))
+        self.rows.pop("prompt", None)
+        self.state.prompt, self.state.prompt_at = number, at
+
+    async def _settle(self) -> None:
+        state, around = self.state, self._around
+        row = self.rows["tree"] = await around.store.row(self._key("tree"))
+        self.tree = row.get(ENGINE, TreeState)
+        job = state.job_settings if state.job else None
+        self.profile = around.profiles.of(self.host, state.harness, state.abilities, state.project, job)
 
     def _key(self, scope: Scope) -> str:
-        root = self.state.root or self.id
+        state = self.state
+        root = state.root or self.id
         if scope == "prompt":
-            return prompt_key(self.host, root, self.state.prompt)
-        return state_key(scope, self.host, self.state.project if scope == "project" else root)
+            return prompt_key(self.host, root, state.prompt)
+        name = root if scope == "tree" else state.project if scope == "project" else state.job if scope == "job" else ""
+        return state_key(scope, self.host, name)

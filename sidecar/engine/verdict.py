@@ -1,87 +1,127 @@
-"""One verdict from many answers: `stop` beats `deny`, which beats `allow`, and a stop forbids a followup."""
+"""One verdict from many answers. `stop` beats `deny`, which beats a wait, which beats `allow`."""
+
+from typing import Any
 
 from msgspec import Struct
 
 from policies import commands, events
 from sidecar.engine.worker import Answer
 from sidecar.protocol import wire
+from sidecar.store import Changes
+from sidecar.store.alerts import PendingAlert
 from sidecar.store.decisions import Decision
+from sidecar.store.pause import Pause
 
+STRONGEST_FIRST = ("stop", "deny", "hold", "retry", "followup")
 FAILED = (
     "The {policy} policy of dsh-sidecar could not judge this call, and on_failure is deny. This call did not run. "
     "Tell the person; the daemon's log has the cause."
 )
+REFUSED = " The settings file was refused, so what was last saved there is not in force: {cause}"
 
 
 class Verdict(Struct, gc=False):
-    """The decisions on one question that are to be carried out."""
+    """What is to be carried out on one question."""
 
     question: int
-    decisions: list[Decision]
+    command: Any = "allow"
+    reasons: list[Decision] = []
+    notices: list[tuple[Decision, bool]] = []
+    """Each with whether it is for the person too."""
     delay_ms: int = 0
+    text: str = ""
+    paths: list[str] = []
+    settings: dict[str, Any] = {}
 
     def commands(self) -> list[wire.Command]:
         """Any notices, then the one command that is the verdict. Call it once the decisions have their ids."""
-        if not self.decisions:
-            return [wire.Command(self.question, "allow")]
-        notices = [d for d in self.decisions if d.command == "notice"]
-        out = [wire.Command(self.question, "notice", d.text, decisions=[d.id]) for d in notices]
-        reasons = [d for d in self.decisions if d.command != "notice"]
-        text, ids = "\n".join(d.text for d in reasons), [d.id for d in reasons]
-        for kind in ("stop", "deny", "followup"):
-            if any(d.command == kind for d in reasons):
-                return [*out, wire.Command(self.question, kind, text, self.delay_ms, ids)]
-        return [*out, wire.Command(self.question, "allow")]
+        out = [wire.Command(self.question, "notice", d.text, decisions=[d.id], show=show) for d, show in self.notices]
+        ids = [d.id for d in self.reasons if d.id]
+        last = wire.Command(self.question, self.command, self.text, self.delay_ms, ids)
+        last.paths, last.settings = self.paths, self.settings
+        return [*out, last]
 
 
-def weigh(
-    event: events.Event, answers: list[Answer], *, act: bool, observing: bool, deny_on_failure: bool
-) -> tuple[list[Decision], int]:
-    """The decisions to record, and a followup's delay. Without `act` only alerts are kept."""
+class Weighing(Struct, gc=False):
+    """How the answers to one event are treated."""
+
+    acts: bool
+    """False for a question that the harness no longer waits for. Only alerts are kept then."""
+    pause: Pause | None
+    deny_on_failure: bool
+    held: bool
+    """The question is asked again in a hold, which is on record already."""
+    topics: frozenset[str]
+    """The alerts that go to the person."""
+    settings_error: str
+
+
+def weigh(event: events.Event, answers: list[Answer], how: Weighing, changes: Changes, verdict: Verdict) -> list[str]:
+    """Adds the decisions to `changes` and fills in the verdict. Returns the policies that denied, or would have."""
     ctx = event.ctx
-    call = event.call if isinstance(event, events.ToolCall | events.ToolDone) else None
-    stopped = any(isinstance(answer.command, commands.Stop) for answer in answers)
-    decisions, delay_ms = [], 0
-    for worker, command in answers:
-        if command is None and deny_on_failure and worker.enabled and _deniable(event):
-            command = commands.Deny(FAILED.format(policy=worker.name), {"on_failure": "deny"})
-        if not isinstance(command, commands.Decision) or not (act or isinstance(command, commands.Alert)):
+    given: list[tuple[Decision, commands.Decision]] = []
+    for seat, said in answers:
+        if said is None and how.deny_on_failure and seat.enabled and _deniable(event):
+            said = commands.Deny(FAILED.format(policy=seat.worker.name), {"on_failure": "deny"})
+        if isinstance(said, commands.Record):
+            changes.records.append((ctx.origin.host, said.turn))
+        elif said is not None:
+            lifted = how.pause and not (how.pause.keep_caps and seat.worker.policy.is_cap)
+            if isinstance(said, commands.Alert) or (how.acts and not lifted):
+                given.append((_decision(event, seat.worker.name, seat.settings_json, said), said))
+    issued = {decision.command for decision, _ in given if decision.status in ("issued", "observed")}
+    winner = next((kind for kind in STRONGEST_FIRST if kind in issued), None)
+    for decision, command in given:
+        if decision.command in STRONGEST_FIRST[2:] and decision.command in issued and decision.command != winner:
+            decision.status = "overruled"
+        if decision.command in ("stop", "hold") and how.settings_error:
+            decision.text += REFUSED.format(cause=how.settings_error)
+        if not (how.held and decision.command == "hold"):
+            changes.decisions.append(decision)
+        if isinstance(command, commands.Alert) and command.topic in how.topics:
+            changes.alerts.append(PendingAlert(decision, command.topic, command.remedy))
+        if decision.status != "issued":
             continue
-        kind = type(command).__name__.lower()
-        if kind == "stop" and call and kind not in ctx.origin.abilities:
-            kind = "deny"  # the nearest that such a bridge can do
-        status = _status(kind, ctx.origin, stopped=stopped, observing=observing)
-        if isinstance(command, commands.Followup) and status == "issued":
-            delay_ms = max(delay_ms, command.delay_ms)
-        decisions.append(
-            Decision(
-                at=ctx.at,
-                host=ctx.origin.host,
-                harness=ctx.origin.harness,
-                session=ctx.session,
-                turn=ctx.turn,
-                project=ctx.project,
-                call_id=call.id if call else None,
-                tool=call.tool if call else None,
-                policy=worker.name,
-                command=kind,
-                text=command.text,
-                figures=command.figures,
-                settings=worker.settings_json,
-                status=status,
-            )
-        )
-    return decisions, delay_ms
+        if isinstance(command, commands.Notice):
+            verdict.notices.append((decision, command.for_person))
+        else:
+            verdict.command = winner
+            verdict.reasons.append(decision)
+            if decision.command == winner and winner != "stop":
+                verdict.delay_ms = max(verdict.delay_ms, getattr(command, "delay_ms", 0))
+    verdict.text = "\n".join(decision.text for decision in verdict.reasons)
+    return [decision.policy for decision, _ in given if decision.command in ("deny", "stop")]
 
 
-def _status(kind: str, origin: events.Origin, *, stopped: bool, observing: bool) -> str:
+def _decision(event: events.Event, policy: str, settings: Any, command: commands.Decision) -> Decision:
+    ctx, kind, text = event.ctx, type(command).__name__.lower(), command.text
+    call = event.call if isinstance(event, events.ToolCall | events.ToolDone) else None
+    abilities = ctx.origin.abilities
+    # A bridge gets the nearest thing that it can do.
+    if isinstance(command, commands.Hold) and "hold" not in abilities:
+        kind, text = "stop", command.stop_text or text
+    if kind == "stop" and call and "stop" not in abilities:
+        kind = "deny"
     if kind in ("skip", "alert"):
-        return "recorded"
-    if kind == "followup" and stopped:
-        return "overruled"
-    if observing:
-        return "observed"
-    return "issued" if kind in origin.abilities else "unsupported"
+        status = "recorded"
+    else:
+        status = "observed" if ctx.mode == "observe" else "issued" if kind in abilities else "unsupported"
+    return Decision(
+        at=ctx.at,
+        host=ctx.origin.host,
+        harness=ctx.origin.harness,
+        session=ctx.session,
+        turn=ctx.turn,
+        project=ctx.project,
+        call_id=call.id if call else None,
+        tool=call.tool if call else None,
+        policy=policy,
+        command=kind,
+        text=text,
+        figures=command.figures,
+        settings=settings,
+        status=status,
+    )
 
 
 def _deniable(event: events.Event) -> bool:

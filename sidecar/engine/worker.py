@@ -13,21 +13,37 @@ from policies.commands import Command, Commands
 from policies.contract import ContractError, check_result
 from policies.events import Event
 from policies.policy import Policy, Table
+from sidecar.engine.interrupt import Interrupter, StuckError
 from sidecar.settings import Settings
 from sidecar.store.states import Row
 
 TIME_LIMIT_S = 0.1
 OVERRUNS = 3
+FAILURES = 5
+"""In a row. Then a plugin's policy is set aside, as one that keeps overrunning is."""
 OVERRUN_WINDOW_S = 60
 SUSPENSION_S = 300
 
 log = structlog.get_logger()
 
 
+class Seat:
+    """A policy under one set of settings."""
+
+    __slots__ = ("enabled", "events", "scope", "settings_json", "table", "worker")
+
+    def __init__(self, worker: "Worker", settings: Settings) -> None:
+        policy = worker.policy
+        self.worker, self.table = worker, settings.table(policy)
+        self.enabled = self.table.enabled
+        self.scope, self.events = policy.scope_for(self.table), policy.events_for(self.table)
+        self.settings_json = msgspec.Raw(msgspec.json.encode(settings.shown_table(policy)))
+
+
 class Answer(NamedTuple):
     """One thing that a policy said to an event."""
 
-    worker: "Worker"
+    seat: Seat
     command: Command | None
     """None if it abstained."""
 
@@ -35,6 +51,7 @@ class Answer(NamedTuple):
 class Delivery(msgspec.Struct, gc=False):
     """An event on its way to a policy, with the row that holds the policy's state and the list for its answers."""
 
+    seat: Seat
     event: Event
     row: Row
     answers: list[Answer]
@@ -46,20 +63,22 @@ class _AbstainError(Exception):
 
 class Worker:
     def __init__(
-        self, policy: Policy[Any, Any], settings: Settings, changed: set[Row], faults: Counter[tuple[str, str]]
+        self,
+        policy: Policy[Any, Any],
+        changed: set[Row],
+        faults: Counter[tuple[str, str]],
+        interrupter: Interrupter | None,
     ) -> None:
-        table = settings.table(policy)
-        self.name = policy.name
-        self.enabled = table.enabled
-        self.scope = policy.scope_for(table)
-        self.events = policy.events_for(table)
-        self.settings_json = msgspec.Raw(msgspec.json.encode(table))
+        """A built-in policy has no `interrupter`. Its work is bounded: if it is late the machine stalled, which must
+        not cost a count."""
+        self.policy, self.name, self.built_in = policy, policy.name, interrupter is None
         self.inbox: list[Delivery] = []
         """The engine fills it with one round at a time, which bounds it."""
         self.suspended_until = 0.0
-        self._policy, self._table, self._changed, self._faults = policy, table, changed, faults
-        # A built-in policy's work is bounded. If it is late the machine stalled, which must not cost a count.
-        self._decide = policy.decide if settings.is_built_in(policy) else self._decide_warily
+        self.suspended_for = ""
+        self._changed, self._faults, self._interrupter = changed, faults, interrupter
+        self._decide = self._decide_warily if interrupter else policy.decide
+        self._failures = 0
         self._overruns: deque[float] = deque(maxlen=OVERRUNS)
         self._loop = asyncio.get_running_loop()
         self._woken: asyncio.Future[None] = self._loop.create_future()
@@ -101,34 +120,38 @@ class Worker:
                     self._finished.set_result(None)
 
     def _answer(self, delivery: Delivery) -> None:
-        row = delivery.row
+        seat, row = delivery.seat, delivery.row
         try:
-            before = row.get(self.name, self._policy.state)
-            after, commands = self._decide(self._table, before, delivery.event)
+            before = row.get(self.name, self.policy.state)
+            after, commands = self._decide(seat.table, before, delivery.event)
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # even `sys.exit()` in a policy must not end the daemon
-            delivery.answers.append(Answer(self, None))
+            delivery.answers.append(Answer(seat, None))
             if not isinstance(error, _AbstainError):
                 self._report(delivery.event, "policy_failed", **_describe(error))
+                self._count_failure(error)
             return
         if after is not before:
             row.values[self.name] = after
             self._changed.add(row)
-        if commands and self.enabled:
-            delivery.answers.extend(Answer(self, command) for command in commands)
+        if commands and seat.enabled:
+            delivery.answers.extend(Answer(seat, command) for command in commands)
 
     def _decide_warily(self, table: Table, before: object, event: Event, /) -> tuple[object, Commands]:
         """For a policy from another package, whose time and results are checked."""
         began = monotonic()
         if began < self.suspended_until:
             raise _AbstainError
-        after, commands = self._policy.decide(table, before, event)
-        check_result(self._policy, event, before, after, commands)
+        assert self._interrupter
+        with self._interrupter.watching(self.name):
+            after, commands = self.policy.decide(table, before, event)
+        check_result(self.policy, event, before, after, commands)
         if (took := monotonic() - began) > TIME_LIMIT_S:
             self._report(event, "policy_late", ms=round(took * 1000))
             self._count_overrun(began + took)
             raise _AbstainError
+        self._failures = 0
         return after, commands
 
     def _report(self, event: Event, fault: str, **details: object) -> None:
@@ -139,8 +162,18 @@ class Worker:
     def _count_overrun(self, now: float) -> None:
         self._overruns.append(now)
         if len(self._overruns) == OVERRUNS and now - self._overruns[0] <= OVERRUN_WINDOW_S:
-            self.suspended_until = now + SUSPENSION_S
-            log.error("policy_suspended", policy=self.name, seconds=SUSPENSION_S)
+            self.suspend(f"it took over {TIME_LIMIT_S * 1000:.0f} ms {OVERRUNS} times in a minute")
+
+    def _count_failure(self, error: BaseException) -> None:
+        self._failures += 1
+        if isinstance(error, StuckError):
+            self.suspend("it did not return")
+        elif self._failures >= FAILURES and not self.built_in:
+            self.suspend(f"it raised {type(error).__name__} on {FAILURES} events in a row")
+
+    def suspend(self, cause: str) -> None:
+        self.suspended_until, self.suspended_for = monotonic() + SUSPENSION_S, cause
+        log.error("policy_suspended", policy=self.name, seconds=SUSPENSION_S, cause=cause)
 
 
 def _describe(error: BaseException) -> dict[str, str]:

@@ -38,6 +38,7 @@ class Decoded(msgspec.Struct, gc=False):
     withdrawn: bool = False
     faults: list[str] = []
     """Why events of a known type were left out."""
+    sent: int = 0
 
 
 def decode_frame(payload: bytes) -> Decoded:
@@ -47,7 +48,7 @@ def decode_frame(payload: bytes) -> Decoded:
         raise RefusedError("it has no seq")
     if len(frame.events) > MAX_EVENTS:
         raise RefusedError(f"it holds more than {MAX_EVENTS} events")
-    decoded = Decoded(frame.seq, [], frame.gone, frame.withdrawn)
+    decoded = Decoded(frame.seq, [], frame.gone, frame.withdrawn, sent=frame.sent)
     for raw in frame.events:
         try:
             decoded.events.append(_EVENT.decode(raw))

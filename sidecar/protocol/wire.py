@@ -4,13 +4,16 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 
-from policies.events import Outcome, Scalar
-
-Name = Annotated[str, Meta(max_length=256)]
-Directory = Annotated[str, Meta(max_length=4096)]
-Count = Annotated[int, Meta(ge=0, le=2**32)]
-Millis = Annotated[int, Meta(ge=0, le=2**45)]
-Number = Annotated[int, Meta(ge=0, le=2**53)]
+from sidecar.protocol.base import Count as Count
+from sidecar.protocol.base import Directory as Directory
+from sidecar.protocol.base import Event as Event
+from sidecar.protocol.base import Millis as Millis
+from sidecar.protocol.base import Name as Name
+from sidecar.protocol.base import Number as Number
+from sidecar.protocol.base import Question as Question
+from sidecar.protocol.tool_events import ToolCall as ToolCall
+from sidecar.protocol.tool_events import ToolDone as ToolDone
+from sidecar.protocol.tool_events import ToolFields as ToolFields
 
 
 class Topics:
@@ -23,19 +26,6 @@ class Topics:
         self.reply = f"{prefix}/v1/reply/"
 
 
-class Event(Struct, gc=False, tag_field="type", kw_only=True):
-    session: Name
-    turn: Count
-    at: Millis
-    mono: Millis
-
-
-class Question(Event, kw_only=True):
-    id: Number
-    expired: bool = False
-    """The harness has stopped waiting for the answer."""
-
-
 class Session(Event, tag="session", kw_only=True):
     workspace: Directory
     parent: Name | None = None
@@ -43,6 +33,10 @@ class Session(Event, tag="session", kw_only=True):
     harness: Name = ""
     abilities: Annotated[list[Name], Meta(max_length=64)] | None = None
     """The commands that the bridge carries out, and `step` if it asks before each model step."""
+    project: Directory = ""
+    """The git repository around the workspace; for a worktree, its main one. Without it, the workspace."""
+    job: Name = ""
+    """The value of `SIDECAR_JOB`, which `sidecar exec` sets."""
 
 
 class TurnStart(Event, tag="turn_start"):
@@ -56,7 +50,8 @@ class TurnEnd(Event, tag="turn_end", kw_only=True):
 
 class Message(Event, tag="message", kw_only=True):
     kind: Name
-    """`person` or `goal`. Other kinds reset nothing."""
+    """`person` or `schedule` begins a prompt, and `goal` a round. `task` is an agent's new work for a subagent.
+    Other kinds reset nothing."""
 
 
 class Compaction(Event, tag="compaction"):
@@ -65,6 +60,21 @@ class Compaction(Event, tag="compaction"):
 
 class Step(Question, tag="step", kw_only=True):
     model: Name = ""
+    provider: Name = ""
+
+
+class ModelError(Question, tag="model_error", kw_only=True):
+    """The harness has spent its own retries."""
+
+    code: Name = ""
+    status: Count = 0
+    retry_after_ms: Millis = 0
+
+
+class Approval(Event, tag="approval", kw_only=True):
+    """The harness has begun, or ceased, to wait for a person."""
+
+    waiting: bool
 
 
 class ModelDone(Event, tag="model_done", kw_only=True):
@@ -79,34 +89,14 @@ class ModelDone(Event, tag="model_done", kw_only=True):
     cache_read: Count = 0
     cache_write: Count = 0
     text_chars: Count = 0
+    cache_write_1h: Count = 0
+    """The part of `cache_write` that is kept for an hour, which has a price of its own."""
+    estimated: bool = False
+    """The harness gave no usage, and the counts are the bridge's estimate."""
 
 
 class ModelRetry(Event, tag="model_retry"):
     pass
-
-
-class ToolCall(Question, tag="tool_call", kw_only=True):
-    call: Name
-    tool: Name
-    digest: Number
-    text: dict[str, Scalar] = {}
-    sizes: dict[str, Count | None] = {}
-    cwd: Directory = ""
-    nested: bool = False
-    can_background: bool = False
-
-
-class ToolDone(Event, tag="tool_done", kw_only=True):
-    call: Name
-    outcome: Outcome
-    digest: Number = 0
-    size: Count = 0
-    exit: Annotated[int, Meta(ge=-(2**32), le=2**32)] = 0
-    empty: bool = False
-    promoted: bool = False
-    started: Millis = 0
-    ms: Millis = 0
-    unchecked: bool = False
 
 
 class CutOff(Question, tag="cutoff", kw_only=True):
@@ -136,6 +126,8 @@ AnyEvent = (
     | Step
     | ModelDone
     | ModelRetry
+    | ModelError
+    | Approval
     | ToolCall
     | ToolDone
     | CutOff
@@ -151,13 +143,31 @@ class Frame(Struct, gc=False):
     """The bridge's last will. It has no number and gets no reply."""
     withdrawn: bool = False
     """Stands in for a frame that gets no reply. Unless that one has taken effect by now, it never will."""
+    sent: Millis = 0
+    """The sender's wall clock as it sends, from which the daemon learns how far that is off."""
 
 
 class Command(Struct, gc=False, omit_defaults=True):
     question: int
-    command: Literal["allow", "deny", "notice", "stop", "followup"]
+    command: Literal["allow", "deny", "notice", "stop", "followup", "hold", "retry", "inspect"]
     text: str = ""
     delay_ms: int = 0
+    decisions: list[int] = []
+    show: bool = False
+    """The person is to see a notice too."""
+    paths: list[str] = []
+    """What `inspect` asks about."""
+    settings: dict[str, Any] = {}
+    """On a verdict: those of the bridge's settings that differ for this session from the ones in the status."""
+
+
+class Order(Struct, omit_defaults=True):
+    """A command that answers no question. `cancel` ends a turn at once; `wake` has a held question asked again."""
+
+    order: Literal["cancel", "wake"]
+    session: str
+    turn: int
+    text: str = ""
     decisions: list[int] = []
 
 
@@ -183,15 +193,17 @@ class Answer(Struct, omit_defaults=True):
     error: str = ""
 
 
-class ToolFields(Struct, omit_defaults=True):
-    text: list[str] = []
-    ignore: list[str] = []
-    background: str = ""
-    required: str = ""
-    """An argument without which a call cannot succeed, unless the harness has changed."""
+class ResumeSettings(Struct):
+    """How a bridge goes on trying a failed request while the daemon does not answer."""
+
+    codes: list[str]
+    """Those that pass. So do the statuses 408, 429 and 5xx, unless the code is among `never`."""
+    never: list[str]
+    wait_ms: int
+    give_up_after_ms: int
 
 
-class BridgeSettings(Struct):
+class BridgeSettings(Struct, omit_defaults=True):
     deadline_ms: int
     on_failure: str
     after_denials: int
@@ -199,6 +211,7 @@ class BridgeSettings(Struct):
     exempt: list[str]
     followups: bool
     tools: dict[str, ToolFields]
+    resume: ResumeSettings | None = None
 
 
 class Status(Struct, omit_defaults=True):
@@ -211,3 +224,10 @@ class Status(Struct, omit_defaults=True):
     paused_until: int | None = None
     suspended: list[str] = []
     settings: BridgeSettings | None = None
+    """For a bridge that names no harness, or the first."""
+    harnesses: dict[str, BridgeSettings] = {}
+    """For the other harnesses, by name."""
+    unpaused: dict[str, Any] = {}
+    """During a pause: the values in `settings` that hold again after it. A bridge saves these for a cold start."""
+    keep_caps: bool = False
+    role: str = ""

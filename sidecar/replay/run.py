@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from policies import meter, spend
+from policies import meter, spend, watch
 from policies.facts import Facts
 from policies.guards import step_gate
 from policies.policy import Table
@@ -32,15 +32,16 @@ async def replay(
     store: Store, settings: Settings, timeline: Iterable[wire.Event], advance: Callable[[int], None]
 ) -> Findings:
     """Leaves the turns and decisions in the store."""
-    settings = replace(settings, mode="observe", tables=settings.tables | {"meter": meter.Settings()})
+    quiet = {"meter": meter.Settings(), "notify": watch.Settings(enabled=False)}
+    settings = replace(settings, mode="observe", tables=settings.tables | quiet)
     settings = replace(settings, policies=tuple(p for p in settings.policies if _can_act(settings.table(p))))
     guards = settings.table(step_gate.POLICY)
     store.cache.capacity = CACHED_ROWS
     with Engine(store, settings, TRAITS) as engine:
-        engine.translator = recorder = BudgetRecorder(store, settings, TRAITS)
+        engine.translator = recorder = BudgetRecorder(store, settings)
         for refresh, events in _batches(timeline):
             if refresh:
-                engine.translator.facts = Facts(read_gate(store, guards, events[0].at))
+                engine.around.facts = Facts(read_gate(store, guards, events[0].at))
             await store.commit((await engine.decide([Batch(HOST, HOST, events)])).changes)
             advance(len(events))
         return Findings(engine.faults, recorder.needs)

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping
 from math import ceil
 from operator import le
 from typing import NamedTuple
@@ -10,9 +9,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from policies import budget, events
-from policies.traits import Traits
 from sidecar.engine.sessions import Session
-from sidecar.engine.translation import Translator
+from sidecar.engine.translation import Translated, Translator
 from sidecar.protocol import wire
 from sidecar.settings import Settings
 from sidecar.store import Store
@@ -45,14 +43,14 @@ class Needed(Struct, gc=False):
 class BudgetRecorder(Translator):
     """Stands in for the engine's translator, to see the events that the budget sees."""
 
-    def __init__(self, store: Store, settings: Settings, harnesses: Mapping[str, Traits]) -> None:
-        super().__init__(settings, harnesses)
+    def __init__(self, store: Store, settings: Settings) -> None:
+        super().__init__(settings)
         self._store, self._budget = store, settings.table(budget.POLICY)
         self.needs: Counter[Limits] = Counter()
         """How many turns needed each set of limits."""
 
-    def translate(self, session: Session, event: wire.Event) -> list[events.Event]:
-        translated = super().translate(session, event)
+    async def translate(self, session: Session, event: wire.Event) -> Translated:
+        translated = await super().translate(session, event)
         for each in translated:
             if isinstance(each, events.ToolDone) and budget.counts(self._budget, each.call):
                 self._charge(session, each)

@@ -24,6 +24,9 @@ OUTCOMES = {
     "notice": ("warned", "warn"),
     "stop": ("stopped", "stop"),
     "followup": ("continued", "continue"),
+    "hold": ("held", "hold"),
+    "retry": ("resumed", "resume"),
+    "grant": ("granted", "grant"),
     "skip": ("skipped", "skip"),
     "alert": ("alert", "alert"),
 }

@@ -5,7 +5,7 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
-from sidecar.engine.translation import ON_FAILURE
+from sidecar.engine.calls import ON_FAILURE
 from sidecar.errors import SidecarError
 from sidecar.reports.times import parse_time
 from sidecar.reports.words import SESSION_PREFIX, moment, short

@@ -7,8 +7,8 @@ from datetime import datetime, tzinfo
 from rich.cells import cell_len
 from rich.text import Text
 
-from policies.facts import HOUR_MS
-from policies.units import counted, duration
+from policies.units import counted
+from policies.units import span as span
 from sidecar.terminal import console, plain
 
 SESSION_PREFIX = "session-"
@@ -24,14 +24,6 @@ def compact(number: int) -> str:
         return str(number)
     size, unit = (10**3, "k") if number < 999_950 else (10**6, "M") if number < 999_950_000 else (10**9, "B")
     return f"{number / size:.1f}{unit}"
-
-
-def span(ms: int) -> str:
-    """Like `duration`, with hours."""
-    if ms < HOUR_MS:
-        return duration(ms)
-    hours, minutes = divmod(round(ms / 60_000), 60)
-    return f"{hours}h{minutes}m"
 
 
 def local(at: int, zone: tzinfo) -> datetime:

@@ -1,6 +1,6 @@
 """The part of the settings that a bridge needs."""
 
-from policies import continuation, stop
+from policies import continuation, resume, stop
 from policies.guards import step_gate
 from policies.traits import Traits
 from sidecar.protocol import wire
@@ -11,6 +11,10 @@ def bridge_settings(settings: Settings, traits: Traits, *, paused: bool = False)
     """What a harness's bridge is told. While nothing is enforced, the daemon's absence denies nothing either."""
     enforcing = settings.mode == "enforce" and not paused
     stops = settings.table(stop.POLICY)
+    resumes = settings.table(resume.POLICY)
+    alone = wire.ResumeSettings(
+        sorted(resume.PASSING), sorted(resume.NEVER), resumes.first_wait_ms, resumes.give_up_after_ms
+    )
     listed = settings.table(step_gate.POLICY).exempt
     tools = {
         name: wire.ToolFields(
@@ -28,4 +32,5 @@ def bridge_settings(settings: Settings, traits: Traits, *, paused: bool = False)
         exempt=[*listed, *sorted(settings.exempt_for(traits).difference(listed))],
         followups=enforcing and settings.table(continuation.POLICY).enabled,
         tools={name: fields for name, fields in tools.items() if fields != wire.ToolFields()},
+        resume=alone if resumes.enabled and settings.mode == "enforce" else None,
     )

@@ -59,7 +59,9 @@ def _join(key: str, name: str) -> str:
 
 
 def is_secret(key: str, value: object) -> bool:
-    return bool(value and SECRET_KEY.search(key)) or (key.endswith("url") and "@" in str(value))
+    return bool(value and (SECRET_KEY.search(key) or key.rpartition(".")[2] == "urls")) or (
+        key.endswith("url") and "@" in str(value)
+    )
 
 
 def show(value: object, key: str = "") -> str:

@@ -1,17 +1,21 @@
 """The daemon's own settings. Each policy brings its table with it."""
 
+from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, Literal, cast
 from zoneinfo import ZoneInfo
 
-from msgspec import Meta, Struct, to_builtins
+from msgspec import Meta, Struct, convert, to_builtins
+from msgspec.structs import replace
 
+from policies import spend, watch
 from policies.builtin import BUILT_IN
 from policies.guards import step_gate
 from policies.policy import Policy, T, Table
 from policies.tools import Tool
 from policies.traits import Traits
 from sidecar.errors import SidecarError
+from sidecar.settings.checks import HIDDEN, is_secret
 
 URL_PATTERN = r"^(mqtts?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?/?)?\Z"
 LOGIN_PATTERN = r"^[A-Za-z0-9_.@-]{1,64}\Z"
@@ -92,6 +96,31 @@ class Settings(Core, frozen=True):
 
     policies: tuple[Policy[Any, Any], ...] = BUILT_IN
     tables: dict[str, Table] = {}
+    overridden: frozenset[str] = frozenset()
+    """In resolved settings: the keys, as `budget.max_files`, that an override or a job has set."""
+
+    def resolve(self, host: str, traits: Traits, project: str, job: Mapping[str, Any] | None = None) -> "Settings":
+        """The settings for one session. `job` holds values by dotted key. Equal results are one object."""
+        if not job:
+            return self
+        tables = dict(self.tables)
+        for dotted, value in job.items():
+            name, key = dotted.split(".")
+            tables[name] = convert(to_builtins(tables[name]) | {key: value}, type(tables[name]))
+        return replace(self, tables=tables, overridden=frozenset(job))
+
+    def shown_table(self, policy: Policy[Any, Any]) -> dict[str, Any]:
+        """A policy's settings as they may be stored or printed, with no secret in them."""
+        table = to_builtins(self.table(policy))
+        return {key: HIDDEN if is_secret(key, value) else value for key, value in table.items()}
+
+    def alert_topics(self) -> frozenset[str]:
+        """The topics of the alerts that are sent to the person."""
+        notify = self.table(watch.POLICY)
+        return frozenset(notify.on if notify.sends else ())
+
+    def refuses_unpriced(self) -> bool:
+        return self.table(spend.POLICIES["global"]).unpriced == "stop"
 
     def table(self, policy: Policy[T, Any]) -> T:
         """A policy's settings."""

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from sidecar.encoding import encode_json
+from sidecar.store import alerts
 from sidecar.store.errors import MalformedError
 from sidecar.store.sql import Db
 
@@ -29,20 +30,23 @@ def slowest_calls(spelled: list[str] | tuple[str, ...]) -> list[dict[str, Any]]:
 
 def _rewrite_records(db: Db) -> None:
     last = 0
-    while rows := db.execute("SELECT id, record FROM turns WHERE id > ? ORDER BY id LIMIT ?", (last, PAGE)).fetchall():
+    while rows := db.execute(
+        "SELECT id, host, record FROM turns WHERE id > ? ORDER BY id LIMIT ?", (last, PAGE)
+    ).fetchall():
         db.executemany(
             "UPDATE turns SET parent = ?, denied_by = ?, imported = ?, gap = ?, unchecked = ?, record = ? WHERE id = ?",
-            [(*_columns(text), number) for number, text in rows],
+            [(*_columns(host, text), number) for number, host, text in rows],
         )
         last = rows[-1][0]
 
 
-def _columns(text: str) -> tuple[object, ...]:
+def _columns(host: str, text: str) -> tuple[object, ...]:
     try:
         record = _decode(text)
         usage = {"model": record["model"], "provider": "", "calls": record["modelCalls"]}
         usage |= {"tokens": record["tokens"], "costUsd": record["costUsd"]}
-        record["harness"] = ONLY_HARNESS
+        record["harness"], record["host"] = ONLY_HARNESS, host
+        record["incomplete"] = record["lostEvents"] > 0 or record["reason"] == "interrupted"
         record["models"] = [usage] if record["model"] or record["tokens"]["total"] else []
         record["slowestCalls"] = slowest_calls(record["slowest"])
         denied_by = "".join(f"\n{policy}\n" for policy in record["denials"])
@@ -62,4 +66,5 @@ STEPS = (
     f"ALTER TABLE decisions ADD COLUMN harness TEXT NOT NULL DEFAULT '{ONLY_HARNESS}'",
     _rewrite_records,
     "CREATE INDEX turns_by_parent ON turns (parent) WHERE parent IS NOT NULL",
+    *alerts.FORMAT_2,
 )

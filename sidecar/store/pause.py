@@ -9,6 +9,7 @@ from sidecar.store.states import StateTable
 class Pause(Struct, frozen=True, omit_defaults=True):
     paused: bool = False
     until: int | None = None
+    keep_caps: bool = False
 
     def holds(self, now: int) -> bool:
         return self.paused and (self.until is None or now < self.until)

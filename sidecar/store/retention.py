@@ -20,14 +20,14 @@ def prune(db: Db, retention: Retention, now: int) -> Iterator[int]:
         while deleted := db.execute(statement, (old,)).rowcount:
             yield deleted
     # `touched` has no index, which would cost each decision a page, so the table is walked.
-    # The global row holds the month's spending.
+    # The global row and each host's hold the month's spending.
     after = ""
     while keys := db.execute(
         f"SELECT key FROM state WHERE key > ? ORDER BY key LIMIT {STEP_ROWS}", (after,)
     ).fetchall():
         [last] = keys[-1]
         yield db.execute(
-            "DELETE FROM state WHERE key > ? AND key <= ? AND key != ?"
+            "DELETE FROM state WHERE key > ? AND key <= ? AND key != ? AND substr(key, 1, 5) != 'host/'"
             " AND touched < CASE WHEN substr(key, 1, 8) = 'project/' THEN ? ELSE ? END",
             (after, last, GLOBAL, min(idle, now - PROJECT_DAYS * DAY_MS), idle),
         ).rowcount

@@ -15,6 +15,10 @@ class Running(Table):
     def end(self, host: str, session: str) -> None:
         self._db.execute("DELETE FROM running WHERE host = ? AND session = ?", (host, session))
 
+    def all(self) -> list[tuple[str, str, str]]:
+        """The host, session and bridge of each."""
+        return self._db.execute("SELECT host, session, bridge FROM running").fetchall()
+
     def on_bridge(self, bridge: str) -> list[tuple[str, str]]:
         """The host and session of each."""
         return self._db.execute("SELECT host, session FROM running WHERE bridge = ?", (bridge,)).fetchall()

@@ -15,6 +15,7 @@ from policies.record import TurnRecord
 from sidecar.settings.schema import Retention
 from sidecar.store import retention, sqlite
 from sidecar.store.advice import Advice
+from sidecar.store.alerts import Alerts, PendingAlert
 from sidecar.store.decisions import Decision, Decisions
 from sidecar.store.history import History
 from sidecar.store.running import Running
@@ -46,6 +47,7 @@ class Changes:
     """Each with its host."""
     running: dict[tuple[str, str], str | None] = field(default_factory=dict)
     """By host and session: the bridge on which a turn began, or None where it ended."""
+    alerts: list[PendingAlert] = field(default_factory=list)
 
 
 class Store:
@@ -55,6 +57,7 @@ class Store:
         self.db, self.path = db, path
         self.turns, self.decisions, self.advice = Turns(db), Decisions(db), Advice(db)
         self.history, self.running, self.state = History(db), Running(db), StateTable(db)
+        self.alerts = Alerts(db)
         self.cache = StateCache()
         self._next_id = self._checkpointed = 0
 
@@ -143,7 +146,8 @@ class Store:
             last = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'decisions'"
             self._next_id = await self.run(lambda: self.db.execute(last).fetchone()[0] + 1)
         for decision in decisions:
-            decision.id, self._next_id = self._next_id, self._next_id + 1
+            if not decision.id:
+                decision.id, self._next_id = self._next_id, self._next_id + 1
 
     async def commit(self, changes: Changes) -> None:
         await self.write(lambda: self._save(changes))
@@ -174,6 +178,8 @@ class Store:
     def _save(self, changes: Changes) -> None:
         if changes.decisions:
             self.decisions.save(changes.decisions)
+        for alert in changes.alerts:
+            self.alerts.add(alert)
         for settled in changes.settled:
             self.decisions.settle(settled.host, settled.decisions, settled.status)
         for host, record in changes.records:

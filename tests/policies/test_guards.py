@@ -19,7 +19,7 @@ def fail(session, use=None, output="boom", **fields):
 
 
 def accept(rig, kind):
-    rig.engine.translator.facts = Facts(accepted={kind: rig.now + DAY_MS})
+    rig.engine.around.facts = Facts(accepted={kind: rig.now + DAY_MS})
 
 
 def test_the_gate_warns_once_for_each_gates_worth_of_silent_calls(rig):

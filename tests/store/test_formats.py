@@ -9,11 +9,10 @@ import msgspec
 import pytest
 
 from policies.builtin import BUILT_IN
-from policies.contract import ChangeCount
 from sidecar.daemon.intake import Acknowledged
 from sidecar.demo.tools import bash, write
 from sidecar.encoding import encode_json
-from sidecar.engine.sessions import SessionState
+from sidecar.engine.sessions import SessionState, TreeState
 from sidecar.store.keys import ENGINE
 from sidecar.store.pause import Pause
 from sidecar.store.schema import FORMATS
@@ -22,7 +21,7 @@ from tests.store.write_fixture import SETTINGS
 from tests.support.rig import Rig, Session
 
 POLICY_STATES = {policy.name: policy.state for policy in BUILT_IN}
-ENGINE_STATES = {"session": SessionState, "tree": ChangeCount, "global": Pause, "bridge": Acknowledged}
+ENGINE_STATES = {"session": SessionState, "tree": TreeState, "global": Pause, "bridge": Acknowledged}
 
 
 @pytest.fixture(params=range(1, len(FORMATS) + 1))

@@ -48,7 +48,8 @@ async def ping(runtime: Runtime, host: str, args: Nothing) -> dict[str, Any]:
     return {
         "status": runtime.status.current,
         "store_fault": runtime.intake.store_fault,
-        "settings_error": runtime.settings_error,
+        "settings_error": runtime.engine.settings_error,
+        "troubles": [*runtime.troubles.values()],
     }
 
 

@@ -37,7 +37,7 @@ async def turn_cost(runtime: Runtime, host: str, args: TurnCostArgs) -> dict[str
     turns, days = _asked(args.arguments)
     if not runtime.settings.table(meter.POLICY).enabled:
         raise SidecarError("there are no figures, because [meter] is off in dsh-sidecar's settings.")
-    facts, zone = runtime.facts.current, runtime.engine.translator.days.zone
+    facts, zone = runtime.facts.current, runtime.engine.around.days.zone
 
     def read(store: Store) -> list[str]:
         parts = [_describe_turns(_recent(store, host, args.session, turns, facts))] if turns else []

@@ -43,7 +43,7 @@ async def card(runtime: Runtime, host: str, args: CardArgs) -> dict[str, Any]:
 
 
 async def ledger(runtime: Runtime, host: str, args: LedgerArgs) -> dict[str, Any]:
-    zone = runtime.engine.translator.days.zone
+    zone = runtime.engine.around.days.zone
 
     def read(store: Store) -> dict[str, Any]:
         rows = store.turns.newest(host, args.session, args.limit + 1, args.before or NEWEST)

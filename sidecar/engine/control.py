@@ -1,0 +1,67 @@
+"""What a person does to a running session: stops it, grants it more, or pauses its guards.
+
+Each changes state in memory and adds to a judgement, which the caller commits.
+"""
+
+import msgspec
+from msgspec.structs import astuple
+
+from policies import events
+from policies.events import PERSON, Grant
+from policies.units import remember
+from sidecar.engine.core import Engine, Judgement
+from sidecar.engine.sessions import NO_GRANT, Session
+from sidecar.engine.state import Halt
+from sidecar.store.decisions import Decision
+from sidecar.store.pause import Pause
+
+GRANTS_KEPT = 8
+
+
+async def stop(engine: Engine, session: Session, text: str, now: int, judgement: Judgement) -> None:
+    """Ends every turn in the session's tree, and any that its prompts so far would begin."""
+    decision = _decision(session, "stop", text, {}, now, "issued")
+    await engine.store.allot_ids([decision])
+    judgement.changes.decisions.append(decision)
+    session.tree.halt = Halt(max(session.tree.prompts, session.state.prompt), text, decision.id)
+    session.touch("tree")
+
+
+async def grant(
+    engine: Engine, sessions: list[Session], more: Grant, text: str, now: int, judgement: Judgement
+) -> None:
+    """`sessions` are those of one prompt. A grant also takes back a stop."""
+    first = sessions[0]
+    tree, prompt = first.tree, first.state.prompt
+    total = Grant(*map(sum, zip(astuple(tree.grants.get(prompt, NO_GRANT)), astuple(more), strict=True)))
+    tree.grants, tree.halt = remember(tree.grants, prompt, total, GRANTS_KEPT), None
+    first.touch("tree")
+    figures: dict[str, events.Scalar] = {"files": more.files, "mutations": more.mutations, "bytes": more.size, "usd": more.money / 10**9}
+    judgement.changes.decisions.append(_decision(first, "grant", text, figures, now, "recorded"))
+    await engine.tell([(session, events.Granted(session.context(now))) for session in sessions], judgement)
+
+
+def pause(session: Session, new: Pause | None) -> None:
+    session.tree.pause = new
+    session.touch("tree")
+
+
+def _decision(
+    session: Session, command: str, text: str, figures: dict[str, events.Scalar], now: int, status: str
+) -> Decision:
+    return Decision(
+        at=now,
+        host=session.host,
+        harness=session.profile.origin.harness,
+        session=session.id,
+        turn=session.state.turn,
+        project=session.state.project,
+        call_id=None,
+        tool=None,
+        policy=PERSON,
+        command=command,
+        text=text,
+        figures={name: value for name, value in figures.items() if value},
+        settings=msgspec.Raw(b"{}"),
+        status=status,
+    )

@@ -1,0 +1,73 @@
+"""The engine's own values in the rows of a session, a tree and a job."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from policies.changes import ChangeCount
+from policies.events import Activity, Call, Grant
+from sidecar.store.pause import Pause
+
+
+class OpenCall(Struct, gc=False, array_like=True):
+    """A call that was asked about and has not ended."""
+
+    call: Call
+    denied_by: tuple[str, ...] = ()
+
+
+class SessionState(Struct, gc=False, omit_defaults=True):
+    root: str = ""
+    """The session at the top of its tree. Empty until the session is announced."""
+    parent: str | None = None
+    project: str = ""
+    workspace: str = ""
+    windows: bool = False
+    prompt: int = 0
+    turn: int = 0
+    running: bool = False
+    at: int = 0
+    mono: int = 0
+    calls: dict[str, OpenCall] = {}
+    harness: str = ""
+    """Empty, as `abilities` is None, if the bridge declared none."""
+    abilities: frozenset[str] | None = None
+    job: str = ""
+    job_settings: str = ""
+    """As JSON."""
+    bridge: str = ""
+    """Where the running turn was last heard from. Empty once that bridge has gone."""
+    prompt_at: int = 0
+    turn_at: int = 0
+    """When the prompt and the turn began."""
+    waiting: Literal["", "approval", "resuming", "held"] = ""
+    stop: tuple[str, str] | None = None
+    """The policy and the text of the stop that this turn was given."""
+    shells: dict[str, str] = {}
+    """Where each shell that keeps its directory has moved to."""
+
+    @property
+    def activity(self) -> Activity:
+        return self.waiting or ("tool" if self.calls else "model")
+
+
+class Halt(Struct, frozen=True, gc=False, array_like=True):
+    """A person's `sidecar stop`. It holds for every prompt up to this one, whichever session wakes in it."""
+
+    prompt: int
+    text: str
+    decision: int
+
+
+class TreeState(ChangeCount, gc=False, omit_defaults=True):
+    prompts: int = 0
+    """The number of the latest prompt, in whichever of the tree's sessions it began."""
+    grants: dict[int, Grant] = {}
+    """By prompt, for the latest few."""
+    halt: Halt | None = None
+    pause: Pause | None = None
+
+
+class JobState(Struct, frozen=True, gc=False, omit_defaults=True):
+    settings: dict[str, Any] = {}
+    """By dotted key."""

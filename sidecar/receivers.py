@@ -1,0 +1,117 @@
+"""Sends alerts through Apprise. A receiver's URL is a secret: it is never printed, logged or stored."""
+
+import asyncio
+import re
+import socket
+import threading
+from dataclasses import dataclass, field
+from hashlib import sha256
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from policies import watch
+from sidecar.bus.login import read_secret
+from sidecar.days import iso
+from sidecar.errors import SidecarError
+from sidecar.paths import Paths
+from sidecar.settings import Settings
+from sidecar.store.alerts import StoredAlert
+from sidecar.terminal import plain
+
+SEND_S = 30
+MAX_RECEIVERS = 32
+TITLES = {
+    "stop": "a turn was stopped",
+    "cap_near": "a spend cap is nearly reached",
+    "cap": "a spend cap is reached",
+    "unpriced": "a model has no price",
+    "budget": "the change budget ended the work",
+    "failed": "a turn failed",
+    "resumed": "a turn has resumed",
+    "approval": "an agent is waiting for you",
+    "stalled": "a turn has stalled",
+    "unchecked": "calls ran unchecked",
+}
+
+_MARKDOWN = re.compile(r"[\\`*_\[\]()#!|~]")
+_MENTION = re.compile(r"@(?=\w)")
+
+
+@dataclass(frozen=True)
+class Receiver:
+    url: str = field(repr=False)
+    name: str
+    """Its place in the settings and its scheme, as `URL 2 (slack)`."""
+
+    @property
+    def mark(self) -> str:
+        """Stands for the URL in the store."""
+        return sha256(self.url.encode()).hexdigest()[:16]
+
+    async def send(self, title: str, body: str) -> str:
+        """Why it failed, or an empty text. It runs on a thread that holds up neither the loop nor the exit."""
+        loop = asyncio.get_running_loop()
+        done: asyncio.Future[str] = loop.create_future()
+
+        def work() -> None:
+            cause = self._send(title, body)
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(cause))
+
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            return await asyncio.wait_for(done, SEND_S)
+        except TimeoutError:
+            return f"it did not answer within {SEND_S} seconds"
+
+    def _send(self, title: str, body: str) -> str:
+        import apprise  # 0.3 s and 20 MiB, which a daemon that never has to alert is spared
+
+        try:
+            service = apprise.Apprise.instantiate(self.url)
+            if service is None:
+                return "Apprise does not accept its URL"
+            form: Any = service.notify_format
+            sender = apprise.Apprise()
+            sender.add(service)
+            taken = sender.notify(_as_text(body, form), title, apprise.NotifyType.WARNING, body_format=form)
+        except Exception as error:  # its message may quote the URL
+            return f"Apprise failed with {type(error).__name__}"
+        return "" if taken else "it could not be reached, or refused the message"
+
+
+def _as_text(body: str, form: str) -> str:
+    """The body in a service's own format, such that a path in it is never markup, a link or a mention."""
+    body = _MENTION.sub("@\u200b", body)
+    if form == "html":
+        return escape(body).replace("\n", "<br>")
+    if form == "markdown":
+        return _MARKDOWN.sub(r"\\\g<0>", escape(body, quote=False)).replace("\n", "  \n")
+    return body
+
+
+def receivers_for(notify: watch.Settings, paths: Paths) -> list[Receiver]:
+    """Those of `urls`, then those of `urls_file`, which has one on each line and is beside the settings if relative."""
+    if not notify.sends:
+        return []
+    urls = [url.strip() for url in notify.urls]
+    if notify.urls_file:
+        lines = read_secret(paths.settings.parent / Path(notify.urls_file).expanduser()).splitlines()
+        urls += [line.strip() for line in lines if line.strip() and not line.lstrip().startswith("#")]
+    if len(urls) > MAX_RECEIVERS:
+        raise SidecarError(f"[notify] has {len(urls)} URLs; {MAX_RECEIVERS} is the limit")
+    receivers = []
+    for number, url in enumerate(dict.fromkeys(urls), 1):
+        if not (scheme := re.match(r"([A-Za-z][A-Za-z0-9]{0,31})://", url)):
+            raise SidecarError(f"[notify]: URL {number} does not begin with a scheme, such as ntfy:// or json://")
+        receivers.append(Receiver(url, f"URL {number} ({scheme[1]})"))
+    return receivers
+
+
+def compose(alert: StoredAlert, settings: Settings) -> tuple[str, str]:
+    """The title, which holds nothing foreign, and the body."""
+    host = socket.gethostname() if alert.host == settings.broker.username else alert.host
+    where = (f"Host: {host}", f"Project: {alert.project}", f"Session: {alert.session}", f"Time: {iso(alert.at)}")
+    lines = filter(None, (alert.text, alert.remedy, *where))
+    return f"dsh-sidecar: {TITLES.get(alert.topic, 'an alert')}", "\n".join(map(plain, lines))

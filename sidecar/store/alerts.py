@@ -1,0 +1,61 @@
+"""Alerts on their way to the person. One is stored with its decision, and stays until every receiver has had it."""
+
+from typing import NamedTuple
+
+from sidecar.store.decisions import Decision
+from sidecar.store.sql import Table
+
+FORMAT_2 = (
+    """CREATE TABLE alerts (
+        id INTEGER PRIMARY KEY, at INTEGER NOT NULL, host TEXT NOT NULL, project TEXT NOT NULL, session TEXT NOT NULL,
+        topic TEXT NOT NULL, text TEXT NOT NULL, remedy TEXT NOT NULL, delivered_to TEXT NOT NULL
+    )""",
+)
+
+
+class PendingAlert(NamedTuple):
+    decision: Decision
+    topic: str
+    remedy: str
+
+
+class StoredAlert(NamedTuple):
+    id: int
+    """Its decision's."""
+    at: int
+    host: str
+    project: str
+    session: str
+    topic: str
+    text: str
+    remedy: str
+    delivered_to: str = ""
+    """A digest of each receiver's URL that has taken it, with spaces between."""
+
+
+COLUMNS = ", ".join(StoredAlert._fields)
+
+
+class Alerts(Table):
+    def add(self, alert: PendingAlert) -> None:
+        d = alert.decision
+        row = StoredAlert(d.id, d.at, d.host, d.project, d.session, alert.topic, d.text, alert.remedy)
+        self._db.execute(f"INSERT INTO alerts ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def waiting_for(self, receiver: str, limit: int) -> list[StoredAlert]:
+        """Oldest first."""
+        statement = (
+            f"SELECT {COLUMNS} FROM alerts WHERE replace(delivered_to, ?, '') = delivered_to ORDER BY id LIMIT ?"
+        )
+        return [StoredAlert(*row) for row in self._db.execute(statement, (receiver, limit))]
+
+    def count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM alerts").fetchone()[0])
+
+    def note_delivery(self, alert: int, receiver: str) -> None:
+        self._db.execute("UPDATE alerts SET delivered_to = delivered_to || ? WHERE id = ?", (f"{receiver} ", alert))
+
+    def clear(self, receivers: list[str], before: int) -> None:
+        """Removes those that all of `receivers` have had, and those from before that time."""
+        had = "".join(" AND replace(delivered_to, ?, '') != delivered_to" for _ in receivers)
+        self._db.execute(f"DELETE FROM alerts WHERE at < ? OR (delivered_to != ''{had})", (before, *receivers))
