@@ -12,10 +12,12 @@ from policies.record import TurnRecord
 from policies.units import to_nano
 from sidecar.days import iso
 from sidecar.encoding import encode_json
-from sidecar.store.sql import Table, marks
+from sidecar.store.sql import Db, Table, marks
 
 NEWEST = (2**53, 2**53)
 KEY = ("session", "turn", "host", "started")
+BAD_ENDINGS = ("error", "stopped", "blocked", "interrupted")
+UPGRADE_PAGE = 2000
 
 Position = tuple[int, int]
 """A row's place in a listing: its turn and start within a session, otherwise its end and id."""
@@ -102,6 +104,13 @@ class Turns(Table):
         ).fetchall()
 
 
+def needs_look(turn: TurnRecord) -> bool:
+    """Whether it failed, was stopped or interrupted, had a call denied, or has a gap."""
+    return bool(
+        turn.reason in BAD_ENDINGS or turn.stopped_by or turn.blocked or turn.gap or turn.unchecked or turn.incomplete
+    )
+
+
 def denier_mark(policy: str) -> str:
     """How a policy's name stands in the column `denied_by`."""
     return f"\n{policy}\n"
@@ -136,3 +145,38 @@ def turn_fields(turn: TurnRecord) -> dict[str, Any]:
     """A record as programs see it, with ISO 8601 times. `encode_json` prints its cost as a number."""
     fields: dict[str, Any] = msgspec.to_builtins(turn, builtin_types=(Decimal,))
     return fields | {"at": iso(turn.at), "startedAt": iso(turn.started_at)}
+
+
+def _fill_format_2(db: Db) -> None:
+    """Fills the new columns from plain JSON, and gives each record the root that its parents lead to."""
+    links = db.execute("SELECT DISTINCT host, session, parent FROM turns WHERE parent IS NOT NULL")
+    parents = {(host, session): parent for host, session, parent in links}
+    decode = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode
+
+    def columns(host: str, session: str, text: str) -> tuple[object, ...]:
+        record, line = decode(text), [session]
+        while (parent := parents.get((host, line[-1]))) and parent not in line:
+            line.append(parent)
+        record["root"], reason = line[-1], record["reason"]
+        marked = reason in BAD_ENDINGS or any(record[name] for name in ("blocked", "gap", "unchecked", "incomplete"))
+        return line[-1], reason, int(record["incomplete"]), int(marked), encode_json(record).decode()
+
+    page, last = "SELECT id, host, session, record FROM turns WHERE id > ? ORDER BY id LIMIT ?", 0
+    while rows := db.execute(page, (last, UPGRADE_PAGE)).fetchall():
+        db.executemany(
+            "UPDATE turns SET root = ?, reason = ?, incomplete = ?, needs_look = ?, record = ? WHERE id = ?",
+            [(*columns(*row), number) for number, *row in rows],
+        )
+        last = rows[-1][0]
+
+
+FORMAT_2 = (
+    "ALTER TABLE turns ADD COLUMN root TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE turns ADD COLUMN prompt INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE turns ADD COLUMN reason TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE turns ADD COLUMN incomplete INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE turns ADD COLUMN needs_look INTEGER NOT NULL DEFAULT 0",
+    _fill_format_2,
+    "CREATE INDEX turns_by_prompt ON turns (root, prompt)",
+    "CREATE INDEX turns_to_look_at ON turns (host, at) WHERE needs_look = 1",
+)
