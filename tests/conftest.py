@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from sidecar.demo.model import ScriptedModel
 from tests.support.dsh import Dsh
+from tests.support.home import adopt, scratch_environment
 from tests.support.mosquitto import Mosquitto
 from tests.support.rig import Rig
 from tests.support.sidecar import Sidecar
@@ -21,6 +22,22 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"NO_SKIPS is set: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_home(tmp_path_factory):
+    """For the fixtures that outlive a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        adopt(scratch_environment(tmp_path_factory.mktemp("user-home")), patch)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def user_home(tmp_path, request, monkeypatch):
+    """The test's HOME. It is the `sidecar` fixture's too; without that, it stays out of `tmp_path`."""
+    home = tmp_path / "user-home" if "sidecar" in request.fixturenames else tmp_path.with_name(f"{tmp_path.name}-home")
+    adopt(scratch_environment(home), monkeypatch)
+    return home
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 from policies.record import TurnRecord
-from sidecar.settings.schema import Retention
+from sidecar.paths import Paths
+from sidecar.settings.schema import Core, Retention
 from sidecar.store import retention, sqlite
 from sidecar.store.advice import Advice
 from sidecar.store.alerts import Alerts, PendingAlert
@@ -54,12 +55,22 @@ class Store:
     """Use it in a `with` block, which closes it and explains the database's errors."""
 
     def __init__(self, db: sqlite.Connection, path: Path) -> None:
-        self.db, self.path = db, path
+        self.db, self.path, self.location = db, path, str(path)
         self.turns, self.decisions, self.advice = Turns(db), Decisions(db), Advice(db)
         self.history, self.running, self.state = History(db), Running(db), StateTable(db)
         self.alerts = Alerts(db)
         self.cache = StateCache()
         self._next_id = self._checkpointed = 0
+
+    @classmethod
+    def open_for(cls, settings: Core, paths: Paths, *, write: bool = False) -> Self:
+        """The store that the settings name. Every command opens it so."""
+        return cls.open(paths.store) if write else cls.open_to_read(paths.store)
+
+    @staticmethod
+    def location_for(settings: Core, paths: Paths) -> str:
+        """Where that store is, for a person to read. It holds no password."""
+        return str(paths.store)
 
     @classmethod
     def open(cls, path: Path, *, check: bool = False) -> Self:

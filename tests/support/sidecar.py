@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import signal
 import sqlite3
 import subprocess
@@ -11,17 +10,18 @@ from sidecar.bus.login import login_for
 from sidecar.client import ask
 from sidecar.paths import Paths, write_atomically
 from sidecar.settings import load
+from tests.support.home import scratch_environment
 from tests.support.waiting import free_port, until
 
 
 class Sidecar:
-    """The `sidecar` command and its daemon, as real processes with a home and a dsh home of their own."""
+    """The `sidecar` command and its daemon, as real processes with homes of their own: theirs, dsh's and the user's."""
 
     def __init__(self, folder, mosquitto=None, command=(sys.executable, "-m", "sidecar")):
         self.home, self.dsh_home, self.command = folder / "sidecar-home", folder / "dsh-home", command
         self.paths = Paths(self.home / "sidecar.toml", self.home)
-        self.log_file = folder / "daemon.log"
-        self.env = {key: value for key, value in os.environ.items() if not key.startswith(("SIDECAR_", "NOTIFY_"))}
+        self.log_file, self.user_home = folder / "daemon.log", folder / "user-home"
+        self.env = scratch_environment(self.user_home)
         self.env |= {"SIDECAR_HOME": str(self.home), "DSH_HOME": str(self.dsh_home), "COLUMNS": "80"}
         self.port = mosquitto.port if mosquitto else free_port()
         self.process = None
