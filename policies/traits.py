@@ -21,3 +21,5 @@ class Traits(Struct, frozen=True):
     abilities: frozenset[str] = frozenset()
     """Assumed of a bridge that declares none: the commands that it carries out, and `step` if it asks before each
     model step."""
+    defaults: dict[str, object] = {}
+    """Settings whose default differs for this harness, by dotted key. A value in the settings file wins."""

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from policies.traits import Traits
+from sidecar.harnesses.claude_code import traits as claude_code
+from sidecar.harnesses.codex import traits as codex
 from sidecar.harnesses.dsh import traits as dsh
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ def _dsh() -> "Harness":
     return Dsh()
 
 
-TRAITS: dict[str, Traits] = {dsh.TRAITS.name: dsh.TRAITS}
+TRAITS: dict[str, Traits] = {traits.name: traits for traits in (dsh.TRAITS, claude_code.TRAITS, codex.TRAITS)}
 """By name. The first is assumed for a bridge that names no harness."""
 
 HARNESSES: dict[str, Callable[[], "Harness"]] = {dsh.TRAITS.name: _dsh}

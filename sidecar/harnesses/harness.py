@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from policies.traits import Traits
 from sidecar.bus.login import Login
+from sidecar.errors import SidecarError
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.protocol import wire
@@ -27,6 +29,24 @@ class Harness(ABC):
     """
 
     traits: Traits
+    program: str = ""
+    """The name of its command."""
+    through_gateway = False
+    """It cannot hold a connection to the broker, so the gateway is its bridge."""
+
+    def runs(self, command: list[str]) -> bool:
+        """Whether a command line starts this harness."""
+        return bool(command) and Path(command[0]).name == self.program
+
+    def guard_job(
+        self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
+    ) -> tuple[list[str], dict[str, str]]:
+        """The command line, and the variables to add to its environment, that guard one run.
+
+        It needs no earlier install and changes none of the person's files. What it needs goes in `folder`, which is
+        private and lasts as long as the run.
+        """
+        raise SidecarError(f"`sidecar exec` cannot run {self.traits.name}")
 
     @abstractmethod
     def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> list[str]:

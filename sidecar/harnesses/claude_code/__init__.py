@@ -1,0 +1,1 @@
+"""Claude Code: its tools, and the mod that is its bridge to the gateway."""

@@ -1,0 +1,29 @@
+"""Claude Code's tools, the words for them, and what its mod can do."""
+
+from policies.phrases import Phrases
+from policies.tools import Tool
+from policies.traits import Traits
+
+TRAITS = Traits(
+    name="claude-code",
+    tools={
+        "Write": Tool("write", "file_path", "content"),
+        "Edit": Tool("write", "file_path", "new_string"),
+        "NotebookEdit": Tool("write", "notebook_path", "new_source", text_optional=True),
+        "Read": Tool("read", "file_path"),
+        "Bash": Tool("shell", command="command", background="run_in_background", ignore=("description",)),
+        "Agent": Tool(ignore=("description",)),
+        "Monitor": Tool("wait"),
+        "ScheduleWakeup": Tool("wait"),
+        "TaskOutput": Tool("wait"),
+        "AskUserQuestion": Tool("ask"),
+    },
+    exempt=("AskUserQuestion", "ExitPlanMode", "SendMessage", "TaskCreate", "TaskUpdate", "TodoWrite"),
+    phrases=Phrases(
+        run_in_background="with run_in_background: true, and Read its output file when it is done",
+        wait_between_polls="run the wait as one command with run_in_background: true, which tells you when it ends",
+    ),
+    abilities=frozenset({"deny", "notice", "stop", "step", "hold", "retry", "cancel", "task", "inspect"}),
+    # Claude Code itself moves a command to the background after two minutes.
+    defaults={"guards.slow_block_ms": 120_000},
+)

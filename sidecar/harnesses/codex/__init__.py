@@ -1,0 +1,1 @@
+"""Codex: its tools, the hooks that call the gateway, and its transcript."""
