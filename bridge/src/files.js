@@ -1,50 +1,93 @@
-// The two files that `sidecar install` puts beside the bridge.
-import { readFileSync, renameSync, writeFileSync } from 'node:fs'
+// The bridge's files: the login and settings that `sidecar install` puts beside it, and what it writes itself.
+import { appendFileSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+
+const MAX_PROJECTS = 256
 
 /** @typedef {{url: string, username: string, password?: string, ca?: string, prefix: string}} Login */
 /** @typedef {import('./wire.js').Settings} Settings */
 
 export class Files {
-  #saved = ''
+  #jobReport = process.env.SIDECAR_JOB_REPORT
+  #reported = ''
 
-  /** @param {string} folder */
+  /** @param {string} folder `SIDECAR_BRIDGE_HOME` takes its place. */
   constructor(folder) {
-    this.folder = folder
+    this.folder = process.env.SIDECAR_BRIDGE_HOME || folder
+    this.spool = join(this.folder, 'spool')
   }
 
   /** The broker's login. It is read for each connection, so a running dsh picks up a new install. @returns {Login} */
   login() {
-    const file = join(this.folder, 'bridge.json')
-    try {
-      return JSON.parse(readFileSync(file, 'utf8'))
-    } catch {
-      // The parser's message could quote the password.
-      throw new Error(`${file} is missing or damaged; run \`sidecar install\``)
-    }
+    const login = this.#read('bridge.json')
+    if (login.url) return login
+    throw new Error(`${join(this.folder, 'bridge.json')} is missing or damaged; run \`sidecar install\``)
   }
 
   /** The settings to go by until a daemon is heard. @returns {Partial<Settings>} */
   settings() {
+    return this.#read('settings.json')
+  }
+
+  /** Keeps the daemon's latest settings for the next cold start. @param {Settings} settings */
+  save(settings) {
+    this.#write('settings.json', settings)
+  }
+
+  /** The settings that differ, by project. @returns {Record<string, Partial<Settings>>} */
+  projects() {
+    return this.#read('projects.json')
+  }
+
+  /**
+   * Other processes write the file too, so only this project's part changes.
+   * @param {string} project
+   * @param {Partial<Settings>} [differing]
+   */
+  saveProject(project, differing) {
+    const kept = Object.entries(this.projects()).filter(([name]) => name !== project)
+    if (differing) kept.push([project, differing])
+    this.#write('projects.json', Object.fromEntries(kept.slice(-MAX_PROJECTS)))
+  }
+
+  /** Adds a line to the file from which `sidecar exec` learns whether its job was guarded. @param {string} line */
+  tellJob(line) {
+    if (!this.#jobReport || line === this.#reported) return
+    this.#reported = line
     try {
-      this.#saved = readFileSync(join(this.folder, 'settings.json'), 'utf8')
-      return JSON.parse(this.#saved)
+      appendFileSync(this.#jobReport, `${line.replace(/\s+/g, ' ')}\n`, { mode: 0o600 })
+    } catch {
+      // The same has been said on stderr.
+    }
+  }
+
+  /** A parser's message could quote the password, so a damaged file reads as an empty one. @param {string} name */
+  #read(name) {
+    try {
+      return JSON.parse(readFileSync(join(this.folder, name), 'utf8').replace(/^\uFEFF/, '')) ?? {}
     } catch {
       return {}
     }
   }
 
-  /** Keeps the daemon's latest settings for the next cold start. @param {Settings} settings */
-  save(settings) {
-    const json = JSON.stringify(settings)
-    if (json === this.#saved) return
-    const file = join(this.folder, 'settings.json')
+  /**
+   * @param {string} name
+   * @param {object} value
+   */
+  #write(name, value) {
+    const json = JSON.stringify(value)
+    if (json === JSON.stringify(this.#read(name))) return
+    const file = join(this.folder, name)
+    const draft = `${file}.${process.pid}`
     try {
-      writeFileSync(`${file}.${process.pid}`, json, { mode: 0o600 })
-      renameSync(`${file}.${process.pid}`, file)
-      this.#saved = json
+      try {
+        writeFileSync(draft, json, { mode: 0o600 })
+        renameSync(draft, file)
+      } finally {
+        rmSync(draft, { force: true })
+      }
     } catch {
-      // In a read-only home, the copy that was installed stays.
+      // In a home that is read-only or full, the last copy stays.
     }
   }
 }

@@ -7,7 +7,7 @@ function start(t) {
   t.mock.timers.enable({ apis: ['setTimeout'] })
   const frames = []
   const outbox = new Outbox(
-    (payload) => frames.push(JSON.parse(payload)),
+    (payload) => frames.push(JSON.parse(payload, (key, value) => (key === 'sent' ? undefined : value))),
     () => DEADLINE_MS,
   )
   const push = (event) => outbox.push({ json: JSON.stringify(event), expired: false })

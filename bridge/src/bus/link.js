@@ -3,7 +3,7 @@ import { Connection } from './connection.js'
 import { deadline, unlessCancelled } from './deadline.js'
 import { MAX_EVENT_BYTES, Outbox } from './outbox.js'
 import { Queries } from './queries.js'
-import { merge } from './settings.js'
+import { SettingsKeeper } from './settings.js'
 
 const EXIT_WAIT_MS = 700
 const NO_DAEMON = 'the daemon is not running'
@@ -29,8 +29,11 @@ export class Link {
   onLoss = () => {}
   /** Called when the daemon has acknowledged every event. */
   onDrained = () => {}
+  /** Called with a command that answers no question. @type {(order: any) => void} */
+  onOrder = () => {}
   #stopFlushing = () => {}
   #files
+  #keeper
   #connection
   #outbox
   #queries
@@ -45,7 +48,8 @@ export class Link {
   /** @param {import('../files.js').Files} files */
   constructor(files) {
     this.#files = files
-    this.settings = merge(files.settings())
+    this.#keeper = new SettingsKeeper(files)
+    files.tellJob('loaded')
     this.#outbox = new Outbox(
       (payload) => this.#connection.publish('events', payload),
       () => this.settings.deadline_ms,
@@ -59,10 +63,24 @@ export class Link {
     this.#queries = new Queries((payload) => this.#connection.publish('query', payload))
     this.#connection = new Connection(() => files.login(), {
       status: (status) => this.#hear(status),
-      reply: (reply) => ('seq' in reply ? this.#receive(reply) : this.#queries.receive(reply)),
+      reply: (reply) => {
+        if ('seq' in reply) this.#receive(reply)
+        else if ('order' in reply) this.onOrder(reply)
+        else this.#queries.receive(reply)
+      },
       down: (cause, final) => this.#lose(cause, final),
     })
     this.#connection.open()
+  }
+
+  /** The settings for a project with none of its own. */
+  get settings() {
+    return this.#keeper.of()
+  }
+
+  /** @param {string} [project] */
+  settingsFor(project) {
+    return this.#keeper.of(project)
   }
 
   /** @param {boolean} vital */
@@ -81,9 +99,10 @@ export class Link {
    * Sends a question, and waits for its commands until the deadline or a cancel.
    * @param {Event} event
    * @param {AbortSignal} [signal]
+   * @param {{project?: string, since?: number}} [about] `since` is the `now()` of an earlier question whose deadline goes on.
    * @returns {Promise<CommandsOrFault>}
    */
-  async ask(event, signal) {
+  async ask(event, signal, { project, since } = {}) {
     const id = ++this.#id
     event.id = id
     const tooLong = isTooLong(event)
@@ -95,10 +114,15 @@ export class Link {
       this.#outbox.hurry()
       response = await unlessCancelled(signal, (settle) => {
         this.#open.set(id, settle)
-        return deadline(this.settings.deadline_ms, () => this.#giveUp())
+        const used = since === undefined ? 0 : now() - since
+        const expire = () => (used ? settle('its deadline passed') : this.#giveUp())
+        return deadline(Math.max(0, this.settingsFor(project).deadline_ms - used), expire)
       })
       this.#open.delete(id)
     }
+    if (typeof response === 'string') this.#files.tellJob(`unanswered: ${response}`)
+    const verdict = Array.isArray(response) && response.find(({ command }) => command !== 'notice')
+    if (project && verdict && verdict.command !== 'inspect') this.#keeper.note(project, verdict.settings)
     entry.expired = !Array.isArray(response)
     entry.cancelled = response === undefined
     return response
@@ -147,10 +171,7 @@ export class Link {
     if (typeof status?.up !== 'boolean') return
     this.status = status
     if (!status.up) return this.#lose(NO_DAEMON, false)
-    if (status.settings) {
-      this.settings = merge(status.settings, this.settings)
-      this.#files.save(this.settings)
-    }
+    this.#keeper.hear(status)
     this.#recover()
     this.#outbox.send()
   }

@@ -112,7 +112,7 @@ export class Outbox {
     if (this.#tries) this.onResend()
     const withdrawn = this.#tries >= TRIES && this.#frameChars > SHORT_CHARS
     const body = withdrawn ? '"withdrawn":true' : `"events":[${this.#frame.map(encode)}]`
-    const sent = this.publish(`{"seq":${this.#seq},${body}}`)
+    const sent = this.publish(`{"seq":${this.#seq},"sent":${Date.now()},${body}}`)
     const wait = Math.min((this.deadline() / 4) * 2 ** Math.max(0, this.#tries - 1), MAX_RESEND_MS)
     if (sent) this.#tries += 1
     clearTimeout(this.#resend)
