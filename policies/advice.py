@@ -11,7 +11,7 @@ SUGGESTIONS: dict[AdviceKind, str] = {
     "tool": "Tools took most of the time. Run slow commands in the background, or narrow them.",
     "model": "The model took most of the time. Use fewer steps, with several calls in each.",
     "idle": "Much of the time went to waiting, outside the model and the tools.",
-    "balanced": "Time was evenly spent. Nothing to change.",
+    "balanced": "Nothing stands out, and there is nothing to change.",
 }
 
 EFFECTS: dict[AdviceKind, str] = {

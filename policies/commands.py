@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from policies.events import Scalar
+from policies.events import Context, Scalar
 from policies.record import TurnRecord
 
 Action = Literal["deny", "warn", "off"]
@@ -74,10 +74,11 @@ Command = Deny | Notice | Stop | Followup | Hold | Retry | Skip | Alert | Record
 Commands = tuple[Command, ...]
 
 
-def object_to(action: Action, finding: str, advice: str, figures: Figures) -> Commands:
-    """A guard's objection to a call, in the form that its action asks for."""
+def object_to(action: Action, finding: str, advice: str, figures: Figures, ctx: Context | None = None) -> Commands:
+    """A guard's objection to a call, in the form that its action asks for. `ctx` tells whether it is enforced."""
     if action == "deny":
-        return (Deny(f"{finding} This call did not run. {advice}", figures),)
+        effect = "This call did not run." if ctx is None or ctx.mode == "enforce" else "This call would not have run."
+        return (Deny(f"{finding} {effect} {advice}", figures),)
     if action == "warn":
         return (Notice(f"{finding} {advice}", figures),)
     return ()

@@ -158,6 +158,8 @@ class TurnEnd(Event, frozen=True):
     stopped_by: str = ""
     """The policy that stopped it, or `person` for `sidecar stop`."""
     stop_text: str = ""
+    waited_ms: int = 0
+    """How long the sidecar itself had the turn wait: in a hold, or before a retry or a followup."""
 
 
 class Interrupted(Event, frozen=True):

@@ -80,6 +80,7 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     shares: tuple[Share, ...] = ()
     failure: str = ""
     stopped_by: str = ""
+    waited_ms: int = 0
     estimated: bool = False
     resumes: int = 0
     continued: bool = False
@@ -138,6 +139,7 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
                 reason=event.reason,
                 failure=event.failure,
                 stopped_by=event.stopped_by,
+                waited_ms=event.waited_ms,
                 latest=ctx.mono,
                 errors=errors,
                 spans=(),
@@ -233,7 +235,10 @@ def record(state: State, ctx: Context, reason: str) -> TurnRecord:
     model = min(state.model_ms, total)
     tool = min(state.tool_ms, total - model)
     at = state.started_at + total
-    kind = advice.kind_for(total, model, tool, state.retries + state.errors)
+    # The sidecar's own waits are nothing to advise on, and a reply of one step cannot take fewer.
+    kind = advice.kind_for(max(total - state.waited_ms, model + tool), model, tool, state.retries + state.errors)
+    if kind == "model" and state.model_calls <= 1:
+        kind = "balanced"
     gate = ctx.facts.gate_at(at)
     return TurnRecord(
         at=at,

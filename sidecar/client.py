@@ -14,6 +14,7 @@ from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES
 from sidecar.paths import Paths, locate
 from sidecar.protocol import wire
+from sidecar.protocol.live import Trouble
 from sidecar.settings import load
 
 TIMEOUT_S = 5.0
@@ -29,17 +30,20 @@ class Health(msgspec.Struct):
     status: wire.Status
     store_fault: str = ""
     settings_error: str = ""
+    troubles: list[Trouble] = []
+
+
+def joined_login(paths: Paths) -> Login | None:
+    """The login of a host that has joined a team with `sidecar install --url`. Its own settings then have no effect."""
+    if load(paths).broker.url or paths.named:
+        return None
+    installed = (make_harness().installed_login() for make_harness in HARNESSES.values())
+    return next((each.login for each in installed if each and each.joined), None)
 
 
 def client_login(paths: Paths) -> Login:
     """How a command reaches the daemon: as the settings say or, on a host that joined a broker, as its bridge does."""
-    broker = load(paths).broker
-    if not (broker.url or paths.named):
-        for make_harness in HARNESSES.values():
-            installed = make_harness().installed_login()
-            if installed and installed.joined:
-                return installed.login
-    return login_for(broker, paths)
+    return joined_login(paths) or login_for(load(paths).broker, paths)
 
 
 async def ask(login: Login, query: str, args: dict[str, Any] | None = None, wait_s: float = TIMEOUT_S) -> Any:

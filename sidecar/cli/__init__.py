@@ -33,6 +33,7 @@ COMMANDS = {
     "import": "take over settings and data from the three plugins",
     "doctor": "check the whole path from dsh to the store",
     "config": "check the settings and show those in force",
+    "store": "copy the store between SQLite and PostgreSQL",
     "service": "set up the daemon as a user service",
 }
 MODULES = {"import": "import_"}

@@ -2,9 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Literal
-
-from msgspec import Struct
 
 from sidecar.daemon.decision_log import DecisionLog
 from sidecar.daemon.inbox import Inbox
@@ -14,18 +11,10 @@ from sidecar.daemon.status import StatusKeeper
 from sidecar.engine.core import Engine, Judgement
 from sidecar.paths import Paths
 from sidecar.protocol import wire
+from sidecar.protocol.live import Trouble as Trouble
 from sidecar.settings import Settings
 
 WAITING_ORDERS = 4096
-
-
-class Trouble(Struct, frozen=True):
-    """Something that is wrong in the daemon just now. `sidecar doctor` prints it as one of its findings."""
-
-    check: str
-    status: Literal["warn", "fail"]
-    detail: str
-    remedy: str
 
 
 class Runtime:

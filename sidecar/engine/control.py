@@ -36,13 +36,22 @@ async def grant(
     total = Grant(*map(sum, zip(astuple(tree.grants.get(prompt, NO_GRANT)), astuple(more), strict=True)))
     tree.grants, tree.halt = remember(tree.grants, prompt, total, GRANTS_KEPT), None
     first.touch("tree")
-    figures: dict[str, events.Scalar] = {"files": more.files, "mutations": more.mutations, "bytes": more.size, "usd": more.money / 10**9}
+    figures: dict[str, events.Scalar] = {
+        "files": more.files,
+        "mutations": more.mutations,
+        "bytes": more.size,
+        "usd": more.money / 10**9,
+    }
     judgement.changes.decisions.append(_decision(first, "grant", text, figures, now, "recorded"))
     await engine.tell([(session, events.Granted(session.context(now))) for session in sessions], judgement)
 
 
-def pause(session: Session, new: Pause | None) -> None:
-    session.tree.pause = new
+def pause(session: Session, new: Pause, now: int, judgement: Judgement) -> None:
+    """For the session's whole tree. `Pause()` ends it."""
+    session.tree.pause = new if new.paused else None
+    lifted = "its guards are lifted, and its spend caps kept" if new.keep_caps else "its guards and caps are lifted"
+    text = f"Paused this session: {lifted}." if new.paused else "Ended this session's pause."
+    judgement.changes.decisions.append(_decision(session, "grant", text, {}, now, "recorded"))
     session.touch("tree")
 
 

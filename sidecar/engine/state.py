@@ -41,6 +41,8 @@ class SessionState(Struct, gc=False, omit_defaults=True):
     turn_at: int = 0
     """When the prompt and the turn began."""
     waiting: Literal["", "approval", "resuming", "held"] = ""
+    waited_ms: int = 0
+    """How long the sidecar has had this turn wait."""
     stop: tuple[str, str] | None = None
     """The policy and the text of the stop that this turn was given."""
     shells: dict[str, str] = {}

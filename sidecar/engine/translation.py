@@ -2,11 +2,14 @@
 
 from policies import events
 from policies.events import Usage
+from policies.units import remember
 from sidecar.engine.calls import Inspection, close_call, open_call
 from sidecar.engine.prices import Tariff
 from sidecar.engine.sessions import Session
 from sidecar.protocol import wire
 from sidecar.settings import Settings
+
+UNPRICED_KEPT = 32
 
 Translated = list[events.Event | Inspection]
 
@@ -18,6 +21,7 @@ def opens_turn(session: Session, event: wire.Event) -> bool:
 
 class Translator:
     def __init__(self, settings: Settings) -> None:
+        self._unpriced: dict[tuple[str, str], str] = {}
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -25,11 +29,18 @@ class Translator:
         if settings.refuses_unpriced():
             self._tariff.preload()
 
+    @property
+    def unpriced(self) -> list[tuple[str, str]]:
+        """Each host and model that has been used without a price since the start, and still has none."""
+        return [key for key, provider in self._unpriced.items() if self._tariff.lacks(provider, key[1])]
+
     async def translate(self, session: Session, event: wire.Event) -> Translated:
         """A question comes last in the list."""
         state, opens = session.state, opens_turn(session, event)
         session.touch("session")
         out: Translated = [self._end(session, "interrupted")] if opens and state.running else []
+        if state.waiting in ("held", "resuming") or (type(event) is wire.Applied and event.command == "followup"):
+            state.waited_ms += max(0, event.mono - state.mono)
         state.at, state.mono = event.at, event.mono
         if opens:
             state.turn, state.turn_at, state.running, state.bridge = event.turn, event.at, True, ""
@@ -95,13 +106,19 @@ class Translator:
         stop = state.stop if reason in ("stopped", "aborted") else None
         if session.tree.halt and session.halted and reason in ("stopped", "aborted"):
             stop = (events.PERSON, session.tree.halt.text)
-        state.running, state.waiting, state.stop = False, "", None
+        (stopped_by, stop_text), waited_ms = stop or ("", ""), state.waited_ms
+        state.running, state.waiting, state.stop, state.waited_ms = False, "", None, 0
         state.calls.clear()
-        return events.TurnEnd(session.context(), "stopped" if stop else reason, failure, *(stop or ()))
+        return events.TurnEnd(
+            session.context(), "stopped" if stop else reason, failure, stopped_by, stop_text, waited_ms
+        )
 
     def _price(self, session: Session, event: wire.ModelDone) -> events.ModelDone:
         usage = Usage(event.input, event.output, event.cache_read, event.cache_write)
         began = max(0, event.at - event.ms)
+        cost = self._tariff.cost(event.provider, event.model, usage, began, event.cache_write_1h)
+        if cost is None:
+            self._unpriced = remember(self._unpriced, (session.host, event.model), event.provider, UNPRICED_KEPT)
         return events.ModelDone(
             session.context(),
             model=event.model,
@@ -111,7 +128,7 @@ class Translator:
             ms=event.ms,
             first_chunk_ms=event.first_chunk_ms,
             usage=usage,
-            cost=self._tariff.cost(event.provider, event.model, usage, began, event.cache_write_1h),
+            cost=cost,
             text_chars=event.text_chars,
             estimated=event.estimated,
         )

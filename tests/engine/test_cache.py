@@ -14,8 +14,8 @@ def test_a_session_takes_no_memory_between_turns_and_keeps_its_counts(rig):
     session.turn += 1
     rig.send(end, session.event(wire.TurnStart), session.event(wire.Message, kind="person"))
     session.call(write("a"))
-    assert cached(rig) == {"global", "project", "tree", "prompt", "session"}
+    assert cached(rig) == {"global", "host", "project", "tree", "prompt", "session"}
 
     session.end()
-    assert cached(rig) == {"global", "project"}
+    assert cached(rig) == {"global", "host", "project"}
     assert session.begin().call(write("b")).denied

@@ -38,8 +38,8 @@ def test_170_small_reads_end_at_a_prompt_cap_after_one_notice(rig):
         "Wrap up: finish this step and report what remains."
     ]
     assert step.text == (
-        "Stopped by dsh-sidecar: spend cap reached, about $1.00 of $1.00 spent by this prompt. To go on, send a new "
-        "message, or raise max_usd_per_prompt under [spend] in sidecar.toml, which takes effect at once."
+        "Stopped by dsh-sidecar: spend cap reached, about $1.00 of $1.00 spent by this prompt (max_usd_per_prompt). To "
+        "go on, send a new message, or raise the limit with `sidecar config set spend.max_usd_per_prompt 2`."
     )
     assert not stopped(session.end("stopped").prompt())
 
@@ -64,7 +64,10 @@ def test_of_fifty_sessions_under_a_project_day_the_21st_is_refused_with_one_aler
     cap(rig, "project_day", 20)
     answers = [spend(rig.session(f"s{n}"), 100).command for n in range(50)]
     assert answers == ["allow"] * 20 + ["stop"] * 30
-    assert len(rig.decisions("alert")) == 1
+    assert [text.partition(":")[0] for _, text, _ in rig.decisions("alert")] == [
+        "Spend cap nearly reached",
+        "Spend cap reached",
+    ]
     assert not stopped(rig.session("elsewhere", workspace="/other"))
     assert stopped(rig.session("child", parent="s0", workspace="/other"))
 

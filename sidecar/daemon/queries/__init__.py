@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from sidecar.daemon.queries import control, in_force, turn_cost, turns
+from sidecar.daemon.queries import control, in_force, present, steering, turn_cost, turns
 from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
@@ -17,8 +17,11 @@ Handler = Callable[[Runtime, str, Any], Awaitable[Any]]
 
 QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "ping": (control.Nothing, control.ping),
-    "pause": (control.PauseArgs, control.pause),
-    "resume": (control.Nothing, control.resume),
+    "pause": (control.PauseArgs, steering.pause),
+    "resume": (steering.ResumeArgs, steering.resume),
+    "sessions": (control.Nothing, present.sessions),
+    "stop": (steering.StopArgs, steering.stop),
+    "allow": (steering.AllowArgs, steering.allow),
     "forget": (control.ForgetArgs, control.forget),
     "advise": (control.AdviseArgs, control.advise),
     "card": (turns.CardArgs, turns.card),

@@ -1,5 +1,6 @@
 """The queries that act on the daemon."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import structlog
@@ -9,8 +10,8 @@ from policies.facts import DAY_MS, AdviceKind
 from policies.guards import slow
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import now_ms
-from sidecar.errors import SidecarError
 from sidecar.protocol import wire
+from sidecar.protocol.live import Trouble
 from sidecar.store.advice import LASTS_MS, AdviceAnswer, Verb
 from sidecar.store.pause import Pause
 
@@ -25,6 +26,8 @@ class Nothing(Struct):
 
 class PauseArgs(Struct):
     for_ms: Annotated[int, Meta(ge=1, le=366 * DAY_MS)] | None = None
+    keep_caps: bool = False
+    session: wire.Name = ""
 
 
 class ForgetArgs(Struct):
@@ -44,26 +47,35 @@ def is_operator(runtime: Runtime, host: str) -> bool:
     return host == runtime.settings.broker.username
 
 
+def may_see(runtime: Runtime, asker: str, host: str) -> bool:
+    return asker == host or is_operator(runtime, asker)
+
+
 async def ping(runtime: Runtime, host: str, args: Nothing) -> dict[str, Any]:
     return {
         "status": runtime.status.current,
         "store_fault": runtime.intake.store_fault,
         "settings_error": runtime.engine.settings_error,
-        "troubles": [*runtime.troubles.values()],
+        "troubles": [*runtime.troubles.values(), *_troubles(runtime, host)],
     }
 
 
-async def pause(runtime: Runtime, host: str, args: PauseArgs) -> wire.Status:
-    return await _set_pause(runtime, host, Pause(True, now_ms() + args.for_ms if args.for_ms else None))
+def _troubles(runtime: Runtime, asker: str) -> Iterator[Trouble]:
+    for policy, cause in runtime.engine.suspended().items():
+        remedy = "The other policies guard. Mend it, or take it out of `plugins`; the daemon's log has more."
+        yield Trouble("policy", "fail", f"the policy {policy} is set aside: {cause}", remedy)
+    clocks = runtime.intake.clocks
+    for host in clocks.hosts:
+        if may_see(runtime, asker, host):
+            yield Trouble("clock", "warn", clocks.describe(host), "Set it right. Until then the daemon's is used.")
+    unpriced = {model for host, model in runtime.engine.translator.unpriced if may_see(runtime, asker, host)}
+    if unpriced:
+        detail = f"no price is known for {', '.join(sorted(unpriced))}, so no spend cap counts what it costs"
+        remedy = 'Add it under [prices.models], or refuse such models with [spend] unpriced = "stop".'
+        yield Trouble("prices", "warn", detail, remedy)
 
 
-async def resume(runtime: Runtime, host: str, args: Nothing) -> wire.Status:
-    return await _set_pause(runtime, host, Pause())
-
-
-async def _set_pause(runtime: Runtime, host: str, new: Pause) -> wire.Status:
-    if not is_operator(runtime, host):
-        raise SidecarError("a pause affects every host, so it takes the daemon's own login")
+async def pause_all(runtime: Runtime, new: Pause) -> wire.Status:
     async with runtime.lock:
         await runtime.status.set_pause(new)
     return runtime.status.current
@@ -74,7 +86,7 @@ async def forget(runtime: Runtime, host: str, args: ForgetArgs) -> dict[str, int
     store, forgotten = runtime.store, 0
     async with runtime.lock:
         for key, owner, project in await store.run(lambda: store.state.keys("project")):
-            if (owner == host or is_operator(runtime, host)) and args.project in (None, project):
+            if may_see(runtime, host, owner) and args.project in (None, project):
                 row = await store.row(key)
                 forgotten += len(row.get(slow.POLICY.name, slow.State).runs)
                 store.cache.put(row, slow.POLICY.name, slow.State())

@@ -1,0 +1,42 @@
+import argparse
+import asyncio
+import socket
+
+from policies import watch
+from sidecar.client import joined_login
+from sidecar.errors import SidecarError
+from sidecar.paths import locate
+from sidecar.receivers import Receiver, receivers_for
+from sidecar.settings import load
+from sidecar.terminal import plain
+
+OFF = "No alerts are sent, since [notify] enabled is false."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--test", action="store_true", help="send a message to each URL, and say which took it")
+    parser.epilog = "URLs are set under [notify], and never printed. With --test it exits with 1 if one fails."
+
+
+def run(options: argparse.Namespace) -> int:
+    paths = locate(options.config)
+    if login := joined_login(paths):
+        raise SidecarError(f"this host has joined {login.url}, whose daemon sends the alerts; run this on its machine")
+    notify = load(paths).table(watch.POLICY)
+    receivers = receivers_for(notify, paths)
+    if not receivers:
+        example = "sidecar config set notify.urls ntfy://YOUR-TOPIC"
+        print(f"No alerts are sent. Give one or more Apprise URLs, as in `{example}`." if notify.enabled else OFF)
+        return int(options.test)
+    if not options.test:
+        print(f"Alerts go to {', '.join(receiver.name for receiver in receivers)}.\nOn: {', '.join(notify.on)}.")
+        return 0
+    causes = asyncio.run(_try(receivers))
+    for receiver, cause in zip(receivers, causes, strict=True):
+        print(f"{receiver.name}: {f'FAILED: {cause}' if cause else 'sent'}")
+    return int(any(causes))
+
+
+async def _try(receivers: list[Receiver]) -> list[str]:
+    body = f"Alerts from {plain(socket.gethostname())} will arrive here."
+    return await asyncio.gather(*(receiver.send("dsh-sidecar: a test", body) for receiver in receivers))

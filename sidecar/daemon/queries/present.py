@@ -1,0 +1,101 @@
+"""The query `sessions`: the running prompts and the caps that they are under. A host sees only its own."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from typing import get_args
+
+from policies import budget, spend
+from policies.events import Activity, Context, Origin
+from policies.units import to_usd
+from sidecar.daemon.queries.control import Nothing, may_see
+from sidecar.daemon.runtime import Runtime
+from sidecar.daemon.timers import running_sessions
+from sidecar.days import iso, now_ms
+from sidecar.engine.sessions import Session
+from sidecar.harnesses import TRAITS
+from sidecar.protocol.live import CapNow, Present, RunningPrompt, Share
+from sidecar.store.keys import state_key
+
+MAX_PROMPTS = 500
+SPEND = spend.POLICIES["global"]
+MOST_TELLING_LAST = get_args(Activity)
+
+
+async def sessions(runtime: Runtime, host: str, args: Nothing) -> Present:
+    now, prompts = now_ms(), defaultdict(list)
+    async with runtime.lock:
+        for session in await running_sessions(runtime):
+            if may_see(runtime, host, session.host):
+                prompts[session.row("prompt").key].append(session)
+        listed = sorted(prompts.values(), key=lambda members: members[0].state.prompt_at)[:MAX_PROMPTS]
+        for members in listed:
+            for cap in spend.CAPS:
+                members[0].row(cap.scope)
+        await runtime.store.load()
+        caps = [cap async for cap in _shared_caps(runtime, host, now)]
+        caps += [cap for members in listed for cap in _caps_of(members[0], now)]
+        distinct = {(cap.cap, cap.spender): cap for cap in caps}
+        return Present(
+            [_describe(members, now) for members in listed], [*distinct.values()], len(prompts) - len(listed)
+        )
+
+
+def reached_caps(session: Session, now: int) -> list[CapNow]:
+    """Call it with the lock held, and the rows of all the caps' scopes loaded."""
+    return [cap for cap in _caps_of(session, now) if cap.spent_usd >= cap.limit_usd]
+
+
+def _describe(members: list[Session], now: int) -> RunningPrompt:
+    first = members[0]
+    began = first.state.prompt_at or first.state.turn_at or first.state.at
+    return RunningPrompt(
+        session=first.state.root or first.id,
+        host=first.host,
+        harness=first.profile.origin.harness,
+        project=first.state.project,
+        state=max((member.state.activity for member in members), key=MOST_TELLING_LAST.index),
+        started_at=iso(began),
+        age_ms=max(0, now - began),
+        cost_usd=to_usd(first.row("prompt").get(SPEND.name, spend.State).tally(spend.CAPS[0], "").spent),
+        subagents=sum(member.state.parent is not None for member in members),
+        budget=_budget(members),
+        paused=first.pause is not None,
+        stopping=first.halted,
+    )
+
+
+def _budget(members: list[Session]) -> dict[str, Share]:
+    limits, grant = members[0].profile.rules.settings.table(budget.POLICY), members[0].context().grant
+    if not limits.enabled or limits.action == "off":
+        return {}
+    states = [member.row(budget.scope(limits)).get(budget.POLICY.name, budget.POLICY.state) for member in members]
+    files, mutations, size = map(max, zip(*map(budget.used, states), strict=True))
+    return {
+        "files": Share(files, limits.max_files + grant.files),
+        "mutations": Share(mutations, limits.max_mutations + grant.mutations),
+        "bytes": Share(size, limits.max_bytes + grant.size),
+    }
+
+
+async def _shared_caps(runtime: Runtime, host: str, now: int) -> AsyncIterator[CapNow]:
+    """Those on everyone and on the asker's host, which matter with nothing running too."""
+    around = runtime.engine.around
+    table = runtime.settings.resolve(host, next(iter(TRAITS.values())), "").table(SPEND)
+    ctx = Context(day=around.days.of(now), facts=around.facts, origin=Origin(host))
+    for cap in spend.CAPS:
+        if cap.scope in ("host", "global") and table.enabled and cap.limit(table):
+            row = await runtime.store.row(state_key(cap.scope, host, ""))
+            yield _cap_now(cap, table, row.get(SPEND.name, spend.State), ctx)
+
+
+def _caps_of(session: Session, now: int) -> Iterator[CapNow]:
+    table, ctx = session.profile.rules.settings.table(SPEND), session.context(now)
+    for cap in spend.CAPS:
+        if table.enabled and cap.limit(table) and (ctx.job or cap.scope != "job"):
+            yield _cap_now(cap, table, session.row(cap.scope).get(SPEND.name, spend.State), ctx)
+
+
+def _cap_now(cap: spend.Cap, table: spend.Settings, state: spend.State, ctx: Context) -> CapNow:
+    spender = {"global": "", "host": ctx.origin.host, "project": ctx.project}.get(cap.scope, ctx.root)
+    spent = state.tally(cap, ctx.day).spent + cap.spent_elsewhere(ctx)
+    return CapNow(cap.key, spender, to_usd(spent), to_usd(cap.limit(table)))

@@ -1,0 +1,98 @@
+"""`sidecar status`: the daemon, the caps and the running prompts."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+
+from rich.table import Table
+
+from policies.units import counted, dollars, span
+from sidecar.client import Health
+from sidecar.days import iso
+from sidecar.protocol.live import Present, RunningPrompt
+from sidecar.protocol.status import describe
+from sidecar.reports.words import say, short
+from sidecar.terminal import console, plain
+
+WAYS_ON = {
+    "held": "A held step goes on after `sidecar allow SESSION --usd X`, or when its cap is raised or renewed.",
+    "approval": "A session in approval waits for your answer, where it runs.",
+}
+
+
+def json_lines(health: Health, present: Present) -> Iterator[object]:
+    status = health.status
+    yield {
+        "type": "daemon",
+        "version": status.version,
+        "since": iso(status.since),
+        "role": status.role or "active",
+        "mode": status.mode,
+        "paused": status.paused,
+        "pausedUntil": status.paused_until and iso(status.paused_until),
+        "keepCaps": status.keep_caps,
+        "faults": _faults(health),
+        "omittedSessions": present.omitted,
+    }
+    yield from present.caps
+    yield from present.prompts
+
+
+def print_present(health: Health, present: Present) -> None:
+    role = f", {health.status.role}" if health.status.role else ""
+    say(f"The daemon (version {health.status.version}{role}) is {describe(health.status)}.")
+    for fault in _faults(health):
+        say(f"Fault: {fault}")
+    if present.caps:
+        rows = [
+            (
+                c.cap,
+                short(c.spender) or "everyone",
+                dollars(c.spent_usd),
+                dollars(c.limit_usd),
+                f"{c.spent_usd / c.limit_usd:.0%}",
+            )
+            for c in present.caps
+        ]
+        _print_table(("Cap", "For"), ("Est. spent", "Limit", "Used"), rows)
+    if not present.prompts:
+        print("\nNothing is running.")
+        return
+    several = len({(prompt.host, prompt.harness) for prompt in present.prompts}) > 1
+    rows_of_prompts = [_row(prompt, several=several) for prompt in present.prompts]
+    _print_table(("Session", "Project", "State"), ("Age", "Est. cost", "Files", "Mutations"), rows_of_prompts)
+    if present.omitted:
+        say(f"And {present.omitted:,} more.")
+    for state in {prompt.state for prompt in present.prompts} & WAYS_ON.keys():
+        say(WAYS_ON[state])
+
+
+def _faults(health: Health) -> list[str]:
+    refused = health.settings_error and f"it runs on its last good settings: {health.settings_error}"
+    return [*filter(None, (health.store_fault, refused)), *(trouble.detail for trouble in health.troubles)]
+
+
+def _row(prompt: RunningPrompt, *, several: bool) -> tuple[str, ...]:
+    remarks = (
+        prompt.stopping and "stopping",
+        prompt.paused and "paused",
+        prompt.subagents and counted(prompt.subagents, "subagent"),
+    )
+    shares = (prompt.budget.get(measure) for measure in ("files", "mutations"))
+    return (
+        short(prompt.session),
+        (PurePath(prompt.project).name or prompt.project) + (f" ({prompt.host}, {prompt.harness})" if several else ""),
+        ", ".join(str(part) for part in (prompt.state, *remarks) if part),
+        span(prompt.age_ms),
+        dollars(prompt.cost_usd),
+        *(f"{share.used}/{share.limit}" if share else "-" for share in shares),
+    )
+
+
+def _print_table(names: tuple[str, ...], figures: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:
+    table = Table(box=None, padding=(0, 0, 0, 2), pad_edge=False)
+    for column in (*names, *figures):
+        table.add_column(column, justify="left" if column in names else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    print()
+    console().print(table)
