@@ -21,7 +21,7 @@ SHOWN_CHARS = 300
 class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """What a tool does, and where its arguments say so.
 
-    Apart from `kind`, `syntax`, `text_optional` and `variants`, each field names arguments of the tool.
+    Apart from `kind`, `syntax`, `text_optional`, `variants` and `many`, each field names arguments of the tool.
     """
 
     kind: Kind = "other"
@@ -38,6 +38,8 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     selector: str = ""
     """Its value picks one of `variants`."""
     variants: "dict[str, Tool]" = {}
+    many: bool = False
+    """`path` holds a path on each line, as for a patch. Each file is counted once."""
 
     def __post_init__(self) -> None:
         needed = {"write": "path", "read": "path", "shell": "command"}.get(self.kind)
@@ -127,13 +129,15 @@ def describe(
     path = text.get(tool.path)
     if not isinstance(path, str) or not path.strip():
         return call
-    key = digest(folder.resolve(path))
     if tool.kind == "read":
-        return replace(call, kind="read", path=key)
+        return replace(call, kind="read", path=digest(folder.resolve(path)))
     size = sizes.get(tool.text, 0 if tool.text_optional or not tool.text else None)
     if size is None:
         return call
-    return replace(call, kind="write", path=key, writes=(Path(key, path[:SHOWN_CHARS]),), size=size)
+    names = [line for line in path.split("\n") if line.strip()] if tool.many else [path]
+    shown = {digest(folder.resolve(name)): name[:SHOWN_CHARS] for name in names}
+    writes = tuple(Path(key, name) for key, name in shown.items())
+    return replace(call, kind="write", path=writes[0].key if len(writes) == 1 else None, writes=writes, size=size)
 
 
 def _describe_shell(call: Call, tool: Tool, text: Mapping[str, Scalar], folder: Folder) -> Call:
