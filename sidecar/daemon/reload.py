@@ -16,7 +16,7 @@ from sidecar.settings import load
 SETTLE_S = 0.03
 EMPTY_SETTLE_S = 1.0
 """An editor empties or removes a file on its way to saving it. That must not count as a return to the defaults."""
-NEED_RESTART = ("broker", "metrics")
+NEED_RESTART = ("broker", "store", "metrics")
 
 Stamp = tuple[int, int, int, int]
 

@@ -45,7 +45,7 @@ def _table_problems(table: dict[str, object], kind: type[msgspec.Struct], key: s
             continue
         guess = "".join(f" (did you mean {match}?)" for match in get_close_matches(name, fields, 1))
         yield (
-            f"{_join(key, name)} = {show(value, name)} is not a known key{guess}; "
+            f"{_join(key, name)} = {show(value, _join(key, name))} is not a known key{guess}; "
             f"the keys {f'of [{key}]' if key else 'at the top level'} are {', '.join(fields)}"
         )
     for name, field in fields.items():
@@ -59,16 +59,30 @@ def _join(key: str, name: str) -> str:
 
 
 def is_secret(key: str, value: object) -> bool:
-    return bool(value and (SECRET_KEY.search(key) or key.rpartition(".")[2] == "urls")) or (
-        key.endswith("url") and "@" in str(value)
-    )
+    name = key.rpartition(".")[2]
+    if name == "urls_file":
+        return "://" in str(value)
+    if key == "store.url":  # it has a user's name, and is refused if it has a password
+        return False
+    return bool(value and (SECRET_KEY.search(key) or name == "urls")) or (key.endswith("url") and "@" in str(value))
+
+
+def without_secrets(value: Any, key: str = "") -> Any:
+    """Settings, or a part of them, as they may be printed."""
+    if isinstance(value, dict):
+        return {name: without_secrets(item, _join(key, name)) for name, item in value.items()}
+    if is_secret(key, value):
+        return HIDDEN
+    return [without_secrets(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def show(value: object, key: str = "") -> str:
     """A value as it would be typed. Messages reach the log, so what may be a password is hidden."""
     if isinstance(value, dict):
         return "{...}"
-    if is_secret(key, value):
+    # A receiver's URL is a secret also under a misspelt key.
+    foreign_url = isinstance(value, str) and "://" in value and key != "broker.url"
+    if is_secret(key, value) or foreign_url or key == "store.url":
         return HIDDEN
     if isinstance(value, list):  # only one level, since YAML's can hold itself
         text = f"[{', '.join('[...]' if isinstance(item, list) else show(item) for item in value[:SHOWN_CHARS])}]"

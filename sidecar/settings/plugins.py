@@ -8,6 +8,7 @@ from policies.events import Event
 from policies.policy import Policy, Scope, Table
 from sidecar.errors import SidecarError
 from sidecar.settings.checks import show
+from sidecar.settings.overrides import MATCHERS
 from sidecar.settings.schema import Core
 
 GROUP = "dsh_sidecar.policies"
@@ -15,7 +16,8 @@ GROUP = "dsh_sidecar.policies"
 
 def load_plugins(names: Sequence[str]) -> tuple[Policy[Any, Any], ...]:
     """The policies with these entry-point names. Raises SidecarError for one that is absent, broken or clashes."""
-    taken = {"", *Core.__struct_fields__, *(name for policy in BUILT_IN for name in (policy.name, policy.table_name))}
+    taken = {"", "override", "on_failure", *MATCHERS, *Core.__struct_fields__}
+    taken |= {name for policy in BUILT_IN for name in (policy.name, policy.table_name)}
     policies = tuple(_load(name) for name in dict.fromkeys(names))
     for policy in policies:
         own = {policy.name, policy.table_name}

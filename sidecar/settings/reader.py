@@ -2,8 +2,10 @@
 
 import os
 import re
+import stat
 import tomllib
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -11,64 +13,100 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from policies.builtin import BUILT_IN
+from policies.policy import Policy
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
 from sidecar.settings.checks import problems, show
+from sidecar.settings.keys import flatten
+from sidecar.settings.overrides import read_overrides
 from sidecar.settings.plugins import load_plugins
 from sidecar.settings.schema import Broker, Core, Settings
 
 MAX_BYTES = 1 << 20
+MAX_PROBLEMS = 50
 URL_VARIABLE = "SIDECAR_BROKER_URL"
+BOM = "\ufeff"
+
+_LONG_KEY = re.compile(r"""^[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){32}""", re.MULTILINE)
 
 
 def load(paths: Paths) -> Settings:
     """Reads the settings file. One that is absent gives the defaults, unless it was named with `--config`."""
-    try:
-        with paths.settings.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except FileNotFoundError:
-        if paths.named:
-            raise SidecarError(f"{paths.settings}: no such settings file") from None
-        content = b""
-    except OSError as error:
-        raise SidecarError(f"{paths.settings}: cannot read the settings: {error.strerror}") from None
-    if len(content) > MAX_BYTES:
-        raise SidecarError(f"{paths.settings}: a settings file may hold 1 MiB at most")
-    try:
-        settings = parse(content.decode("utf-8-sig"), paths.settings)
-    except UnicodeDecodeError as error:
-        raise SidecarError(f"{paths.settings}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+    settings = parse(read_text(paths).removeprefix(BOM), paths.settings)
     if url := os.environ.get(URL_VARIABLE):
         _refuse(URL_VARIABLE, list(problems({"url": url}, Broker, "broker")))
         settings = msgspec.structs.replace(settings, broker=msgspec.structs.replace(settings.broker, url=url))
     return settings
 
 
+def read_text(paths: Paths) -> str:
+    """The settings file as it was saved, with its byte-order mark and its line ends."""
+    path = paths.settings
+    try:
+        # A plain `open` would wait for ever on a FIFO that nobody writes to.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            os.set_blocking(file.fileno(), True)
+            content = file.read(MAX_BYTES + 1)
+            if not content and stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):
+                raise SidecarError(f"{path}: it is a pipe with nothing in it, and not a file")
+    except FileNotFoundError:
+        if link := next((each for each in (path, *path.parents) if each.is_symlink() and not each.exists()), None):
+            raise SidecarError(f"{path}: {link.name} is a link to {link.readlink()}, which does not exist") from None
+        if paths.named:
+            raise SidecarError(f"{path}: no such settings file") from None
+        return ""
+    except OSError as error:
+        raise SidecarError(f"{path}: cannot read the settings: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise SidecarError(f"{path}: a settings file may hold 1 MiB at most")
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        raise SidecarError(f"{path}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
+
+
 def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
     """The settings in a TOML text. `file` is the name that messages use."""
+    try:
+        if _LONG_KEY.search(text):
+            raise RecursionError  # tomllib would take time and memory by the square of its length
+        return _parse(text, file)
+    except RecursionError:
+        raise SidecarError(f"{file}: not valid TOML: it is nested too deeply") from None
+
+
+def _parse(text: str, file: Path | str) -> Settings:
     try:
         raw = tomllib.loads(text)
     except ValueError as error:
         raise SidecarError(f"{file}: not valid TOML: {error}{_lookalike_hint(text, str(error))}") from None
-    except RecursionError:
-        raise SidecarError(f"{file}: not valid TOML: it is nested too deeply") from None
     _refuse(file, list(problems(raw.get("plugins", ()), tuple[str, ...], "plugins")))
     try:
         policies = BUILT_IN + load_plugins(raw.get("plugins", ()))
     except SidecarError as error:
         raise SidecarError(f"{file}: {error}") from error.__cause__
-    kinds = {policy.table_name: policy.settings for policy in policies}
-    tables = [
-        (f"table_{n}", kind, msgspec.field(default=None, name=name)) for n, (name, kind) in enumerate(kinds.items())
-    ]
-    file_type = msgspec.defstruct("File", tables, bases=(Core,), frozen=True)
-    _refuse(file, [*problems(raw, file_type), *_zone_problems(raw.get("timezone"))])
-    core = msgspec.convert({key: value for key, value in raw.items() if key not in kinds}, Core)
+    listed = raw.pop("override", [])
+    _refuse(file, [*problems(raw, file_type(policies)), *_zone_problems(raw.get("timezone"))])
+    tables = {each.table_name: msgspec.convert(raw.get(each.table_name, {}), each.settings) for each in policies}
+    overrides, faults = read_overrides(listed, tables)
+    _refuse(file, faults)
+    core = msgspec.convert({key: value for key, value in raw.items() if key not in tables}, Core)
     return Settings(
         **msgspec.structs.asdict(core),
         policies=policies,
-        tables={name: msgspec.convert(raw.get(name, {}), kind) for name, kind in kinds.items()},
+        tables=tables,
+        overrides=overrides,
+        written=frozenset(flatten(raw)),
     )
+
+
+def file_type(policies: Iterable[Policy[Any, Any]]) -> Any:
+    """The type of a settings file for these policies."""
+    kinds: dict[str, Any] = {policy.table_name: policy.settings for policy in policies} | {"override": list}
+    tables = [
+        (f"table_{n}", kind, msgspec.field(default=None, name=name)) for n, (name, kind) in enumerate(kinds.items())
+    ]
+    return msgspec.defstruct("File", tables, bases=(Core,), frozen=True)
 
 
 def _lookalike_hint(text: str, message: str) -> str:
@@ -91,5 +129,7 @@ def _zone_problems(name: Any) -> list[str]:
 
 
 def _refuse(file: Path | str, found: list[str]) -> None:
+    if len(found) > MAX_PROBLEMS:
+        found = [*found[:MAX_PROBLEMS], f"and {len(found) - MAX_PROBLEMS} more"]
     if found:
         raise SidecarError("\n".join(f"{file}: {problem}" for problem in found))

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from datetime import date
+from functools import cached_property
 from typing import Annotated, Any, Literal, cast
 from zoneinfo import ZoneInfo
 
-from msgspec import Meta, Struct, convert, to_builtins
-from msgspec.structs import replace
+from msgspec import Meta, Struct, json, to_builtins
+from msgspec.structs import force_setattr, replace
 
 from policies import spend, watch
 from policies.builtin import BUILT_IN
@@ -16,11 +17,19 @@ from policies.tools import Tool
 from policies.traits import Traits
 from sidecar.errors import SidecarError
 from sidecar.settings.checks import HIDDEN, is_secret
+from sidecar.settings.keys import nest
+from sidecar.settings.layers import JOB, Layer, Stack, beyond_a_host
+from sidecar.settings.overrides import ON_FAILURE, Checker, Override, dotted_values
+from sidecar.settings.patterns import split
 
-URL_PATTERN = r"^(mqtts?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?/?)?\Z"
+RESOLVED = 4096
+ADDRESS = r"mqtts?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?/?"
+URL_PATTERN = rf"^({ADDRESS}(, ?{ADDRESS}){{0,15}})?\Z"
+DATABASE_PATTERN = r"^(postgres(ql)?://(?![^/@]*:[^/]*@)(?!\S*[?&]password=)\S*)?\Z"
 LOGIN_PATTERN = r"^[A-Za-z0-9_.@-]{1,64}\Z"
 PREFIX_PATTERN = r"^[A-Za-z0-9_.-]{1,64}(/[A-Za-z0-9_.-]{1,64}){0,7}\Z"
 
+BrokerUrl = Annotated[str, Meta(pattern=URL_PATTERN, description="mqtt://HOST:PORT or mqtts://HOST:PORT, no login")]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Days = Annotated[int, Meta(ge=1, le=36500)]
 Rate = Annotated[float, Meta(ge=0, le=1e6)]
@@ -32,11 +41,25 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Broker(Section, frozen=True):
     port: Port = 18830
-    url: Annotated[str, Meta(pattern=URL_PATTERN, description="mqtt://HOST:PORT or mqtts://HOST:PORT, no login")] = ""
+    url: BrokerUrl | tuple[BrokerUrl, ...] = ""
+    """Several addresses are a list, or one text with commas. Once read, it is always that text."""
     username: Annotated[str, Meta(pattern=LOGIN_PATTERN, description="up to 64 letters, digits and _.@-")] = "sidecar"
     password_file: str = ""
     ca_file: str = ""
     prefix: Annotated[str, Meta(pattern=PREFIX_PATTERN, description="topic levels of letters, digits and _.-")] = "dsh"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.url, str):
+            force_setattr(self, "url", ",".join(filter(None, self.url)))
+
+
+class Database(Section, frozen=True):
+    """`[store]`. With no URL the store is SQLite, in the data folder."""
+
+    url: Annotated[
+        str, Meta(pattern=DATABASE_PATTERN, description="postgresql://USER@HOST:PORT/DATABASE, no password")
+    ] = ""
+    password_file: str = ""
 
 
 class Bridge(Section, frozen=True):
@@ -66,6 +89,8 @@ class Price(Section, frozen=True):
     output: Rate
     cache_read: Rate | None = None
     cache_write: Rate | None = None
+    cache_write_1h: Rate | None = None
+    """For a write that is kept for an hour. Without it, `cache_write`."""
     off_peak: Annotated[float, Meta(ge=0, le=1)] = 1.0
     """The share of these rates that is paid outside DeepSeek's peak hours."""
 
@@ -83,6 +108,7 @@ class Core(Section, frozen=True):
     timezone: str = ""
     plugins: tuple[str, ...] = ()
     broker: Broker = Broker()
+    store: Database = Database()
     bridge: Bridge = Bridge()
     retention: Retention = Retention()
     log: Log = Log()
@@ -91,23 +117,65 @@ class Core(Section, frozen=True):
     tools: dict[str, Tool] = {}
 
 
-class Settings(Core, frozen=True):
+class Settings(Core, frozen=True, dict=True):
     """All the settings: the daemon's own, the policies that are loaded, and their tables."""
 
     policies: tuple[Policy[Any, Any], ...] = BUILT_IN
     tables: dict[str, Table] = {}
+    overrides: tuple[Override, ...] = ()
+    written: frozenset[str] = frozenset()
+    """The keys, as `budget.max_files`, that the file sets outside its overrides."""
+    sources: dict[str, str] = {}
+    """In resolved settings: where each value comes from that is neither the file's nor the usual default."""
     overridden: frozenset[str] = frozenset()
-    """In resolved settings: the keys, as `budget.max_files`, that an override or a job has set."""
+    """In resolved settings: the keys that an override or a job has set."""
 
     def resolve(self, host: str, traits: Traits, project: str, job: Mapping[str, Any] | None = None) -> "Settings":
-        """The settings for one session. `job` holds values by dotted key. Equal results are one object."""
-        if not job:
+        """The settings for one session. The same matches give the same object. It does no I/O, and never raises.
+
+        `job` holds values by dotted key, which have passed `check_job`.
+        """
+        remote, parts = host != self.broker.username, split(project) if project else None
+        matched = [each for each in self.overrides if each.matches(host, traits.name, parts, remote=remote)]
+        defaults = {key: value for key, value in traits.defaults.items() if key not in self.written}
+        if not (matched or defaults or job):
             return self
-        tables = dict(self.tables)
-        for dotted, value in job.items():
-            name, key = dotted.split(".")
-            tables[name] = convert(to_builtins(tables[name]) | {key: value}, type(tables[name]))
-        return replace(self, tables=tables, overridden=frozenset(job))
+        identity = json.encode([[each.number for each in matched], defaults and traits.name, job and (job, remote)])
+        if identity not in self._resolved:
+            if len(self._resolved) >= RESOLVED:
+                self._resolved.clear()
+            layers = [Layer(each.name, each.values) for each in matched]
+            layers.append(Layer(JOB, dotted_values(job or {}), restricted=remote))
+            self._resolved[identity] = self._under(Layer(f"the default for {traits.name}", defaults), layers)
+        return self._resolved[identity]
+
+    @cached_property
+    def _resolved(self) -> dict[bytes, "Settings"]:
+        return {}
+
+    def _under(self, defaults: Layer, layers: list[Layer]) -> "Settings":
+        stack = Stack(self._all_tables(), [defaults, *layers])
+        return replace(
+            self,
+            mode=stack.own.get("mode", self.mode),
+            bridge=replace(self.bridge, on_failure=stack.own.get(ON_FAILURE, self.bridge.on_failure)),
+            tables=stack.tables,
+            overrides=(),
+            sources=stack.sources,
+            overridden=frozenset(key for key, source in stack.sources.items() if source != defaults.source),
+        )
+
+    def _all_tables(self) -> dict[str, Table]:
+        return {policy.table_name: self.table(policy) for policy in self.policies}
+
+    def check_job(self, values: Mapping[str, Any], *, operator: bool) -> None:
+        """Raises SidecarError unless a job may set these values. Call it on the settings resolved for its host."""
+        tables = self._all_tables()
+        found = list(Checker(tables, matchers=False).problems(nest(values)))
+        if not found and not operator:
+            found = [message for _, message in beyond_a_host(dotted_values(values), tables)]
+        if found:
+            raise SidecarError("\n".join(found))
 
     def shown_table(self, policy: Policy[Any, Any]) -> dict[str, Any]:
         """A policy's settings as they may be stored or printed, with no secret in them."""
@@ -120,7 +188,9 @@ class Settings(Core, frozen=True):
         return frozenset(notify.on if notify.sends else ())
 
     def refuses_unpriced(self) -> bool:
-        return self.table(spend.POLICIES["global"]).unpriced == "stop"
+        """Whether some sessions are stopped at a model with no price."""
+        modes = [each.values.get("spend.unpriced") for each in self.overrides]
+        return "stop" in (self.table(spend.POLICIES["global"]).unpriced, *modes)
 
     def table(self, policy: Policy[T, Any]) -> T:
         """A policy's settings."""
@@ -154,5 +224,5 @@ class Settings(Core, frozen=True):
     def in_force(self) -> dict[str, Any]:
         """Every setting, laid out as in the file. Those that are not set are None."""
         core = {name: getattr(self, name) for name in Core.__struct_fields__}
-        tables = {policy.table_name: self.table(policy) for policy in self.policies}
-        return cast(dict[str, Any], to_builtins(core | tables))
+        overrides = {"override": [each.as_written() for each in self.overrides]} if self.overrides else {}
+        return cast(dict[str, Any], to_builtins(core | self._all_tables() | overrides))

@@ -1,0 +1,36 @@
+"""What a project is: the git repository around a folder, its worktrees included, or else the folder."""
+
+import os
+from pathlib import Path
+
+POINTER_BYTES = 4096
+
+
+def project_of(folder: Path | str) -> str:
+    """The project of a folder on this machine, with links resolved. It reads a few small files and runs no program."""
+    start = Path(os.path.realpath(folder))
+    for top in (start, *start.parents):
+        marker = top / ".git"
+        if os.path.isfile(marker / "HEAD"):  # noqa: PTH113 (Path.is_file raises in a folder that may not be read)
+            return str(top)
+        if pointer := _first_line(marker).removeprefix("gitdir:").strip():
+            return str(_main_repository(top / pointer) or top)
+    return str(start)
+
+
+def _main_repository(git_dir: Path) -> Path | None:
+    """None unless `git_dir` is a worktree's. A submodule's has no `commondir`, so it is a project of its own."""
+    if not (pointer := _first_line(git_dir / "commondir")):
+        return None
+    common = Path(os.path.realpath(git_dir / pointer))
+    return common.parent if common.name == ".git" else common
+
+
+def _first_line(file: Path) -> str:
+    try:
+        if not file.is_file():
+            return ""
+        with file.open("rb") as opened:
+            return os.fsdecode(opened.readline(POINTER_BYTES)).replace("\0", "").strip()
+    except OSError:
+        return ""

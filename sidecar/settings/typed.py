@@ -1,0 +1,71 @@
+"""Reads a key and its value as they are typed on a command line."""
+
+import re
+import tomllib
+from contextlib import suppress
+from typing import Any, get_args, get_origin
+
+import msgspec
+
+from sidecar.errors import SidecarError
+from sidecar.settings.checks import problems, show
+from sidecar.settings.reader import file_type
+from sidecar.settings.schema import Settings
+
+MAX_CHARS = 8192
+
+
+def key_path(key: str) -> tuple[str, ...]:
+    """The names in a dotted key. As in TOML, one that holds a dot is quoted."""
+    names: list[str] = []
+    with suppress(ValueError):
+        level: Any = tomllib.loads(f"{key} = 0") if len(key) <= 256 and "=" not in key and "\n" not in key else None
+        while isinstance(level, dict) and level:
+            [(name, level)] = level.items()
+            names.append(name)
+    if not names:
+        raise SidecarError(f"{show(key.partition('=')[0])} is not a key; write it as budget.max_files, then its value")
+    return ("bridge", "on_failure") if names == ["on_failure"] else tuple(names)
+
+
+def parse_value(key: str, text: str, settings: Settings | None = None) -> Any:
+    """The value that `text` means for `key`: TOML, where text needs no quotes. Raises SidecarError if it is invalid.
+
+    `settings` brings the keys of other packages' policies.
+    """
+    if len(text) > MAX_CHARS:
+        raise SidecarError(f"a value may have {MAX_CHARS} characters at most")
+    path, kind = key_path(key), file_type((settings or Settings()).policies)
+    if path[0] == "override":
+        raise SidecarError("an [[override]] is written in the file itself; `sidecar config --path` names it")
+    for depth, name in enumerate(path):
+        kind = _kind_under(kind, name, ".".join(path[:depth]), text)
+    readings: list[Any] = [text, [text]] if text and not text.startswith("[") else [text]
+    with suppress(ValueError, RecursionError):
+        if (parsed := tomllib.loads(f"value = {text}")).keys() == {"value"}:
+            readings.insert(0, parsed["value"])
+    for reading in readings:
+        if not any(problems(reading, kind)):
+            return reading
+    raise SidecarError("\n".join(problems(readings[0], kind, key)) + _hint(key, text))
+
+
+def _kind_under(kind: Any, name: str, table: str, text: str) -> Any:
+    if get_origin(kind) is dict:
+        return get_args(kind)[1]
+    if not (isinstance(kind, type) and issubclass(kind, msgspec.Struct)):
+        raise SidecarError(f"{table} is not a table, so it has no key {show(name)}")
+    for field in msgspec.structs.fields(kind):
+        if field.encode_name == name:
+            return field.type
+    raise SidecarError(next(problems({name: text}, kind, table)))
+
+
+def _hint(key: str, text: str) -> str:
+    if "_usd" in key and re.fullmatch(r"[0.]*", text):
+        return ". If you typed a $, the shell took it for a variable: leave it out"
+    if "_usd" in key and (sum_ := re.fullmatch(r"(?:US)?\$ ?([\d.]+)|([\d.]+) ?(?:\$|USD)", text, re.IGNORECASE)):
+        return f". Write {sum_[1] or sum_[2]}, with no currency: caps are in US dollars"
+    if key.endswith("_ms") and re.fullmatch(r"([\d.]+ ?[a-z]+)+", text):
+        return ". It is in milliseconds, with no unit"
+    return ""
