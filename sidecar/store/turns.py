@@ -32,8 +32,10 @@ class Sums(NamedTuple):
     blocked: int
     tokens: int
     cost: int
-    """Of the turns whose cost is known."""
+    """Of the models whose price is known."""
     unpriced: int
+    incomplete: int
+    estimated: int
 
 
 class Turns(Table):
@@ -43,7 +45,7 @@ class Turns(Table):
             "DELETE FROM turns WHERE session = ? AND turn = ? AND host = ? AND imported = 1",
             (turn.session, turn.turn, host),
         )
-        row = _row(host, turn)
+        row = _row(msgspec.structs.replace(turn, host=host, root=turn.root or turn.parent or turn.session))
         updates = ", ".join(f"{column} = excluded.{column}" for column in row if column not in KEY)
         self._db.execute(
             f"INSERT INTO turns ({', '.join(row)}) VALUES ({marks(row)})"
@@ -90,8 +92,8 @@ class Turns(Table):
 
     def sums(self, host: str, since: int = 0, until: int = NEWEST[0]) -> Sums:
         row = self._db.execute(
-            "SELECT count(*), sum(total_ms), sum(tool_calls), sum(blocked), sum(tokens), sum(cost),"
-            " count(*) - count(cost) FROM turns WHERE host = ? AND at >= ? AND at < ?",
+            "SELECT count(*), sum(total_ms), sum(tool_calls), sum(blocked), sum(tokens), sum(known_cost),"
+            " count(*) - count(cost), sum(incomplete), sum(estimated) FROM turns WHERE host = ? AND at >= ? AND at < ?",
             (host, since, until),
         ).fetchone()
         return Sums(*(int(value or 0) for value in row))
@@ -102,6 +104,13 @@ class Turns(Table):
             "SELECT tool_calls, count(*) FROM turns WHERE at BETWEEN ? AND ? AND tool_calls >= ? GROUP BY 1 ORDER BY 1",
             (since, until, at_least),
         ).fetchall()
+
+
+def known_cost(turn: TurnRecord) -> int:
+    """In nano-dollars. If one of its models has no price, what the others cost."""
+    if turn.cost_usd is not None:
+        return to_nano(turn.cost_usd)
+    return sum(to_nano(use.cost_usd) for use in turn.models if use.cost_usd is not None)
 
 
 def needs_look(turn: TurnRecord) -> bool:
@@ -116,9 +125,9 @@ def denier_mark(policy: str) -> str:
     return f"\n{policy}\n"
 
 
-def _row(host: str, turn: TurnRecord) -> dict[str, object]:
+def _row(turn: TurnRecord) -> dict[str, object]:
     return {
-        "host": host,
+        "host": turn.host,
         "session": turn.session,
         "turn": turn.turn,
         "started": turn.started_at,
@@ -137,6 +146,13 @@ def _row(host: str, turn: TurnRecord) -> dict[str, object]:
         "imported": int(turn.imported),
         "gap": int(turn.gap),
         "unchecked": turn.unchecked,
+        "root": turn.root,
+        "prompt": turn.prompt,
+        "reason": turn.reason,
+        "incomplete": int(turn.incomplete),
+        "estimated": int(turn.estimated),
+        "needs_look": int(needs_look(turn)),
+        "known_cost": known_cost(turn),
         "record": encode_json(turn).decode(),
     }
 
