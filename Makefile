@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV ?= $(BIN)/uv
 BRIDGE := sidecar/_bridge/index.js
+HARNESSES := tests/harnesses/node_modules/.stamp
 
 .PHONY: run demo test lint lowest bench faults wheel
 
@@ -12,7 +13,7 @@ run: .venv/.demo $(BRIDGE)
 demo: .venv/.demo $(BRIDGE)
 	$(BIN)/sidecar demo
 
-test: .venv/.dev $(BRIDGE)
+test: .venv/.dev $(BRIDGE) $(HARNESSES)
 	cd bridge && npm test
 	$(BIN)/pytest -n 2 $(ARGS)
 
@@ -30,7 +31,7 @@ lowest: .venv/.dev $(BRIDGE)
 	$(UV) pip install --python "$$scratch" --resolution lowest-direct --editable . && \
 	COMMAND_UNDER_TEST="$$scratch/bin/sidecar" $(BIN)/pytest tests/test_dependencies.py
 
-bench: .venv/.dev $(BRIDGE)
+bench: .venv/.dev $(BRIDGE) $(HARNESSES)
 	$(BIN)/python -m tests.bench $(ARGS)
 
 faults: .venv/.dev $(BRIDGE)
@@ -48,6 +49,10 @@ $(BIN)/python:
 
 bridge/node_modules/.stamp: bridge/package-lock.json
 	cd bridge && npm ci
+	touch $@
+
+$(HARNESSES): tests/harnesses/package-lock.json
+	cd tests/harnesses && npm ci --ignore-scripts
 	touch $@
 
 $(BRIDGE): bridge/node_modules/.stamp bridge/build.js config/web.patch.yml $(shell find bridge/src bridge/web -type f)

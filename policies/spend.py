@@ -18,6 +18,7 @@ PERIODS = 16
 """Days, and months, whose tallies are kept, so that a call reported late is still charged to its own."""
 TOLD = 1024
 """Sessions that get the notice for one cap and period. Later ones go without, and the cap holds all the same."""
+ALERTS = 16
 GRANTED = 256
 """Prompts whose spending past one cap is followed."""
 
@@ -79,13 +80,15 @@ CAPS = (
 class Tally(Struct, frozen=True, gc=False, omit_defaults=True):
     spent: int = 0
     limit: int = 0
-    """The limit that `told`, `near` and `alerted` refer to. Changing a cap arms them again."""
+    """The first limit that was neared. Sessions under other limits may share the tally, and a cap may be changed."""
     told: frozenset[int] = frozenset()
+    """Each session that had the notice, XORed with its limit's difference from `limit`."""
     alerted: bool = False
+    """`limit` was reached. Only format 1 sets it."""
     unpriced: str = ""
     """The last model that was warned of."""
-    near: bool = False
-    """The person was alerted that the cap is nearly reached."""
+    alerts: tuple[int, ...] = ()
+    """The latest limits that were alerted as reached or, negated, as nearly reached."""
     granted: dict[int, int] = {}
     """How much of its grant each prompt has spent past the cap."""
 
@@ -117,8 +120,8 @@ def decide(caps: tuple[Cap, ...], settings: Settings, state: State, event: Event
             tally, more = _charge(cap, limit, tally, event)
             commands += more
         if limit and (spent := tally.spent + cap.spent_elsewhere(event.ctx)) * 100 >= limit * NOTICE_PERCENT:
-            if tally.limit != limit:
-                tally = Tally(tally.spent, limit, unpriced=tally.unpriced, granted=tally.granted)
+            if not tally.limit:
+                tally = replace(tally, limit=limit)
             tally, more = _Use(cap, settings, spent, limit, event).judge(tally)
             commands += more
         if tally is not before:
@@ -174,6 +177,7 @@ class _Use:
 
     def __init__(self, cap: Cap, settings: Settings, spent: int, limit: int, event: Event) -> None:
         self.cap, self.settings, self.reached, self.event = cap, settings, spent >= limit, event
+        self.limit = limit
         self.used = f"about {dollars(to_usd(spent))} of {dollars(to_usd(limit))} spent by {cap.spender}"
         self.figures: Figures = {"cap": cap.key, "spent_usd": f"{to_usd(spent):f}", "limit_usd": f"{to_usd(limit):f}"}
         # Twice the limit, or as many times as it takes to be above what is spent.
@@ -187,7 +191,7 @@ class _Use:
         if isinstance(event, ModelDone):
             return tally, alerts
         if not self.reached:
-            session = digest(ctx.session)
+            session = digest(ctx.session) ^ tally.limit ^ self.limit
             if session in tally.told or len(tally.told) >= TOLD:
                 return tally, alerts
             advice = "Wrap up: finish this step and report what remains."
@@ -200,19 +204,14 @@ class _Use:
         return tally, (self._refusal(), *alerts)
 
     def _alert(self, tally: Tally) -> tuple[Tally, Commands]:
-        remedy = f"To go on past it, {self.raising}."
-        if self.reached and not tally.alerted:
-            lifted = (
-                ""
-                if self.event.ctx.mode in ("enforce", "caps-only")
-                else " It is not enforced just now, so work goes on."
-            )
-            alert = Alert(f"Spend cap reached: {self.used} ({self.cap.key}).{lifted}", self.figures, "cap", remedy)
-            return replace(tally, alerted=True, near=True), (alert,)
-        if not self.reached and not tally.near:
-            alert = Alert(f"Spend cap nearly reached: {self.used} ({self.cap.key}).", self.figures, "cap_near", remedy)
-            return replace(tally, near=True), (alert,)
-        return tally, ()
+        mark = self.limit if self.reached else -self.limit
+        if mark in tally.alerts or (tally.alerted and tally.limit == self.limit):
+            return tally, ()
+        lifted = self.reached and self.event.ctx.mode not in ("enforce", "caps-only")
+        text = f"Spend cap {'reached' if self.reached else 'nearly reached'}: {self.used} ({self.cap.key})."
+        text += " It is not enforced just now, so work goes on." if lifted else ""
+        alert = Alert(text, self.figures, "cap" if self.reached else "cap_near", f"To go on past it, {self.raising}.")
+        return replace(tally, alerts=(*tally.alerts[1 - ALERTS :], mark)), (alert,)
 
     def _refusal(self) -> Stop | Hold:
         cap, ctx = self.cap, self.event.ctx
@@ -220,12 +219,12 @@ class _Use:
             f"Stopped by dsh-sidecar: spend cap reached, {self.used} ({cap.key}). "
             f"To go on, {cap.renewal}, or {self.raising}."
         )
-        if self.settings.at_cap == "stop":
+        if self.settings.at_cap == "stop" or cap.scope == "job":  # nobody watches a job, and its cap is never renewed
             return Stop(stop, self.figures)
         ways = [cap.renewal] if cap.period else []
         where = " on the daemon's machine" if cap.shared and ctx.origin.remote else ""
         ways.append(f"grant this prompt more with {command_for(ctx, 'allow', '--usd 1')}{where}")
-        if not ctx.job:
+        if not (ctx.job and f"spend.{cap.key}" in ctx.origin.overridden):
             ways.append(self.raising)
         held = f"Held by dsh-sidecar: spend cap reached, {self.used} ({cap.key}). To go on, {', or '.join(ways)}."
         return Hold(held, self.figures, stop_text=stop)

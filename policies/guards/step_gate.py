@@ -40,6 +40,8 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
 
 def _admit(settings: Settings, state: State, event: ToolCall) -> tuple[State, Commands]:
     gate = event.ctx.facts.gate_at(event.ctx.at)
+    if gate.source != "advice" and any(key.startswith("guards.step_gate") for key in event.ctx.origin.overridden):
+        gate = gate_from(settings, [(gate.p80, gate.samples)] if gate.p80 is not None else [])
     action: Action = "deny" if gate.source == "advice" else settings.step_action
     silent = state.ran + len(state.pending)
     pending = (*state.pending, event.call.id)

@@ -102,7 +102,7 @@ class Engine:
         finally:
             for worker in workers:
                 worker.stop()
-        self.settings, self._topics = settings, settings.alert_topics()
+        self.settings = settings
         self.around.days, self.around.profiles = days, profiles
 
     def suspended(self) -> dict[str, str]:
@@ -158,6 +158,11 @@ class Engine:
             session = sessions.get(event.session)
             if session is None:
                 session = sessions[event.session] = await self.session(batch.host, event.session)
+            if event.place:
+                if event.place <= session.state.place:
+                    continue
+                session.state.place = event.place
+                session.touch("session")
             if type(event) is wire.Applied:
                 settled = Settled(batch.host, event.session, event.turn, event.decisions, event.status)
                 judgement.changes.settled.append(settled)
@@ -229,7 +234,7 @@ class Engine:
         if not (question or posted.answers):
             return
         state, rules, pause = session.state, session.profile.rules, session.pause
-        verdict = Verdict(question.id if question else 0, settings={} if pause else rules.for_bridge)
+        verdict = Verdict(question.id if question else 0, settings={"paused": True} if pause else rules.for_bridge)
         acts, deniers = not (question and question.expired), []
         if posted.answers:
             how = Weighing(
@@ -237,7 +242,7 @@ class Engine:
                 pause=pause,
                 deny_on_failure=rules.settings.bridge.on_failure == "deny",
                 held=state.waiting == "held",
-                topics=self._topics,
+                topics=rules.settings.alert_topics(),
                 settings_error=self.settings_error,
             )
             deniers = weigh(posted.event, posted.answers, how, judgement.changes, verdict)

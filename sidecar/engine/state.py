@@ -43,6 +43,8 @@ class SessionState(Struct, gc=False, omit_defaults=True):
     waiting: Literal["", "approval", "resuming", "held"] = ""
     waited_ms: int = 0
     """How long the sidecar has had this turn wait."""
+    place: int = 0
+    """How far the session's own log has been taken."""
     stop: tuple[str, str] | None = None
     """The policy and the text of the stop that this turn was given."""
     shells: dict[str, str] = {}

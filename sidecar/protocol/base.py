@@ -16,6 +16,8 @@ class Event(Struct, gc=False, tag_field="type", kw_only=True):
     turn: Count
     at: Millis
     mono: Millis
+    place: Number = 0
+    """Its position in the session's own log, if it was read from one. It grows; an event read twice counts once."""
 
 
 class Question(Event, kw_only=True):

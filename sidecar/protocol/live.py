@@ -71,3 +71,4 @@ class JobSummary(Struct, rename="camel"):
     failure: str = ""
     running: int = 0
     """Sessions whose end the daemon has not heard yet."""
+    alerts_waiting: int = 0

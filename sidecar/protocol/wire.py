@@ -145,6 +145,8 @@ class Frame(Struct, gc=False):
     """Stands in for a frame that gets no reply. Unless that one has taken effect by now, it never will."""
     sent: Millis = 0
     """The sender's wall clock as it sends, from which the daemon learns how far that is off."""
+    oldest: Number = 0
+    """From a bridge with several frames under way: the number of the first that has no reply yet."""
 
 
 class Command(Struct, gc=False, omit_defaults=True):
@@ -179,6 +181,8 @@ class Reply(Struct, gc=False, omit_defaults=True):
     refused: str = ""
     error: str = ""
     withdrawn: bool = False
+    early: bool = False
+    """The frame came before the one that it follows. It had no effect and has to come again."""
 
 
 class Query(Struct):
@@ -231,3 +235,5 @@ class Status(Struct, omit_defaults=True):
     """During a pause: the values in `settings` that hold again after it. A bridge saves these for a cold start."""
     keep_caps: bool = False
     role: str = ""
+    window: int = 0
+    """How many frames a bridge may have under way. Without it, one."""

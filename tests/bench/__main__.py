@@ -5,7 +5,21 @@ import os
 import platform
 from importlib import import_module
 
-NAMES = ("decision", "dsh", "throughput", "team", "growth", "flood", "memory", "idle", "history", "replay")
+NAMES = (
+    "decision",
+    "dsh",
+    "throughput",
+    "team",
+    "growth",
+    "flood",
+    "memory",
+    "idle",
+    "history",
+    "replay",
+    "overrides",
+    "hooks",
+    "postgres",
+)
 
 parser = argparse.ArgumentParser(prog="python -m tests.bench")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)} (default: all)")

@@ -23,6 +23,8 @@ POLICY = Policy("broken", decide, Table, State, (ToolCall,))
 
 
 def start_with(sidecar, tmp_path, body):
+    """Returns the login, which this process could not read from settings that name a plugin it lacks."""
+    login = sidecar.login()
     info = tmp_path / "plugin/broken-1.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: broken\nVersion: 1\n")
@@ -30,7 +32,8 @@ def start_with(sidecar, tmp_path, body):
     (info.parent / "broken.py").write_text(PLUGIN.format(body=body))
     sidecar.env["PYTHONPATH"] = str(info.parent)
     sidecar.configure('plugins = ["broken"]\n[budget]\nmax_files = 6')
-    return sidecar.start()
+    sidecar.start()
+    return login
 
 
 def assert_set_aside(sidecar, reply, cause):
@@ -49,14 +52,15 @@ def assert_set_aside(sidecar, reply, cause):
     ],
 )
 def test_the_rest_guard_and_doctor_says_why(sidecar, tmp_path, body, cause):
-    with Peer(start_with(sidecar, tmp_path, body).login()) as peer:
+    with Peer(start_with(sidecar, tmp_path, body)) as peer:
         assert_set_aside(sidecar, peer.send(*opening(), *(write(f"f{n}") for n in range(7))), cause)
 
 
 def test_one_that_no_signal_reaches_ends_the_daemon_and_the_next_one_sets_it_aside(sidecar, tmp_path):
     frame = [*opening(), *(write(f"f{n}") for n in range(7))]
-    with Peer(start_with(sidecar, tmp_path, "sum(itertools.repeat(1))").login()) as peer:
+    with Peer(login := start_with(sidecar, tmp_path, "sum(itertools.repeat(1))")) as peer:
         peer.publish(json.dumps({"seq": 1, "events": frame}))
         until(lambda: not sidecar.running, "the daemon to give up", timeout=60)
-    with Peer(sidecar.start().login()) as peer:
+    sidecar.start()
+    with Peer(login) as peer:
         assert_set_aside(sidecar, peer.send(*frame), "it did not return")

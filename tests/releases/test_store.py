@@ -39,10 +39,16 @@ def test_commands_read_the_same_once_a_daemon_has_opened_it(sidecar, recorded):
 
 def test_a_running_turn_goes_on_from_the_same_counts_and_tallies(sidecar, recorded):
     sidecar.start().ask("resume")
+    ids = {}
     with Peer(sidecar.login()) as peer:
         for exchange in recorded["sequel"]:
+            for event in exchange["frame"].get("events", ()):
+                if "decisions" in event:
+                    event["decisions"] = [ids.get(decision, decision) for decision in event["decisions"]]
             peer.publish(json.dumps(exchange["frame"]))
-            assert kinds(peer.reply()) == kinds(exchange["reply"]), exchange
+            assert kinds(reply := peer.reply()) == kinds(exchange["reply"]), exchange
+            for then, now in zip(exchange["reply"].get("commands", ()), reply.get("commands", ()), strict=True):
+                ids.update(zip(then.get("decisions", ()), now.get("decisions", ()), strict=True))
         found = listings(sidecar)
 
     assert listing_losses(counts(recorded["listings_after_sequel"]), counts(found)) == []

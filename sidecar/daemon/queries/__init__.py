@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from sidecar.daemon.queries import control, in_force, present, steering, turn_cost, turns
+from sidecar.daemon.queries import control, in_force, jobs, present, steering, turn_cost, turns
 from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
@@ -24,6 +24,8 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "allow": (steering.AllowArgs, steering.allow),
     "forget": (control.ForgetArgs, control.forget),
     "advise": (control.AdviseArgs, control.advise),
+    "job_start": (jobs.JobArgs, jobs.job_start),
+    "job": (jobs.JobArgs, jobs.job_summary),
     "card": (turns.CardArgs, turns.card),
     "ledger": (turns.LedgerArgs, turns.ledger),
     "in_force": (control.Nothing, in_force.in_force),

@@ -1,0 +1,81 @@
+"""How a job ended: its exit status, its closing line and its summary."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from policies import budget, resume, spend
+from policies.units import counted, dollars
+from sidecar.protocol.live import JobSummary
+
+AT_CAP, GUARDED, CUT_OFF, UNGUARDED = 90, 91, 92, 93
+OUTCOMES = {AT_CAP: "cap", GUARDED: "guard", CUT_OFF: "cut_off", UNGUARDED: "unguarded"}
+CAPS = spend.POLICIES["job"].name
+
+
+@dataclass(frozen=True)
+class Ending:
+    job: str
+    command_status: int
+    summary: JobSummary | None
+    """None if the daemon could not be asked."""
+    unguarded: str
+    """Why some of the job ran unguarded, as its own side saw it."""
+
+    def cause(self) -> tuple[int, str]:
+        """The exit status, and the reason if that is not the command's own."""
+        summary = self.summary or JobSummary()
+        if CAPS in summary.stops:
+            return AT_CAP, "it was stopped at a spend cap"
+        # A provider that asks for too long a wait has failed the job; no guard has.
+        if guards := sorted(summary.stops.keys() - {resume.POLICY.name}):
+            return GUARDED, f"it was stopped by {', '.join(guards)}"
+        if budget.POLICY.name in summary.denials:
+            return GUARDED, "the change budget denied some of its work"
+        if summary.ending == "max-tokens":
+            return CUT_OFF, "the reply is still cut off"
+        if self.unguarded or summary.unguarded or self.summary is None:
+            return UNGUARDED, f"some of it ran unguarded ({self.unguarded or 'a pause, observe mode or an outage'})"
+        return self.command_status, ""
+
+    def line(self) -> str:
+        status, reason = self.cause()
+        parts = [*_figures(self.summary)] if self.summary else ["cost unknown"]
+        return f"{', '.join(parts)}; exit {status}{reason and ': '}{reason}."
+
+    def fields(self) -> dict[str, Any]:
+        status, reason = self.cause()
+        fields = msgspec.to_builtins(self.summary or JobSummary(incomplete=True), builtin_types=(Decimal,))
+        del fields["running"], fields["alertsWaiting"]
+        known = self.summary is not None and not self.summary.unpriced
+        return (
+            {"job": self.job}
+            | fields
+            | {
+                "costUsd": fields["costUsd"] if known else None,
+                "knownCostUsd": fields["costUsd"],
+                "unguarded": bool(fields["unguarded"] or self.unguarded or self.summary is None),
+                "exitStatus": status,
+                "commandStatus": self.command_status,
+                "outcome": OUTCOMES[status] if reason else "ok" if status == 0 else "failed",
+            }
+        )
+
+
+def _figures(summary: JobSummary) -> list[str]:
+    doubts = (
+        summary.unpriced and "plus a model with no price",
+        summary.estimated and "in part estimated",
+        summary.incomplete and "may be short",
+    )
+    noted = ", ".join(str(doubt) for doubt in doubts if doubt)
+    by_policy = ", ".join(f"{policy} {calls}" for policy, calls in summary.denials.items())
+    return [
+        f"about {dollars(summary.cost_usd)}{noted and f' ({noted})'}",
+        counted(summary.turns, "turn"),
+        counted(summary.tokens, "token"),
+        f"denials: {by_policy}" if by_policy else "no denials",
+        *([f"failed with {summary.failure}"] if summary.failure and not summary.stops else []),
+    ]
