@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from sidecar.encoding import encode_json
-from sidecar.store import alerts, sums, turns
+from sidecar.store import alerts, sums, turns, views
 from sidecar.store.errors import MalformedError
 from sidecar.store.sql import Db
 
@@ -68,5 +68,6 @@ STEPS = (
     "CREATE INDEX turns_by_parent ON turns (parent) WHERE parent IS NOT NULL",
     *alerts.FORMAT_2,
     *turns.FORMAT_2,
+    *views.FORMAT_2,
     *sums.FORMAT_2,
 )

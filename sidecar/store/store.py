@@ -22,6 +22,7 @@ from sidecar.store.history import History
 from sidecar.store.running import Running
 from sidecar.store.states import Row, StateCache, StateTable
 from sidecar.store.turns import Turns
+from sidecar.store.views import Views
 
 R = TypeVar("R")
 
@@ -58,7 +59,7 @@ class Store:
         self.db, self.path, self.location = db, path, str(path)
         self.turns, self.decisions, self.advice = Turns(db), Decisions(db), Advice(db)
         self.history, self.running, self.state = History(db), Running(db), StateTable(db)
-        self.alerts = Alerts(db)
+        self.alerts, self.views = Alerts(db), Views(db)
         self.cache = StateCache()
         self._next_id = self._checkpointed = 0
 
