@@ -1,4 +1,4 @@
-"""What holds right now: the step gate, and the answers to advice that have not lapsed."""
+"""What holds right now, for one session or for its host: the guards, the answers to advice, and any waits."""
 
 from typing import Any
 
@@ -6,31 +6,83 @@ import msgspec
 
 from policies import meter
 from policies.guards import step_gate
-from sidecar.daemon.queries.control import Nothing, is_operator
+from sidecar.daemon.queries.control import is_operator
+from sidecar.daemon.queries.folding import describe
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import iso, now_ms
+from sidecar.engine.sessions import Session
+from sidecar.protocol import wire
+from sidecar.settings import Settings
 from sidecar.store import Store
 
-
-async def in_force(runtime: Runtime, host: str, args: Nothing) -> dict[str, Any]:
-    return await runtime.store.read(lambda store: _read(store, runtime, host))
+MAX_WAITS = 8
 
 
-def _read(store: Store, runtime: Runtime, host: str) -> dict[str, Any]:
-    now, guards = now_ms(), runtime.settings.table(step_gate.POLICY)
-    gate = runtime.facts.current.gate_at(now)
+class InForceArgs(msgspec.Struct):
+    session: wire.Name = ""
+    """Its project may have settings of its own, and it may be paused alone."""
+
+
+async def in_force(runtime: Runtime, host: str, args: InForceArgs) -> dict[str, Any]:
+    now = now_ms()
+    async with runtime.lock:
+        session = await runtime.engine.session(host, getattr(args, "session", ""))
+        waiting = [(member.id, member.state.turn) for member in await _waiting_under(runtime, session)]
+        if not session.state.running:
+            session.rest()
+        settings, pause = session.profile.rules.settings, session.pause
+    if pause and not pause.holds(now):  # the session's own clock stands still between its turns
+        pause = None
+
+    def read(store: Store) -> dict[str, Any]:
+        waits = [store.views.latest_wait(host, name, turn) for name, turn in waiting[:MAX_WAITS]]
+        return {
+            "advice": _advice(store, host, now, sees_all=is_operator(runtime, host)),
+            "waits": [describe(wait) | {"session": wait.session} for wait in waits if wait],
+        }
+
+    return await runtime.store.read(read) | {
+        "gate": _gate(runtime, settings, now),
+        "tightens": _kinds_that_tighten(settings),
+        "metering": settings.table(meter.POLICY).enabled,
+        "observing": settings.mode == "observe",
+        "denies": settings.bridge.on_failure == "deny",
+        "pause": pause and {"until": pause.until, "keepCaps": pause.keep_caps, "own": pause is session.tree.pause},
+        "settingsError": runtime.engine.settings_error,
+        "overridden": sorted(settings.overridden),
+        "remote": not is_operator(runtime, host),
+    }
+
+
+async def _waiting_under(runtime: Runtime, session: Session) -> list[Session]:
+    """The session and its subagents, where they are held or wait to resume."""
+    running = await runtime.store.run(runtime.store.running.all)
+    own = [await runtime.engine.session(host, name) for host, name, _ in running if host == session.host]
+    return [s for s in own if session.id in (s.id, s.state.root) and s.state.waiting in ("held", "resuming")]
+
+
+def _gate(runtime: Runtime, settings: Settings, now: int) -> dict[str, Any]:
+    guards, gate = settings.table(step_gate.POLICY), runtime.facts.current.gate_at(now)
     action = "off" if not guards.enabled else "deny" if gate.source == "advice" else guards.step_action
-    advice = []
+    return msgspec.structs.asdict(gate) | {"action": action}
+
+
+def _kinds_that_tighten(settings: Settings) -> list[str]:
+    """The advice which, once accepted, has a call denied or warned of under these settings."""
+    guards = settings.table(step_gate.POLICY)
+    if not guards.enabled or settings.mode == "observe":
+        return []
+    actions = {"retry": guards.retry_action, "tool": guards.slow_action, "model": "deny"}
+    return [kind for kind, action in actions.items() if action != "off"]
+
+
+def _advice(store: Store, host: str, now: int, *, sees_all: bool) -> list[dict[str, Any]]:
+    listed = []
     for answer in store.advice.latest():
         if answer.until > now and answer.decision != "undo":
-            shared = {"kind": answer.kind, "decision": answer.decision, "until": iso(answer.until)}
+            fields: dict[str, Any] = {"kind": answer.kind, "decision": answer.decision, "until": iso(answer.until)}
             # An answer binds every host, but where it was given and why is its own host's business.
-            own = is_operator(runtime, host) or store.turns.has_session(host, answer.session)
-            advice.append(
-                shared | {"session": answer.session, "turn": answer.turn, "note": answer.note} if own else shared
-            )
-    return {
-        "gate": msgspec.structs.asdict(gate) | {"action": action},
-        "advice": advice,
-        "metering": runtime.settings.table(meter.POLICY).enabled,
-    }
+            if sees_all or store.turns.has_session(host, answer.session):
+                fields |= {"session": answer.session, "turn": answer.turn, "note": answer.note}
+            listed.append(fields)
+    return listed

@@ -1,24 +1,26 @@
 """The GUI's queries: one turn's card, and the ledger by pages. Their cost does not grow with the store."""
 
-from datetime import datetime, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from itertools import groupby
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from policies.record import TurnRecord
+from policies.units import to_usd
+from sidecar.daemon.queries.folding import fold
 from sidecar.daemon.runtime import Runtime
+from sidecar.days import start_of
+from sidecar.errors import SidecarError
 from sidecar.protocol import wire
 from sidecar.store import Store
-from sidecar.store.decisions import Repeated
 from sidecar.store.turns import NEWEST, turn_fields
+from sidecar.store.views import Selection, Totals
 
-MAX_DECISIONS = 20
-MAX_TEXT_CHARS = 1000
 MAX_PAGE = 100
 
 Position = tuple[wire.Number, wire.Number]
-"""A row's sort key: its turn and start within a session, otherwise its end and id."""
+"""A row's sort key: its turn and start within a session alone, otherwise its end and id."""
 
 
 class CardArgs(Struct):
@@ -28,40 +30,75 @@ class CardArgs(Struct):
 
 class LedgerArgs(Struct):
     session: wire.Name | None = None
+    root: wire.Name | None = None
+    """A session with its subagents."""
+    needs_look: bool = False
+    until: date | None = None
+    """The latest day to list."""
+    totals: bool = False
     before: Position | None = None
     limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 50
 
 
 async def card(runtime: Runtime, host: str, args: CardArgs) -> dict[str, Any]:
     def read(store: Store) -> dict[str, Any]:
-        records = store.turns.numbered(host, args.session, args.turn)
-        decisions, omitted = store.decisions.of_turn(host, args.session, args.turn, MAX_DECISIONS)
-        record = turn_fields(records[0]) if records else None
-        return {"record": record, "decisions": [*map(_shown, decisions)], "omitted": omitted}
+        record = next(iter(store.turns.numbered(host, args.session, args.turn)), None)
+        decisions = fold(store.views.decisions_of_turn(host, args.session, args.turn), runtime.settings)
+        if record is None:
+            return decisions | {"record": None, "prompt": None}
+        return decisions | {"record": turn_fields(record), "prompt": prompt_ended_by(store, record)}
+
+    def prompt_ended_by(store: Store, record: TurnRecord) -> dict[str, Any] | None:
+        """A prompt is summed up once, under the last turn that its root session gave to it."""
+        if record.parent or not record.prompt or not store.views.ends_prompt(host, record):
+            return None
+        return {
+            "totals": _totals(store.views.totals_of_prompt(host, record)),
+            "subagents": fold(store.views.decisions_of_subagents(host, record), runtime.settings),
+            "latestGrant": store.views.latest_grant(host, record),
+        }
 
     return await runtime.store.read(read)
 
 
 async def ledger(runtime: Runtime, host: str, args: LedgerArgs) -> dict[str, Any]:
     zone = runtime.engine.around.days.zone
+    chosen = Selection(host, args.root, args.session, args.needs_look)
+    start = args.before or ((_end_of(args.until, zone), 0) if args.until else NEWEST)
 
     def read(store: Store) -> dict[str, Any]:
-        rows = store.turns.newest(host, args.session, args.limit + 1, args.before or NEWEST)
-        days = _by_day([record for _, record in rows[: args.limit]], zone)
+        if args.session and not (args.needs_look or args.until):
+            rows = store.turns.newest(host, args.session, args.limit + 1, start)
+        else:
+            rows = store.views.page(chosen, args.limit + 1, start)
+        ends = [(datetime.fromtimestamp(record.at / 1000, zone), record) for _, record in rows[: args.limit]]
+        days = [
+            heading(store, day) | {"turns": [turn_fields(record) | {"time": f"{end:%H:%M}"} for end, record in run]}
+            for day, run in groupby(ends, lambda pair: pair[0].date())
+        ]
         before = rows[args.limit - 1][0] if len(rows) > args.limit else None
         return {"days": days, "before": before, "timezone": str(zone)}
+
+    def heading(store: Store, day: date) -> dict[str, Any]:
+        """A day's totals are of all its turns, also those that `needs_look` or the page's end leaves out."""
+        if not args.totals:
+            return {"day": day.isoformat()}
+        totals = store.views.totals_between(chosen._replace(needs_look=False), start_of(day, zone), _end_of(day, zone))
+        return {"day": day.isoformat(), "totals": _totals(totals)}
 
     return await runtime.store.read(read)
 
 
-def _by_day(records: list[TurnRecord], zone: tzinfo) -> list[dict[str, Any]]:
-    ends = [(datetime.fromtimestamp(record.at / 1000, zone), record) for record in records]
-    return [
-        {"day": day.isoformat(), "turns": [turn_fields(record) | {"time": f"{end:%H:%M}"} for end, record in run]}
-        for day, run in groupby(ends, lambda pair: pair[0].date())
-    ]
+def _end_of(day: date, zone: tzinfo) -> int:
+    if day == date.max:
+        raise SidecarError(f"until must be before {day}")
+    return start_of(day + timedelta(1), zone)
 
 
-def _shown(repeated: Repeated) -> dict[str, Any]:
-    fields = {name: getattr(repeated.first, name) for name in ("policy", "command", "status", "tool")}
-    return fields | {"text": repeated.first.text[:MAX_TEXT_CHARS], "count": repeated.times}
+def _totals(totals: Totals) -> dict[str, Any]:
+    counts = ("turns", "subagents", "tokens", "blocked", "stopped", "failed", "unpriced", "incomplete", "estimated")
+    return {name: getattr(totals, name) for name in counts} | {
+        "needsLook": totals.needs_look,
+        "costUsd": to_usd(totals.cost),
+        "subagentCostUsd": to_usd(totals.subagent_cost),
+    }
