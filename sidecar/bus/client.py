@@ -6,7 +6,9 @@ import secrets
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import aiomqtt
@@ -21,7 +23,15 @@ CATCH_UP_MESSAGES = 256
 NOT_AUTHORISED = (4, 5, 134, 135)
 """MQTT 3.1.1's return codes, and the reason codes that paho turns them into."""
 
+UNKNOWN_CA = "Give its CA as [broker] ca_file, or to `sidecar install --ca-file`"
+CERTIFICATE_REMEDIES = dict.fromkeys((9, 10), "Check this host's clock, or renew the certificate") | dict.fromkeys(
+    (62, 64), "Use a name that the certificate has, or have it issued for this one"
+)
+"""By OpenSSL's code."""
+
 Receiver = Callable[[str, bytes], None]
+
+_failed_at: dict[str, float] = {}
 
 
 class BusError(SidecarError):
@@ -30,6 +40,10 @@ class BusError(SidecarError):
 
 class LoginError(BusError):
     pass
+
+
+class TrustError(BusError):
+    """The broker's certificate was refused. The text has the cause and the remedy."""
 
 
 class Connection:
@@ -58,29 +72,59 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(login: Login, receive: Receiver, will: tuple[str, bytes] | None = None) -> AsyncIterator[Connection]:
-    """`receive` is called from the socket's reader, and must neither wait nor raise. The will is retained."""
-    try:
-        async with aiomqtt.Client(
-            *login.address,
-            username=login.username,
-            password=login.password,
-            # Whoever connects under a client's id throws that client off, so ids cannot be guessed.
-            identifier=f"sidecar-{secrets.token_hex(7)}",
-            will=aiomqtt.Will(*will, retain=True) if will else None,
-            keepalive=KEEPALIVE_S,
-            timeout=TIMEOUT_S,
-            tls_context=_tls(login) if login.tls else None,
-            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-        ) as client:
-            _read_directly(client, receive)
-            _write_at_once(client)
-            yield Connection(client)
-    except aiomqtt.MqttError as error:
-        code = getattr(error, "rc", None)
-        if type(error).__name__ == "MqttConnectError" and getattr(code, "value", code) in NOT_AUTHORISED:
-            raise LoginError(f"the broker at {login.url} refused the login {login.username}") from error
-        raise BusError(f"no connection to the broker at {login.url}: {error.__cause__ or error}") from error
+async def connect(
+    login: Login, receive: Receiver, will: tuple[str, bytes] | None = None, *, retain: bool = True
+) -> AsyncIterator[Connection]:
+    """Connects to the first address that answers. Those that have failed are tried last.
+
+    `receive` is called from the socket's reader, and must neither wait nor raise. `retain` is for the will.
+    """
+    last_will = aiomqtt.Will(*will, retain=retain) if will else None
+    errors: list[BusError] = []
+    for node in sorted(login.each(), key=lambda node: _failed_at.get(node.url, 0)):
+        connected = False
+        try:
+            async with _client_for(node, last_will) as client:
+                connected = True
+                _read_directly(client, receive)
+                _write_at_once(client)
+                yield Connection(client)
+                return
+        except aiomqtt.MqttError as error:
+            _failed_at[node.url] = monotonic()
+            errors.append(_explain(node, error))
+            if connected:
+                raise errors[-1] from error
+    # A node that refuses says more than one that is away.
+    raise next(
+        (error for error in errors if type(error) is not BusError), BusError("; ".join(sorted(map(str, errors))))
+    )
+
+
+def _client_for(login: Login, will: aiomqtt.Will | None) -> aiomqtt.Client:
+    return aiomqtt.Client(
+        *login.address,
+        username=login.username,
+        password=login.password,
+        # Whoever connects under a client's id throws that client off, so ids cannot be guessed.
+        identifier=f"sidecar-{secrets.token_hex(7)}",
+        will=will,
+        keepalive=KEEPALIVE_S,
+        timeout=TIMEOUT_S,
+        tls_context=_tls(login) if login.tls else None,
+        socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+    )
+
+
+def _explain(login: Login, error: aiomqtt.MqttError) -> BusError:
+    code = getattr(error, "rc", None)
+    if type(error).__name__ == "MqttConnectError" and getattr(code, "value", code) in NOT_AUTHORISED:
+        return LoginError(f"the broker at {login.url} refused the login {login.username}")
+    if isinstance(cause := error.__context__, ssl.SSLCertVerificationError):
+        remedy = CERTIFICATE_REMEDIES.get(cause.verify_code, UNKNOWN_CA)
+        reason = cause.verify_message.rstrip(".")
+        return TrustError(f"the certificate of the broker at {login.url} is not trusted: {reason}. {remedy}")
+    return BusError(f"no connection to the broker at {login.url}: {error.__cause__ or error}")
 
 
 def _read_directly(client: aiomqtt.Client, receive: Receiver) -> None:
@@ -126,7 +170,15 @@ def _write_at_once(client: aiomqtt.Client) -> None:
 
 
 def _tls(login: Login) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cadata=login.ca or None)
-    except (ssl.SSLError, TypeError, ValueError):
-        raise SidecarError("the CA file holds no certificate in PEM form") from None
+    """Trusts what a bridge trusts. Python's default context is stricter than Node about a CA's extensions."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if login.ca:
+        try:
+            context.load_verify_locations(cadata=login.ca)
+        except (ssl.SSLError, TypeError, ValueError):
+            raise SidecarError("the CA file holds no certificate in PEM form") from None
+        return context
+    for path in map(Path, login.ca_paths):
+        with suppress(OSError):  # the handshake then says that the CA is unknown
+            context.load_verify_locations(None if path.is_dir() else path, path if path.is_dir() else None)
+    return context

@@ -2,10 +2,13 @@
 
 import os
 import secrets
+import ssl
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
+
+import msgspec
 
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths, write_atomically
@@ -15,14 +18,30 @@ LOOPBACK = "127.0.0.1"
 PASSWORD_VARIABLE = "SIDECAR_BROKER_PASSWORD"
 
 
+def _system_ca_paths() -> tuple[str, ...]:
+    paths = ssl.get_default_verify_paths()
+    return tuple(path for path in (paths.cafile, paths.capath) if path)
+
+
 @dataclass(frozen=True)
 class Login:
     url: str
+    """One address, or those of a cluster's nodes with commas between them."""
     username: str
     password: str | None = field(repr=False)
     prefix: str
     ca: str = ""
     """Certificates in PEM form. Without them, TLS trusts the system's."""
+    ca_paths: tuple[str, ...] = field(default_factory=_system_ca_paths, compare=False, repr=False)
+    """The file and the folder that hold the system's. An installed bridge reads the same ones as `doctor`."""
+
+    @property
+    def urls(self) -> tuple[str, ...]:
+        return tuple(url.strip() for url in self.url.split(","))
+
+    def each(self) -> list["Login"]:
+        """A login for each address."""
+        return [replace(self, url=url) for url in self.urls]
 
     @property
     def tls(self) -> bool:
@@ -31,7 +50,7 @@ class Login:
     @property
     def address(self) -> tuple[str, int]:
         try:
-            url = urlsplit(self.url)
+            url = urlsplit(self.urls[0])
             return url.hostname or "", url.port or (8883 if self.tls else 1883)
         except ValueError as error:
             raise SidecarError(f"{self.url} is not a broker's URL: {error}") from None
@@ -45,7 +64,16 @@ def login_for(broker: Broker, paths: Paths) -> Login:
     if password is None and not broker.url:
         password = generated_password(paths.password)
     ca = read_secret(paths.settings.parent / Path(broker.ca_file).expanduser()) if broker.ca_file else ""
-    return Login(broker.url or f"mqtt://{LOOPBACK}:{broker.port}", broker.username, password, broker.prefix, ca)
+    url = broker.url if isinstance(broker.url, str) else ",".join(broker.url)
+    return Login(url or f"mqtt://{LOOPBACK}:{broker.port}", broker.username, password, broker.prefix, ca)
+
+
+def read_login(file: Path) -> Login | None:
+    """The login in a `bridge.json`, if there is a sound one."""
+    try:
+        return msgspec.json.decode(file.read_text(encoding="utf-8-sig"), type=Login)
+    except (OSError, ValueError):
+        return None
 
 
 def generated_password(file: Path) -> str:

@@ -4,13 +4,16 @@ import asyncio
 from collections import deque
 
 from sidecar.logs import Throttle
+from sidecar.protocol.frames import WINDOW
 
-PER_BRIDGE = 4
-"""A bridge has one frame under way. More than that are copies of it, and the newest copy is the best."""
+PER_BRIDGE = 2 * WINDOW
+"""A bridge's frames under way, and a copy of each. Of more than that, the newest are the best."""
 MAX_FRAMES = 10_000
 MAX_BYTES = 64 << 20
 BATCH_FRAMES = 128
 BATCH_BYTES = 256 << 10
+SECOND_HELPING_BYTES = 32 << 10
+"""While a batch is shorter than this, bridges may add further frames. A backlog goes a frame at a time."""
 
 
 class Inbox:
@@ -47,18 +50,19 @@ class Inbox:
         await self._filled.wait()
 
     def take(self) -> list[tuple[str, bytes]]:
-        """At most one frame from each bridge."""
+        """A frame from each bridge in turn."""
         batch: list[tuple[str, bytes]] = []
         size = 0
-        for _ in range(min(len(self._waiting), BATCH_FRAMES)):
+        bridges = len(self._waiting)
+        while self._waiting and len(batch) < BATCH_FRAMES:
+            if size >= (BATCH_BYTES if len(batch) < bridges else SECOND_HELPING_BYTES):
+                break
             bridge = next(iter(self._waiting))
             queue = self._waiting.pop(bridge)
             batch.append((bridge, self._pop(queue)))
             if queue:
                 self._waiting[bridge] = queue
             size += len(batch[-1][1])
-            if size >= BATCH_BYTES:
-                break
         if not self._waiting:
             self._filled.clear()
         return batch

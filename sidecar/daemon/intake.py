@@ -8,6 +8,8 @@ import msgspec
 import structlog
 
 from sidecar.daemon.clocks import Clocks
+from sidecar.daemon.sequence import Acknowledged as Acknowledged
+from sidecar.daemon.sequence import follows_withdrawal, is_early
 from sidecar.days import now_ms
 from sidecar.engine.core import Batch, Engine, Judgement
 from sidecar.logs import Throttle
@@ -22,16 +24,10 @@ QUIET_S = 2.0
 """A bridge sends its frame again every second. After longer than that, none is left to show that the store is back."""
 
 Replies = list[tuple[str, bytes]]
+Frames = list[tuple[str, Decoded]]
 
 _encode = msgspec.json.Encoder().encode
 log = structlog.get_logger()
-
-
-class Acknowledged(msgspec.Struct, frozen=True, gc=False, array_like=True):
-    """A bridge's latest frame."""
-
-    seq: int = 0
-    reply: bytes = b""
 
 
 class Intake:
@@ -48,17 +44,21 @@ class Intake:
         await self._wait_for_writers(BUSY_MS)
 
     async def take(self, messages: list[tuple[str, bytes]]) -> Replies:
-        """Takes at most one frame from each bridge, and stores them in one transaction."""
+        """Takes frames in the order given, and stores them in one transaction."""
         replies: Replies = []
-        frames: dict[str, Decoded] = {}
+        frames: Frames = []
         for bridge, payload in messages:
             try:
-                frame = frames[bridge] = decode_frame(payload)
+                frame = decode_frame(payload)
             except RefusedError as cause:
                 replies += self._refuse(bridge, seq_of(payload), str(cause))
                 continue
             if frame.faults:
                 self._throttle.warning("event_refused", bridge=bridge, count=len(frame.faults), cause=frame.faults[0])
+            if frame.gone and any(bridge == other for other, _ in frames):  # the engine hears of departures first
+                replies += await self._attempt(frames)
+                frames = []
+            frames.append((bridge, frame))
         return replies + await self._attempt(frames)
 
     async def retry_store(self) -> None:
@@ -71,7 +71,7 @@ class Intake:
             await store.write(lambda: None)
             await self._set_fault("")
 
-    async def _attempt(self, frames: dict[str, Decoded]) -> Replies:
+    async def _attempt(self, frames: Frames) -> Replies:
         try:
             return await self._apply(frames)
         except StoreError as error:
@@ -79,45 +79,57 @@ class Intake:
             self._retry_at = monotonic() + QUIET_S
             self._damaged |= error.damaged
             await self._set_fault(error.cause)
-            return [
-                (bridge, _encode(wire.Reply(f.seq, error=self.store_fault))) for bridge, f in frames.items() if f.seq
-            ]
+            return [(bridge, _encode(wire.Reply(f.seq, error=self.store_fault))) for bridge, f in frames if f.seq]
         except Exception:
             self._engine.discard()
             if len(frames) > 1:  # one frame must not take the others with it
-                return [reply for bridge, frame in frames.items() for reply in await self._attempt({bridge: frame})]
-            [(bridge, frame)] = frames.items()
+                return [reply for one in frames for reply in await self._attempt([one])]
+            [(bridge, frame)] = frames
             log.exception("frame_failed", bridge=bridge)
             return self._refuse(bridge, frame.seq, "the daemon failed on it; its log has the cause")
 
-    async def _apply(self, frames: dict[str, Decoded]) -> Replies:
+    async def _apply(self, frames: Frames) -> Replies:
         store = self._engine.store
-        rows = {bridge: store.cache.row(bridge_key(bridge)) for bridge in frames}
+        rows = {bridge: store.cache.row(bridge_key(bridge)) for bridge, _ in frames}
         await store.load()
-        replies: Replies = []
-        batches = []
-        for bridge, frame in frames.items():
-            last = rows[bridge].get(ENGINE, Acknowledged)
-            if frame.seq > last.seq:
-                self.clocks.correct(bridge, frame, now_ms())
-                batches.append(Batch(bridge.partition("/")[0], bridge, frame.events))
-            elif frame.seq and frame.seq == last.seq:
-                replies.append((bridge, last.reply))
-        gone = [bridge for bridge, frame in frames.items() if frame.gone]
+        fresh, replies = self._sort(frames, {bridge: row.get(ENGINE, Acknowledged) for bridge, row in rows.items()})
+        batches = [Batch(bridge.partition("/")[0], bridge, frame.events) for bridge, frame in fresh]
+        gone = [bridge for bridge, frame in frames if frame.gone]
         if not (batches or gone):
             return replies
         judgement = await self._engine.decide(batches, gone)
-        for _, bridge, _ in batches:
-            frame = frames[bridge]
-            commands = [command for verdict in judgement.verdicts.get(bridge, ()) for command in verdict.commands()]
+        for bridge, frame in fresh:
+            verdicts = judgement.verdicts.get(bridge, ())
+            asked = {event.id for event in frame.events if isinstance(event, wire.Question)}
+            commands = [command for verdict in verdicts if verdict.question in asked for command in verdict.commands()]
             reply = _encode(wire.Reply(frame.seq, commands, withdrawn=frame.withdrawn))
-            store.cache.put(rows[bridge], ENGINE, Acknowledged(frame.seq, reply))
+            store.cache.put(rows[bridge], ENGINE, rows[bridge].get(ENGINE, Acknowledged).then(frame, reply))
             replies.append((bridge, reply))
         await store.commit(judgement.changes)
         if batches and self.store_fault and not self._damaged:  # a commit that missed the damage has not mended it
             await self._set_fault("")
         self._committed(judgement)
         return replies
+
+    def _sort(self, frames: Frames, stored: dict[str, Acknowledged]) -> tuple[Frames, Replies]:
+        """The frames that are to take effect, and the replies to the others."""
+        fresh: Frames = []
+        replies: Replies = []
+        latest: dict[str, Acknowledged | Decoded] = dict(stored)
+        for bridge, frame in frames:
+            last = latest[bridge]
+            if frame.seq <= last.seq:
+                if 0 < frame.seq <= stored[bridge].seq and (reply := stored[bridge].answer_to_copy(frame)):
+                    replies.append((bridge, reply))
+            elif is_early(frame, last.seq):
+                replies.append((bridge, _encode(wire.Reply(frame.seq, early=True))))
+            else:
+                if follows_withdrawal(frame, last.seq, last.withdrawn):
+                    frame.events, frame.withdrawn = [], True
+                self.clocks.correct(bridge, frame, now_ms())
+                latest[bridge] = frame
+                fresh.append((bridge, frame))
+        return fresh, replies
 
     async def _wait_for_writers(self, ms: int) -> None:
         store = self._engine.store

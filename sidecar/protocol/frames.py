@@ -11,6 +11,8 @@ from sidecar.protocol import wire
 MAX_BYTES = 4 << 20
 MAX_QUERY_BYTES = 64 << 10
 MAX_EVENTS = 1024
+WINDOW = 32
+"""The frames that a bridge may have under way."""
 MAX_DEPTH = 32
 MAX_VALUES = 1 << 17
 
@@ -39,6 +41,7 @@ class Decoded(msgspec.Struct, gc=False):
     faults: list[str] = []
     """Why events of a known type were left out."""
     sent: int = 0
+    oldest: int = 0
 
 
 def decode_frame(payload: bytes) -> Decoded:
@@ -48,7 +51,7 @@ def decode_frame(payload: bytes) -> Decoded:
         raise RefusedError("it has no seq")
     if len(frame.events) > MAX_EVENTS:
         raise RefusedError(f"it holds more than {MAX_EVENTS} events")
-    decoded = Decoded(frame.seq, [], frame.gone, frame.withdrawn, sent=frame.sent)
+    decoded = Decoded(frame.seq, [], frame.gone, frame.withdrawn, sent=frame.sent, oldest=frame.oldest)
     for raw in frame.events:
         try:
             decoded.events.append(_EVENT.decode(raw))

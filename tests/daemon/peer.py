@@ -4,6 +4,7 @@ import itertools
 import json
 import queue
 import socket
+import ssl
 import time
 
 from paho.mqtt.client import Client
@@ -46,6 +47,8 @@ class Peer:
         replies = f"{topics.reply}{login.username}/{name}"
         self._client = client = Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
         client.username_pw_set(login.username, login.password)
+        if login.tls:
+            client.tls_set_context(ssl.create_default_context(cadata=login.ca))
         client.on_connect = lambda *_: client.subscribe(replies)
         client.on_subscribe = lambda *_: self._replies.put("subscribed")
         client.message_callback_add(replies, lambda _, __, message: self._replies.put(json.loads(message.payload)))

@@ -1,0 +1,100 @@
+"""Sends the daemon the spools of bridges that have ended, each under the name of the bridge that wrote it."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import structlog
+
+from sidecar.bus import spool_folder
+from sidecar.bus.line import Line, Message
+from sidecar.bus.login import Login, read_login
+from sidecar.bus.outbox import Outbox
+from sidecar.bus.spool import Spool
+from sidecar.errors import SidecarError
+from sidecar.protocol import wire
+
+LOOK_S = 1.0
+PATIENCE_S = 10.0
+"""After this long without a word from a daemon, the file is left for later."""
+
+log = structlog.get_logger()
+
+
+async def keep_draining(login: Login, folders: Iterable[Path]) -> NoReturn:
+    """A folder that lies beside a `bridge.json` is drained with that login, which may be for another daemon."""
+    folders = list(folders)
+    while True:
+        for folder in folders:
+            if spool_folder.next_abandoned(folder):
+                await drain(read_login(folder.with_name("bridge.json")) or login, folder)
+        await asyncio.sleep(LOOK_S)
+
+
+async def drain(login: Login, folder: Path) -> bool:
+    """Drains the abandoned spools, oldest first. False if the daemon did not take them all."""
+    while file := spool_folder.next_abandoned(folder):
+        if not await _Drainer(login, file).run():
+            return False
+    return True
+
+
+class _Drainer:
+    def __init__(self, login: Login, file: Path) -> None:
+        self._file = file
+        self._line = Line(login, spool_folder.instance_of(file), lambda message: self._heard.put_nowait(message))
+        self._heard: asyncio.Queue[Message | None] = asyncio.Queue()
+
+    async def run(self) -> bool:
+        serving = asyncio.create_task(self._line.serve(will=False))
+        serving.add_done_callback(lambda _: self._heard.put_nowait(None))
+        try:
+            with suppress(OSError, SidecarError):  # a timeout is an OSError
+                while True:
+                    if isinstance(status := await self._next(), wire.Status) and status.up:
+                        return await self._send(Spool(spool_folder.claim(self._file)), status)
+            return False
+        finally:
+            serving.cancel()
+            await asyncio.gather(serving, return_exceptions=True)
+
+    async def _send(self, spool: Spool, status: wire.Status) -> bool:
+        try:
+            outbox = Outbox(self._line.send_frame, spool, spool.read())
+        except OSError:
+            spool.release()
+            raise
+        outbox.window, outbox.on_resend = max(1, status.window), self._line.ping
+        outbox.on_loss = lambda cause: log.warning("spool_events_lost", cause=cause)
+        events = len(outbox.pending())
+        try:
+            await self._empty(outbox)
+            outbox.say_gone()  # its will is lost if the daemon was away
+            await self._empty(outbox)
+        except BaseException:
+            if not spool.is_open:
+                spool.rewrite(outbox.backlog)
+            spool.release()
+            raise
+        finally:
+            outbox.stop()
+        spool.remove()
+        log.info("spool_drained", bridge=spool_folder.instance_of(self._file), events=events)
+        return True
+
+    async def _empty(self, outbox: Outbox) -> None:
+        outbox.flush()
+        while not outbox.empty:
+            match await self._next():
+                case wire.Reply() as reply if frame := outbox.under_way(reply.seq):
+                    outbox.receive(frame, reply)
+                case wire.Status(up=True):
+                    outbox.resend()
+
+    async def _next(self) -> Message:
+        async with asyncio.timeout(PATIENCE_S):
+            if message := await self._heard.get():
+                return message
+        raise ConnectionError

@@ -1,0 +1,87 @@
+"""A bridge's connection to the broker, under one name, made again whenever it breaks."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import msgspec
+
+from sidecar.bus.client import Connection, connect
+from sidecar.bus.login import Login
+from sidecar.errors import SidecarError
+from sidecar.protocol import wire
+
+GONE = b'{"gone":true}'
+PING = '{"id":0,"query":"ping"}'
+RETRY_S = 0.25
+MAX_UNSENT = 128
+
+Message = wire.Status | wire.Reply | wire.Order | wire.Answer
+
+
+class Line:
+    def __init__(self, login: Login, instance: str, hear: Callable[[Message], None]) -> None:
+        self._login, self._hear = login, hear
+        topics, name = wire.Topics(login.prefix), f"{login.username}/{instance}"
+        self._status, self._reply = topics.status, topics.reply + name
+        self._events, self._query = topics.events + name, topics.query + name
+        self._bus: Connection | None = None
+        self._unsent: asyncio.Queue[tuple[str, str]] = asyncio.Queue(MAX_UNSENT)
+
+    def send_frame(self, payload: str) -> bool:
+        """False if it was dropped: nothing piles up behind a broker that has stopped reading."""
+        return self._send(self._events, payload)
+
+    def send_query(self, payload: str) -> bool:
+        return self._send(self._query, payload)
+
+    def ping(self) -> None:
+        """A daemon that shuts out a flood hears only the bridges that it knows, and this makes it known."""
+        self.send_query(PING)
+
+    async def say_gone(self) -> None:
+        if self._bus:
+            with suppress(Exception):  # the broker then sends the will
+                await asyncio.wait_for(self._bus.publish(self._events, GONE), 0.1)
+
+    async def keep_open(self, down: Callable[[SidecarError], None]) -> NoReturn:
+        while True:
+            try:
+                await self.serve(will=True)
+            except SidecarError as error:
+                down(error)
+            await asyncio.sleep(RETRY_S)
+
+    async def serve(self, *, will: bool) -> None:
+        """Raises BusError when the connection breaks."""
+        async with connect(self._login, self._receive, (self._events, GONE) if will else None, retain=False) as bus:
+            self._bus, self._unsent = bus, asyncio.Queue(MAX_UNSENT)
+            sending = asyncio.create_task(self._keep_sending(bus))
+            try:
+                await bus.subscribe(self._reply, self._status)
+                await bus.lost()
+            finally:
+                self._bus = None
+                sending.cancel()
+
+    def _send(self, topic: str, payload: str) -> bool:
+        if not self._bus or self._unsent.full():
+            return False
+        self._unsent.put_nowait((topic, payload))
+        return True
+
+    async def _keep_sending(self, bus: Connection) -> None:
+        with suppress(Exception):  # `lost` reports a broken connection
+            while True:
+                topic, payload = await self._unsent.get()
+                await bus.publish(topic, payload.encode())
+
+    def _receive(self, topic: str, payload: bytes) -> None:
+        """A malformed message is no answer, and the deadline reports that."""
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            fields = msgspec.json.decode(payload, type=dict[str, Any])
+            kind: type[Message] = wire.Status
+            if topic != self._status:
+                kind = wire.Reply if "seq" in fields else wire.Order if "order" in fields else wire.Answer
+            asyncio.get_running_loop().call_soon(self._hear, msgspec.convert(fields, kind))
