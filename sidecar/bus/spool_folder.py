@@ -32,7 +32,7 @@ def instance_of(file: Path) -> str:
 
 
 def next_abandoned(folder: Path) -> Path | None:
-    """The oldest file that no live process owns. None while another is being drained, so that turns keep their order."""
+    """The oldest file that no live process owns. None while another is being drained, to keep turns in order."""
     abandoned = []
     with suppress(OSError):
         for file in sorted(folder.iterdir()):

@@ -36,7 +36,8 @@ def end(link, **where):
 
 
 def write(n, **where):
-    return event(wire.ToolCall, id=0, call=f"c{n}", tool="write", digest=n, text={"file_path": f"secret{n}"}, **where)
+    arguments = {"text": {"file_path": f"secret{n}"}, "sizes": {"content": 1}}
+    return event(wire.ToolCall, id=0, call=f"c{n}", tool="write", digest=n, **arguments, **where)
 
 
 def totals(sidecar):
