@@ -7,6 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
+from sidecar.errors import SidecarError
+
 APP = "dsh-sidecar"
 
 
@@ -52,3 +54,15 @@ def write_atomically(path: Path, content: bytes, *, mode: int = 0o600, replace: 
         (os.replace if replace else os.link)(name, path)
     finally:
         Path(name).unlink(missing_ok=True)
+
+
+def read_secret(file: Path) -> str:
+    try:
+        secret = file.read_text(encoding="utf-8-sig").strip()
+    except OSError as error:
+        raise SidecarError(f"{file}: cannot read it: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SidecarError(f"{file}: not UTF-8 text; save it as UTF-8") from None
+    if not secret:
+        raise SidecarError(f"{file}: the file is empty")
+    return secret

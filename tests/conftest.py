@@ -8,12 +8,26 @@ from sidecar.demo.model import ScriptedModel
 from tests.support.dsh import Dsh
 from tests.support.home import adopt, scratch_environment
 from tests.support.mosquitto import Mosquitto
+from tests.support.postgres import Postgres
 from tests.support.rig import Rig
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+ON_BOTH = ("store", "engine", "reports", "queries")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sqlite_only: is about SQLite's file, and so does not run on PostgreSQL too")
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    wanted = test.path.parent.name in ON_BOTH and not test.get_closest_marker("sqlite_only")
+    if wanted and "database" in metafunc.fixturenames:
+        metafunc.parametrize("database", ["sqlite", "postgresql"], indirect=True)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -85,7 +99,26 @@ def sandbox():
     program("bwrap")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    """One server for the run. A test that harms its server starts another."""
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-def rig(tmp_path):
-    with closing(Rig(tmp_path / "rig.db")) as instance:
+def schema(postgres):
+    """An empty place for a store in PostgreSQL."""
+    return postgres.new_store()
+
+
+@pytest.fixture
+def database(request):
+    """None for SQLite, or a `schema`. A test in `ON_BOTH` that uses it runs on each."""
+    return request.getfixturevalue("schema") if getattr(request, "param", "") == "postgresql" else None
+
+
+@pytest.fixture
+def rig(tmp_path, database):
+    with closing(Rig(tmp_path / "rig.db", database=database)) as instance:
         yield instance

@@ -49,7 +49,7 @@ class Connector:
             mode=status.mode,
             paused=status.paused,
             settings=str(runtime.paths.settings),
-            store=str(runtime.paths.store),
+            store=runtime.store.location,
             version=status.version,
         )
         sd_notify.notify("READY=1", f"STATUS={describe(status)}")

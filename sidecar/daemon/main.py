@@ -7,6 +7,7 @@ import os
 import signal
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
+from pathlib import Path
 
 import structlog
 
@@ -18,6 +19,8 @@ from sidecar.daemon.background import background_work
 from sidecar.daemon.connector import Connector
 from sidecar.daemon.reload import Reloader, stamp_of
 from sidecar.daemon.runtime import Runtime
+from sidecar.daemon.standby import Standby
+from sidecar.daemon.store_file import keep_in_place
 from sidecar.daemon.tasks import race
 from sidecar.engine.core import Engine
 from sidecar.engine.interrupt import Interrupter
@@ -26,6 +29,7 @@ from sidecar.harnesses import TRAITS
 from sidecar.paths import Paths
 from sidecar.settings import load
 from sidecar.store import Store
+from sidecar.store.file import File
 
 log = structlog.get_logger()
 
@@ -39,11 +43,12 @@ async def serve(paths: Paths) -> None:
     logs.configure(settings.log.level)
     login = login_for(settings.broker, paths)
     async with AsyncExitStack() as stack:
-        stack.enter_context(_sole_daemon(paths))
-        store = stack.enter_context(Store.open(paths.store, check=True))
+        stack.enter_context(_sole_daemon(paths, paths.data if settings.store.url else paths.store))
+        store = stack.enter_context(Store.open_to_serve(settings, paths))
         engine = stack.enter_context(Engine(store, settings, TRAITS, Interrupter(paths.data / "stuck-policy")))
         runtime = Runtime(paths, engine)
-        await runtime.start()
+        if not store.lease:
+            await runtime.start()
         if not settings.broker.url:
             from sidecar.bus.embedded import embedded_broker
 
@@ -56,24 +61,31 @@ async def serve(paths: Paths) -> None:
         shell.read(">x")  # loads the parser now, and not inside some call's deadline
         gc.freeze()  # a full collection would otherwise walk every module, inside some policy's 100 ms
         gc.set_threshold(20_000)  # a batch makes thousands of tuples, and no cycles
-        await race(
-            Connector(runtime, reloader, login).keep_connected(stop),
-            _reload_on(hangup, runtime, reloader),
-            *background_work(runtime, reloader),
-        )
+        connector = Connector(runtime, reloader, login)
+
+        async def guard() -> None:
+            if store.lease:
+                await runtime.start()
+            await race(connector.keep_connected(stop), *background_work(runtime, reloader))
+
+        work = Standby(runtime, store.lease, login, stop).take_turns(guard) if store.lease else guard()
+        await race(work, _reload_on(hangup, runtime, reloader))
+        if isinstance(store.database, File):
+            await keep_in_place(runtime, store.database)
         sd_notify.notify("STOPPING=1")
     log.info("stopped")
 
 
 @contextmanager
-def _sole_daemon(paths: Paths) -> Iterator[None]:
+def _sole_daemon(paths: Paths, used: Path) -> Iterator[None]:
     paths.data.mkdir(mode=0o700, parents=True, exist_ok=True)
     with os.fdopen(os.open(paths.data / "daemon.lock", os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise SidecarError(
-                f"another daemon (process {file.read().strip() or 'unknown'}) already uses the store {paths.store}. "
+                f"another daemon (process {file.read().strip() or 'unknown'}) already uses "
+                f"the {'store' if used == paths.store else 'folder'} {used}. "
                 "Stop it, or give this one another SIDECAR_HOME."
             ) from None
         with suppress(OSError):  # the number is a courtesy, which a full disk can do without

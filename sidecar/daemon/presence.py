@@ -1,11 +1,12 @@
 """The daemon's retained status on the bus, and its claim to be the only daemon under its prefix."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import msgspec
 
-from sidecar.bus.client import Connection
+from sidecar.bus.client import BusError, Connection, connect
 from sidecar.bus.login import Login
 from sidecar.daemon.status import StatusKeeper
 from sidecar.encoding import encode_json
@@ -14,13 +15,17 @@ from sidecar.protocol import wire
 
 DOWN = b'{"up":false}'
 RIVAL_WAIT_S = 1.0
+RETRACT_S = 1.0
 
 
 class Presence:
     """For the length of one connection."""
 
-    def __init__(self, status: StatusKeeper, login: Login) -> None:
-        self._status, self._login = status, login
+    def __init__(
+        self, status: StatusKeeper, login: Login, confirm: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        """`confirm` returns only while this daemon is the active one."""
+        self._status, self._login, self._confirm = status, login, confirm
         topics, name = wire.Topics(login.prefix), f"{login.username}/daemon-{status.current.daemon}"
         self.status_topic, self.reply_topic, self._probe_topic = topics.status, topics.reply + name, topics.query + name
         self.up = False
@@ -43,6 +48,7 @@ class Presence:
 
     async def probe(self, bus: Connection) -> None:
         """Raises if another daemon answers. A retained status alone proves nothing: a broker may keep a stale one."""
+        self._probe_echoed.clear()
         await bus.publish(self._probe_topic, encode_json(wire.Query(1, "ping")))
         with suppress(TimeoutError):
             async with asyncio.timeout(RIVAL_WAIT_S):
@@ -53,6 +59,8 @@ class Presence:
             raise self._taken()
 
     async def publish(self, bus: Connection) -> None:
+        if self._confirm:
+            await self._confirm()
         self._status.changed.clear()
         self._heard = self._status.current
         await bus.publish(self.status_topic, encode_json(self._heard), retain=True)
@@ -63,7 +71,7 @@ class Presence:
             await self._status.changed.wait()
             own, heard = self._status.current, self._heard
             if heard.up and heard.daemon != own.daemon and (heard.since, heard.daemon) < (own.since, own.daemon):
-                raise self._taken()  # two started at the same moment; the later one gives way
+                await self.probe(bus)  # if two started at the same moment, the later one gives way
             if self.up:
                 await self.publish(bus)
             else:
@@ -73,10 +81,7 @@ class Presence:
         await bus.publish(self.status_topic, DOWN, retain=True)
 
     def _hear_status(self, payload: bytes) -> None:
-        try:
-            self._heard = msgspec.json.decode(payload, type=wire.Status)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            self._heard = wire.Status(up=False)
+        self._heard = _status_in(payload)
         if self.up and self._heard.daemon != self._status.current.daemon:
             self._status.changed.set()
 
@@ -85,3 +90,20 @@ class Presence:
             f"another daemon already serves the topic prefix {self._login.prefix} on {self._login.url}. "
             "Stop it, or give this one another [broker] prefix."
         )
+
+
+async def retract(login: Login, daemon: str) -> None:
+    """Takes down the retained status if it is still that daemon's, so that no bridge waits for it."""
+    topic, heard = wire.Topics(login.prefix).status, asyncio.Queue[bytes]()
+    with suppress(TimeoutError, BusError):
+        async with asyncio.timeout(RETRACT_S), connect(login, lambda _, payload: heard.put_nowait(payload)) as bus:
+            await bus.subscribe(topic)
+            if _status_in(await heard.get()).daemon == daemon:
+                await bus.publish(topic, DOWN, retain=True)
+
+
+def _status_in(payload: bytes) -> wire.Status:
+    try:
+        return msgspec.json.decode(payload, type=wire.Status)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return wire.Status(up=False)

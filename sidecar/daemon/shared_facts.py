@@ -9,7 +9,7 @@ from policies.guards import step_gate
 from sidecar.days import now_ms
 from sidecar.engine.core import Engine
 from sidecar.settings import Settings
-from sidecar.store.facts import read_facts, read_gate
+from sidecar.store.facts import read_facts, read_gate, read_spent_elsewhere
 
 
 class SharedFacts:
@@ -23,10 +23,15 @@ class SharedFacts:
     async def refresh(self) -> None:
         """Takes the lock itself, once the slow part is done."""
         settings = self._engine.settings
+        await self.refresh_spending()
         gate = await self.gate_under(settings)
         async with self._lock:
             if settings is self._engine.settings:  # or else a reload has overtaken this
                 await self.adopt(gate)
+
+    async def refresh_spending(self) -> None:
+        spent = await self._engine.store.read(read_spent_elsewhere)
+        self._engine.around.facts = replace(self.current, spent_elsewhere=spent)
 
     async def gate_under(self, settings: Settings) -> Gate:
         guards = settings.table(step_gate.POLICY)

@@ -11,5 +11,9 @@ class StoreError(SidecarError):
         self.cause, self.damaged = cause, damaged
 
 
+class RefusedError(StoreError):
+    """The database is there, and does not let this login in."""
+
+
 class MalformedError(Exception):
     """Damage that the database's own statements do not fail on. The store turns it into a StoreError."""

@@ -1,8 +1,12 @@
-"""Works out the shared facts that policies read: the step gate, from the ledger, and the answers to advice."""
+"""Works out the shared facts that policies read: the step gate, the answers to advice, and others' spending."""
 
-from policies import guards
+from collections import Counter
+
+from policies import guards, spend
 from policies.facts import DAY_MS, Facts, Gate
 from policies.guards.step_gate import gate_from
+from sidecar.store.keys import GLOBAL
+from sidecar.store.states import Row
 from sidecar.store.store import Store
 
 GATE_REFRESH_MS = 4 * 60_000
@@ -22,3 +26,15 @@ def read_facts(store: Store, gate: Gate) -> Facts:
         accepted={a.kind: a.until for a in answers if a.decision == "accept"},
         muted={a.kind: a.until for a in answers if a.decision == "reject"},
     )
+
+
+def read_spent_elsewhere(store: Store) -> dict[str, int]:
+    """What the daemons of the database's other prefixes have counted, as `Facts.spent_elsewhere` holds it."""
+    spent: Counter[str] = Counter()
+    for state in store.state.elsewhere():
+        rows = {"": Row(GLOBAL)} | {f"{found.host}/": Row(found.key) for found in state.keys("host")}
+        state.fill([*rows.values()])
+        for whose, row in rows.items():
+            for period, tally in row.get(spend.POLICIES["global"].name, spend.State).tallies.items():
+                spent[whose + period] += tally.spent
+    return dict(spent)

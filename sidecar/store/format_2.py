@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from sidecar.encoding import encode_json
-from sidecar.store import alerts, sums, turns, views
+from sidecar.store import alerts, prefixes, running, sums, turns, views
 from sidecar.store.errors import MalformedError
 from sidecar.store.sql import Db
 
@@ -66,6 +66,8 @@ STEPS = (
     f"ALTER TABLE decisions ADD COLUMN harness TEXT NOT NULL DEFAULT '{ONLY_HARNESS}'",
     _rewrite_records,
     "CREATE INDEX turns_by_parent ON turns (parent) WHERE parent IS NOT NULL",
+    *prefixes.FORMAT_2,
+    *running.FORMAT_2,
     *alerts.FORMAT_2,
     *turns.FORMAT_2,
     *views.FORMAT_2,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from policies.facts import DAY_MS
 from sidecar.settings.schema import Retention
 from sidecar.store.keys import GLOBAL
+from sidecar.store.prefixes import key_mark
 from sidecar.store.sql import Db
 
 STEP_ROWS = 500
@@ -12,23 +13,28 @@ PROJECT_DAYS = 7
 """A project's row holds a week of slow commands."""
 
 
-def prune(db: Db, retention: Retention, now: int) -> Iterator[int]:
+def prune(db: Db, retention: Retention, now: int, prefix: str = "") -> Iterator[int]:
     """Yields the number of rows that each step deleted."""
     old, idle = now - retention.record_days * DAY_MS, now - retention.idle_session_days * DAY_MS
+    idle_project = min(idle, now - PROJECT_DAYS * DAY_MS)
     for table, column in (("turns", "at"), ("decisions", "at"), ("advice", "until")):
         statement = f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {column} < ? LIMIT {STEP_ROWS})"
         while deleted := db.execute(statement, (old,)).rowcount:
             yield deleted
     # `touched` has no index, which would cost each decision a page, so the table is walked.
     # The global row and each host's hold the month's spending.
-    after = ""
-    while keys := db.execute(
-        f"SELECT key FROM state WHERE key > ? ORDER BY key LIMIT {STEP_ROWS}", (after,)
-    ).fetchall():
+    after = mark = key_mark(prefix)
+    page = f"SELECT key FROM state WHERE key > ? AND key < ? ORDER BY key LIMIT {STEP_ROWS}"
+    while keys := db.execute(page, (after, f"{mark}~")).fetchall():
         [last] = keys[-1]
         yield db.execute(
-            "DELETE FROM state WHERE key > ? AND key <= ? AND key != ? AND substr(key, 1, 5) != 'host/'"
-            " AND touched < CASE WHEN substr(key, 1, 8) = 'project/' THEN ? ELSE ? END",
-            (after, last, GLOBAL, min(idle, now - PROJECT_DAYS * DAY_MS), idle),
+            "DELETE FROM state WHERE key > ? AND key <= ? AND key != ? AND key NOT BETWEEN ? AND ?"
+            " AND touched < CASE WHEN key BETWEEN ? AND ? THEN ? ELSE ? END",
+            (after, last, mark + GLOBAL, *_scope(mark, "host"), *_scope(mark, "project"), idle_project, idle),
         ).rowcount
         after = last
+
+
+def _scope(mark: str, scope: str) -> tuple[str, str]:
+    """The range of its keys: `0` follows `/`."""
+    return f"{mark}{scope}/", f"{mark}{scope}0"

@@ -1,32 +1,47 @@
-"""The turns that are running, each with the bridge that it runs on."""
+"""A prefix's running turns, each with the bridge that it runs on."""
 
 from sidecar.store.keys import bridge_key
+from sidecar.store.prefixes import key_mark
 from sidecar.store.sql import Table
+
+FORMAT_2 = (
+    """CREATE TABLE running_2 (
+        host TEXT NOT NULL, session TEXT NOT NULL, bridge TEXT NOT NULL, prefix TEXT NOT NULL DEFAULT '',
+        PRIMARY KEY (prefix, host, session)
+    ) WITHOUT ROWID""",
+    "INSERT INTO running_2 (host, session, bridge) SELECT host, session, bridge FROM running",
+    "DROP TABLE running",
+    "ALTER TABLE running_2 RENAME TO running",
+)
 
 
 class Running(Table):
     def begin(self, host: str, session: str, bridge: str) -> None:
         self._db.execute(
-            "INSERT INTO running (host, session, bridge) VALUES (?, ?, ?)"
-            " ON CONFLICT (host, session) DO UPDATE SET bridge = excluded.bridge",
-            (host, session, bridge),
+            "INSERT INTO running (prefix, host, session, bridge) VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (prefix, host, session) DO UPDATE SET bridge = excluded.bridge",
+            (self._prefix, host, session, bridge),
         )
 
     def end(self, host: str, session: str) -> None:
-        self._db.execute("DELETE FROM running WHERE host = ? AND session = ?", (host, session))
+        statement = "DELETE FROM running WHERE prefix = ? AND host = ? AND session = ?"
+        self._db.execute(statement, (self._prefix, host, session))
 
     def all(self) -> list[tuple[str, str, str]]:
         """The host, session and bridge of each."""
-        return self._db.execute("SELECT host, session, bridge FROM running").fetchall()
+        statement = "SELECT host, session, bridge FROM running WHERE prefix = ? ORDER BY host, session"
+        return self._db.execute(statement, (self._prefix,)).fetchall()
 
     def on_bridge(self, bridge: str) -> list[tuple[str, str]]:
         """The host and session of each."""
-        return self._db.execute("SELECT host, session FROM running WHERE bridge = ?", (bridge,)).fetchall()
+        statement = "SELECT host, session FROM running WHERE prefix = ? AND bridge = ? ORDER BY host, session"
+        return self._db.execute(statement, (self._prefix, bridge)).fetchall()
 
     def silent_bridges(self, since: int) -> list[str]:
         """Those with a running turn that have sent no frame since then."""
         rows = self._db.execute(
-            "SELECT DISTINCT bridge FROM running LEFT JOIN state ON key = ? || bridge WHERE coalesce(touched, 0) < ?",
-            (bridge_key(""), since),
+            "SELECT DISTINCT bridge FROM running LEFT JOIN state ON key = ? || bridge"
+            " WHERE prefix = ? AND coalesce(touched, 0) < ?",
+            (key_mark(self._prefix) + bridge_key(""), self._prefix, since),
         )
         return [bridge for (bridge,) in rows]

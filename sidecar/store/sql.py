@@ -26,8 +26,9 @@ class Db(Protocol):
 class Table:
     """The statements on one table, as named methods."""
 
-    def __init__(self, db: Db) -> None:
-        self._db = db
+    def __init__(self, db: Db, prefix: str = "") -> None:
+        """`prefix` is for a table in which each daemon of a database has rows of its own."""
+        self._db, self._prefix = db, prefix
 
 
 def marks(values: Collection[object]) -> str:

@@ -26,7 +26,7 @@ def open_to_write(path: Path, *, check: bool = False) -> Connection:
         if check and path.stat().st_size <= CHECKED_BYTES:
             check_pages(probe)
         if 0 < found < len(schema.FORMATS):
-            _back_up(probe, backup_of(path, found))
+            back_up(probe, backup_of(path, found))
     for suffix in ("", "-wal", "-shm"):  # a restored backup has the mode of whatever copied it
         with suppress(OSError):
             Path(f"{path}{suffix}").chmod(0o600)
@@ -38,6 +38,12 @@ def open_to_write(path: Path, *, check: bool = False) -> Connection:
     db.execute(f"PRAGMA journal_size_limit = {64 << 20}")
     if found < len(schema.FORMATS):
         _upgrade(db, path)
+    db.execute("SELECT count(*) FROM sqlite_master")  # the first read creates the side files
+    return db
+
+
+def open_empty() -> Connection:
+    _upgrade(db := sqlite3.connect("", isolation_level=None), Path())
     return db
 
 
@@ -127,7 +133,7 @@ def _format_of(db: Connection, path: Path) -> int:
     return int(version)
 
 
-def _back_up(db: Connection, backup: Path) -> None:
+def back_up(db: Connection, backup: Path) -> None:
     """The backup gets its name only once it is whole."""
     partial = backup.with_suffix(".partial")
     partial.unlink(missing_ok=True)

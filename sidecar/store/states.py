@@ -13,7 +13,8 @@ from sidecar.days import now_ms
 from sidecar.store.errors import MalformedError
 from sidecar.store.fitting import salvage, version_of
 from sidecar.store.keys import StateKey, split_key
-from sidecar.store.sql import Table, marks
+from sidecar.store.prefixes import Prefixes, key_mark
+from sidecar.store.sql import Db, Table, marks
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -66,35 +67,50 @@ class Row:
 
 
 class StateTable(Table):
-    """Rows as they were last committed."""
+    """One prefix's rows, as they were last committed."""
+
+    def __init__(self, db: Db, prefix: str = "") -> None:
+        super().__init__(db, prefix)
+        self._mark = key_mark(prefix)
 
     def row(self, key: str) -> Row:
         row = Row(key)
         self.fill([row])
         return row
 
+    def elsewhere(self) -> list["StateTable"]:
+        """Those of the database's other prefixes."""
+        return [StateTable(self._db, prefix) for prefix in Prefixes(self._db, self._prefix).others()]
+
+    def everywhere(self, key: str) -> list[Row]:
+        """The key's row under each prefix, this one's first."""
+        return [table.row(key) for table in (self, *self.elsewhere())]
+
     def fill(self, rows: Sequence[Row]) -> None:
         for start in range(0, len(rows), KEYS_IN_A_READ):
             page = rows[start : start + KEYS_IN_A_READ]
-            statement = f"SELECT key, value FROM state WHERE key IN ({marks(page)})"
-            stored = dict(self._db.execute(statement, [row.key for row in page]).fetchall())
+            keys = [self._mark + row.key for row in page]
+            stored = dict(
+                self._db.execute(f"SELECT key, value FROM state WHERE key IN ({marks(keys)})", keys).fetchall()
+            )
             try:
-                for row in page:
-                    row.values = _ROW.decode(stored[row.key]) if row.key in stored else {}
+                for row, key in zip(page, keys, strict=True):
+                    row.values = _ROW.decode(stored[key]) if key in stored else {}
             except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
                 raise MalformedError("a row of state is malformed") from None
 
     def keys(self, scope: Scope, touched_since: int = 0) -> list[StateKey]:
         # `0` follows `/`, so this is the range of keys that start with the scope.
-        statement = "SELECT key FROM state WHERE key > ? AND key < ? AND touched >= ?"
-        return [split_key(key) for (key,) in self._db.execute(statement, (f"{scope}/", f"{scope}0", touched_since))]
+        statement, start = "SELECT key FROM state WHERE key > ? AND key < ? AND touched >= ?", self._mark + scope
+        rows = self._db.execute(f"{statement} ORDER BY key", (f"{start}/", f"{start}0", touched_since))
+        return [split_key(key.removeprefix(self._mark)) for (key,) in rows]
 
     def save(self, rows: Iterable[Row]) -> None:
         now = now_ms()
         self._db.executemany(
             "INSERT INTO state (key, value, touched) VALUES (?, ?, ?)"
             " ON CONFLICT (key) DO UPDATE SET value = excluded.value, touched = excluded.touched",
-            [(row.key, _encode(row.values), now) for row in rows],
+            [(self._mark + row.key, _encode(row.values), now) for row in rows],
         )
 
 

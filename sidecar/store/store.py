@@ -1,32 +1,35 @@
 """The store: its tables, the cache of state, and the commit.
 
 A command uses the tables directly. The daemon reaches them only through the awaitable methods, which raise StoreError
-and are the one place where waiting for a database may happen.
+and are the one place where waiting for a database may happen. The work that they are given may run on another thread.
 """
 
-import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from policies.record import TurnRecord
 from sidecar.paths import Paths
 from sidecar.settings.schema import Core, Retention
-from sidecar.store import retention, sqlite
+from sidecar.store import retention
+from sidecar.store.address import address_for, location_of
 from sidecar.store.advice import Advice
 from sidecar.store.alerts import Alerts, PendingAlert
+from sidecar.store.database import Database
 from sidecar.store.decisions import Decision, Decisions
+from sidecar.store.file import File
 from sidecar.store.history import History
 from sidecar.store.running import Running
 from sidecar.store.states import Row, StateCache, StateTable
 from sidecar.store.turns import Turns
 from sidecar.store.views import Views
 
-R = TypeVar("R")
+if TYPE_CHECKING:
+    from sidecar.store.postgres import Leased
 
-CHECKPOINT_ROWS = 1000
+R = TypeVar("R")
 
 
 class Settled(NamedTuple):
@@ -55,35 +58,63 @@ class Changes:
 class Store:
     """Use it in a `with` block, which closes it and explains the database's errors."""
 
-    def __init__(self, db: sqlite.Connection, path: Path) -> None:
-        self.db, self.path, self.location = db, path, str(path)
-        self.turns, self.decisions, self.advice = Turns(db), Decisions(db), Advice(db)
-        self.history, self.running, self.state = History(db), Running(db), StateTable(db)
-        self.alerts, self.views = Alerts(db), Views(db)
+    def __init__(self, database: Database, lease: "Leased | None" = None) -> None:
+        self.database, self.location = database, database.location
+        self.lease = lease
+        """A daemon's on PostgreSQL. The store has no tables until that is acquired and `attach` is called."""
         self.cache = StateCache()
-        self._next_id = self._checkpointed = 0
+        if not lease:
+            self.attach()
+
+    def attach(self) -> None:
+        """Goes on with the database's present connection, and with nothing from an earlier one."""
+        db = self.db = self.database.db
+        prefix = self.database.prefix
+        self.turns, self.decisions, self.advice = Turns(db), Decisions(db), Advice(db)
+        self.history, self.views = History(db), Views(db)
+        self.state, self.running, self.alerts = StateTable(db, prefix), Running(db, prefix), Alerts(db, prefix)
+        self.cache.discard()
+        self._ids: Iterator[int] = iter(())
 
     @classmethod
     def open_for(cls, settings: Core, paths: Paths, *, write: bool = False) -> Self:
         """The store that the settings name. Every command opens it so."""
-        return cls.open(paths.store) if write else cls.open_to_read(paths.store)
+        if not settings.store.url:
+            return cls(File.open(paths.store, write=write))
+        address = address_for(settings, paths)
+        from sidecar.store.postgres import Postgres
+
+        server = Postgres(address)
+        if server.connect(write=write):
+            return cls(server)
+        server.close()
+        return cls(File.empty(server.location))
+
+    @classmethod
+    def open_to_serve(cls, settings: Core, paths: Paths) -> Self:
+        """For the daemon. A file is checked for damage, and PostgreSQL is not yet connected to."""
+        if not settings.store.url:
+            return cls.open(paths.store, check=True)
+        address = address_for(settings, paths)
+        from sidecar.store.postgres import Leased
+
+        lease = Leased(address)
+        return cls(lease, lease)
 
     @staticmethod
     def location_for(settings: Core, paths: Paths) -> str:
         """Where that store is, for a person to read. It holds no password."""
-        return str(paths.store)
+        return location_of(settings.store.url) if settings.store.url else str(paths.store)
 
     @classmethod
     def open(cls, path: Path, *, check: bool = False) -> Self:
-        """For writing. Creates the store, or backs it up and upgrades it. `check` looks for damage first."""
-        with sqlite.explained(path):
-            return cls(sqlite.open_to_write(path, check=check), path)
+        """A file, for writing. Creates the store, or backs it up and upgrades it. `check` looks for damage first."""
+        return cls(File.open(path, write=True, check=check))
 
     @classmethod
     def open_to_read(cls, path: Path) -> Self:
-        """Whether or not the daemon runs, and whatever format it has. One that does not exist reads as empty."""
-        with sqlite.explained(path):
-            return cls(sqlite.open_to_read(path), path)
+        """A file, whether or not the daemon runs, and whatever format it has. One that does not exist reads as empty."""
+        return cls(File.open(path))
 
     @classmethod
     def open_scratch(cls, path: Path) -> Self:
@@ -97,55 +128,50 @@ class Store:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close()
-        if isinstance(error, sqlite.FAULTS):
-            raise sqlite.explain(self.path, error) from error
+        if isinstance(error, self.database.faults):
+            raise self.database.explain(error) from error
 
     def close(self) -> None:
-        self.db.close()
+        self.database.close()
 
     def transaction(self) -> AbstractContextManager[object]:
-        return sqlite.transaction(self.db)
+        return self.database.transaction()
 
     def check(self) -> None:
-        """Reads every page, and raises if one is damaged."""
-        sqlite.check_pages(self.db)
+        self.database.check()
 
     def prune(self, keep: Retention, now: int) -> Iterator[int]:
-        return retention.prune(self.db, keep, now)
+        """Take each step in a transaction."""
+        return retention.prune(self.db, keep, now, self.database.prefix)
 
     def wait_for_writers(self, ms: int) -> None:
-        """Sets how long a commit waits for another program's."""
-        self.db.execute(f"PRAGMA busy_timeout = {ms}")
+        """Sets how long a commit waits for another program's, where that wait blocks the event loop."""
+        if isinstance(self.database, File):
+            self.db.execute(f"PRAGMA busy_timeout = {ms}")
 
-    def outside_commits(self) -> int:
-        """A number that changes when another program commits."""
-        return int(self.db.execute("PRAGMA data_version").fetchone()[0])
+    async def confirm(self) -> None:
+        """Call it before an answer that follows no commit. It does not return to a daemon that has lost its lease."""
+        if self.lease:
+            await self.lease.confirm()
 
     async def run(self, work: Callable[[], R]) -> R:
-        """Does short work on this connection. SQLite's costs less than the hop to a thread, so it is done at once."""
-        try:
-            return work()
-        except sqlite.FAULTS as error:
-            raise sqlite.explain(self.path, error) from error
+        """Does short work on this connection."""
+        return await self.database.run(work)
 
     async def read(self, query: Callable[["Store"], R]) -> R:
         """Runs a query in a thread with a connection of its own, so that a long one holds up no decision."""
-
-        def run() -> R:
-            with Store.open_to_read(self.path) as reader:
-                return query(reader)
-
-        return await asyncio.to_thread(run)
+        return await self.database.read(lambda database: query(Store(database)))
 
     async def load(self) -> None:
         """Fills the rows that the cache was asked for and did not hold."""
-        if unloaded := self.cache.unloaded:
+        if self.cache.unloaded:
+            unloaded = self.cache.unloaded.copy()
             try:
-                await self.run(lambda: self.state.fill(unloaded))
+                await self.database.run(lambda: self.state.fill(unloaded))
             except BaseException:
                 self.cache.discard()
                 raise
-            unloaded.clear()
+            del self.cache.unloaded[: len(unloaded)]
 
     async def row(self, key: str) -> Row:
         row = self.cache.row(key)
@@ -154,38 +180,36 @@ class Store:
 
     async def allot_ids(self, decisions: list[Decision]) -> None:
         """Gives decisions their ids, so that a reply can be made and stored in the same commit as they are."""
-        if decisions and not self._next_id:
-            last = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'decisions'"
-            self._next_id = await self.run(lambda: self.db.execute(last).fetchone()[0] + 1)
         for decision in decisions:
+            decision.id = decision.id or next(self._ids, 0)
             if not decision.id:
-                decision.id, self._next_id = self._next_id, self._next_id + 1
+                self._ids = await self.run(self.database.new_ids)
+                decision.id = next(self._ids)
 
     async def commit(self, changes: Changes) -> None:
-        await self.write(lambda: self._save(changes))
+        shared = bool(changes.decisions or changes.settled or changes.records)
+        await self.write(lambda: self._save(changes), shared=shared)
 
-    async def write(self, work: Callable[[], R]) -> R:
-        """Commits `work` together with the rows of state that changed. If that fails, the cache forgets them."""
+    async def write(self, work: Callable[[], R], *, shared: bool = True) -> R:
+        """Commits `work` together with the rows of state that have changed. If that fails, the cache forgets them.
+
+        Without `shared`, the work promises to leave alone the tables that all prefixes share.
+        """
+        changed = list(self.cache.changed)
 
         def in_transaction() -> R:
-            with self.transaction():
+            with self.lease.transaction(shared=shared) if self.lease else self.database.transaction():
                 result = work()
-                self.state.save(self.cache.changed)
+                self.state.save(changed)
             return result
 
         try:
-            result = await self.run(in_transaction)
+            result = await self.database.run(in_transaction)
         except BaseException:
             self.cache.discard()
             raise
         self.cache.committed()
         return result
-
-    async def checkpoint(self) -> None:
-        """Keeps the write-ahead log short, so that no commit has to."""
-        if self.db.total_changes - self._checkpointed >= CHECKPOINT_ROWS:
-            self._checkpointed = self.db.total_changes
-            await asyncio.to_thread(sqlite.checkpoint, self.path)
 
     def _save(self, changes: Changes) -> None:
         if changes.decisions:

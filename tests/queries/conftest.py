@@ -13,7 +13,7 @@ from sidecar.errors import SidecarError
 from sidecar.harnesses import TRAITS
 from sidecar.paths import Paths
 from sidecar.protocol import wire
-from sidecar.settings import load
+from sidecar.settings import load, parse
 from sidecar.store import Store
 from sidecar.store.decisions import Decision
 
@@ -50,7 +50,7 @@ class Desk:
 
 
 @pytest.fixture
-def desk(tmp_path):
+def desk(tmp_path, database):
     paths = Paths(tmp_path / "sidecar.toml", tmp_path)
-    with Store.open(paths.store) as store:
+    with Store.open_for(parse(database.toml() if database else ""), paths, write=True) as store:
         yield Desk(paths, store)

@@ -1,7 +1,8 @@
 from policies.facts import DAY_MS
 from sidecar.demo.tools import write
 from sidecar.settings.schema import Retention
-from sidecar.store.retention import STEP_ROWS, prune
+from sidecar.store.prefixes import key_mark
+from sidecar.store.retention import STEP_ROWS
 
 
 def column(rig, statement):
@@ -15,17 +16,22 @@ def test_old_records_go_and_recent_ones_stay(rig):
         session.end()
         rig.now += 20 * DAY_MS
 
-    assert sum(prune(rig.db, Retention(record_days=30, idle_session_days=36_500), rig.now)) == 2
+    assert sum(rig.store.prune(Retention(record_days=30, idle_session_days=36_500), rig.now)) == 2
     assert column(rig, "SELECT session FROM turns UNION ALL SELECT session FROM decisions") == ["recent"] * 2
 
 
 def test_idle_sessions_go_in_short_steps_and_shared_state_outlives_them(rig):
     ages = {"global": 999, "project/h/idle": 8, "project/h/used": 6, "session/h/used": 1}
     ages |= {f"session/h/{n}": 3 for n in range(3 * STEP_ROWS)}
-    rig.db.executemany("INSERT INTO state VALUES (?, '', ?)", [(key, rig.now - n * DAY_MS) for key, n in ages.items()])
+    mark = key_mark(rig.store.database.prefix)
+    rig.db.executemany(
+        "INSERT INTO state VALUES (?, '', ?)", [(mark + key, rig.now - n * DAY_MS) for key, n in ages.items()]
+    )
 
-    assert max(prune(rig.db, Retention(idle_session_days=2), rig.now)) <= STEP_ROWS
-    assert column(rig, "SELECT key FROM state") == ["global", "project/h/used", "session/h/used"]
+    assert max(rig.store.prune(Retention(idle_session_days=2), rig.now)) <= STEP_ROWS
+    assert column(rig, "SELECT key FROM state") == [
+        mark + key for key in ("global", "project/h/used", "session/h/used")
+    ]
 
 
 def test_state_that_leaves_memory_comes_back_from_the_store(rig):

@@ -17,6 +17,7 @@ from policies.record import ModelUse, SlowCall, Tokens
 from sidecar.store import Store, schema
 from sidecar.store.history import Selection
 from sidecar.store.keys import GLOBAL
+from sidecar.store.prefixes import key_mark
 from sidecar.store.states import UNFIT
 from tests.support.rig import Rig, Session
 
@@ -103,7 +104,9 @@ def test_a_later_format_may_add_columns_run_python_and_hold_semicolons(tmp_path,
 
 def store_value(rig, key, owner, value):
     stored = msgspec.msgpack.encode({owner: value})
-    rig.db.execute("INSERT OR REPLACE INTO state (key, value, touched) VALUES (?, ?, 0)", (key, stored))
+    rig.db.execute(
+        "INSERT INTO state (key, value, touched) VALUES (?, ?, 0)", (key_mark(rig.store.database.prefix) + key, stored)
+    )
     rig.restart()
 
 
@@ -140,9 +143,9 @@ def test_a_value_of_an_older_version_is_upgraded_once(rig):
 def test_a_turn_that_was_running_keeps_its_tokens_under_their_model(rig):
     usage = {"input": 500, "output": 0, "cache_read": 0, "cache_write": 0}
     session = Session(rig, "s").begin()
-    values = msgspec.msgpack.decode(rig.db.execute("SELECT value FROM state WHERE key LIKE 'session%'").fetchone()[0])
+    values = msgspec.msgpack.decode(rig.db.execute("SELECT value FROM state WHERE key LIKE '%session/%'").fetchone()[0])
     values = {"": values[""], "meter": {"turn": 1, "model": "old", "model_calls": 1, "usage": usage, "cost": 10**9}}
-    rig.db.execute("UPDATE state SET value = ? WHERE key LIKE 'session%'", (msgspec.msgpack.encode(values),))
+    rig.db.execute("UPDATE state SET value = ? WHERE key LIKE '%session/%'", (msgspec.msgpack.encode(values),))
     rig.restart()
     session.step(input=100)
     session.end()

@@ -10,10 +10,12 @@ from msgspec.structs import replace
 from policies.units import digest
 from sidecar.engine.core import Batch, Engine
 from sidecar.harnesses import TRAITS
+from sidecar.paths import Paths
 from sidecar.protocol import wire
 from sidecar.settings import parse
 from sidecar.store import Store
 from sidecar.store.turns import decode_turn
+from tests.support.waiting import until
 
 PEAK = "2026-12-02T02:00:00+00:00"
 
@@ -36,13 +38,16 @@ class Answer:
 
 
 class Rig:
-    def __init__(self, file, toml="", extra_policies=()):
+    def __init__(self, file, toml="", extra_policies=(), database=None):
+        """With `database`, a schema of the tests' PostgreSQL, the store is there and not in `file`."""
+        self.store_toml = database.toml() if database else ""
         self.file, self.now, self.ids = file, millis(PEAK), 0
         self._runner, self._extra = asyncio.Runner(), tuple(extra_policies)
         self.settings = self._parse(toml)
         self._open()
 
     def _parse(self, toml):
+        toml = toml if "[store]" in toml else f"{toml}\n{self.store_toml}"
         settings = parse(toml if "timezone" in toml else f'timezone = "UTC"\n{toml}')
         return replace(settings, policies=settings.policies + self._extra)
 
@@ -53,7 +58,12 @@ class Rig:
         return self._runner.run(run())
 
     def _open(self):
-        self.store = Store.open(self.file)
+        if self.store_toml:
+            self.store = Store.open_to_serve(self.settings, Paths(self.file, self.file.parent))
+            until(lambda: self.run(self.store.lease.acquire()), "the lease")
+            self.store.attach()
+        else:
+            self.store = Store.open(self.file)
         self.db = self.store.db
         self.engine = self._in_loop(lambda: Engine(self.store, self.settings, TRAITS))
 
@@ -86,10 +96,13 @@ class Rig:
         return Session(self, name, **options).prompt()
 
     def turns(self):
-        return [decode_turn(record) for (record,) in self.db.execute("SELECT record FROM turns ORDER BY started, turn")]
+        return [
+            decode_turn(record) for (record,) in self.db.execute("SELECT record FROM turns ORDER BY started, turn, id")
+        ]
 
     def decisions(self, command):
-        return self.db.execute("SELECT policy, text, status FROM decisions WHERE command = ?", (command,)).fetchall()
+        statement = "SELECT policy, text, status FROM decisions WHERE command = ? ORDER BY id"
+        return self.db.execute(statement, (command,)).fetchall()
 
     def close(self):
         self._shut()

@@ -17,7 +17,9 @@ from tests.support.waiting import free_port, until
 class Sidecar:
     """The `sidecar` command and its daemon, as real processes with homes of their own: theirs, dsh's and the user's."""
 
-    def __init__(self, folder, mosquitto=None, command=(sys.executable, "-m", "sidecar")):
+    def __init__(self, folder, mosquitto=None, command=(sys.executable, "-m", "sidecar"), database=None):
+        """With `database`, a schema of the tests' PostgreSQL, the store is there."""
+        self.database = database
         self.home, self.dsh_home, self.command = folder / "sidecar-home", folder / "dsh-home", command
         self.paths = Paths(self.home / "sidecar.toml", self.home)
         self.log_file, self.user_home = folder / "daemon.log", folder / "user-home"
@@ -32,8 +34,10 @@ class Sidecar:
         self.configure("")
 
     def configure(self, toml):
-        """Writes the settings, less `[broker]`. A running daemon has reloaded them when this returns."""
+        """Writes the settings, less `[broker]` and `[store]`. A running daemon has reloaded them when this returns."""
         before = len(self.logged("settings_reloaded", "settings_refused"))
+        if self.database and "[store]" not in toml:
+            toml += f"\n{self.database.toml()}"
         write_atomically(self.paths.settings, f"{toml}\n[broker]\n{self._broker}\n".encode())
         if self.running:
             until(
@@ -42,6 +46,10 @@ class Sidecar:
                 process=self.process,
                 log=self.log_file,
             )
+
+    def use_prefix(self, prefix):
+        self._broker += f'\nprefix = "{prefix}"'
+        self.configure("")
 
     def cli(self, *args, check=True, env=None, **options):
         command = [*self.command, *map(str, args)]
@@ -56,13 +64,13 @@ class Sidecar:
     def running(self):
         return self.process is not None and self.process.poll() is None
 
-    def start(self, env=None, **options):
-        before = len(self.logged("ready"))
+    def start(self, env=None, until_logged="ready", **options):
+        before = len(self.logged(until_logged))
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
                 [*self.command, "run"], env=self.env | (env or {}), stdout=log, stderr=log, **options
             )
-        until(lambda: not self.running or len(self.logged("ready")) > before, "the daemon")
+        until(lambda: not self.running or len(self.logged(until_logged)) > before, "the daemon")
         assert self.running, self.log_file.read_text()
         return self
 
@@ -86,6 +94,8 @@ class Sidecar:
         return asyncio.run(ask(self.login(), query, args))
 
     def sql(self, statement, *parameters):
+        if self.database:
+            return self.database.rows(statement, parameters)
         with closing(sqlite3.connect(f"{self.paths.store.as_uri()}?mode=ro", uri=True)) as db:
             db.row_factory = sqlite3.Row
             return [dict(row) for row in db.execute(statement, parameters)]

@@ -1,0 +1,108 @@
+"""On PostgreSQL a daemon is active only while it holds its prefix's lease. Otherwise it stands by, off the bus."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING
+
+import structlog
+from msgspec.structs import replace
+
+from sidecar.bus.login import Login
+from sidecar.daemon import sd_notify
+from sidecar.daemon.presence import retract
+from sidecar.daemon.runtime import Runtime
+from sidecar.daemon.tasks import race
+from sidecar.days import now_ms
+from sidecar.store.errors import RefusedError, StoreError
+
+if TYPE_CHECKING:
+    from sidecar.store.postgres import Leased
+
+TRY_S = 0.25
+STOP_S = 3.5
+"""What the active daemon is given to drain, however slow the database is."""
+
+log = structlog.get_logger()
+
+
+class Standby:
+    def __init__(self, runtime: Runtime, lease: "Leased", login: Login, stop: asyncio.Event) -> None:
+        self._runtime, self._lease, self._login, self._stop = runtime, lease, login, stop
+        self._was_let_in = False
+        self._said: str | None = None
+
+    async def take_turns(self, serve: Callable[[], Coroutine[None, None, None]]) -> None:
+        """Runs `serve` anew each time that this daemon gets the lease. Returns once it is told to stop."""
+        while not self._stop.is_set():
+            self._set_role("standby")
+            await race(self._acquire(), self._stop.wait(), _feed_watchdog())
+            if self._stop.is_set():
+                return
+            self._begin()
+            try:
+                await race(self._hold(), serve(), self._cut_short())
+            except StoreError as error:  # while it loaded the pause and the facts
+                self._say(error.cause)
+                await asyncio.sleep(TRY_S)
+            finally:
+                self._set_role("standby")
+                await retract(self._login, self._runtime.status.current.daemon)
+                self._lease.release()
+
+    async def _acquire(self) -> None:
+        while True:
+            try:
+                acquired = await self._lease.acquire()
+            except StoreError as error:
+                if isinstance(error, RefusedError) and not self._was_let_in:
+                    raise
+                self._say(error.cause)
+            else:
+                self._was_let_in = True
+                if acquired:
+                    return
+                self._say("")
+            await asyncio.sleep(TRY_S)
+
+    def _begin(self) -> None:
+        """Another daemon may have been active meanwhile, so all that this one remembers is dropped."""
+        runtime = self._runtime
+        runtime.store.attach()
+        runtime.engine.discard()
+        while runtime.inbox.take():
+            pass
+        while not runtime.orders.empty():
+            runtime.orders.get_nowait()
+        runtime.intake.store_fault, self._said = "", None
+        runtime.status.current = replace(runtime.status.current, daemon=secrets.token_hex(8), since=now_ms())
+        self._set_role("active")
+        log.info("active", prefix=self._login.prefix, store=self._lease.location)
+
+    async def _hold(self) -> None:
+        cause = await self._lease.hold()
+        log.error("lease_lost", cause=cause, on_failure=self._runtime.settings.bridge.on_failure)
+
+    async def _cut_short(self) -> None:
+        await self._stop.wait()
+        await asyncio.sleep(STOP_S)
+
+    def _set_role(self, role: str) -> None:
+        self._runtime.status.current = replace(self._runtime.status.current, role=role)
+
+    def _say(self, fault: str) -> None:
+        """Why this daemon waits, each time that changes. With no fault, it is for another daemon."""
+        if fault == self._said:
+            return
+        self._said = self._runtime.intake.store_fault = fault
+        if fault:
+            log.error("store_away", cause=fault, store=self._lease.location)
+        else:
+            log.info("standby", prefix=self._login.prefix, store=self._lease.location)
+        sd_notify.notify("READY=1", f"STATUS={fault or 'standing by for the active daemon'}")
+
+
+async def _feed_watchdog() -> None:
+    while True:
+        sd_notify.notify("WATCHDOG=1")
+        await asyncio.sleep(sd_notify.watchdog_interval() or 3600)

@@ -1,0 +1,6 @@
+"""A store in PostgreSQL. Importing it needs the extra `postgres`."""
+
+from sidecar.store.postgres.lease import Leased
+from sidecar.store.postgres.server import Postgres
+
+__all__ = ["Leased", "Postgres"]
