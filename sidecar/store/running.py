@@ -5,8 +5,9 @@ from sidecar.store.prefixes import key_mark
 from sidecar.store.sql import Table
 
 FORMAT_2 = (
+    # The key's columns stand first, or SQLite 3.40's `quick_check` takes a sound table for damaged.
     """CREATE TABLE running_2 (
-        host TEXT NOT NULL, session TEXT NOT NULL, bridge TEXT NOT NULL, prefix TEXT NOT NULL DEFAULT '',
+        prefix TEXT NOT NULL DEFAULT '', host TEXT NOT NULL, session TEXT NOT NULL, bridge TEXT NOT NULL,
         PRIMARY KEY (prefix, host, session)
     ) WITHOUT ROWID""",
     "INSERT INTO running_2 (host, session, bridge) SELECT host, session, bridge FROM running",
