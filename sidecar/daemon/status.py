@@ -11,7 +11,7 @@ from sidecar.daemon import sd_notify
 from sidecar.days import iso, now_ms
 from sidecar.engine.core import Engine
 from sidecar.harnesses import TRAITS
-from sidecar.protocol import wire
+from sidecar.protocol import frames, wire
 from sidecar.protocol.status import describe
 from sidecar.settings.bridge import bridge_settings
 from sidecar.store.keys import ENGINE, GLOBAL
@@ -24,7 +24,9 @@ class StatusKeeper:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._pause = Pause()
-        self.current = wire.Status(up=True, daemon=secrets.token_hex(8), since=now_ms(), version=version("dsh-sidecar"))
+        self.current = wire.Status(
+            up=True, daemon=secrets.token_hex(8), since=now_ms(), version=version("dsh-sidecar"), window=frames.WINDOW
+        )
         self.changed = asyncio.Event()
 
     async def start(self) -> None:

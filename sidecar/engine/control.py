@@ -49,9 +49,10 @@ async def grant(
 def pause(session: Session, new: Pause, now: int, judgement: Judgement) -> None:
     """For the session's whole tree. `Pause()` ends it."""
     session.tree.pause = new if new.paused else None
+    command = "pause" if new.paused else "unpause"
     lifted = "its guards are lifted, and its spend caps kept" if new.keep_caps else "its guards and caps are lifted"
     text = f"Paused this session: {lifted}." if new.paused else "Ended this session's pause."
-    judgement.changes.decisions.append(_decision(session, "grant", text, {}, now, "recorded"))
+    judgement.changes.decisions.append(_decision(session, command, text, {"keep_caps": new.keep_caps}, now, "recorded"))
     session.touch("tree")
 
 

@@ -19,6 +19,7 @@ NAMES = (
     "overrides",
     "hooks",
     "postgres",
+    "prices",
 )
 
 parser = argparse.ArgumentParser(prog="python -m tests.bench")

@@ -28,7 +28,7 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "job": (jobs.JobArgs, jobs.job_summary),
     "card": (turns.CardArgs, turns.card),
     "ledger": (turns.LedgerArgs, turns.ledger),
-    "in_force": (control.Nothing, in_force.in_force),
+    "in_force": (in_force.InForceArgs, in_force.in_force),
     "turn_cost": (turn_cost.TurnCostArgs, turn_cost.turn_cost),
 }
 
