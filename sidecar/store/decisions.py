@@ -8,6 +8,7 @@ import msgspec
 from policies.events import Scalar
 from sidecar.encoding import encode_json
 from sidecar.store.sql import Table, marks
+from sidecar.store.sums import TAKEN, Counted, Sums
 
 
 class Decision(msgspec.Struct, gc=False):
@@ -22,7 +23,7 @@ class Decision(msgspec.Struct, gc=False):
     tool: str | None
     policy: str
     command: str
-    """`deny`, `notice`, `stop`, `followup`, `skip` or `alert`."""
+    """`deny`, `notice`, `stop`, `followup`, `hold`, `retry`, `grant`, `skip` or `alert`."""
     text: str
     figures: dict[str, Scalar]
     settings: msgspec.Raw
@@ -36,6 +37,7 @@ class Decision(msgspec.Struct, gc=False):
 
 
 COLUMNS = ", ".join(Decision.__struct_fields__)
+COUNTED_COLUMNS = ", ".join(Counted._fields)
 
 
 class Repeated(NamedTuple):
@@ -58,23 +60,37 @@ def _row(decision: Decision) -> tuple[object, ...]:
 
 
 class Decisions(Table):
-    def save(self, decisions: Iterable[Decision]) -> None:
+    def save(self, decisions: Sequence[Decision]) -> None:
         """Each has its id already."""
         statement = f"INSERT INTO decisions ({COLUMNS}) VALUES ({marks(Decision.__struct_fields__)})"
         self._db.executemany(statement, [_row(decision) for decision in decisions])
+        Sums(self._db).change_decisions((Counted(d.at, d.host, d.policy, d.command, d.status) for d in decisions), 1)
 
     def settle(self, host: str, ids: Iterable[int], status: str) -> None:
         """Notes what a bridge did with them. A host cannot settle another's."""
-        self._db.executemany(
-            "UPDATE decisions SET status = ? WHERE id = ? AND host = ? AND status = 'issued'",
-            [(status, decision, host) for decision in ids],
-        )
+        unsettled, keys = "id = ? AND host = ? AND status = 'issued'", [(number, host) for number in set(ids)]
+        if status not in TAKEN:  # they have counted since they were issued
+            statement = f"SELECT {COUNTED_COLUMNS} FROM decisions WHERE {unsettled}"
+            unused = [Counted(*row) for key in keys for row in self._db.execute(statement, key)]
+            Sums(self._db).change_decisions(unused, -1)
+            Sums(self._db).change_decisions((counted._replace(status=status) for counted in unused), 1)
+        self._db.executemany(f"UPDATE decisions SET status = ? WHERE {unsettled}", [(status, *key) for key in keys])
+
+    def prune(self, before: int, limit: int) -> int:
+        """Deletes up to `limit` of those from before a time, in a transaction. Returns how many."""
+        statement = f"SELECT id, {COUNTED_COLUMNS} FROM decisions WHERE at < ? ORDER BY at LIMIT ?"
+        rows = self._db.execute(statement, (before, limit)).fetchall()
+        if rows:
+            self._db.execute(f"DELETE FROM decisions WHERE id IN ({marks(rows)})", [row[0] for row in rows])
+            Sums(self._db).change_decisions((Counted(*row[1:]) for row in rows), -1)
+        return len(rows)
 
     def in_order(self) -> Iterator[Decision]:
         return map(decision_from, self._db.execute(f"SELECT {COLUMNS} FROM decisions ORDER BY id"))
 
-    def has_policy(self, policy: str) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM decisions WHERE policy = ? LIMIT 1", (policy,)).fetchone())
+    def has_policy(self, policy: str, host: str | None = None) -> bool:
+        statement = f"SELECT 1 FROM decisions WHERE policy = ?{' AND host = ?' if host else ''} LIMIT 1"
+        return bool(self._db.execute(statement, (policy, host) if host else (policy,)).fetchone())
 
     def of_turn(self, host: str, session: str, turn: int, limit: int) -> tuple[list[Repeated], int]:
         """Stops first, then denials, so that the limit spares them. Also the number of decisions that it cut off."""

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from typing import Any, Literal
 
 from policies.record import TurnRecord
 from sidecar.store import decisions
 from sidecar.store.decisions import Decision, decision_from
 from sidecar.store.sql import Table, marks
-from sidecar.store.turns import Position, decode_turn, denier_mark
+from sidecar.store.sums import Summed, Sums, count_of
+from sidecar.store.totals import Count
+from sidecar.store.turns import Position, decode_turn, listed
 
 PAGE = 2000
 """Rows in one read. A read that stays open, behind a pager say, would keep the daemon's write-ahead log growing."""
@@ -27,10 +30,18 @@ class Selection:
     sessions: tuple[str, ...] = ()
     """The one that was asked for, then its subagents."""
     projects: tuple[str, ...] = ()
-    """The spellings of one directory."""
+    """The spellings of one project, and the folders in it under which records were made."""
     policies: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
     ids: tuple[int, ...] = ()
+    host: str | None = None
+    harness: str | None = None
+    model: str | None = None
+
+    @property
+    def is_summed(self) -> bool:
+        """Whether the stored sums can serve it."""
+        return self == Selection(self.since, self.until, host=self.host)
 
 
 class History(Table):
@@ -38,21 +49,34 @@ class History(Table):
         """The last row to skip so that `limit` are left. `FIRST` if that is all of them."""
         where, values = _where(table, selection)
         statement = f"SELECT at, id FROM {table} WHERE {where} ORDER BY at DESC, id DESC LIMIT 1 OFFSET ?"
-        return self._db.execute(statement, (*values, limit)).fetchone() or FIRST
+        at, number = self._db.execute(statement, (*values, limit)).fetchone() or FIRST
+        return at, number
 
     def turns(self, selection: Selection, after: Position = FIRST) -> Iterator[TurnRecord]:
         """Oldest first."""
-        return (decode_turn(record) for (record,) in self._rows("turns", "record", selection, after))
+        while page := self.page_of_turns(selection, after):
+            yield from (turn for _, turn in page)
+            after = page[-1][0]
 
-    def decisions(self, selection: Selection, after: Position = FIRST) -> Iterator[Decision]:
-        """Oldest first."""
-        return map(decision_from, self._rows("decisions", decisions.COLUMNS, selection, after))
+    def page_of_turns(self, selection: Selection, after: Position) -> list[tuple[Position, TurnRecord]]:
+        """The next ones, oldest first. Empty after the last."""
+        rows = self._page("turns", "record", selection, after)
+        return [((at, number), decode_turn(record)) for at, number, record in rows]
 
-    def count_decisions(self, selection: Selection) -> list[tuple[str, str, str, int]]:
-        """By policy, command and status."""
+    def page_of_decisions(self, selection: Selection, after: Position) -> list[tuple[Position, Decision]]:
+        rows = self._page("decisions", decisions.COLUMNS, selection, after)
+        return [((at, number), decision_from(row)) for at, number, *row in rows]
+
+    def count_decisions(self, selection: Selection) -> list[Count]:
         where, values = _where("decisions", selection)
         statement = f"SELECT policy, command, status, count(*) FROM decisions WHERE {where} GROUP BY 1, 2, 3"
-        return self._db.execute(statement, values).fetchall()
+        return [count for row in self._db.execute(statement, values) if (count := count_of(*row))]
+
+    def summed(self, since: int, until: int, host: str | None, zone: tzinfo) -> Summed:
+        return Sums(self._db).read(since, until, host, zone)
+
+    def projects(self, host: str | None) -> list[str]:
+        return Sums(self._db).projects(host)
 
     def gaps(self, selection: Selection) -> tuple[int, int]:
         """How many turns had a gap, and how many calls ran unchecked in them."""
@@ -61,38 +85,40 @@ class History(Table):
         turns, calls = self._db.execute(statement, values).fetchone()
         return turns, int(calls or 0)
 
-    def latest_time(self, table: Listed) -> int | None:
-        at: int | None = self._db.execute(f"SELECT max(at) FROM {table}").fetchone()[0]
-        return at
+    def latest_time(self, table: Listed, host: str | None = None) -> int | None:
+        where, values = _where(table, Selection(host=host))
+        row = self._db.execute(f"SELECT at FROM {table} WHERE {where} ORDER BY at DESC LIMIT 1", values).fetchone()
+        return int(row[0]) if row else None
 
-    def sessions_starting(self, start: str, limit: int) -> set[str]:
+    def sessions_starting(self, start: str, limit: int, host: str | None = None) -> set[str]:
         """Up to `limit` from each table."""
+        where = "session BETWEEN ? AND ?" + (" AND +host = ?" if host else "")
+        values = (start, start + "\U0010ffff", *([host] if host else []), limit)
         return {
             session
             for table in ("turns", "decisions")
             for (session,) in self._db.execute(
-                f"SELECT DISTINCT session FROM {table} WHERE session BETWEEN ? AND ? ORDER BY session LIMIT ?",
-                (start, start + "\U0010ffff", limit),
+                f"SELECT DISTINCT session FROM {table} WHERE {where} ORDER BY session LIMIT ?", values
             )
         }
 
-    def _rows(self, table: Listed, columns: str, selection: Selection, after: Position) -> Iterator[tuple[Any, ...]]:
+    def _page(self, table: Listed, columns: str, selection: Selection, after: Position) -> list[Any]:
         # With two lower bounds on the time, SQLite may start every page at the first.
         if selection.since is not None:
             after = max(after, (selection.since, 0))
         where, values = _where(table, replace(selection, since=None))
         statement = f"SELECT at, id, {columns} FROM {table} WHERE {where} AND (at, id) > (?, ?) ORDER BY at, id LIMIT ?"
-        while rows := self._db.execute(statement, (*values, *after, PAGE)).fetchall():
-            yield from (row[2:] for row in rows)
-            after = rows[-1][:2]
+        return self._db.execute(statement, (*values, *after, PAGE)).fetchall()
 
 
 def _where(table: Listed, selection: Selection) -> tuple[str, list[object]]:
     terms, values = ["1 = 1"], list[object]()
-    for term, time in (("at >= ?", selection.since), ("at < ?", selection.until)):
-        if time is not None:
+    host = "+host = ?" if selection.sessions or selection.projects else "host = ?"
+    compared = {"at >= ?": selection.since, "at < ?": selection.until, host: selection.host}
+    for term, value in (compared | {"harness = ?": selection.harness}).items():
+        if value is not None:
             terms.append(term)
-            values.append(time)
+            values.append(value)
     among: dict[str, tuple[object, ...]] = {"session": selection.sessions, "project": selection.projects}
     if table == "decisions":
         among |= {"policy": selection.policies, "command": selection.commands, "id": selection.ids}
@@ -100,6 +126,11 @@ def _where(table: Listed, selection: Selection) -> tuple[str, list[object]]:
         if allowed:
             terms.append(f"{column} IN ({marks(allowed)})")
             values += allowed
+    if selection.model is not None:
+        used = "replace(models, ?, '') != models"
+        of_its_turn = "t.session = decisions.session AND t.turn = decisions.turn AND t.host = decisions.host"
+        terms.append(used if table == "turns" else f"EXISTS (SELECT 1 FROM turns AS t WHERE {of_its_turn} AND {used})")
+        values.append(listed(selection.model))
     if table == "turns" and (policies := selection.policies):
         # Imported denials, and the bridge's own, are in the record alone.
         denied = "replace(denied_by, ?, '') != denied_by OR " * len(policies)
@@ -107,5 +138,5 @@ def _where(table: Listed, selection: Selection) -> tuple[str, list[object]]:
             f"({denied}EXISTS (SELECT 1 FROM decisions AS d WHERE d.session = turns.session AND d.turn = turns.turn"
             f" AND d.host = turns.host AND policy IN ({marks(policies)})))"
         )
-        values += [*map(denier_mark, policies), *policies]
+        values += [*map(listed, policies), *policies]
     return " AND ".join(terms), values

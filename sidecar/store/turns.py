@@ -3,6 +3,7 @@
 `+host` keeps SQLite off the index by host, where a session's own index is far narrower.
 """
 
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -12,17 +13,21 @@ from policies.record import TurnRecord
 from policies.units import to_nano
 from sidecar.days import iso
 from sidecar.encoding import encode_json
+from sidecar.store import sums
 from sidecar.store.sql import Db, Table, marks
+from sidecar.store.sums import decode_turn as decode_turn
+from sidecar.store.totals import known_cost
 
 NEWEST = (2**53, 2**53)
 KEY = ("session", "turn", "host", "started")
 BAD_ENDINGS = ("error", "stopped", "blocked", "interrupted")
 UPGRADE_PAGE = 2000
+KEYS_IN_A_READ = 500
 
 Position = tuple[int, int]
 """A row's place in a listing: its turn and start within a session, otherwise its end and id."""
-
-decode_turn = msgspec.json.Decoder(TurnRecord).decode
+Number = tuple[str, int, str]
+"""A session, a turn's number in it, and the host."""
 
 
 class Sums(NamedTuple):
@@ -40,17 +45,66 @@ class Sums(NamedTuple):
 
 class Turns(Table):
     def save(self, host: str, turn: TurnRecord) -> None:
-        """Replaces an earlier record of the turn. An imported one began by another clock, so its start differs."""
-        self._db.execute(
-            "DELETE FROM turns WHERE session = ? AND turn = ? AND host = ? AND imported = 1",
-            (turn.session, turn.turn, host),
-        )
-        row = _row(msgspec.structs.replace(turn, host=host, root=turn.root or turn.parent or turn.session))
-        updates = ", ".join(f"{column} = excluded.{column}" for column in row if column not in KEY)
-        self._db.execute(
-            f"INSERT INTO turns ({', '.join(row)}) VALUES ({marks(row)})"
+        self.save_all([(host, turn)])
+
+    def save_all(self, records: Iterable[tuple[str, TurnRecord]]) -> list[TurnRecord]:
+        """Takes each with its host, in a transaction. Returns the records that they replaced.
+
+        A record replaces an earlier one of its turn. An imported one began by another clock, so its start may differ.
+        """
+        turns = [
+            msgspec.structs.replace(turn, host=host, root=turn.root or turn.parent or turn.session)
+            for host, turn in records
+        ]
+        if not turns:
+            return []
+        stored = self._stored(turns)
+        held, replaced = dict(stored), []
+        for turn in turns:
+            kept = []
+            for other in held.get(_number(turn), ()):
+                (replaced if other.imported or other.started_at == turn.started_at else kept).append(other)
+            held[_number(turn)] = [*kept, turn]
+        removed = [old for number, olds in stored.items() for old in olds if not _among(old, held[number])]
+        added = [turn for turn in turns if _among(turn, held[_number(turn)])]
+        if imported := [(*_number(old), old.started_at) for old in removed if old.imported]:
+            statement = "DELETE FROM turns WHERE session = ? AND turn = ? AND host = ? AND started = ?"
+            self._db.executemany(statement, imported)
+        self._write(added)
+        sums.Sums(self._db).change_turns(added, removed)
+        return replaced
+
+    def prune(self, before: int, limit: int) -> int:
+        """Deletes up to `limit` of the turns that ended before a time, in a transaction. Returns how many."""
+        statement = "SELECT id, record FROM turns WHERE at < ? ORDER BY at LIMIT ?"
+        rows = self._db.execute(statement, (before, limit)).fetchall()
+        if rows:
+            self._db.execute(f"DELETE FROM turns WHERE id IN ({marks(rows)})", [number for number, _ in rows])
+            sums.Sums(self._db).change_turns([], list(sums.readable(text for _, text in rows)))
+        return len(rows)
+
+    def _stored(self, turns: list[TurnRecord]) -> dict[Number, list[TurnRecord]]:
+        """The records that have the number of one of these."""
+        found: dict[Number, list[TurnRecord]] = {}
+        numbers = sorted(set(map(_number, turns)))
+        for start in range(0, len(numbers), KEYS_IN_A_READ):
+            page = numbers[start : start + KEYS_IN_A_READ]
+            rows = self._db.execute(
+                f"SELECT record FROM (VALUES {', '.join(['(?, ?, ?)'] * len(page))}) AS asked"
+                " CROSS JOIN turns WHERE session = column1 AND turn = column2 AND host = column3",
+                [value for number in page for value in number],
+            )
+            for record in sums.readable(text for (text,) in rows):
+                found.setdefault(_number(record), []).append(record)
+        return found
+
+    def _write(self, turns: list[TurnRecord]) -> None:
+        rows = [_row(turn) for turn in turns]
+        updates = ", ".join(f"{column} = excluded.{column}" for column in rows[0] if column not in KEY)
+        self._db.executemany(
+            f"INSERT INTO turns ({', '.join(rows[0])}) VALUES ({marks(rows[0])})"
             f" ON CONFLICT ({', '.join(KEY)}) DO UPDATE SET {updates}",
-            tuple(row.values()),
+            [tuple(row.values()) for row in rows],
         )
 
     def numbered(self, host: str, session: str, turn: int) -> list[TurnRecord]:
@@ -79,12 +133,12 @@ class Turns(Table):
         statement = "SELECT 1 FROM turns WHERE session = ? AND +host = ? LIMIT 1"
         return bool(self._db.execute(statement, (session, host)).fetchone())
 
-    def with_subagents(self, session: str) -> tuple[str, ...]:
-        """The session, then its subagents at any depth."""
+    def with_subagents(self, session: str, host: str | None = None) -> tuple[str, ...]:
+        """The session, then its subagents at any depth. With a `host`, only those that ran there."""
         tree = [session]
         for member in tree:
-            children = self._db.execute("SELECT DISTINCT session FROM turns WHERE parent = ?", (member,))
-            tree += [child for (child,) in children if child not in tree]
+            children = self._db.execute("SELECT DISTINCT session, host FROM turns WHERE parent = ?", (member,))
+            tree += sorted({child for child, owner in children if child not in tree and host in (None, owner)})
         return tuple(tree)
 
     def count(self) -> int:
@@ -106,11 +160,13 @@ class Turns(Table):
         ).fetchall()
 
 
-def known_cost(turn: TurnRecord) -> int:
-    """In nano-dollars. If one of its models has no price, what the others cost."""
-    if turn.cost_usd is not None:
-        return to_nano(turn.cost_usd)
-    return sum(to_nano(use.cost_usd) for use in turn.models if use.cost_usd is not None)
+def _number(turn: TurnRecord) -> Number:
+    return turn.session, turn.turn, turn.host
+
+
+def _among(turn: TurnRecord, others: list[TurnRecord]) -> bool:
+    """The very object: a record may be saved again unchanged."""
+    return any(turn is other for other in others)
 
 
 def needs_look(turn: TurnRecord) -> bool:
@@ -120,9 +176,9 @@ def needs_look(turn: TurnRecord) -> bool:
     )
 
 
-def denier_mark(policy: str) -> str:
-    """How a policy's name stands in the column `denied_by`."""
-    return f"\n{policy}\n"
+def listed(name: str) -> str:
+    """How a name stands in the columns `denied_by` and `models`."""
+    return f"\n{name}\n"
 
 
 def _row(turn: TurnRecord) -> dict[str, object]:
@@ -140,7 +196,8 @@ def _row(turn: TurnRecord) -> dict[str, object]:
         "tool_ms": turn.tool_ms,
         "tool_calls": turn.tool_calls,
         "blocked": turn.blocked,
-        "denied_by": "".join(map(denier_mark, turn.denials)),
+        "denied_by": "".join(map(listed, turn.denials)),
+        "models": "".join(map(listed, sorted({turn.model, *(use.model for use in turn.models)} - {""}))),
         "tokens": turn.tokens.total,
         "cost": None if turn.cost_usd is None else to_nano(turn.cost_usd),
         "imported": int(turn.imported),
@@ -175,12 +232,14 @@ def _fill_format_2(db: Db) -> None:
             line.append(parent)
         record["root"], reason = line[-1], record["reason"]
         marked = reason in BAD_ENDINGS or any(record[name] for name in ("blocked", "gap", "unchecked", "incomplete"))
-        return line[-1], reason, int(record["incomplete"]), int(marked), encode_json(record).decode()
+        models = listed(record["model"]) if record["model"] else ""
+        return line[-1], models, reason, int(record["incomplete"]), int(marked), encode_json(record).decode()
 
     page, last = "SELECT id, host, session, record FROM turns WHERE id > ? ORDER BY id LIMIT ?", 0
     while rows := db.execute(page, (last, UPGRADE_PAGE)).fetchall():
         db.executemany(
-            "UPDATE turns SET root = ?, reason = ?, incomplete = ?, needs_look = ?, record = ? WHERE id = ?",
+            "UPDATE turns SET root = ?, models = ?, reason = ?, incomplete = ?, needs_look = ?, record = ?"
+            " WHERE id = ?",
             [(*columns(*row), number) for number, *row in rows],
         )
         last = rows[-1][0]
@@ -189,6 +248,7 @@ def _fill_format_2(db: Db) -> None:
 FORMAT_2 = (
     "ALTER TABLE turns ADD COLUMN root TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE turns ADD COLUMN prompt INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE turns ADD COLUMN models TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE turns ADD COLUMN reason TEXT NOT NULL DEFAULT ''",
     "ALTER TABLE turns ADD COLUMN incomplete INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE turns ADD COLUMN needs_look INTEGER NOT NULL DEFAULT 0",
