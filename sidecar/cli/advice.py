@@ -10,7 +10,7 @@ from sidecar.client import tell
 from sidecar.errors import SidecarError
 from sidecar.paths import locate
 from sidecar.reports.advice import advice_lines, answer_fields, describe, in_force, latest_turn, print_advice
-from sidecar.reports.history import History, open_history
+from sidecar.reports.history import History, open_own_history
 from sidecar.reports.listing import print_remarks
 from sidecar.reports.selection import find_session
 from sidecar.reports.words import say
@@ -36,9 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    with open_history(locate(options.config)) as history:
+    with open_own_history(locate(options.config)) as history:
         if options.session:
-            history.selection = replace(history.selection, sessions=(find_session(history.store, options.session),))
+            history.selection = replace(history.selection, sessions=(find_session(history.books, options.session),))
         if options.verb != "show":
             _answer(history, options)
         elif options.kind or options.note:

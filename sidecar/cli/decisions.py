@@ -28,6 +28,6 @@ def run(options: argparse.Namespace) -> None:
         if options.format:
             print_json_lines(map(decision_fields, decisions))
         else:
-            print_decisions(decisions, history.zone)
+            print_decisions(decisions, history.zone, history.member or history.operator)
         gaps = [] if options.ids else describe_gaps(*history.gaps(after))
         print_remarks(remarks(history, "decisions", found, after) + gaps, aside=bool(options.format), gap=found)

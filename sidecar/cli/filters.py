@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sidecar.harnesses import TRAITS
 from sidecar.paths import locate
 from sidecar.reports.history import History, open_history
 from sidecar.reports.selection import Filters, select
@@ -16,7 +17,8 @@ LATEST = 20
 def filtered_history(options: argparse.Namespace) -> Iterator[History]:
     filters = Filters(**{name: getattr(options, name) for name in Filters._fields})
     with open_history(locate(options.config)) as history:
-        history.selection = select(filters, history.store, history.settings, history.now)
+        filters = filters._replace(host=filters.host or history.member)
+        history.selection = select(filters, history.books, history.zone, history.now)
         yield history
 
 
@@ -27,9 +29,15 @@ def add_filters(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group.add_argument(
         "--session", type=filled, metavar="ID", help="one session and its subagents; the start of its id will do"
     )
-    group.add_argument("--project", type=filled, metavar="DIR", help="the sessions that started in this directory")
+    group.add_argument("--project", type=filled, metavar="DIR", help="the git repository around DIR, or else DIR")
+    group.add_argument("--host", type=filled, metavar="LOGIN", help="one host of a team, by its login")
+    group.add_argument("--harness", type=filled, metavar="NAME", help=f"one harness: {', '.join(TRAITS)}")
+    group.add_argument("--model", type=filled, metavar="NAME", help="the turns that called this model")
     group.add_argument(
-        "--policy", type=filled, metavar="NAME", help="where this policy acted, such as budget, loop or guards"
+        "--policy",
+        type=filled,
+        metavar="NAME",
+        help="where this policy acted, such as budget or guards; person for you",
     )
     return group
 

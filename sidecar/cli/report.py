@@ -6,12 +6,13 @@ from pathlib import Path
 from sidecar.cli.filters import add_filters, filtered_history
 from sidecar.days import start_of
 from sidecar.errors import SidecarError
+from sidecar.reports.clock import local
 from sidecar.reports.listing import print_remarks
 from sidecar.reports.page import render_page
 from sidecar.reports.report import print_report
 from sidecar.reports.sections import alarms
+from sidecar.reports.spreadsheet import print_sums
 from sidecar.reports.summary import json_lines, summarise
-from sidecar.reports.words import local
 from sidecar.terminal import print_json_lines
 
 DEFAULT_DAYS = 30
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON Lines")
+    formats.add_argument("--csv", action="store_true", help="print the sums as CSV")
     formats.add_argument("--html", type=Path, metavar="FILE", help="write one self-contained page with charts")
 
 
@@ -35,6 +37,8 @@ def run(options: argparse.Namespace) -> None:
         summary = summarise(history)
         if options.json:
             print_json_lines(json_lines(summary))
+        elif options.csv:
+            print_sums(summary)
         elif options.html:
             _write(options.html, render_page(history, summary))
         else:

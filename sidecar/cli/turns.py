@@ -25,5 +25,5 @@ def run(options: argparse.Namespace) -> None:
         elif options.format == "csv":
             print_csv(records)
         else:
-            print_turns(records, history.zone)
+            print_turns(records, history.zone, history.member or history.operator)
         print_remarks(remarks(history, "turns", found, after), aside=bool(options.format), gap=found)

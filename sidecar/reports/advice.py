@@ -10,8 +10,9 @@ from policies.advice import EFFECTS, SUGGESTIONS
 from policies.guards import step_gate
 from policies.record import TurnRecord
 from sidecar.days import iso
+from sidecar.reports.clock import moment
 from sidecar.reports.history import History
-from sidecar.reports.words import moment, say, short, span
+from sidecar.reports.words import say, short, span
 from sidecar.store.advice import AdviceAnswer
 from sidecar.store.facts import read_facts, read_gate
 
@@ -22,7 +23,7 @@ def latest_turn(history: History) -> TurnRecord | None:
 
 def in_force(history: History) -> list[AdviceAnswer]:
     """Oldest first."""
-    answers = [a for a in history.store.advice.latest() if a.decision != "undo" and a.until > history.now]
+    answers = [a for a in history.books.store.advice.latest() if a.decision != "undo" and a.until > history.now]
     return sorted(answers, key=lambda answer: answer.at)
 
 
@@ -76,10 +77,10 @@ def _suggestion(history: History, turn: TurnRecord) -> str:
 
 
 def _describe_gate(history: History) -> str:
-    guards = history.settings.table(step_gate.POLICY)
+    guards = history.books.settings.table(step_gate.POLICY)
     if not guards.enabled:
         return "The guards are off ([guards] enabled = false), so accepted advice has no effect."
-    gate = read_facts(history.store, read_gate(history.store, guards, history.now)).gate_at(history.now)
+    gate = read_facts(history.books.store, read_gate(history.books.store, guards, history.now)).gate_at(history.now)
     action = "deny" if gate.source == "advice" else guards.step_action
     if action == "off":
         return "The step gate is off."

@@ -2,21 +2,27 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import NamedTuple
 
-from msgspec import Struct
+import msgspec
 
 from policies import spend
+from policies.traits import Traits
 from policies.units import to_usd
 from sidecar.days import start_of
-from sidecar.engine.sessions import SessionState
-from sidecar.reports.history import History
-from sidecar.reports.words import local
+from sidecar.engine.state import SessionState
+from sidecar.harnesses import TRAITS
+from sidecar.reports.clock import local
+from sidecar.settings import Settings
+from sidecar.store import Store
+from sidecar.store.history import Selection
 from sidecar.store.keys import ENGINE, GLOBAL, prompt_key, state_key
 
 POLICY = spend.POLICIES["global"]
+DEFAULT_HARNESS = next(iter(TRAITS))
 
 
-class CapUse(Struct, rename="camel"):
+class CapUse(msgspec.Struct, rename="camel"):
     cap: str
     limit_usd: Decimal
     spent_usd: Decimal = Decimal(0)
@@ -24,43 +30,100 @@ class CapUse(Struct, rename="camel"):
     session: str | None = None
     project: str | None = None
     unpriced_model: str | None = None
+    host: str | None = None
+    overridden: bool = False
+    """The limit is an override's."""
 
     @property
     def percent(self) -> int:
         return int(self.spent_usd * 100 / self.limit_usd)
 
 
-def cap_uses(history: History) -> list[CapUse]:
-    """As of now, whatever times are selected. Under each cap, those who have spent most come first."""
-    settings, day = history.settings.table(POLICY), local(history.now, history.zone).date().isoformat()
-    uses: list[CapUse] = []
-    for cap in spend.CAPS:
-        if not (settings.enabled and cap.limit(settings)):
-            continue
-        limit, period, found = to_usd(cap.limit(settings)), cap.tally_key(day) or None, []
-        for key, session, project in _spenders(history, cap):
-            tally = history.store.state.row(key).get(POLICY.name, spend.State).tally(cap, day)
-            if tally.spent or tally.unpriced:
-                spent = to_usd(tally.spent)
-                found.append(CapUse(cap.key, limit, spent, period, session, project, tally.unpriced or None))
-        uses += sorted(found, key=lambda use: -use.spent_usd) or [CapUse(cap.key, limit, period=period)]
-    return uses
+class Place(NamedTuple):
+    """Where work runs, which decides its settings."""
+
+    host: str
+    harness: str
+    project: str
+    session: str = ""
+    prompt: int = 0
+    job_settings: str = ""
 
 
-def _spenders(history: History, cap: spend.Cap) -> Iterator[tuple[str, str | None, str | None]]:
-    """The keys of their state, each with its session and project."""
-    if cap.scope == "global":
-        yield GLOBAL, None, None
-        return
-    state, selection = history.store.state, history.selection
-    by_session = selection.sessions and cap.scope != "project"
-    since = 0 if by_session else start_of(local(history.now, history.zone).date(), history.zone)
-    for key, host, name in state.keys("project" if cap.scope == "project" else "tree", since):
-        if cap.scope == "project":
-            if not selection.projects or name in selection.projects:
-                yield key, None, name
-        elif not by_session or name in selection.sessions:
-            root = state.row(state_key("session", host, name)).get(ENGINE, SessionState)
-            if not selection.projects or root.project in selection.projects:
-                prompt = prompt_key(host, name, root.prompt)
-                yield prompt if cap.scope == "prompt" else key, name, root.project
+def cap_uses(store: Store, settings: Settings, selection: Selection, now: int) -> list[CapUse]:
+    """As of now, whatever times are selected. Under each cap, those who have spent most come first.
+
+    A job's cap is left out: it ends with its command, which reports on it.
+    """
+    if not (settings.overrides or any(cap.limit(settings.table(POLICY)) for cap in spend.CAPS)):
+        return []
+    today = local(now, settings.zone()).date()
+    reader = _Reader(store, settings, selection, today.isoformat(), start_of(today, settings.zone()))
+    return [use for cap in spend.CAPS if cap.scope != "job" for use in reader.uses(cap)]
+
+
+class _Reader:
+    def __init__(self, store: Store, settings: Settings, selection: Selection, day: str, midnight: int) -> None:
+        self._state, self._settings, self._selection, self._day = store.state, settings, selection, day
+        self._midnight = midnight
+        self._asked = Place(
+            selection.host or settings.broker.username,
+            selection.harness or DEFAULT_HARNESS,
+            selection.projects[0] if selection.projects else "",
+        )
+        self._active = list(self._roots(midnight))
+
+    def uses(self, cap: spend.Cap) -> list[CapUse]:
+        found: dict[tuple[str, Decimal], CapUse] = {}
+        for key, place in self._spenders(cap):
+            if (use := self._unused(cap, place)) and (key, use.limit_usd) not in found:
+                tally = self._state.row(key).get(POLICY.name, spend.State).tally(cap, self._day)
+                if tally.spent or tally.unpriced:
+                    use.spent_usd, use.unpriced_model = to_usd(tally.spent), tally.unpriced or None
+                    use.host = None if cap.scope == "global" else place.host
+                    use.project = None if cap.scope in ("global", "host") else place.project
+                    use.session = place.session if cap.scope in ("prompt", "tree") else None
+                    found[key, use.limit_usd] = use
+        if not found and (use := self._unused(cap, self._asked)):
+            return [use]
+        return sorted(found.values(), key=lambda use: -use.spent_usd)
+
+    def _unused(self, cap: spend.Cap, place: Place) -> CapUse | None:
+        """The cap as it holds in a place, with nothing spent. None if it does not hold there."""
+        traits = TRAITS.get(place.harness) or Traits(place.harness)
+        job = msgspec.json.decode(place.job_settings) if place.job_settings and not cap.shared else None
+        settings = self._settings.resolve(place.host, traits, place.project, job)
+        table = settings.table(POLICY)
+        if not (table.enabled and cap.limit(table)):
+            return None
+        overridden = f"{POLICY.table_name}.{cap.key}" in settings.overridden
+        return CapUse(cap.key, to_usd(cap.limit(table)), period=cap.tally_key(self._day) or None, overridden=overridden)
+
+    def _spenders(self, cap: spend.Cap) -> Iterator[tuple[str, Place]]:
+        """The keys of their state. A key comes once for each place that spends from it, since limits may differ."""
+        selection = self._selection
+        if cap.scope == "global":
+            yield from ((GLOBAL, place) for place in (self._asked, *self._active))
+        elif cap.scope in ("prompt", "tree"):
+            for place in self._roots(0, selection.sessions) if selection.sessions else self._active:
+                tree = state_key("tree", place.host, place.session)
+                yield tree if cap.scope == "tree" else prompt_key(place.host, place.session, place.prompt), place
+        else:
+            for key, host, name in self._state.keys(cap.scope, 0 if cap.period == "month" else self._midnight):
+                idle = self._asked._replace(host=host, project=name if cap.scope == "project" else self._asked.project)
+                if self._is_selected(idle):
+                    places = [p for p in self._active if p.host == host and (cap.scope == "host" or p.project == name)]
+                    yield from ((key, place) for place in places or [idle])
+
+    def _roots(self, touched_since: int, among: tuple[str, ...] = ()) -> Iterator[Place]:
+        for _, host, name in self._state.keys("tree", touched_since):
+            if self._selection.host in (None, host) and (not among or name in among):
+                root = self._state.row(state_key("session", host, name)).get(ENGINE, SessionState)
+                place = Place(host, root.harness or DEFAULT_HARNESS, root.project, name, root.prompt, root.job_settings)
+                if self._is_selected(place):
+                    yield place
+
+    def _is_selected(self, place: Place) -> bool:
+        selection = self._selection
+        in_project = not selection.projects or place.project in selection.projects
+        return in_project and selection.host in (None, place.host) and selection.harness in (None, place.harness)

@@ -7,10 +7,13 @@ from typing import Any
 
 import msgspec
 
+from policies.events import PERSON
 from sidecar.days import iso
 from sidecar.encoding import encode_json
-from sidecar.reports.words import BELOW, local, say, short
+from sidecar.reports.clock import local
+from sidecar.reports.words import BELOW, elsewhere, say, short
 from sidecar.store.decisions import Decision
+from sidecar.store.sums import TAKEN
 from sidecar.terminal import plain
 
 WIDTHS = {"policy": 10, "session": 8, "tool": 16}
@@ -38,15 +41,13 @@ UNUSED = {
     "overruled": "a stop forbade it",
     "unsupported": "the harness has no way to do it",
 }
-TAKEN = ("applied", "issued", "recorded")
-"""The statuses of a command that was carried out, as far as the daemon knows."""
 
 
 def decision_fields(d: Decision) -> dict[str, Any]:
     return {"id": d.id} | msgspec.structs.asdict(d) | {"at": iso(d.at)}
 
 
-def print_decisions(decisions: Iterable[Decision], zone: tzinfo) -> None:
+def print_decisions(decisions: Iterable[Decision], zone: tzinfo, own_host: str) -> None:
     """Takes them oldest first. A run of equal ones is printed once, and so are settings that have not changed."""
     day = None
     shown: dict[tuple[str, bytes], int] = {}
@@ -65,6 +66,8 @@ def print_decisions(decisions: Iterable[Decision], zone: tzinfo) -> None:
         say(ROW.format(f"{time:%H:%M:%S}", _outcome(d), policy, session, d.turn, tool, d.id))
         if long:
             say("; ".join(f"{key} {name}" for key, name in long.items()), INDENT)
+        if where := elsewhere(d.host, d.harness, own_host):
+            say(where, INDENT)
         if d.status == "issued":
             say("Sent, but the bridge has not reported what came of it.", INDENT)
         elif d.status not in (*TAKEN, "observed"):
@@ -74,7 +77,8 @@ def print_decisions(decisions: Iterable[Decision], zone: tzinfo) -> None:
             say(f"Figures: {_pairs(d.figures)}", INDENT)
         first = shown.setdefault((d.policy, bytes(d.settings)), d.id)
         settings = _pairs(_own_settings(d)) if first == d.id else f"as for id {first}"
-        say(f"Settings: {settings}", INDENT)
+        if d.policy != PERSON:
+            say(f"Settings: {settings}", INDENT)
         if repeats:
             say(f"{len(repeats) + 1} times in a row, up to id {repeats[-1].id}.", INDENT)
 

@@ -1,81 +1,102 @@
-"""Reads the selected turns and decisions from the store, whether or not the daemon runs."""
+"""The selected turns and decisions: from the store, whether or not the daemon runs, or else from a team's daemon."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar, cast
+from zoneinfo import ZoneInfo
 
 import msgspec
 
-from policies import meter
 from policies.record import TurnRecord
+from sidecar.client import joined_login
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
+from sidecar.reports.books import Books
+from sidecar.reports.clock import moment
 from sidecar.reports.selection import describe
-from sidecar.reports.words import moment
-from sidecar.settings import Settings, load
+from sidecar.reports.team import TeamBooks
+from sidecar.settings import load
 from sidecar.store import Store
 from sidecar.store.decisions import Decision
 from sidecar.store.history import FIRST, Listed, Selection
-from sidecar.store.pause import read_pause
 from sidecar.store.turns import Position
+
+T = TypeVar("T")
 
 
 class History:
-    """A store, a selection from it, and what a report needs to put that into words."""
+    """The books, a selection from them, and what a report needs to put that into words."""
 
-    def __init__(self, store: Store, paths: Paths, settings: Settings, now: int) -> None:
-        self.store, self.paths, self.settings, self.now = store, paths, settings, now
-        self.zone = settings.zone()
-        self.selection = Selection()
+    def __init__(self, books: Books, paths: Paths, member: str | None = None) -> None:
+        """`member` is this host's login, if the books are a team's."""
+        self.books, self._paths, self._outline = books, paths, books.outline()
+        self.now, self.operator, self._joined = self._outline.now, self._outline.operator, member is not None
+        self.zone = ZoneInfo(self._outline.timezone) if member else books.settings.zone()
+        self.member = None if member == self.operator else member
+        """The one host whose records can be read, if not all can."""
+        self.selection = Selection(host=self.member)
 
     def latest(self, table: Listed, limit: int | None) -> Position:
         """The last row to skip so that `limit` are left. `FIRST` if that is all of them."""
-        return FIRST if limit is None else self.store.history.skip_to_latest(table, self.selection, limit)
+        return FIRST if limit is None else self.books.skip_to_latest(table, self.selection, limit)
 
     def turns(self, after: Position = FIRST) -> Iterator[TurnRecord]:
-        return self.store.history.turns(self.selection, after)
+        return through_pages(self.books.turns, self.selection, after)
 
     def decisions(self, after: Position = FIRST) -> Iterator[Decision]:
-        return self.store.history.decisions(self.selection, after)
+        return through_pages(self.books.decisions, self.selection, after)
 
     def gaps(self, after: Position) -> tuple[int, int]:
         """How many turns had a gap, and how many calls ran unchecked in them, whichever policy was asked for."""
         since = max(self.selection.since or 0, after[0])
-        return self.store.history.gaps(replace(self.selection, since=since, policies=()))
+        return self.books.gaps(replace(self.selection, since=since, policies=()))
 
     def why_empty(self, table: Listed) -> str:
-        def latest(of: Listed) -> str | None:
-            at = self.store.history.latest_time(of)
-            return None if at is None else moment(at, self.zone)
-
-        if last := latest(table):
+        latest = {name: moment(at, self.zone) for name, at in self._outline.latest.items() if at is not None}
+        if last := latest.get(table):
             return f"No {table} match: {describe(self.selection, self.zone)}. The latest of all is from {last}."
-        if last := latest("turns"):
+        if last := latest.get("turns"):
             return f"No decisions yet: no policy has had to act. The latest turn ended at {last}."
+        if self._joined:
+            return f"The team's daemon has no {table} of this host yet. If there should be some, try `sidecar doctor`."
         return (
-            f"No {table} yet in {self.paths.store}. Run `sidecar install` and `sidecar run`, then use dsh. "
+            f"No {table} yet in {self.books.store.location}. Run `sidecar install` and `sidecar run`, then use dsh. "
             "If you have, try `sidecar doctor`. A team's store is on the daemon's machine: run this there."
         )
 
     def warnings(self) -> list[str]:
-        """What keeps the sidecar from guarding or metering right now."""
-        pause, found = read_pause(self.store.state), []
-        if pause.holds(self.now):
-            until = f" until {moment(pause.until, self.zone)}" if pause.until else ""
-            found.append(f"Guarding is paused{until}; metering goes on. `sidecar resume` ends the pause.")
-        if self.settings.mode == "observe":
-            found.append('Only observing (mode = "observe"): decisions are recorded, and none is enforced.')
-        if not self.settings.table(meter.POLICY).enabled:
-            found.append("The meter is off ([meter] enabled = false): new turns are not recorded.")
-        return found
+        """What keeps the sidecar from guarding or metering right now, or from doing what a file here says."""
+        if not (self._joined and self._paths.settings.exists()):
+            return self._outline.warnings
+        ignored = f"{self._paths.settings} has no effect: this host has joined a team, whose daemon has the settings."
+        return [*self._outline.warnings, ignored]
+
+
+def through_pages(
+    read: Callable[[Selection, Position], list[tuple[Position, T]]], selection: Selection, after: Position = FIRST
+) -> Iterator[T]:
+    while page := read(selection, after):
+        yield from (row for _, row in page)
+        after = page[-1][0]
 
 
 @contextmanager
 def open_history(paths: Paths) -> Iterator[History]:
+    if login := joined_login(paths):
+        yield History(cast(Books, TeamBooks(login)), paths, login.username)
+    else:
+        with open_own_history(paths) as history:
+            yield history
+
+
+@contextmanager
+def open_own_history(paths: Paths) -> Iterator[History]:
+    """From the store that this machine's settings name."""
     settings = load(paths)
-    with Store.open_to_read(paths.store) as store:
+    with Store.open_for(settings, paths) as store:
         try:
-            yield History(store, paths, settings, now_ms())
+            yield History(Books(store, settings, now_ms()), paths)
         except msgspec.DecodeError as error:
-            raise SidecarError(f"{paths.store}: a record is damaged ({error}); restore a backup") from None
+            raise SidecarError(f"{store.location}: a record is damaged ({error}); restore a backup") from None

@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import jinja2
 
 from policies.facts import HOUR_MS
+from policies.units import NANO, dollars
+from sidecar.reports import sections as tables
+from sidecar.reports.clock import moment
 from sidecar.reports.history import History
-from sidecar.reports.sections import LISTED, alarms, cost, footnotes, heading, policy_name, sections, tokens
-from sidecar.reports.summary import Summary, Totals
-from sidecar.reports.words import compact, moment, span
+from sidecar.reports.sections import COST, LISTED, Section
+from sidecar.reports.summary import Summary
+from sidecar.reports.words import compact, span
+from sidecar.store.totals import NOTHING, Totals
 from sidecar.terminal import plain
 
 TIME = {"Model": "model_ms", "Tools": "tool_ms", "Idle": "other_ms"}
@@ -25,12 +31,18 @@ TOKENS = {
 TIME_UNITS = ((HOUR_MS, "h"), (60_000, "min"), (1000, "s"), (1, "ms"))
 TOKEN_UNITS = ((10**9, "B"), (10**6, "M"), (1000, "k"), (1, ""))
 DATE_LABELS = 6
+MOST_DAYS = 62
+"""A longer report goes by months."""
+NEAR_PERCENT = 80
+
+Axis = Callable[[int], tuple[int, list[str]]]
+"""From the highest value to a round one at or above it, and the labels of up to five round steps down to zero."""
 
 
 @dataclass(frozen=True)
 class Column:
     offset: int
-    """Days since the chart's first."""
+    """Days, or months, since the chart's first."""
     tip: str
     parts: list[int]
 
@@ -42,7 +54,7 @@ class Chart:
     top: int
     ticks: list[str]
     width: int
-    """In days, those without turns included."""
+    """In days or months, those without turns included."""
     columns: list[Column]
     dates: list[tuple[int, str]]
 
@@ -56,48 +68,110 @@ def render_page(history: History, summary: Summary) -> str:
         lstrip_blocks=True,
         finalize=lambda value: plain(value) if type(value) is str else value,
     )
-    total = summary.total
-    charts = (("Time per day", TIME, TIME_UNITS, span), ("Tokens per day", TOKENS, TOKEN_UNITS, compact))
+    total, sections = summary.total, tables.sections(summary, history.operator)
+    unit, periods = _periods(summary.days)
+    if periods:
+        sections["days"] = tables.periods(f"{unit.title()}s", unit.title(), periods)
+    caps = tables.listed_caps(summary.caps)
     return environment.get_template("page.html").render(
-        heading=heading(history),
+        heading=tables.heading(history),
         made=moment(history.now, history.zone),
-        alarms=([] if total.turns else [history.why_empty("turns")]) + alarms(history, summary),
+        alarms=([] if total.turns else [history.why_empty("turns")]) + tables.alarms(history, summary),
         figures={
+            "Estimated cost": tables.cost(total),
+            "Tokens": tables.tokens(total),
             "Turns": f"{total.turns:,}",
             "Time": span(total.total_ms),
-            "Tokens": tokens(total),
-            "Estimated cost": cost(total),
             "Denied calls": f"{total.blocked:,}",
+            "Failed turns": f"{total.failed_turns:,}",
         },
-        charts=[_chart(summary.days, *chart) for chart in charts if summary.days],
-        denials=[(policy_name(a), a.denied, f"{a.denied:,}", a.observed) for a in summary.policies if a.denied],
-        tools=[(t.tool, t.longest_ms, span(t.longest_ms), False) for t in summary.tools[:LISTED]],
-        sections=sections(summary),
-        footnotes=list(footnotes(summary)),
+        caps=[
+            {
+                "name": use.cap,
+                "spender": tables.spender(use, history.operator),
+                "figures": f"{tables.spent(use)} of {dollars(use.limit_usd)}",
+                "percent": use.percent,
+                "state": "reached" if use.percent >= 100 else "near" if use.percent >= NEAR_PERCENT else "",
+            }
+            for use in sorted(caps, key=lambda use: -use.percent)
+        ],
+        caps_left_out=len(summary.caps) - len(caps),
+        charts=_charts(unit, periods) if periods else {},
+        denials=[(tables.policy_name(a), a.denied, f"{a.denied:,}", a.observed) for a in summary.policies if a.denied],
+        tools=[(call.tool, call.ms, span(call.ms), False) for call in summary.tools[:LISTED]],
+        sections={key: _cost_first(section) for key, section in sections.items()},
+        footnotes=list(tables.footnotes(summary)),
     )
 
 
-def _chart(
-    days: dict[str, Totals],
-    title: str,
-    series: dict[str, str],
-    units: tuple[tuple[int, str], ...],
-    spell: Callable[[int], str],
-) -> Chart:
-    first, columns = date.fromisoformat(min(days)).toordinal(), []
+def _periods(days: dict[str, Totals]) -> tuple[str, dict[str, Totals]]:
+    if not days or _number(max(days)) - _number(min(days)) < MOST_DAYS:
+        return "day", days
+    months: dict[str, Totals] = {}
     for day, totals in days.items():
-        parts = [getattr(totals, name) for name in series.values()]
-        tip = ", ".join(f"{name.lower()} {spell(part)}" for name, part in zip(series, parts, strict=True))
-        columns.append(Column(date.fromisoformat(day).toordinal() - first, f"{day}: {tip}", parts))
-    width = max(column.offset for column in columns) + 1
-    dates = [(n, date.fromordinal(first + n).isoformat()) for n in range(0, width, math.ceil(width / DATE_LABELS))]
-    top, ticks = _axis(max(sum(column.parts) for column in columns), units)
-    return Chart(title, list(series), top, ticks, width, columns, dates)
+        months[day[:7]] = months.get(day[:7], NOTHING).plus(totals)
+    return "month", months
 
 
-def _axis(highest: int, units: tuple[tuple[int, str], ...]) -> tuple[int, list[str]]:
-    """A round value at or above the highest, and up to five round steps down from it to zero."""
+def _number(period: str) -> int:
+    """Counts days for `2026-12-02`, and months for `2026-12`."""
+    year, month, *day = map(int, period.split("-"))
+    return date(year, month, *day).toordinal() if day else year * 12 + month - 1
+
+
+def _name(number: int, unit: str) -> str:
+    return date.fromordinal(number).isoformat() if unit == "day" else f"{number // 12}-{number % 12 + 1:02}"
+
+
+def _cost_first(section: Section) -> Section:
+    """Moves the cost next to the name, so that a narrow screen shows it without scrolling."""
+
+    def moved(row: tuple[str, ...]) -> tuple[str, ...]:
+        return row and (row[0], row[-1], *row[1:-1])
+
+    if section.columns[-1] != COST:
+        return section
+    return replace(
+        section, columns=moved(section.columns), rows=[*map(moved, section.rows)], total=moved(section.total)
+    )
+
+
+def _charts(unit: str, periods: dict[str, Totals]) -> dict[str, Chart]:
+    def chart(what: str, series: dict[str, str], axis: Axis, tip: Callable[[Totals], str]) -> Chart:
+        first = _number(min(periods))
+        columns = [
+            Column(_number(name) - first, f"{name}: {tip(totals)}", [getattr(totals, part) for part in series.values()])
+            for name, totals in periods.items()
+        ]
+        width = columns[-1].offset + 1
+        dates = [(n, _name(first + n, unit)) for n in range(0, width, math.ceil(width / DATE_LABELS))]
+        top, ticks = axis(max(sum(column.parts) for column in columns))
+        return Chart(f"{what} per {unit}", list(series), top, ticks, width, columns, dates)
+
+    return {
+        "cost": chart("Cost", {"Estimated cost": "known_cost"}, _money_axis, tables.cost),
+        "time": chart("Time", TIME, partial(_axis, TIME_UNITS), partial(_tip, TIME, span)),
+        "tokens": chart("Tokens", TOKENS, partial(_axis, TOKEN_UNITS), partial(_tip, TOKENS, compact)),
+    }
+
+
+def _tip(series: dict[str, str], spell: Callable[[int], str], totals: Totals) -> str:
+    return ", ".join(f"{name.lower()} {spell(getattr(totals, part))}" for name, part in series.items())
+
+
+def _steps(highest: int, size: int) -> range:
+    """Round multiples of `size`, from one at or above the highest down to zero."""
+    step = next(s for power in range(20) for base in (1, 2, 5) if (s := base * 10**power * size) * 5 >= highest)
+    return range(max(1, math.ceil(highest / step)) * step, -1, -step)
+
+
+def _axis(units: tuple[tuple[int, str], ...], highest: int) -> tuple[int, list[str]]:
     size, unit = next((pair for pair in units if highest >= 2 * pair[0]), units[-1])
-    step = next(s for power in range(20) for base in (1, 2, 5) if (s := base * 10**power) * size * 5 >= highest)
-    steps = max(1, math.ceil(highest / (step * size)))
-    return steps * step * size, [f"{n * step:,}{unit}" if n else "0" for n in range(steps, -1, -1)]
+    steps = _steps(highest, size)
+    return steps[0], [f"{value // size:,}{unit}" if value else "0" for value in steps]
+
+
+def _money_axis(highest: int) -> tuple[int, list[str]]:
+    steps = _steps(highest or NANO, 1000)
+    places = 0 if -steps.step >= NANO else max(2, 10 - len(str(-steps.step)))
+    return steps[0], [f"${Decimal(value) / NANO:,.{places}f}" if value else "0" for value in steps]

@@ -12,7 +12,7 @@ from sidecar.terminal import console, plain
 
 def print_report(history: History, summary: Summary) -> None:
     say(f"Report: {heading(history)}" if summary.total.turns else history.why_empty("turns"))
-    for section in sections(summary).values():
+    for section in sections(summary, history.operator).values():
         print(f"\n{section.title}")
         console().print(_table(section))
         if section.left_out:
@@ -25,8 +25,8 @@ def _table(section: Section) -> Table:
     for index, name in enumerate(section.columns):
         # Folding, since rich's default is to cut a cell short. It narrows the widest column first.
         table.add_column(name, justify="left" if index < section.names else "right", overflow="fold")
-    for row in section.rows:
-        table.add_row(*map(plain, row))
+    for place, row in enumerate(section.rows):
+        table.add_row(*map(plain, row), style="bold red" if place in section.alarming else None)
     if section.total and len(section.rows) > 1:
         table.add_row(*section.total, style="bold")
     return table

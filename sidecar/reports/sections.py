@@ -1,18 +1,21 @@
 """A summary as titled tables of text, which the terminal and the HTML page both show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from policies.units import counted, dollars
+from policies.units import counted, dollars, to_usd
 from sidecar.reports.caps import CapUse
 from sidecar.reports.history import History
 from sidecar.reports.selection import describe
-from sidecar.reports.summary import Acts, Summary, Totals
-from sidecar.reports.words import compact, describe_gaps, short, span
+from sidecar.reports.summary import ACTS, Acts, Summary
+from sidecar.reports.words import cause, compact, describe_gaps, short, span
+from sidecar.store.totals import Totals, total_of
 
 LISTED = 10
 LISTED_UNDER_A_CAP = 3
+ALWAYS_LISTED_ACTS = ("denied", "warned", "stopped", "continued")
+COST = "Est. cost"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Section:
     names: int = 1
     """How many of the columns, from the left, hold names. The others hold figures."""
     total: tuple[str, ...] = ()
+    alarming: frozenset[int] = frozenset()
+    """The places of the rows that have to stand out."""
 
 
 def heading(history: History) -> str:
@@ -31,69 +36,105 @@ def heading(history: History) -> str:
 
 
 def cost(totals: Totals) -> str:
-    if totals.unpriced_turns and not totals.known_cost_usd:
+    if totals.unpriced_turns and not totals.known_cost:
         return "unknown"
-    return dollars(totals.known_cost_usd) + ("+?" if totals.unpriced_turns else "")
+    short_by = "+?" if totals.unpriced_turns else "+" if totals.incomplete_turns else ""
+    return f"{'~' if totals.estimated_turns else ''}{dollars(to_usd(totals.known_cost))}{short_by}"
 
 
 def tokens(totals: Totals) -> str:
-    return "-" if 0 < totals.turns == totals.imported_turns else compact(totals.total_tokens)
+    if 0 < totals.turns == totals.unmetered_turns:
+        return "-"
+    return (
+        f"{'~' if totals.estimated_turns else ''}{compact(totals.total_tokens)}{'+' if totals.incomplete_turns else ''}"
+    )
 
 
 def policy_name(acts: Acts) -> str:
     return f"{acts.policy} (would have)" if acts.observed else acts.policy
 
 
-def sections(summary: Summary) -> dict[str, Section]:
-    """Those that have any rows."""
+CELLS: dict[str, Callable[[Totals], str]] = {
+    "Turns": lambda t: _figure(t.turns),
+    "Total": lambda t: span(t.total_ms),
+    "Model": lambda t: span(t.model_ms),
+    "Tools": lambda t: span(t.tool_ms),
+    "Calls": lambda t: _figure(t.tool_calls),
+    "Requests": lambda t: _figure(t.model_calls),
+    "Denied": lambda t: _figure(t.blocked),
+    "Tokens": tokens,
+    COST: cost,
+}
+BY_PERIOD = ("Turns", "Total", "Model", "Tools", "Calls", "Denied", "Tokens", COST)
+BY_PLACE = ("Turns", "Total", "Denied", "Tokens", COST)
 
-    def day(name: str, t: Totals) -> tuple[str, ...]:
-        times = (span(t.total_ms), span(t.model_ms), span(t.tool_ms))
-        return name, _figure(t.turns), *times, _figure(t.tool_calls), _figure(t.blocked), tokens(t), cost(t)
 
-    projects = [
-        (name or "(unknown)", _figure(t.turns), span(t.total_ms), _figure(t.blocked), tokens(t), cost(t))
-        for name, t in summary.projects.items()
-    ]
-    policies = [(policy_name(a), *map(_figure, (a.denied, a.warned, a.stopped, a.continued))) for a in summary.policies]
-    tools = [(t.tool, short(t.session), str(t.turn), span(t.longest_ms)) for t in summary.tools]
-    caps = [_cap(use) for _, uses in groupby(summary.caps, lambda u: u.cap) for use in list(uses)[:LISTED_UNDER_A_CAP]]
+def sections(summary: Summary, operator: str) -> dict[str, Section]:
+    """Those that have any rows. `operator` is the host that need not be named."""
+    groups = summary.groups
+    tools = [(call.tool, short(call.session), str(call.turn), span(call.ms)) for call in summary.tools]
+    failures = {cause(code): totals for code, totals in groups["failure"].items()}
     found = {
-        "days": Section(
-            "Days",
-            ("Day", "Turns", "Total", "Model", "Tools", "Calls", "Denied", "Tokens", "Est. cost"),
-            [day(name, totals) for name, totals in summary.days.items()],
-            total=day("Total", summary.total),
-        ),
-        "projects": Section(
-            "Projects",
-            ("Project", "Turns", "Total", "Denied", "Tokens", "Est. cost"),
-            projects[:LISTED],
-            len(projects[LISTED:]),
-        ),
-        "policies": Section("Policies", ("Policy", "Denied", "Warned", "Stopped", "Continued"), policies),
+        "days": periods("Days", "Day", summary.days),
+        "projects": _ranking("Projects", "Project", groups["project"], BY_PLACE),
+        "models": _ranking("Models", "Model", groups["model"], ("Requests", "Tokens", COST)),
+        "hosts": _ranking("Hosts", "Host", groups["host"], BY_PLACE),
+        "harnesses": _ranking("Harnesses", "Harness", groups["harness"], BY_PLACE),
+        "failures": _ranking("Failed turns", "Cause", failures, ("Turns", "Total", "Tokens", COST)),
+        "policies": _policies(summary.policies),
         "tools": Section(
             "Slowest tools", ("Tool", "Session", "Turn", "Longest call"), tools[:LISTED], len(tools[LISTED:]), names=2
         ),
-        "caps": Section(
-            "Spend caps, now", ("Cap", "For", "Est. spent", "Limit", "Used"), caps, len(summary.caps) - len(caps), 2
-        ),
+        "caps": _caps(summary.caps, operator),
     }
     return {key: section for key, section in found.items() if section.rows}
+
+
+def periods(title: str, unit: str, rows: dict[str, Totals]) -> Section:
+    cells = [_row(name, totals, BY_PERIOD) for name, totals in rows.items()]
+    return Section(title, (unit, *BY_PERIOD), cells, total=_row("Total", total_of(rows.values()), BY_PERIOD))
+
+
+def listed_caps(uses: list[CapUse]) -> list[CapUse]:
+    """The nearest to their limits under each cap."""
+    by_cap = (sorted(alike, key=lambda use: -use.percent) for _, alike in groupby(uses, lambda use: use.cap))
+    return [use for alike in by_cap for use in alike[:LISTED_UNDER_A_CAP]]
+
+
+def spender(use: CapUse, operator: str) -> str:
+    name = short(use.session) if use.session else use.project
+    if name and use.host != operator:
+        name = f"{name} on {use.host}"
+    return (name or use.host or use.period or "-") + (" (override)" if use.overridden else "")
+
+
+def spent(use: CapUse) -> str:
+    return dollars(use.spent_usd) + ("+?" if use.unpriced_model else "")
 
 
 def footnotes(summary: Summary) -> Iterator[str]:
     total = summary.total
     if total.turns:
         yield "Cost is an estimate in US dollars, at the prices in force for each call."
-    if unpriced := total.unpriced_turns - total.imported_turns:
-        models = f" (of {', '.join(sorted(summary.unpriced_models))})" if summary.unpriced_models else ""
+    if unpriced := total.unpriced_turns - total.unmetered_turns:
+        names = sorted(name for name, row in summary.groups["model"].items() if name and row.unpriced_turns)
+        models = f" (of {', '.join(names)})" if names else ""
         yield (
-            f"The cost of {counted(unpriced, 'turn')}{models} is unknown, and left out of the sums marked +?. "
-            "Add the missing prices under [prices.models] in sidecar.toml."
+            f"The cost of {counted(unpriced, 'turn')}{models} is unknown. Sums marked +? hold only the models that "
+            "have a price. Add the missing prices under [prices.models] in sidecar.toml."
         )
-    if total.imported_turns:
-        yield f"Tokens and cost are unknown for {counted(total.imported_turns, 'imported turn')}."
+    if total.incomplete_turns:
+        yield (
+            f"Sums marked + may be short: {counted(total.incomplete_turns, 'turn')} lost events or had no recorded "
+            "end. `sidecar turns` marks them."
+        )
+    if total.estimated_turns:
+        yield (
+            f"Sums marked ~ hold estimated tokens: in {counted(total.estimated_turns, 'turn')}, a request ended with "
+            "no count of them."
+        )
+    if total.unmetered_turns:
+        yield f"Tokens and cost are unknown for {counted(total.unmetered_turns, 'imported turn')}."
     if models_left_out := sorted({use.unpriced_model for use in summary.caps if use.unpriced_model}):
         yield f"The caps marked +? cannot count {', '.join(models_left_out)}, whose price is unknown."
     if any(acts.observed for acts in summary.policies):
@@ -108,7 +149,31 @@ def _figure(number: int) -> str:
     return f"{number:,}" if number < 100_000 else compact(number)
 
 
-def _cap(use: CapUse) -> tuple[str, ...]:
-    spender = short(use.session) if use.session else use.project or use.period or "-"
-    spent = dollars(use.spent_usd) + ("+?" if use.unpriced_model else "")
-    return use.cap, spender, spent, dollars(use.limit_usd), f"{use.percent}%"
+def _row(name: str, totals: Totals, columns: tuple[str, ...]) -> tuple[str, ...]:
+    return name or "(unknown)", *(CELLS[column](totals) for column in columns)
+
+
+def _ranking(title: str, noun: str, rows: dict[str, Totals], columns: tuple[str, ...]) -> Section:
+    """The first ones by name, and one row for the rest, so that the table adds up."""
+    named = list(rows.items())
+    if len(rest := named[LISTED:]) > 1:
+        named[LISTED:] = [(f"({len(rest):,} others)", total_of(totals for _, totals in rest))]
+    return Section(title, (noun, *columns), [_row(name, totals, columns) for name, totals in named])
+
+
+def _policies(policies: list[Acts]) -> Section:
+    acts = [act for act in ACTS.values() if act in ALWAYS_LISTED_ACTS or any(getattr(row, act) for row in policies)]
+    rows = [(policy_name(row), *(_figure(getattr(row, act)) for act in acts)) for row in policies]
+    return Section("Policies", ("Policy", *map(str.title, acts)), rows)
+
+
+def _caps(uses: list[CapUse], operator: str) -> Section:
+    listed = listed_caps(uses)
+    return Section(
+        "Spend caps, now",
+        ("Cap", "For", "Est. spent", "Limit", "Used"),
+        [(use.cap, spender(use, operator), spent(use), dollars(use.limit_usd), f"{use.percent}%") for use in listed],
+        left_out=len(uses) - len(listed),
+        names=2,
+        alarming=frozenset(place for place, use in enumerate(listed) if use.percent >= 100),
+    )

@@ -5,12 +5,12 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
-from sidecar.engine.calls import ON_FAILURE
 from sidecar.errors import SidecarError
+from sidecar.protocol.projects import project_of
+from sidecar.reports.books import Books
+from sidecar.reports.clock import moment
 from sidecar.reports.times import parse_time
-from sidecar.reports.words import SESSION_PREFIX, moment, short
-from sidecar.settings import Settings
-from sidecar.store import Store
+from sidecar.reports.words import SESSION_PREFIX, short
 from sidecar.store.history import Selection
 from sidecar.terminal import plain
 
@@ -25,6 +25,9 @@ class Filters(NamedTuple):
     session: str | None = None
     project: str | None = None
     policy: str | None = None
+    host: str | None = None
+    harness: str | None = None
+    model: str | None = None
 
 
 def describe(selection: Selection, zone: tzinfo) -> str:
@@ -34,6 +37,9 @@ def describe(selection: Selection, zone: tzinfo) -> str:
         selection.until is not None and f"before {moment(selection.until, zone)}",
         sessions and f"session {short(sessions[0])}{' and its subagents' if sessions[1:] else ''}",
         selection.projects and f"project {selection.projects[0]}",
+        selection.host and f"host {selection.host}",
+        selection.harness and f"harness {selection.harness}",
+        selection.model and f"model {selection.model}",
         selection.policies and f"policy {' or '.join(selection.policies)}",
         selection.commands and f"command {' or '.join(selection.commands)}",
         selection.ids and f"id {' or '.join(map(str, selection.ids))}",
@@ -41,9 +47,9 @@ def describe(selection: Selection, zone: tzinfo) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def select(filters: Filters, store: Store, settings: Settings, now: int) -> Selection:
+def select(filters: Filters, books: Books, zone: tzinfo, now: int) -> Selection:
     since, until = (
-        None if text is None else parse_time(flag, text, settings.zone(), now)
+        None if text is None else parse_time(flag, text, zone, now)
         for flag, text in (("--since", filters.since), ("--until", filters.until))
     )
     if since is not None and until is not None and since >= until:
@@ -51,16 +57,19 @@ def select(filters: Filters, store: Store, settings: Settings, now: int) -> Sele
     return Selection(
         since,
         until,
-        sessions=store.turns.with_subagents(find_session(store, filters.session)) if filters.session else (),
-        projects=_spellings(filters.project) if filters.project else (),
-        policies=_policies(store, settings, filters.policy) if filters.policy else (),
+        sessions=books.with_subagents(find_session(books, filters.session)) if filters.session else (),
+        projects=_projects(books, filters.project) if filters.project else (),
+        policies=books.policies_named(filters.policy) if filters.policy else (),
+        host=filters.host,
+        harness=filters.harness,
+        model=filters.model,
     )
 
 
-def find_session(store: Store, given: str) -> str:
+def find_session(books: Books, given: str) -> str:
     """The session with that id, or else the only one that starts so. If there is none, `given` itself."""
     starts = (given, SESSION_PREFIX + given)
-    found = sorted({name for start in starts for name in store.history.sessions_starting(start, NAMED_SESSIONS + 1)})
+    found = sorted({name for start in starts for name in books.sessions_starting(start, NAMED_SESSIONS + 1)})
     for exact in starts:
         if exact in found:
             return exact
@@ -70,17 +79,12 @@ def find_session(store: Store, given: str) -> str:
     return found[0] if found else given
 
 
-def _spellings(directory: str) -> tuple[str, ...]:
-    """As given too, since the project may be on another machine."""
+def _projects(books: Books, directory: str) -> tuple[str, ...]:
+    """The folder's project first. Older records name the folder in which a session started, so those in it follow."""
     path = Path(os.path.expanduser(directory))  # noqa: PTH111 - Path.expanduser raises on an unknown user
-    return tuple(dict.fromkeys((str(path.absolute()), str(path.resolve()), directory)))
-
-
-def _policies(store: Store, settings: Settings, name: str) -> tuple[str, ...]:
-    if named := [policy.name for policy in settings.policies if name in (policy.name, policy.table_name)]:
-        return tuple(dict.fromkeys(named))
-    # A plugin that was since removed has left its decisions behind.
-    if name == ON_FAILURE or store.decisions.has_policy(name):
-        return (name,)
-    known = {word for policy in settings.policies for word in (policy.name, policy.table_name)} | {ON_FAILURE}
-    raise SidecarError(f"--policy {name!r} is not a policy; use one of {', '.join(sorted(known))}")
+    spellings = (str(path.absolute()), str(path.resolve()))
+    if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
+        return tuple(dict.fromkeys((*spellings, directory)))  # as given too, since it may be on another machine
+    project = project_of(path)
+    within = [name for name in books.projects() if Path(name).is_absolute() and project_of(name) == project]
+    return tuple(dict.fromkeys((project, *spellings, *within)))

@@ -1,4 +1,4 @@
-"""Turns as CSV, in which no text can act as a formula."""
+"""Turns and sums as CSV, in which no text can act as a formula."""
 
 import csv
 import re
@@ -8,9 +8,12 @@ from decimal import Decimal
 from typing import Any
 
 from policies.record import TurnRecord
+from sidecar.reports.summary import GROUPS, Summary, figures, sum_lines
 from sidecar.store.turns import turn_fields
 from sidecar.terminal import plain
 
+UNKNOWN = "unknown"
+"""In place of a cost, since a spreadsheet takes an empty cell for zero."""
 BEFORE_TOKENS = "imported"
 """The columns of tokens follow this one. Later fields come after them, so that no column ever moves."""
 
@@ -24,11 +27,19 @@ def print_csv(records: Iterable[TurnRecord]) -> None:
     writer.writerows(map(_cell, _columns(record).values()) for record in records)
 
 
+def print_sums(summary: Summary) -> None:
+    """The lines of `--json` that hold sums. A cell is empty where its line has no such field."""
+    writer = csv.DictWriter(sys.stdout, ("type", "day", *GROUPS, *figures(summary.total)), lineterminator="\n")
+    writer.writeheader()
+    for line in sum_lines(summary):
+        writer.writerow({name: _cell(UNKNOWN if value is None else value) for name, value in line.items()})
+
+
 def _columns(record: TurnRecord) -> dict[str, Any]:
     fields = turn_fields(record)
     tokens = fields.pop("tokens")
     if record.cost_usd is None:
-        fields["costUsd"] = "unknown"  # a spreadsheet takes an empty cell for zero
+        fields["costUsd"] = UNKNOWN
     fields["models"] = [use.model for use in record.models]
     fields["slowestCalls"] = [f"{call.tool} {call.ms}" for call in record.slowest_calls]
     names = list(fields)

@@ -1,72 +1,54 @@
-"""Sums up the selected turns in one pass, in memory that does not grow with their number."""
+"""Sums up the selected turns: whole days from the stored sums, and what is left from the records."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, get_args
 
 from msgspec import Struct, to_builtins
 
-from policies.record import TurnRecord
+from policies.units import to_usd
 from sidecar.days import Days
-from sidecar.reports.caps import CapUse, cap_uses
-from sidecar.reports.decisions import TAKEN
-from sidecar.reports.history import History
+from sidecar.reports.caps import CapUse
+from sidecar.reports.history import History, through_pages
+from sidecar.store.history import Selection
+from sidecar.store.sums import Summed, whole_days
+from sidecar.store.totals import (
+    NOTHING,
+    Group,
+    Longest,
+    Totals,
+    calls_of,
+    denials_of,
+    groups_of,
+    keep_longest,
+    total_of,
+    totals_of,
+)
 
-COUNTED = {"notice": "warned", "stop": "stopped", "followup": "continued"}
-"""Denials are counted from the turns instead, which hold the imported ones and the bridge's own too."""
-
-
-class Totals(Struct, rename="camel"):
-    turns: int = 0
-    total_ms: int = 0
-    model_ms: int = 0
-    tool_ms: int = 0
-    other_ms: int = 0
-    model_calls: int = 0
-    tool_calls: int = 0
-    blocked: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    total_tokens: int = 0
-    known_cost_usd: Decimal = Decimal(0)
-    unpriced_turns: int = 0
-    imported_turns: int = 0
-    gap_turns: int = 0
-    unchecked: int = 0
-
-    def add(self, turn: TurnRecord) -> None:
-        self.turns += 1
-        self.total_ms += turn.total_ms
-        self.model_ms += turn.model_ms
-        self.tool_ms += turn.tool_ms
-        self.other_ms += turn.other_ms
-        self.model_calls += turn.model_calls
-        self.tool_calls += turn.tool_calls
-        self.blocked += turn.blocked
-        self.input_tokens += turn.tokens.input
-        self.output_tokens += turn.tokens.output
-        self.cache_read_tokens += turn.tokens.cache_read
-        self.cache_write_tokens += turn.tokens.cache_write
-        self.total_tokens += turn.tokens.total
-        if turn.cost_usd is None:
-            self.unpriced_turns += 1
-        else:
-            self.known_cost_usd += turn.cost_usd
-        self.imported_turns += turn.imported
-        self.gap_turns += turn.gap or turn.unchecked > 0
-        self.unchecked += turn.unchecked
-
-    @classmethod
-    def of(cls, parts: Iterable[Self]) -> Self:
-        total = cls()
-        for part in parts:
-            for name in cls.__struct_fields__:
-                setattr(total, name, getattr(total, name) + getattr(part, name))
-        return total
+GROUPS: tuple[Group, ...] = get_args(Group)
+ACTS = {
+    "deny": "denied",
+    "notice": "warned",
+    "stop": "stopped",
+    "followup": "continued",
+    "hold": "held",
+    "retry": "resumed",
+    "grant": "granted",
+}
+OF_WHOLE_TURNS = (
+    "totalMs",
+    "modelMs",
+    "toolMs",
+    "otherMs",
+    "toolCalls",
+    "blocked",
+    "gapTurns",
+    "unchecked",
+    "failedTurns",
+)
+"""The figures that cannot be split between models."""
+END_OF_TIME = 2**53
 
 
 class Acts(Struct):
@@ -77,69 +59,101 @@ class Acts(Struct):
     warned: int = 0
     stopped: int = 0
     continued: int = 0
-
-
-class SlowTool(Struct, rename="camel"):
-    tool: str
-    longest_ms: int
-    session: str
-    turn: int
+    held: int = 0
+    resumed: int = 0
+    granted: int = 0
 
 
 @dataclass
 class Summary:
-    total: Totals = field(default_factory=Totals)
-    days: dict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))
-    projects: dict[str, Totals] = field(default_factory=lambda: defaultdict(Totals))
-    policies: list[Acts] = field(default_factory=list)
-    tools: list[SlowTool] = field(default_factory=list)
-    caps: list[CapUse] = field(default_factory=list)
-    unpriced_models: set[str] = field(default_factory=set)
+    total: Totals
+    days: dict[str, Totals]
+    """Oldest first."""
+    groups: dict[Group, dict[str, Totals]]
+    """Dearest first, but the most frequent cause of failure first."""
+    policies: list[Acts]
+    tools: list[Longest]
+    caps: list[CapUse]
+
+
+@dataclass
+class _Tally:
+    """Its memory does not grow with the number of turns."""
+
+    days: dict[str, Totals] = field(default_factory=dict)
+    groups: dict[Group, dict[str, Totals]] = field(default_factory=lambda: {group: {} for group in GROUPS})
+    acts: dict[tuple[str, bool], Acts] = field(default_factory=dict)
+    longest: dict[str, Longest] = field(default_factory=dict)
+
+    def add(self, summed: Summed) -> None:
+        for day, totals in summed.days:
+            self.days[day] = self.days.get(day, NOTHING).plus(totals)
+        for group, name, totals in summed.groups:
+            self.groups[group][name] = self.groups[group].get(name, NOTHING).plus(totals)
+        for policy, command, observed, times in summed.counts:
+            row = self.acts.setdefault((policy, observed), Acts(policy, observed))
+            setattr(row, ACTS[command], getattr(row, ACTS[command]) + times)
+        keep_longest(self.longest, summed.longest)
+
+    def add_records(self, history: History, selection: Selection) -> None:
+        days = Days(history.zone)
+        for turn in through_pages(history.books.turns, selection):
+            totals = totals_of(turn)
+            groups = list(groups_of(turn, totals))
+            self.add(Summed([(days.of(turn.at), totals)], groups, list(denials_of(turn)), list(calls_of(turn))))
+        self.add(Summed([], [], history.books.count_decisions(selection), []))
 
 
 def summarise(history: History) -> Summary:
-    summary, days = Summary(caps=cap_uses(history)), Days(history.zone)
-    acts: dict[tuple[str, bool], Acts] = {}
-    tools: dict[str, SlowTool] = {}
+    selection, tally = history.selection, _Tally()
+    first, last = whole_days(selection.since or 0, END_OF_TIME if selection.until is None else selection.until)
+    if selection.is_summed and first < last:
+        tally.add_records(history, replace(selection, until=first))
+        tally.add(history.books.summed(first, last, selection.host))
+        tally.add_records(history, replace(selection, since=last))
+    else:
+        tally.add_records(history, selection)
+    policies = [row for row in tally.acts.values() if not selection.policies or row.policy in selection.policies]
+    return Summary(
+        total=total_of(tally.days.values()),
+        days=dict(sorted(tally.days.items())),
+        groups={group: _ranked(group, rows) for group, rows in tally.groups.items()},
+        policies=sorted(policies, key=lambda row: (row.observed, -row.denied, row.policy)),
+        tools=sorted(tally.longest.values(), key=lambda call: (call.rank(), call.tool)),
+        caps=history.books.caps(selection),
+    )
 
-    def acts_of(policy: str, *, observed: bool) -> Acts:
-        return acts.setdefault((policy, observed), Acts(policy, observed))
 
-    for turn in history.turns():
-        summary.days[days.of(turn.at)].add(turn)
-        summary.projects[turn.project].add(turn)
-        for policy, calls in turn.denials.items():
-            acts_of(policy, observed=False).denied += calls
-        for policy, calls in turn.would_deny.items():
-            acts_of(policy, observed=True).denied += calls
-        for call in turn.slowest_calls:
-            if call.tool not in tools or call.ms > tools[call.tool].longest_ms:
-                tools[call.tool] = SlowTool(call.tool, call.ms, turn.session, turn.turn)
-        if turn.cost_usd is None and turn.model:
-            summary.unpriced_models.add(turn.model)
-    for policy, command, status, number in history.store.history.count_decisions(history.selection):
-        if command in COUNTED and status in (*TAKEN, "observed"):
-            row = acts_of(policy, observed=status == "observed")
-            setattr(row, COUNTED[command], getattr(row, COUNTED[command]) + number)
-    asked = history.selection.policies
-    summary.policies = [row for row in acts.values() if not asked or row.policy in asked]
-    summary.policies.sort(key=lambda row: (row.observed, -row.denied, row.policy))
-    summary.tools = sorted(tools.values(), key=lambda row: -row.longest_ms)
-    summary.projects = dict(sorted(summary.projects.items(), key=lambda p: (-p[1].known_cost_usd, -p[1].total_ms)))
-    summary.total = Totals.of(summary.days.values())
-    return summary
+def _ranked(group: Group, rows: dict[str, Totals]) -> dict[str, Totals]:
+    def rank(name: str) -> tuple[object, ...]:
+        row = rows[name]
+        return -row.turns if group == "failure" else 0, -row.known_cost, -row.total_ms, -row.total_tokens, name
+
+    return {name: rows[name] for name in sorted(rows, key=rank)}
+
+
+def figures(totals: Totals) -> dict[str, Any]:
+    """As programs see them. `costUsd` is None unless every model has a price."""
+    fields: dict[str, Any] = {}
+    for name, value in totals._asdict().items():
+        first, *others = name.split("_")
+        fields[first + "".join(map(str.title, others))] = value
+    known = to_usd(fields.pop("knownCost"))
+    return fields | {"knownCostUsd": known, "costUsd": None if totals.unpriced_turns else known}
+
+
+def sum_lines(summary: Summary) -> Iterator[dict[str, Any]]:
+    """The total, then a line for each day, project, model, host, harness and cause of failure."""
+    yield {"type": "total"} | figures(summary.total)
+    for kind, rows in {"day": summary.days, **summary.groups}.items():
+        left_out = OF_WHOLE_TURNS if kind == "model" else ()
+        for name, totals in rows.items():
+            yield {"type": kind, kind: name} | {k: v for k, v in figures(totals).items() if k not in left_out}
 
 
 def json_lines(summary: Summary) -> Iterator[dict[str, Any]]:
-    def line(kind: str, row: Struct, **key: str) -> dict[str, Any]:
-        fields: dict[str, Any] = {"type": kind} | key | to_builtins(row, builtin_types=(Decimal,))
-        if isinstance(row, Totals):
-            fields["costUsd"] = None if row.unpriced_turns else row.known_cost_usd
-        return fields
-
-    yield line("total", summary.total)
-    yield from (line("day", totals, day=day) for day, totals in summary.days.items())
-    yield from (line("project", totals, project=project) for project, totals in summary.projects.items())
-    yield from (line("policy", row) for row in summary.policies)
-    yield from (line("tool", row) for row in summary.tools)
-    yield from (line("cap", row) for row in summary.caps)
+    yield from sum_lines(summary)
+    yield from ({"type": "policy"} | to_builtins(row) for row in summary.policies)
+    for call in summary.tools:
+        yield {"type": "tool", "tool": call.tool, "longestMs": call.ms, "session": call.session, "turn": call.turn}
+    yield from ({"type": "cap"} | to_builtins(row, builtin_types=(Decimal,)) for row in summary.caps)

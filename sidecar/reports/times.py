@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta, tzinfo
 from sidecar.days import start_of
 from sidecar.durations import EXAMPLES, parse_duration
 from sidecar.errors import SidecarError
-from sidecar.reports.words import local
+from sidecar.reports.clock import local
 
 FORMS = f"2026-12-02, 2026-12-02T14:30, today, yesterday, or an age such as {EXAMPLES}"
 DAYS_BACK = {"today": 0, "yesterday": 1}

@@ -6,19 +6,24 @@ from datetime import tzinfo
 
 from rich.cells import cell_len
 
+from policies.events import PERSON
 from policies.record import TurnRecord
-from policies.units import counted, dollars
-from sidecar.reports.words import BELOW, compact, local, say, short, span
+from policies.units import counted, dollars, to_usd
+from sidecar.reports.clock import local
+from sidecar.reports.words import BELOW, cause, compact, elsewhere, say, short, span
+from sidecar.store.totals import cause_of, is_unmetered, known_cost
 from sidecar.terminal import plain
 
-ROW = "{:<5}  {:>4}  {:>6}  {:>6}  {:>6}  {:>5}  {:>6}  {:>6}  {:>9}  "
-HEADER = ROW.format("Ended", "Turn", "Total", "Model", "Tools", "Calls", "Denied", "Tokens", "Est. cost") + "Session"
+ROW = "{:<5}  {:>4}  {:>6}  {:>6}  {:>6}  {:>5}  {:>6}  {:>6} {:>10}{:<2}"
+HEADER = (
+    ROW.format("Ended", "Turn", "Total", "Model", "Tools", "Calls", "Denied", "Tokens", "Est. cost", "") + "Session"
+)
 INDENT = 7
 ENDINGS = {"max-tokens": "cut off at the output limit"}
 
 
-def print_turns(records: Iterable[TurnRecord], zone: tzinfo) -> None:
-    """Takes them oldest first. What is unusual about a turn goes on a line under its row."""
+def print_turns(records: Iterable[TurnRecord], zone: tzinfo, own_host: str = "") -> None:
+    """Takes them oldest first. What is unusual about a turn goes on a line under its row, as does another's host."""
     day, width = None, shutil.get_terminal_size().columns
     for turn in records:
         end = local(turn.at, zone)
@@ -34,10 +39,11 @@ def print_turns(records: Iterable[TurnRecord], zone: tzinfo) -> None:
             span(turn.tool_ms),
             turn.tool_calls,
             turn.blocked,
-            "-" if turn.imported else compact(turn.tokens.total),
-            dollars(turn.cost_usd),
+            "-" if is_unmetered(turn) else compact(turn.tokens.total),
+            ("~" if turn.estimated and turn.cost_usd is not None else "") + dollars(turn.cost_usd),
+            "+" if turn.incomplete and turn.cost_usd is not None else "",
         )
-        session, remarks = plain(short(turn.session)), list(_remarks(turn))
+        session, remarks = plain(short(turn.session)), list(_remarks(turn, own_host))
         if len(row) + cell_len(session) > width:
             session, remarks = BELOW, [f"session {session}", *remarks]
         print(row + session)
@@ -45,11 +51,14 @@ def print_turns(records: Iterable[TurnRecord], zone: tzinfo) -> None:
             say("; ".join(remarks), INDENT)
 
 
-def _remarks(turn: TurnRecord) -> Iterator[str]:
+def _remarks(turn: TurnRecord, own_host: str) -> Iterator[str]:
+    if where := elsewhere(turn.host, turn.harness, own_host):
+        yield where
     if turn.parent:
         yield f"subagent of {short(turn.parent)}"
-    if turn.reason not in ("", "completed"):
-        yield ENDINGS.get(turn.reason, f"ended: {turn.reason}")
+    yield from _ending(turn)
+    if turn.resumes:
+        yield f"resumed {counted(turn.resumes, 'time')}"
     if turn.denials:
         yield f"denied by {_by_policy(turn.denials)}"
     if turn.would_deny:
@@ -64,10 +73,28 @@ def _remarks(turn: TurnRecord) -> Iterator[str]:
         yield (
             f"gap: {counted(turn.lost_events, 'event')} lost" if turn.lost_events else "gap: the daemon did not answer"
         )
+    if turn.incomplete:
+        yield "tokens and cost may be short"
+    if turn.estimated:
+        yield "some tokens are estimated"
+    if turn.paused:
+        yield "guarding was paused"
+    if turn.observed:
+        yield "only observed"
     if turn.imported:
         yield "imported"
-    elif turn.cost_usd is None:
-        yield "a model's price is unknown"
+    if turn.cost_usd is None and not is_unmetered(turn):
+        known = known_cost(turn)
+        yield "a model's price is unknown" + (f", and the others cost {dollars(to_usd(known))}" if known else "")
+
+
+def _ending(turn: TurnRecord) -> Iterator[str]:
+    if code := cause_of(turn):
+        yield f"failed: {cause(code)}"
+    if turn.stopped_by:
+        yield f"stopped by {'a person' if turn.stopped_by == PERSON else turn.stopped_by}"
+    if not (code or turn.stopped_by or turn.reason in ("", "completed")):
+        yield ENDINGS.get(turn.reason, f"ended: {turn.reason}")
 
 
 def _by_policy(calls: dict[str, int]) -> str:

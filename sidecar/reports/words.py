@@ -2,18 +2,30 @@
 
 import re
 import shutil
-from datetime import datetime, tzinfo
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from policies.units import counted
 from policies.units import span as span
+from sidecar.harnesses import TRAITS
 from sidecar.terminal import console, plain
 
 SESSION_PREFIX = "session-"
 BELOW = "(below)"
 """Stands in a cell for a name that is too long for it, and follows in full on the next line."""
+
+CAUSES = {
+    "RATE_LIMIT": "rate limit",
+    "SERVER": "the provider's error",
+    "TIMEOUT": "timeout",
+    "TRANSPORT": "lost connection",
+    "STREAM_CLOSED": "broken stream",
+    "AUTH": "key refused",
+    "QUOTA": "balance or quota used up",
+    "INVALID_REQUEST": "request refused",
+    "UNKNOWN": "cause not recorded",
+}
 
 _GENERATED_ID = re.compile(rf"(?:{SESSION_PREFIX})?([0-9a-f]{{8}})[0-9a-f-]{{24,}}")
 
@@ -26,18 +38,24 @@ def compact(number: int) -> str:
     return f"{number / size:.1f}{unit}"
 
 
-def local(at: int, zone: tzinfo) -> datetime:
-    return datetime.fromtimestamp(at / 1000, zone)
-
-
-def moment(at: int, zone: tzinfo) -> str:
-    return f"{local(at, zone):%Y-%m-%d %H:%M}"
-
-
 def short(session: str) -> str:
     """The first eight digits of an id that dsh generated, which `--session` accepts. A chosen name stays whole."""
     generated = _GENERATED_ID.fullmatch(session)
     return generated[1] if generated else session
+
+
+def elsewhere(host: str, harness: str, own_host: str) -> str:
+    """As `harness codex, host alice`, less what goes without saying: the default harness, and the reader's host."""
+    parts = (
+        harness not in ("", next(iter(TRAITS))) and f"harness {harness}",
+        own_host not in ("", host) and f"host {host}",
+    )
+    return ", ".join(part for part in parts if part)
+
+
+def cause(code: str) -> str:
+    """A failure's code, with its meaning where that is known."""
+    return f"{CAUSES[code]} ({code})" if code in CAUSES else code
 
 
 def describe_gaps(turns: int, unchecked: int) -> list[str]:

@@ -18,6 +18,7 @@ from sidecar.errors import SidecarError
 from sidecar.protocol import wire
 from sidecar.store import Store
 from sidecar.store.keys import ENGINE, state_key
+from sidecar.store.totals import is_unmetered, known_cost
 from sidecar.store.turns import Sums
 
 LIMITS = {"turns": 10, "days": 365}
@@ -84,8 +85,12 @@ def _describe_turn(r: TurnRecord) -> str:
     parts = (
         f"{duration(r.total_ms)} = model {duration(r.model_ms)} ({counted(r.model_calls, 'call')})"
         f" + tools {duration(r.tool_ms)} ({counted(r.tool_calls, 'call')}) + idle {duration(r.other_ms)}",
-        "tokens unknown" if r.imported else counted(r.tokens.total, "token"),
+        "tokens unknown" if is_unmetered(r) else counted(r.tokens.total, "token"),
         f"estimated cost {dollars(r.cost_usd)}",
+        r.cost_usd is None and known_cost(r) and f"its priced models cost {dollars(to_usd(known_cost(r)))}",
+        r.incomplete and "tokens and cost may be short, since part of the turn was not recorded",
+        r.estimated and "some tokens are estimated",
+        r.failure and f"failed on {r.failure}",
         r.slowest and f"slowest tool: {r.slowest[0]}",
         (r.retries or r.errors) and f"retries: {r.retries}; errors: {r.errors}",
         f"denied calls: {r.blocked}" + (f" ({denials})" if denials else ""),
@@ -112,8 +117,12 @@ def _describe_days(days: dict[date, Sums], count: int, zone: tzinfo) -> str:
 
 
 def _describe_day(day: Sums) -> str:
-    cost = dollars(None if day.unpriced == day.turns else to_usd(day.cost))
-    if 0 < day.unpriced < day.turns:
+    cost = dollars(None if day.unpriced == day.turns and not day.cost else to_usd(day.cost))
+    if day.unpriced and (day.cost or day.unpriced < day.turns):
         cost += f", plus {counted(day.unpriced, 'turn')} of unknown cost"
+    if day.incomplete:
+        cost += f" (may be short: {counted(day.incomplete, 'turn')} not wholly recorded)"
+    if day.estimated:
+        cost += f" (with estimated tokens in {counted(day.estimated, 'turn')})"
     work = f"{counted(day.turns, 'turn')} in {duration(day.total_ms)}"
     return f"{work}; {counted(day.tokens, 'token')}; estimated cost {cost}; denied calls: {day.blocked}"

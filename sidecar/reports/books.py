@@ -1,0 +1,150 @@
+"""All that a report reads: the store, under the settings in force.
+
+A command opens the books itself. For a host that has joined a team the daemon does, and shows it only what is its own.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+from policies import meter
+from policies.events import PERSON
+from policies.record import TurnRecord
+from sidecar.encoding import encode_json
+from sidecar.engine.calls import ON_FAILURE
+from sidecar.errors import SidecarError
+from sidecar.reports.caps import CapUse, cap_uses
+from sidecar.reports.clock import moment
+from sidecar.settings import Settings
+from sidecar.store import Store
+from sidecar.store.decisions import Decision
+from sidecar.store.history import Listed, Selection
+from sidecar.store.pause import read_pause
+from sidecar.store.sums import Summed
+from sidecar.store.totals import Count
+from sidecar.store.turns import Position
+
+T = TypeVar("T")
+
+PAGE_BYTES = 256 << 10
+"""Of a page that crosses a broker. It always holds one row at least."""
+QUESTIONS = (
+    "outline",
+    "sessions_starting",
+    "with_subagents",
+    "projects",
+    "policies_named",
+    "skip_to_latest",
+    "turns",
+    "decisions",
+    "count_decisions",
+    "gaps",
+    "summed",
+    "caps",
+)
+"""The methods that a host may call through the daemon."""
+
+
+class Outline(NamedTuple):
+    """What every report needs to know first."""
+
+    timezone: str
+    now: int
+    operator: str
+    """The daemon's own login, which is the host of every session on a single machine."""
+    latest: dict[Listed, int | None]
+    """The time of each table's latest row."""
+    warnings: list[str]
+    """What keeps the sidecar from guarding or metering right now."""
+
+
+class Books:
+    def __init__(
+        self, store: Store, settings: Settings, now: int, host: str | None = None, *, far: bool = False
+    ) -> None:
+        """A `host` is shown nothing of another's. `far` keeps pages small enough for a broker."""
+        self.store, self.settings, self._now, self._host, self._far = store, settings, now, host, far
+
+    def outline(self) -> Outline:
+        tables: tuple[Listed, ...] = ("turns", "decisions")
+        latest = {table: self.store.history.latest_time(table, self._host) for table in tables}
+        return Outline(str(self.settings.zone()), self._now, self.settings.broker.username, latest, self._warnings())
+
+    def sessions_starting(self, start: str, limit: int) -> set[str]:
+        return self.store.history.sessions_starting(start, limit, self._host)
+
+    def with_subagents(self, session: str) -> tuple[str, ...]:
+        return self.store.turns.with_subagents(session, self._host)
+
+    def projects(self) -> list[str]:
+        return self.store.history.projects(self._host)
+
+    def policies_named(self, name: str) -> tuple[str, ...]:
+        """`name` is a policy's, or its table's."""
+        policies = self.settings.policies
+        if named := [policy.name for policy in policies if name in (policy.name, policy.table_name)]:
+            return tuple(dict.fromkeys(named))
+        # A plugin that was since removed has left its decisions behind.
+        if name in (ON_FAILURE, PERSON) or self.store.decisions.has_policy(name, self._host):
+            return (name,)
+        known = {word for policy in policies for word in (policy.name, policy.table_name)} | {ON_FAILURE, PERSON}
+        raise SidecarError(f"--policy {name!r} is not a policy; use one of {', '.join(sorted(known))}")
+
+    def skip_to_latest(self, table: Listed, selection: Selection, limit: int) -> Position:
+        return self.store.history.skip_to_latest(table, self._own(selection), limit)
+
+    def turns(self, selection: Selection, after: Position) -> list[tuple[Position, TurnRecord]]:
+        """The next page, oldest first. Empty after the last."""
+        return self._fitted(self.store.history.page_of_turns(self._own(selection), after))
+
+    def decisions(self, selection: Selection, after: Position) -> list[tuple[Position, Decision]]:
+        return self._fitted(self.store.history.page_of_decisions(self._own(selection), after))
+
+    def count_decisions(self, selection: Selection) -> list[Count]:
+        return self.store.history.count_decisions(self._own(selection))
+
+    def gaps(self, selection: Selection) -> tuple[int, int]:
+        return self.store.history.gaps(self._own(selection))
+
+    def summed(self, since: int, until: int, host: str | None) -> Summed:
+        return self.store.history.summed(since, until, self._own(Selection(host=host)).host, self.settings.zone())
+
+    def caps(self, selection: Selection) -> list[CapUse]:
+        return cap_uses(self.store, self.settings, self._own(selection), self._now)
+
+    def _own(self, selection: Selection) -> Selection:
+        if self._host is None:
+            return selection
+        if selection.host not in (None, self._host):
+            raise SidecarError(f"this host is {self._host}, and sees only its own; run this on the daemon's machine")
+        return replace(selection, host=self._host)
+
+    def _fitted(self, page: list[T]) -> list[T]:
+        size = 0
+        for count, row in enumerate(page if self._far else (), 1):
+            if (size := size + len(encode_json(row))) >= PAGE_BYTES:
+                return page[:count]
+        return page
+
+    def _warnings(self) -> list[str]:
+        pause, settings, found = read_pause(self.store.state), self.settings, []
+        if pause.holds(self._now):
+            until = f" until {moment(pause.until, settings.zone())}" if pause.until else ""
+            caps = "Spend caps still hold." if pause.keep_caps else "Spend caps are lifted too."
+            where = " on the daemon's machine" if self._host else ""
+            found.append(f"Guarding is paused{until}; metering goes on. {caps} `sidecar resume`{where} ends the pause.")
+        if settings.mode == "observe":
+            found.append('Only observing (mode = "observe"): decisions are recorded, and none is enforced.')
+        if not settings.table(meter.POLICY).enabled:
+            found.append("The meter is off ([meter] enabled = false): new turns are not recorded.")
+        return found
+
+
+def signature(question: str) -> tuple[Callable[..., Any], Any, Any]:
+    """One of `QUESTIONS` as its method, the type of a tuple of its arguments, and the type of its answer."""
+    if question not in QUESTIONS:
+        raise SidecarError("this daemon does not know that question; it may be older than this command")
+    method = getattr(Books, question)
+    hints = get_type_hints(method)
+    answer = hints.pop("return")
+    return method, tuple.__class_getitem__(tuple(hints.values())), answer
