@@ -23,5 +23,5 @@ class Prefixes(Table):
 
 
 def key_mark(prefix: str) -> str:
-    """What stands before each of a prefix's keys in the table of state. No prefix has a space, and no key an `@` first."""
+    """What stands before a prefix's keys in the table of state. No prefix has a space, and no key starts with `@`."""
     return f"@{prefix} " if prefix else ""

@@ -1,6 +1,7 @@
 """Prunes old records and idle sessions, in steps short enough to fit between decisions."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from policies.facts import DAY_MS
 from sidecar.settings.schema import Retention
@@ -9,14 +10,13 @@ from sidecar.store.prefixes import key_mark
 from sidecar.store.sql import Db
 
 STEP_ROWS = 500
-PROJECT_DAYS = 7
-"""A project's row holds a week of slow commands."""
+LEAST_DAYS = {"project": 7, "bridge": 35}
+"""A project's row holds a week of slow commands. Without a bridge's, a frame from its spool could count twice."""
 
 
 def prune(db: Db, retention: Retention, now: int, prefix: str = "") -> Iterator[int]:
     """Yields the number of rows that each step deleted."""
     old, idle = now - retention.record_days * DAY_MS, now - retention.idle_session_days * DAY_MS
-    idle_project = min(idle, now - PROJECT_DAYS * DAY_MS)
     for table, column in (("turns", "at"), ("decisions", "at"), ("advice", "until")):
         statement = f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {column} < ? LIMIT {STEP_ROWS})"
         while deleted := db.execute(statement, (old,)).rowcount:
@@ -25,12 +25,13 @@ def prune(db: Db, retention: Retention, now: int, prefix: str = "") -> Iterator[
     # The global row and each host's hold the month's spending.
     after = mark = key_mark(prefix)
     page = f"SELECT key FROM state WHERE key > ? AND key < ? ORDER BY key LIMIT {STEP_ROWS}"
+    longer = [(*_scope(mark, scope), min(idle, now - days * DAY_MS)) for scope, days in LEAST_DAYS.items()]
     while keys := db.execute(page, (after, f"{mark}~")).fetchall():
         [last] = keys[-1]
         yield db.execute(
             "DELETE FROM state WHERE key > ? AND key <= ? AND key != ? AND key NOT BETWEEN ? AND ?"
-            " AND touched < CASE WHEN key BETWEEN ? AND ? THEN ? ELSE ? END",
-            (after, last, mark + GLOBAL, *_scope(mark, "host"), *_scope(mark, "project"), idle_project, idle),
+            f" AND touched < CASE{' WHEN key BETWEEN ? AND ? THEN ?' * len(longer)} ELSE ? END",
+            (after, last, mark + GLOBAL, *_scope(mark, "host"), *chain.from_iterable(longer), idle),
         ).rowcount
         after = last
 

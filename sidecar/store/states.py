@@ -113,6 +113,9 @@ class StateTable(Table):
             [(self._mark + row.key, _encode(row.values), now) for row in rows],
         )
 
+    def delete(self, keys: Iterable[str]) -> None:
+        self._db.executemany("DELETE FROM state WHERE key = ?", [(self._mark + key,) for key in keys])
+
 
 class StateCache:
     """Rows in memory, with the changes that are not yet committed."""
@@ -124,6 +127,8 @@ class StateCache:
         """Rows that were asked for and are still empty shells. `Store.load` fills them all in one read."""
         self.changed: set[Row] = set()
         """Whoever changes a row adds it here."""
+        self.dropped: set[str] = set()
+        """The keys of rows that the next commit deletes."""
         self.resting: set[str] = set()
         """The keys of rows that will not be needed soon. They leave the cache at the next commit."""
 
@@ -143,6 +148,8 @@ class StateCache:
 
     def committed(self) -> None:
         self.changed.clear()
+        while self.dropped:
+            self._rows.pop(self.dropped.pop(), None)
         while self.resting:
             self._rows.pop(self.resting.pop(), None)
         while len(self._rows) > self.capacity:
@@ -151,5 +158,6 @@ class StateCache:
     def discard(self) -> None:
         """Forgets all that is in memory, so that what was not committed never happened."""
         self.changed.clear()
+        self.dropped.clear()
         self.unloaded.clear()
         self._rows.clear()

@@ -113,7 +113,7 @@ class Store:
 
     @classmethod
     def open_to_read(cls, path: Path) -> Self:
-        """A file, whether or not the daemon runs, and whatever format it has. One that does not exist reads as empty."""
+        """A file of any format, whether or not the daemon runs. One that does not exist reads as empty."""
         return cls(File.open(path))
 
     @classmethod
@@ -195,12 +195,14 @@ class Store:
 
         Without `shared`, the work promises to leave alone the tables that all prefixes share.
         """
-        changed = list(self.cache.changed)
+        changed, dropped = list(self.cache.changed), list(self.cache.dropped)
 
         def in_transaction() -> R:
             with self.lease.transaction(shared=shared) if self.lease else self.database.transaction():
                 result = work()
                 self.state.save(changed)
+                if dropped:
+                    self.state.delete(dropped)
             return result
 
         try:

@@ -22,6 +22,7 @@ def test_old_records_go_and_recent_ones_stay(rig):
 
 def test_idle_sessions_go_in_short_steps_and_shared_state_outlives_them(rig):
     ages = {"global": 999, "project/h/idle": 8, "project/h/used": 6, "session/h/used": 1}
+    ages |= {"bridge/h/idle": 36, "bridge/h/spooling": 34}
     ages |= {f"session/h/{n}": 3 for n in range(3 * STEP_ROWS)}
     mark = key_mark(rig.store.database.prefix)
     rig.db.executemany(
@@ -30,7 +31,7 @@ def test_idle_sessions_go_in_short_steps_and_shared_state_outlives_them(rig):
 
     assert max(rig.store.prune(Retention(idle_session_days=2), rig.now)) <= STEP_ROWS
     assert column(rig, "SELECT key FROM state") == [
-        mark + key for key in ("global", "project/h/used", "session/h/used")
+        mark + key for key in ("bridge/h/spooling", "global", "project/h/used", "session/h/used")
     ]
 
 
