@@ -1,26 +1,39 @@
 """Prices a model call at the tariff in force when it was made. Costs are whole billionths of a US dollar."""
 
-import sys
+import re
 import threading
-from datetime import UTC, datetime
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import msgspec
 
 from policies.events import Usage
 from policies.units import NANO, to_nano
+from sidecar.engine.spellings import plain_name, spellings
 from sidecar.settings.schema import Price, Prices
 
+if TYPE_CHECKING:
+    from sidecar.engine.vendors import Listing
+
 PER_TOKENS = 1_000_000
+CACHED = 1024
+LOCAL_PROVIDER = re.compile(r"ollama|lm[-_ ]?studio|llama[-_.]?cpp|vllm|sglang", re.IGNORECASE)
+"""Programs that serve a model from the user's own machine. `local` is not among them: it may be a proxy."""
 
 
 class PriceList(msgspec.Struct, frozen=True):
+    """The prices that ship with the sidecar."""
+
     as_of: str
     peak_hours: frozenset[int]
+    holidays: frozenset[date]
     models: dict[str, Price]
+    aliases: dict[str, str]
 
 
 @cache
@@ -28,78 +41,99 @@ def price_list() -> PriceList:
     return msgspec.toml.decode(Path(__file__).with_name("prices.toml").read_bytes(), type=PriceList)
 
 
+class Rates(NamedTuple):
+    """A `Price` in billionths."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    off_peak: int = NANO
+
+    @classmethod
+    def of(cls, price: Price) -> Self:
+        read, write = (price.input if rate is None else rate for rate in (price.cache_read, price.cache_write))
+        write_1h = write if price.cache_write_1h is None else price.cache_write_1h
+        rates = (price.input, price.output, read, write, write_1h, price.off_peak)
+        return cls._make(to_nano(Decimal(str(rate))) for rate in rates)
+
+    def cost(self, usage: Usage, cache_write_1h: int, *, peak: bool) -> int:
+        uncached = usage.input * self.input + usage.output * self.output
+        written = (usage.cache_write - cache_write_1h) * self.cache_write + cache_write_1h * self.cache_write_1h
+        total = uncached + written + usage.cache_read * self.cache_read
+        divisor = PER_TOKENS * NANO
+        return (total * (NANO if peak else self.off_peak) + divisor // 2) // divisor
+
+
 _loaded = threading.Event()
 
 
-def _load() -> None:
-    import_module("genai_prices.data")
+def load_vendors() -> None:
+    """Loads the other vendors' prices, and waits for them."""
+    import_module("sidecar.engine.vendors")
     _loaded.set()
 
 
+@cache
+def expect_vendors() -> None:
+    """Starts to load the other vendors' prices, so that they are there when the model has replied."""
+    threading.Thread(target=load_vendors, daemon=True).start()
+
+
 class Tariff:
+    """A model's price is the first of: the settings', the provider's own, the sidecar's list, any other seller's."""
+
     def __init__(self, settings: Prices) -> None:
-        self._holidays = frozenset(settings.holidays)
-        self._peak_hours = price_list().peak_hours
-        self._rates = {model: _rates(price) for model, price in (price_list().models | settings.models).items()}
+        shipped = price_list()
+        self._holidays, self._peak_hours = shipped.holidays.union(settings.holidays), shipped.peak_hours
+        self._set = {plain_name(model): Rates.of(price) for model, price in settings.models.items()}
+        self._shipped = {plain_name(model): Rates.of(price) for model, price in shipped.models.items()}
+        known = self._shipped | self._set
+        self._shipped |= {plain_name(alias): known[plain_name(model)] for alias, model in shipped.aliases.items()}
+        self._own = lru_cache(CACHED)(self._without_vendors)
 
     def cost(self, provider: str, model: str, usage: Usage, at: int, cache_write_1h: int = 0) -> int | None:
-        """None if the model's price is unknown."""
+        """None if the model's price is unknown. `cache_write_1h` is a part of the usage's `cache_write`."""
         if not usage.total:
             return 0
-        when = datetime.fromtimestamp(at / 1000, UTC)
-        if model not in self._rates:
-            return _other_vendor(provider, model, usage, when)
-        miss, output, read, write, off_peak = self._rates[model]
-        total = usage.input * miss + usage.output * output + usage.cache_read * read + usage.cache_write * write
-        peak = when.hour in self._peak_hours and when.weekday() < 5 and when.date() not in self._holidays
-        divisor = PER_TOKENS * NANO
-        return (total * (NANO if peak else off_peak) + divisor // 2) // divisor
+        when, long_lived = datetime.fromtimestamp(at / 1000, UTC), min(cache_write_1h, usage.cache_write)
+        price = self._find(provider, model)
+        if isinstance(price, Rates):
+            peak = when.hour in self._peak_hours and when.weekday() < 5 and when.date() not in self._holidays
+            return price.cost(usage, long_lived, peak=peak)
+        return None if price is None else price.cost(usage, long_lived, when)
 
     def lacks(self, provider: str, model: str) -> bool:
         """Whether the model surely has no price. It never waits for the price list: until that is loaded, False."""
-        self.expect(model)
-        return bool(model) and model not in self._rates and _loaded.is_set() and not _vendor(provider, model)
+        if not model or self._own(provider, model):
+            return False
+        expect_vendors()
+        return _loaded.is_set() and self._find(provider, model) is None
 
     def preload(self) -> None:
-        _load()
+        load_vendors()
 
-    def expect(self, model: str) -> None:
-        """genai-prices takes 0.3 s and 20 MiB to load, so it loads only when needed, while the model is replying."""
-        if model and model not in self._rates and "genai_prices" not in sys.modules:
-            threading.Thread(target=_load, daemon=True).start()
+    def _find(self, provider: str, model: str) -> "Rates | Listing | None":
+        if rates := self._own(provider, model):
+            return rates
+        if not model or LOCAL_PROVIDER.search(provider):
+            return None
+        from sidecar.engine import vendors
 
+        return vendors.at_provider(provider, model) or _look_up(self._shipped, model) or vendors.anywhere(model)
 
-def _rates(price: Price) -> tuple[int, ...]:
-    rates = (price.input, price.output, price.cache_read, price.cache_write, price.off_peak)
-    return tuple(to_nano(Decimal(str(price.input if rate is None else rate))) for rate in rates)
-
-
-def _other_vendor(provider: str, model: str, usage: Usage, when: datetime) -> int | None:
-    import genai_prices
-
-    vendor = _vendor(provider, model)
-    if vendor is None:
-        return None
-    counted = genai_prices.Usage(
-        input_tokens=usage.input + usage.cache_read + usage.cache_write,
-        cache_read_tokens=usage.cache_read,
-        cache_write_tokens=usage.cache_write,
-        output_tokens=usage.output,
-    )
-    return to_nano(
-        genai_prices.calc_price(counted, model, provider_id=vendor, genai_request_timestamp=when).total_price
-    )
+    def _without_vendors(self, provider: str, model: str) -> Rates | None:
+        if rates := self._set.get(plain_name(f"{provider}/{model}")) or _look_up(self._set, model):
+            return rates
+        if LOCAL_PROVIDER.search(provider):
+            return None if "cloud" in f"{provider} {model}".lower() else Rates()
+        if model.lower().endswith((":free", "-free")):
+            return Rates()
+        # genai-prices lacks DeepSeek's weekends and holidays, so the sidecar's list comes first there.
+        at_maker = not provider or "deepseek" in provider.lower()
+        return _look_up(self._shipped, model) if at_maker else None
 
 
-@lru_cache(maxsize=256)
-def _vendor(provider: str, model: str) -> str | None:
-    """The harness's name for a provider is the user's own, so it may mean nothing to genai-prices."""
-    import genai_prices
-
-    for hint in (provider or None, None):
-        try:
-            vendor = genai_prices.calc_price(genai_prices.Usage(), model, provider_id=hint).provider.id
-        except LookupError:
-            continue
-        return None if vendor == "deepseek" else vendor  # its DeepSeek prices lack the weekend rule
-    return None
+def _look_up(rates: Mapping[str, Rates], model: str) -> Rates | None:
+    return next(filter(None, (rates.get(plain_name(name)) for name in spellings(model))), None)

@@ -1,0 +1,32 @@
+"""The names under which a model may be listed, given one gateway's name for it."""
+
+import re
+from collections.abc import Iterator
+
+_TRIMS = [
+    re.compile(pattern)
+    for pattern in (
+        r"\[\w+\]$",  # Claude Code's context size: [1m]
+        r"^.*/",  # a route or a maker: accounts/fireworks/models/, anthropic/
+        r"^([a-z-]+\.)+(?=[a-z])",  # Bedrock's region and maker: us.anthropic.
+        r"(-v?\d+)?:\d+$|@[\w-]+$|:(nitro|floor|exacto|online|thinking|latest)$",  # a revision or a routing hint
+        r"-v1$",
+        r"-(20\d\d-?\d\d-?\d\d|\d\d-20\d\d|\d\d-\d\d|\d{4}|\d{6})$",  # a date
+        r"(-(latest|preview|exp|instruct|it|fp8|maas))+$",
+        r"[-:](beta|thinking|batch)$",  # a batch costs less, but a price that is too high still lets a cap hold
+    )
+]
+
+
+def spellings(model: str) -> Iterator[str]:
+    """In lower case, the fullest first. A version or a size is never cut off, since that would name another model."""
+    name = model.strip().lower()
+    yield name
+    for trim in _TRIMS:
+        if (shorter := trim.sub("", name)) and shorter != name:
+            yield (name := shorter)
+
+
+def plain_name(name: str) -> str:
+    """One form for `GLM-5.1`, `glm5_1` and Fireworks' `glm-5p1`."""
+    return re.sub(r"[._ ]|(?<=\d)p(?=\d)|(?<=[a-z]{2})(?=\d)", "-", name.lower())
