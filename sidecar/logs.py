@@ -1,7 +1,11 @@
 """Structured logs on standard output: JSON lines, unless that is a terminal. docs/operations.md lists the events."""
 
+import atexit
 import logging
+import os
+import stat
 import sys
+import threading
 import traceback
 from contextlib import suppress
 from time import monotonic
@@ -11,17 +15,81 @@ import msgspec
 import structlog
 from structlog.typing import EventDict, ExcInfo, WrappedLogger
 
+STDOUT = 1
+WAITING_BYTES = 1 << 18
+DRAIN_S = 1.0
 THROTTLE_S = 10
 THROTTLE_LINES = 10
 
 
 class _Output:
+    """Standard output, which never makes the daemon wait. A line that cannot be written is dropped and counted."""
+
+    def __init__(self) -> None:
+        self.dropped = 0
+        self._waiting: list[bytes] = []
+        self._waiting_bytes = 0
+        """Includes the lines that are being written."""
+        self._changed = threading.Condition(threading.RLock())
+        self._writer: threading.Thread | None = None
+
+    def open(self) -> None:
+        """A file is written at once. Anything else has a reader that may stall, so a thread writes it."""
+        with suppress(OSError):
+            if not (self._writer or stat.S_ISREG(os.fstat(STDOUT).st_mode)):
+                self._writer = threading.Thread(target=self._keep_writing, daemon=True)
+                self._writer.start()
+                atexit.register(self._drain)
+
     def msg(self, line: bytes | str) -> None:
-        with suppress(OSError):  # a full disk or a closed pipe must not stop the guarding
-            sys.stdout.buffer.write((line.encode(errors="replace") if isinstance(line, str) else line) + b"\n")
-            sys.stdout.buffer.flush()
+        data = (line.encode(errors="replace") if isinstance(line, str) else line) + b"\n"
+        if not self._writer:
+            self._write(data)
+            return
+        with self._changed:
+            if self._waiting_bytes + len(data) > WAITING_BYTES:
+                self.dropped += 1
+                return
+            self._waiting.append(data)
+            self._waiting_bytes += len(data)
+            self._changed.notify_all()
 
     debug = info = warning = error = critical = msg
+
+    def _write(self, data: bytes) -> None:
+        try:
+            while data:
+                data = data[os.write(STDOUT, data) :]
+        except OSError:  # a full disk or a closed pipe must not stop the guarding
+            with self._changed:
+                self.dropped += data.count(b"\n")
+
+    def _keep_writing(self) -> None:
+        told = 0
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting)
+                data, self._waiting = b"".join(self._waiting), []
+            before = self.dropped
+            self._write(data)
+            with self._changed:
+                self._waiting_bytes -= len(data)
+                self._changed.notify_all()
+            if told < before == self.dropped:  # the reader is back
+                structlog.get_logger().warning("log_dropped", lines=before - told)
+                told = before
+
+    def _drain(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._waiting_bytes, DRAIN_S)
+
+
+_output = _Output()
+
+
+def dropped_lines() -> int:
+    """How many lines could not be written since the start."""
+    return _output.dropped
 
 
 class _Threshold:
@@ -42,6 +110,7 @@ def set_level(level: str) -> None:
 
 def configure(level: str) -> None:
     set_level(level)
+    _output.open()
     # `repr_native_str` quotes every value, so a tool's name cannot carry escapes to the terminal.
     console = structlog.dev.ConsoleRenderer(
         repr_native_str=True, sort_keys=False, pad_event_to=18, exception_formatter=structlog.dev.plain_traceback
@@ -55,7 +124,7 @@ def configure(level: str) -> None:
             structlog.processors.ExceptionRenderer(_without_message),
             console if sys.stdout.isatty() else as_json,
         ],
-        logger_factory=_Output,
+        logger_factory=lambda *_: _output,
         cache_logger_on_first_use=True,
     )
     # The MQTT libraries log each connection, and amqtt may quote a packet. What matters is logged here.
