@@ -3,7 +3,7 @@ import shutil
 import textwrap
 
 from sidecar.doctor import examine
-from sidecar.harnesses import default_harness
+from sidecar.harnesses import HARNESSES
 from sidecar.harnesses.finding import Finding
 from sidecar.paths import locate
 from sidecar.terminal import plain, print_json_lines
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     failed = False
-    for finding in examine(locate(options.config), default_harness(), quick=options.quick):
+    for finding in examine(locate(options.config), [make() for make in HARNESSES.values()], quick=options.quick):
         failed |= finding.status == "fail"
         if options.json:
             print_json_lines([finding])

@@ -1,6 +1,9 @@
 """Reloads the settings when their file changes. Bad settings are logged, and the last good ones stay."""
 
 import asyncio
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 
@@ -10,13 +13,18 @@ from msgspec.structs import replace
 from policies.guards import step_gate
 from sidecar import logs
 from sidecar.daemon.runtime import Runtime
+from sidecar.engine.prices import load_vendors
 from sidecar.errors import SidecarError
-from sidecar.settings import load
+from sidecar.paths import Paths
+from sidecar.settings import Settings, load
+from sidecar.settings.schema import NEED_RESTART
 
 SETTLE_S = 0.03
 EMPTY_SETTLE_S = 1.0
 """An editor empties or removes a file on its way to saving it. That must not count as a return to the defaults."""
-NEED_RESTART = ("broker", "store", "metrics")
+HOLD_S = 0.05
+"""How long decisions wait for a reading. One that takes longer is taken up by a later check."""
+READ_S = 30
 
 Stamp = tuple[int, int, int, int]
 
@@ -24,11 +32,32 @@ log = structlog.get_logger()
 
 
 def stamp_of(file: Path) -> Stamp:
-    try:
+    """It begins with the size, which is 0 for a file that is not there."""
+    with suppress(OSError):
         stat = file.stat()
-    except OSError:
-        return 0, 0, 0, 0
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
+        return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
+    with suppress(OSError):
+        return 0, 0, 0, file.lstat().st_ino
+    return 0, 0, 0, 0
+
+
+class Reading:
+    """Reads the file on a thread, since a pipe, a plugin's import or the price list may take any time."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.stamp, self.began = stamp_of(paths.settings), monotonic()
+        self.outcome: Future[Settings | BaseException] = Future()
+        threading.Thread(target=self._read, args=(paths,), daemon=True).start()
+
+    def _read(self, paths: Paths) -> None:
+        try:
+            settings = load(paths)
+            if settings.refuses_unpriced():
+                load_vendors()
+        except BaseException as error:  # a plugin's import may even exit
+            self.outcome.set_result(error)
+        else:
+            self.outcome.set_result(settings)
 
 
 class Reloader:
@@ -36,35 +65,56 @@ class Reloader:
 
     def __init__(self, runtime: Runtime, loaded: Stamp) -> None:
         self._runtime, self._file = runtime, runtime.paths.settings
-        self._loaded = loaded
-        self._empty_since: float | None = None
+        self._loaded = self._seen = loaded
+        self._seen_since = monotonic()
+        self._reading: Reading | None = None
 
     async def check(self) -> None:
         stamp = stamp_of(self._file)
-        if stamp == self._loaded:
-            return
-        if not stamp[0]:
-            self._empty_since = self._empty_since or monotonic()
-            if monotonic() - self._empty_since < EMPTY_SETTLE_S:
-                return
-        await asyncio.sleep(SETTLE_S)
-        if stamp_of(self._file) == stamp:
-            await self.reload()
+        if stamp != self._seen:
+            self._seen, self._seen_since = stamp, monotonic()
+        if self._reading and self._reading.stamp == stamp:
+            await self._take(self._reading)
+        elif stamp != self._loaded and (stamp[0] or monotonic() - self._seen_since >= EMPTY_SETTLE_S):
+            await asyncio.sleep(SETTLE_S)
+            if stamp_of(self._file) == stamp:
+                await self.reload()
 
     async def reload(self) -> None:
-        runtime, engine = self._runtime, self._runtime.engine
-        self._loaded, self._empty_since = stamp_of(self._file), None
-        old = runtime.settings
-        try:
-            new = load(runtime.paths)
-            gate = runtime.facts.current.gate
-            if new.table(step_gate.POLICY) != old.table(step_gate.POLICY):
-                gate = await runtime.facts.gate_under(new)
-            engine.configure(replace(new, **{name: getattr(old, name) for name in NEED_RESTART}))
-        except SidecarError as error:
-            engine.settings_error = str(error)
-            log.error("settings_refused", cause=engine.settings_error, remedy="the last good settings stay in force")
+        self._reading = reading = Reading(self._runtime.paths)
+        await asyncio.wait([asyncio.wrap_future(reading.outcome)], timeout=HOLD_S)
+        await self._take(reading)
+
+    async def _take(self, reading: Reading) -> None:
+        done = reading.outcome.done()
+        if not done and monotonic() - reading.began < READ_S:
             return
+        self._reading = None
+        if stamp_of(self._file) != reading.stamp:  # it was being saved again, and may have been read half written
+            return
+        self._loaded = reading.stamp
+        outcome = reading.outcome.result() if done else SidecarError(f"{self._file}: not read in {READ_S} seconds")
+        if isinstance(outcome, BaseException):
+            self._refuse(outcome)
+            return
+        try:
+            await self._apply(outcome)
+        except (Exception, SystemExit) as error:
+            self._refuse(error)
+
+    def _refuse(self, error: BaseException) -> None:
+        # Another package's message may quote a secret of its table.
+        unforeseen = f"{self._file}: applying it raised {type(error).__name__}; if it names plugins, check their tables"
+        self._runtime.engine.settings_error = cause = str(error) if isinstance(error, SidecarError) else unforeseen
+        trace = {} if isinstance(error, SidecarError) else {"exc_info": error}
+        log.error("settings_refused", cause=cause, remedy="the last good settings stay in force", **trace)
+
+    async def _apply(self, new: Settings) -> None:
+        runtime, engine, old = self._runtime, self._runtime.engine, self._runtime.settings
+        gate = runtime.facts.current.gate
+        if new.table(step_gate.POLICY) != old.table(step_gate.POLICY):
+            gate = await runtime.facts.gate_under(new)
+        engine.configure(replace(new, **{name: getattr(old, name) for name in NEED_RESTART}))
         engine.settings_error = ""
         logs.set_level(new.log.level)
         engine.around.facts = replace(runtime.facts.current, gate=gate)

@@ -1,10 +1,11 @@
-"""Checks the whole path from a harness to the store, and mends nothing."""
+"""Checks the whole path from each harness to the store, and mends nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from sidecar.bus.login import login_for
-from sidecar.client import client_login
+from sidecar.bus.login import Login, login_for
+from sidecar.client import Health, joined_login
 from sidecar.doctor import bus
+from sidecar.doctor.settings import check_file, check_limits, check_notify
 from sidecar.doctor.store import check_store
 from sidecar.errors import SidecarError
 from sidecar.harnesses.finding import Finding
@@ -13,33 +14,48 @@ from sidecar.paths import Paths
 from sidecar.settings import load
 
 
-def examine(paths: Paths, harness: Harness, *, quick: bool = False) -> Iterator[Finding]:
-    """Yields each check's finding as it is made. `quick` stops after the daemon, and writes nothing to the store."""
-    bridge_login, joined = harness.installed_login() or (None, False)
+def examine(paths: Paths, harnesses: Sequence[Harness], *, quick: bool = False) -> Iterator[Finding]:
+    """Yields each check's finding as it is made. `quick` stops after the daemon, and writes nothing to the store.
+
+    Those of `harnesses` that have a bridge are checked. If none has, the first is.
+    """
+    installed = {harness: found for harness in harnesses if (found := harness.installed_login())}
     try:
-        broker, login = load(paths).broker, client_login(paths)
+        settings, joined = load(paths), joined_login(paths)
+        login = joined or login_for(settings.broker, paths)
     except SidecarError as error:
         yield Finding("settings", "fail", str(error), "Correct it; `sidecar config` checks the settings again.")
-        if bridge_login is None:
+        if not installed:
             return
-        # A running daemon keeps its last good settings, and the bridge knows the way to it.
-        login, settings_login, embedded = bridge_login, None, not joined
+        # A running daemon keeps its last good settings, and a bridge knows the way to it.
+        login, elsewhere = next(iter(installed.values()))
+        settings_login, embedded = None, not elsewhere
     else:
-        yield Finding("settings", "ok", str(paths.settings) if paths.settings.exists() else "the defaults")
-        uses_joined_broker = joined and login == bridge_login and not broker.url
-        settings_login = None if uses_joined_broker else login_for(broker, paths)
-        embedded = not (uses_joined_broker or broker.url)
+        yield check_file(paths, settings, joined)
+        if not (quick or joined):
+            yield from check_notify(paths, settings)
+        elsewhere = joined is not None
+        settings_login, embedded = None if joined else login, not (joined or settings.broker.url)
     if not quick:
-        elsewhere = joined and settings_login is None
         yield Finding("store", "skip", "kept by the daemon that this host joined") if elsewhere else check_store(paths)
     findings, health = bus.check_daemon(login, embedded=embedded)
     yield from findings
     if quick:
         return
-    bridge = harness.check_bridge(None if joined else settings_login)
+    if health and elsewhere:
+        yield check_limits(login)
+    for harness in installed or harnesses[:1]:
+        bridge_login, bridge_joined = installed.get(harness) or (None, False)
+        yield from _check_harness(harness, bridge_login, None if bridge_joined else settings_login, health)
+
+
+def _check_harness(
+    harness: Harness, login: Login | None, expected: Login | None, health: Health | None
+) -> Iterator[Finding]:
+    bridge = harness.check_bridge(expected)
     yield bridge
     yield from harness.check_program()
-    if health and health.status.settings and bridge_login and bridge.status != "fail":
-        yield bus.check_round_trip(bridge_login, health.status.settings.deadline_ms)
+    if health and health.status.settings and login and bridge.status != "fail":
+        yield bus.check_round_trip(login, health.status.settings.deadline_ms)
     else:
         yield Finding("round_trip", "skip", "it needs the daemon and the bridge")

@@ -51,7 +51,7 @@ def _remedy(error: SidecarError, *, embedded: bool) -> str:
 
 def _daemon_findings(answer: Health) -> Iterator[Finding]:
     status, own_version = answer.status, version("dsh-sidecar")
-    state = f"version {status.version}, {describe(status)}"
+    state = ", ".join(filter(None, (f"version {status.version}", status.role, describe(status))))
     if answer.store_fault:
         yield Finding("daemon", "fail", answer.store_fault, "Mend that on the daemon's machine; on_failure applies.")
     elif status.suspended:
@@ -65,6 +65,8 @@ def _daemon_findings(answer: Health) -> Iterator[Finding]:
     if answer.settings_error:
         detail = f"it runs on its last good settings: {answer.settings_error}"
         yield Finding("daemon", "fail", detail, "Correct the daemon's settings file; it reloads by itself.")
+    for trouble in answer.troubles:
+        yield Finding(trouble.check, trouble.status, trouble.detail, trouble.remedy)
     if status.version != own_version:
         detail = f"it is version {status.version}, and this command is {own_version}"
         yield Finding("daemon", "warn", detail, "Upgrade the older one, and restart the daemon.")

@@ -19,10 +19,11 @@ from sidecar.paths import Paths
 from sidecar.settings.checks import problems, show
 from sidecar.settings.keys import flatten
 from sidecar.settings.overrides import read_overrides
-from sidecar.settings.plugins import load_plugins
+from sidecar.settings.plugins import load_plugins, plugin_problems
 from sidecar.settings.schema import Broker, Core, Settings
 
 MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
 MAX_PROBLEMS = 50
 URL_VARIABLE = "SIDECAR_BROKER_URL"
 BOM = "\ufeff"
@@ -65,31 +66,45 @@ def read_text(paths: Paths) -> str:
         raise SidecarError(f"{path}: not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
 
 
-def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
-    """The settings in a TOML text. `file` is the name that messages use."""
-    try:
-        if _LONG_KEY.search(text):
-            raise RecursionError  # tomllib would take time and memory by the square of its length
-        return _parse(text, file)
-    except RecursionError:
-        raise SidecarError(f"{file}: not valid TOML: it is nested too deeply") from None
-
-
-def _parse(text: str, file: Path | str) -> Settings:
+def decode(text: str, file: Path | str) -> dict[str, Any]:
+    """A TOML text's tables, not yet checked."""
+    too_deep = SidecarError(f"{file}: not valid TOML: it is nested too deeply")
+    if _LONG_KEY.search(text):  # tomllib would take time and memory by the square of its length
+        raise too_deep
     try:
         raw = tomllib.loads(text)
     except ValueError as error:
         raise SidecarError(f"{file}: not valid TOML: {error}{_lookalike_hint(text, str(error))}") from None
+    except RecursionError:
+        raise too_deep from None
+    if _is_deeper(raw, MAX_DEPTH):
+        raise too_deep
+    return raw
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels < 0 or any(_is_deeper(item, levels - 1) for item in items)
+
+
+def policies_in(raw: dict[str, Any], file: Path | str) -> tuple[Policy[Any, Any], ...]:
+    """The built-in policies, and those that the file names."""
     _refuse(file, list(problems(raw.get("plugins", ()), tuple[str, ...], "plugins")))
     try:
-        policies = BUILT_IN + load_plugins(raw.get("plugins", ()))
+        return BUILT_IN + load_plugins(raw.get("plugins", ()))
     except SidecarError as error:
         raise SidecarError(f"{file}: {error}") from error.__cause__
+
+
+def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
+    """The settings in a TOML text. `file` is the name that messages use."""
+    raw = decode(text, file)
+    policies = policies_in(raw, file)
     listed = raw.pop("override", [])
     _refuse(file, [*problems(raw, file_type(policies)), *_zone_problems(raw.get("timezone"))])
     tables = {each.table_name: msgspec.convert(raw.get(each.table_name, {}), each.settings) for each in policies}
     overrides, faults = read_overrides(listed, tables)
-    _refuse(file, faults)
+    _refuse(file, faults or list(plugin_problems(policies[len(BUILT_IN) :], tables, overrides)))
     core = msgspec.convert({key: value for key, value in raw.items() if key not in tables}, Core)
     return Settings(
         **msgspec.structs.asdict(core),

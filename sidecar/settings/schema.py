@@ -23,6 +23,7 @@ from sidecar.settings.overrides import ON_FAILURE, Checker, Override, dotted_val
 from sidecar.settings.patterns import split
 
 RESOLVED = 4096
+NEED_RESTART = ("broker", "store", "metrics")
 ADDRESS = r"mqtts?://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?/?"
 URL_PATTERN = rf"^({ADDRESS}(, ?{ADDRESS}){{0,15}})?\Z"
 DATABASE_PATTERN = r"^(postgres(ql)?://(?![^/@]*:[^/]*@)(?!\S*[?&]password=)\S*)?\Z"
@@ -176,6 +177,9 @@ class Settings(Core, frozen=True, dict=True):
             found = [message for _, message in beyond_a_host(dotted_values(values), tables)]
         if found:
             raise SidecarError("\n".join(found))
+
+    def sets_anything(self) -> bool:
+        return bool(self.written or self.overrides)
 
     def shown_table(self, policy: Policy[Any, Any]) -> dict[str, Any]:
         """A policy's settings as they may be stored or printed, with no secret in them."""

@@ -1,0 +1,80 @@
+"""Changes one value in `sidecar.toml`, and leaves the rest of the file as it was."""
+
+import os
+import re
+import stat
+import tomllib
+from collections.abc import MutableMapping
+from contextlib import suppress
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from policies.builtin import BUILT_IN
+from sidecar.errors import SidecarError
+from sidecar.paths import Paths, write_atomically
+from sidecar.settings.reader import BOM, decode, parse, policies_in, read_text
+from sidecar.settings.schema import Settings
+from sidecar.settings.typed import key_path, parse_value
+
+
+def set_value(paths: Paths, key: str, typed: str) -> tuple[Any, Settings]:
+    """Returns the value, and the settings with it. Nothing is written unless the whole file is then valid."""
+    file, saved = paths.settings, read_text(paths)
+    text = saved.removeprefix(BOM).replace("\r\n", "\n")
+    wanted, path = decode(text, file), key_path(key)
+    policies = BUILT_IN if path == ("plugins",) else policies_in(wanted, file)
+    value = parse_value(key, typed, Settings(policies=policies))
+    _put(wanted, path, value)
+    edited = _edited(text, path, value)
+    if not _means(edited, wanted):
+        raise SidecarError(f"{file}: its layout does not let {key} be set safely; edit the file by hand")
+    try:
+        settings = parse(edited, file)
+    except SidecarError as error:
+        raise SidecarError(f"nothing was changed, since the file would be invalid:\n{error}") from None
+    if "\r\n" in saved:
+        edited = edited.replace("\n", "\r\n")
+    _save(paths, ((BOM if saved.startswith(BOM) else "") + edited).encode())
+    return value, settings
+
+
+def _put(table: MutableMapping[str, Any], path: tuple[str, ...], value: Any) -> None:
+    for name in path[:-1]:
+        if not isinstance(table.get(name), MutableMapping):
+            table[name] = {}
+        table = table[name]
+    table[path[-1]] = value
+
+
+def _edited(text: str, path: tuple[str, ...], value: Any) -> str:
+    try:
+        document = tomlkit.parse(text if re.search(r"(^|\n)\Z", text) else f"{text}\n")
+        _put(document, path, value)
+        return tomlkit.dumps(document)
+    except (TOMLKitError, ValueError):
+        return text
+
+
+def _means(text: str, tables: dict[str, Any]) -> bool:
+    """tomlkit can move a dotted key under another table, so its result is read back."""
+    try:
+        return tomllib.loads(text) == tables
+    except ValueError:
+        return False
+
+
+def _save(paths: Paths, content: bytes) -> None:
+    """The file keeps its mode and its owner, or a daemon that runs as another user could no longer read it."""
+    file = paths.settings
+    before = file.stat() if file.exists() else None
+    if before and not (stat.S_ISREG(before.st_mode) and os.access(file, os.W_OK)):
+        raise SidecarError(f"{file}: it is read-only, or not a plain file")
+    try:
+        write_atomically(file, content, mode=stat.S_IMODE(before.st_mode) if before else 0o600)
+    except OSError as error:
+        raise SidecarError(f"{file}: cannot write the settings: {error.strerror}") from None
+    if before:
+        with suppress(PermissionError):
+            os.chown(file, before.st_uid, before.st_gid)
