@@ -121,8 +121,11 @@ class Session:
         self.touch("session")
         self.rows = {"session": self.rows["session"]}
         await self._settle()
+        self._note_sharing()
 
     def begin_prompt(self) -> None:
+        if self.state.prompt > self.tree.shared and not (self.late or self.state.parent):
+            self._around.store.cache.dropped.add(self._key("prompt"))
         self.tree.prompts = max(self.tree.prompts, self.state.prompt) + 1
         self.touch("tree")
         self._enter_prompt(self.tree.prompts, self.state.at)
@@ -133,6 +136,7 @@ class Session:
         if parent.prompt <= self.state.prompt:
             return False
         self._enter_prompt(parent.prompt, parent.prompt_at)
+        self._note_sharing()
         return True
 
     async def set_turn_aside(self) -> None:
@@ -156,6 +160,11 @@ class Session:
     def rest(self) -> None:
         """Lets its rows leave the cache: between turns a session needs no memory."""
         self._around.store.cache.resting.update((self.rows["session"].key, self._key("tree"), self._key("prompt")))
+
+    def _note_sharing(self) -> None:
+        if self.state.parent and self.state.prompt > self.tree.shared:
+            self.tree.shared = self.state.prompt
+            self.touch("tree")
 
     def _enter_prompt(self, number: int, at: int) -> None:
         self._around.store.cache.resting.add(self._key("prompt"))

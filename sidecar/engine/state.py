@@ -66,6 +66,8 @@ class Halt(Struct, frozen=True, gc=False, array_like=True):
 class TreeState(ChangeCount, gc=False, omit_defaults=True):
     prompts: int = 0
     """The number of the latest prompt, in whichever of the tree's sessions it began."""
+    shared: int = 0
+    """The latest prompt that a subagent has joined. The row of any later one can go as soon as it is left."""
     grants: dict[int, Grant] = {}
     """By prompt, for the latest few."""
     halt: Halt | None = None

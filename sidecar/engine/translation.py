@@ -4,7 +4,7 @@ from policies import events
 from policies.events import Usage
 from policies.units import remember
 from sidecar.engine.calls import Inspection, close_call, open_call
-from sidecar.engine.prices import Tariff
+from sidecar.engine.prices import Tariff, expect_vendors
 from sidecar.engine.sessions import Session
 from sidecar.protocol import wire
 from sidecar.settings import Settings
@@ -45,6 +45,8 @@ class Translator:
         if opens:
             state.turn, state.turn_at, state.running, state.bridge = event.turn, event.at, True, ""
             out.append(events.TurnStart(session.context()))
+            if "step" not in session.profile.origin.abilities:  # no question will name the model ahead of its usage
+                expect_vendors()
             if session.profile.rules.settings.reset_at == "turn":
                 out.append(events.Reset(session.context(), "turn"))
         if type(event) is wire.ToolCall:

@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 from sidecar.store.decisions import Decision
-from sidecar.store.sql import Table
+from sidecar.store.sql import Table, marks
 
 FORMAT_2 = (
     """CREATE TABLE alerts (
         id INTEGER PRIMARY KEY, at INTEGER NOT NULL, host TEXT NOT NULL, project TEXT NOT NULL, session TEXT NOT NULL,
-        topic TEXT NOT NULL, text TEXT NOT NULL, remedy TEXT NOT NULL, delivered_to TEXT NOT NULL
+        topic TEXT NOT NULL, text TEXT NOT NULL, remedy TEXT NOT NULL, delivered_to TEXT NOT NULL,
+        prefix TEXT NOT NULL DEFAULT ''
     )""",
 )
 
@@ -40,17 +41,19 @@ class Alerts(Table):
     def add(self, alert: PendingAlert) -> None:
         d = alert.decision
         row = StoredAlert(d.id, d.at, d.host, d.project, d.session, alert.topic, d.text, alert.remedy)
-        self._db.execute(f"INSERT INTO alerts ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self._db.execute(f"INSERT INTO alerts ({COLUMNS}, prefix) VALUES ({marks(row)}, ?)", (*row, self._prefix))
 
     def waiting_for(self, receiver: str, limit: int) -> list[StoredAlert]:
         """Oldest first."""
-        statement = (
-            f"SELECT {COLUMNS} FROM alerts WHERE replace(delivered_to, ?, '') = delivered_to ORDER BY id LIMIT ?"
+        rows = self._db.execute(
+            f"SELECT {COLUMNS} FROM alerts WHERE prefix = ? AND replace(delivered_to, ?, '') = delivered_to"
+            " ORDER BY id LIMIT ?",
+            (self._prefix, receiver, limit),
         )
-        return [StoredAlert(*row) for row in self._db.execute(statement, (receiver, limit))]
+        return [StoredAlert(*row) for row in rows]
 
     def count(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM alerts").fetchone()[0])
+        return int(self._db.execute("SELECT count(*) FROM alerts WHERE prefix = ?", (self._prefix,)).fetchone()[0])
 
     def note_delivery(self, alert: int, receiver: str) -> None:
         self._db.execute("UPDATE alerts SET delivered_to = delivered_to || ? WHERE id = ?", (f"{receiver} ", alert))
@@ -58,4 +61,5 @@ class Alerts(Table):
     def clear(self, receivers: list[str], before: int) -> None:
         """Removes those that all of `receivers` have had, and those from before that time."""
         had = "".join(" AND replace(delivered_to, ?, '') != delivered_to" for _ in receivers)
-        self._db.execute(f"DELETE FROM alerts WHERE at < ? OR (delivered_to != ''{had})", (before, *receivers))
+        statement = f"DELETE FROM alerts WHERE prefix = ? AND (at < ? OR (delivered_to != ''{had}))"
+        self._db.execute(statement, (self._prefix, before, *receivers))

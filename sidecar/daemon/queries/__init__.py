@@ -1,12 +1,13 @@
 """Queries: what the GUI, the model's tool and the command line ask of a running daemon. They are not numbered."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 import structlog
 
-from sidecar.daemon.queries import control, in_force, jobs, present, steering, turn_cost, turns
+from sidecar.daemon.queries import config, control, history, in_force, jobs, present, steering, turn_cost, turns
 from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
@@ -26,16 +27,25 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "advise": (control.AdviseArgs, control.advise),
     "job_start": (jobs.JobArgs, jobs.job_start),
     "job": (jobs.JobArgs, jobs.job_summary),
+    "config": (config.ConfigArgs, config.config),
     "card": (turns.CardArgs, turns.card),
     "ledger": (turns.LedgerArgs, turns.ledger),
     "in_force": (in_force.InForceArgs, in_force.in_force),
     "turn_cost": (turn_cost.TurnCostArgs, turn_cost.turn_cost),
+    **history.QUERIES,
 }
 
 log = structlog.get_logger()
 
 
 async def answer(runtime: Runtime, host: str, query: wire.Query) -> wire.Answer:
+    answered = await _answer(runtime, host, query)
+    with suppress(StoreError):
+        await runtime.store.confirm()  # it never returns in a daemon that another has replaced
+    return answered
+
+
+async def _answer(runtime: Runtime, host: str, query: wire.Query) -> wire.Answer:
     if query.query not in QUERIES:
         return wire.Answer(query.id, error="this daemon does not know that query; it may be older than the bridge")
     kind, handler = QUERIES[query.query]

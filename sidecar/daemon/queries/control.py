@@ -8,6 +8,8 @@ from msgspec import Meta, Struct
 
 from policies.facts import DAY_MS, AdviceKind
 from policies.guards import slow
+from policies.units import counted
+from sidecar import logs
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import now_ms
 from sidecar.protocol import wire
@@ -64,6 +66,9 @@ def _troubles(runtime: Runtime, asker: str) -> Iterator[Trouble]:
     for policy, cause in runtime.engine.suspended().items():
         remedy = "The other policies guard. Mend it, or take it out of `plugins`; the daemon's log has more."
         yield Trouble("policy", "fail", f"the policy {policy} is set aside: {cause}", remedy)
+    if dropped := logs.dropped_lines():
+        remedy = "See that its standard output is read, or that its disk has room. A restart clears this."
+        yield Trouble("log", "warn", f"{counted(dropped, 'line')} of the daemon's log could not be written", remedy)
     clocks = runtime.intake.clocks
     for host in clocks.hosts:
         if may_see(runtime, asker, host):
