@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from policies import budget, continuation, job, loop, meter, resume, spend, stop, watch
+from policies import budget, continuation, job, loop, meter, progress, resume, spend, stop, watch
 from policies.guards import retry, slow, step_gate
 from policies.policy import Policy
 
@@ -14,6 +14,7 @@ BUILT_IN: tuple[Policy[Any, Any], ...] = (
     slow.POLICY,
     loop.POLICY,
     stop.POLICY,
+    progress.POLICY,
     *spend.POLICIES.values(),
     resume.POLICY,
     meter.POLICY,

@@ -1,10 +1,20 @@
-"""What counts as a change, for the engine and for `Trial` alike."""
+"""What counts as a change or a wait, for the engine and for `Trial` alike."""
 
 import msgspec
 
 from policies.calls import Call, Outcome
+from policies.events import ToolDone
 
 RECENT_EDITS = 32
+SLOW_MS = 5000
+"""A call that takes this long may be a wait, whatever its tool or its command says."""
+WAIT_MS = 500
+"""What a call that says it waits has to take, for time to have really passed."""
+
+
+def waited(done: ToolDone) -> bool:
+    """Whether time was spent waiting. A slow call that fails may as well be a test that nobody has mended."""
+    return done.ms >= WAIT_MS if done.call.waits else done.ms >= SLOW_MS and not done.failed
 
 
 def exit_status(call: Call, reported: int) -> int:
@@ -22,10 +32,15 @@ class ChangeCount(msgspec.Struct, gc=False, omit_defaults=True):
 
     def note(self, call: Call, outcome: Outcome, status: int) -> bool:
         """Counts a call that has ended, and says whether it was a change."""
-        if outcome != "ok" or status or call.kind not in ("write", "shell"):
+        if outcome != "ok":
+            return False
+        # A command may edit a file and then fail its check. A tool that we do not know may be an editor.
+        edit = bool(call.writes) and call.key not in self.recent
+        unknown = call.kind == "other" and not call.exempt
+        if not (edit or unknown or (call.kind in ("write", "shell") and not status)):
             return False
         self.changes += 1
-        if call.writes and call.key not in self.recent:
-            self.edits += 1
+        self.edits += edit
+        if edit:
             self.recent = [*self.recent[1 - RECENT_EDITS :], call.key]
         return True

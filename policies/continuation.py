@@ -33,7 +33,7 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     match event:
         case CutOff() if event.ctx.turn == state.asked_turn:
-            return state, (Skip("This turn's cut-off was already answered."),)
+            return state, (Skip("This turn's cut-off was already answered.", {"rule": "answered"}),)
         case CutOff():
             return replace(state, asked_turn=event.ctx.turn, text=event.text), (_answer(settings, state, event),)
         case FollowupSent():
@@ -53,13 +53,13 @@ def _end_chain(state: State) -> State:
 def _answer(settings: Settings, state: State, event: CutOff) -> Followup | Skip | Alert:
     cap = settings.max_consecutive
     if event.ctx.parent and not settings.subagents:
-        return Skip("Subagents are not continued.")
+        return Skip("Subagents are not continued.", {"rule": "subagent"})
     if event.queued:
-        return Skip("Queued input goes first.")
+        return Skip("Queued input goes first.", {"rule": "queued"})
     if cap and state.count >= cap:
         return Alert(f"Not continued: {state.count} continuations in a row is the cap.", {"count": cap, "limit": cap})
     if event.text and event.text == state.text:
-        return Skip("Two cut-off replies in a row had the same text.")
+        return Skip("Two cut-off replies in a row had the same text.", {"rule": "same"})
     text = settings.text.strip()
     since = max(0, event.ctx.at - state.sent_at)
     return Followup(

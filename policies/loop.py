@@ -1,15 +1,20 @@
 """`[loop]`: denies calls that repeat earlier ones and learn nothing. docs/policies.md gives the rules."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 from msgspec.structs import replace
 
+from policies.changes import SLOW_MS, waited
 from policies.commands import Action, Commands, Figures, object_to
-from policies.events import Call, Compacted, Event, Reset, ToolCall, ToolDone, TurnEnd
+from policies.events import Call, Compacted, Event, Granted, ModelDone, Reset, ToolCall, ToolDone, TurnEnd
+from policies.phrases import Phrases
 from policies.policy import Policy, Table
 from policies.units import forget, remember
 
 IDENTICAL = 4
 POLLS = 12
+SHELL_POLLS = 16
 REWRITES = 4
 ROUND = 2
 REPEATS = 4
@@ -43,7 +48,7 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     """A session's recent calls. A repeat is a call that was made before and had that result before."""
 
     edits: int = 0
-    """`Context.edits` when this was written. Any later edit voids all but `pending`."""
+    """`Context.edits` when this was written. Any later edit voids the history."""
     pending: tuple[tuple[str, int], ...] = ()
     """The id and key of each call that was admitted and has not ended."""
     seen: dict[int, int] = {}
@@ -53,7 +58,7 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     repeats: int = 0
     """In a row."""
     noisy_repeats: int = 0
-    """Since the last call that had not been made before."""
+    """Those that cannot have moved anything, since the last call that had not been made before."""
     same: Streak = Streak()
     """The latest call, and how often in a row it ran."""
     stale: bool = False
@@ -61,17 +66,27 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     writes: dict[int, int] = {}
     """How often each write succeeded."""
     failures: dict[str, Streak] = {}
-    """By tool."""
+    """By tool: in how many steps it has failed alike, with no other call succeeding."""
+    echoes: Streak = Streak()
+    """The latest result, and the repeats among the calls that have all given it."""
+    polls: dict[int, int] = {}
+    """How often each call has come back with a new result."""
+    step: int = 0
+    """The model step under way. It stays 0 with a harness that reports none."""
+    failed_in: int = 0
+    """The step of the latest failure."""
+    told: tuple[int, ...] = ()
+    """The calls whose polling has had its notice."""
+
+    def cleared(self, edits: int) -> "State":
+        return State(edits, self.pending, step=self.step, told=self.told)
 
 
-class _Loop(Struct, frozen=True):
-    """A loop that one of the rules has found."""
-
+class Breach(NamedTuple):
     rule: str
     calls: int
     finding: str
-    advice: str
-    """It may name the harness's `phrases` in braces."""
+    advice: str = WAY_OUT
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
@@ -79,15 +94,19 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
         case ToolCall(call=call) if call.guarded and not call.waits:
             return _admit(settings, _current(state, event), event)
         case ToolDone(call=call, outcome="ok") if call.kind == "ask":
-            return State(), ()
-        # After a wait, looking again is how an agent finds out what has changed.
-        case ToolDone(call=call, outcome="ok") if call.waits:
-            return State(state.edits, state.pending, writes=state.writes), ()
-        case ToolDone(call=call) if call.guarded and not call.waits:
+            return State(step=state.step), ()
+        case ToolDone(call=call) if call.guarded or call.waits:
             pending = tuple([entry for entry in state.pending if entry[0] != call.id])
-            state = _current(state, event)
-            return (_learn(state, pending, event) if event.ran else replace(state, pending=pending)), ()
-        case Compacted() | Reset(cause="prompt" | "goal"):
+            state = replace(_current(state, event), pending=pending)
+            # After a wait, looking again is how an agent finds out what has changed.
+            if event.outcome == "ok" and (call.waits or waited(event)):
+                return replace(state.cleared(state.edits), writes=state.writes), ()
+            return (_learn(state, event) if event.ran and not call.waits and event.ms < SLOW_MS else state), ()
+        case ModelDone(purpose=None):
+            return replace(state, step=state.step + 1), ()
+        case Compacted() | Reset(cause="goal"):
+            return State(step=min(state.step, 1), told=state.told), ()
+        case Reset(cause="prompt") | Granted():
             return State(), ()
         case TurnEnd() if state.pending:
             return replace(state, pending=()), ()
@@ -95,25 +114,30 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
 
 
 def _current(state: State, event: Event) -> State:
-    return state if state.edits == event.ctx.edits else State(event.ctx.edits, state.pending)
+    return state if state.edits == event.ctx.edits else state.cleared(event.ctx.edits)
 
 
 def _admit(settings: Settings, state: State, event: ToolCall) -> tuple[State, Commands]:
-    call = event.call
+    call, ctx = event.call, event.ctx
     commands: Commands = ()
-    if loop := _find(state, call):
-        advice = loop.advice.format(phrases=event.ctx.origin.phrases)
-        figures: Figures = {"rule": loop.rule, "calls": loop.calls}
-        commands = object_to(settings.action, f"Loop: {loop.finding}.", advice, figures)
-        if loop.rule == "failure":  # it would otherwise ban the tool, whose next call may well be the cure
+    if breach := _find(state, call, ctx.origin.phrases):
+        figures: Figures = {"rule": breach.rule, "calls": breach.calls}
+        commands = object_to(settings.action, f"Loop: {breach.finding}.", breach.advice, figures, ctx)
+        if breach.rule == "failure":  # it would otherwise ban the tool, whose next call may well be the cure
             state = replace(state, failures=forget(state.failures, call.tool))
         if settings.action == "deny":
             return state, commands
+    elif (polls := state.polls.get(call.key, 0)) >= POLLS and call.key not in state.told and settings.action != "off":
+        # Polling cannot be told from paging through results, so it is warned of first.
+        finding = f"This {call.tool} call has run {polls} times with no wait in between."
+        advice = POLL_WAY_OUT.format(phrases=ctx.origin.phrases)
+        commands = object_to("warn", finding, advice, {"rule": "polling", "calls": polls})
+        state = replace(state, told=(*state.told[1 - OTHERS_KEPT :], call.key))
     return replace(state, pending=(*state.pending[1 - PENDING_KEPT :], (call.id, call.key))), commands
 
 
-def _find(state: State, call: Call) -> _Loop | None:
-    """The loop that the call would go on with, by the first rule that it breaks."""
+def _find(state: State, call: Call, phrases: Phrases) -> Breach | None:
+    """The first rule that the call breaks."""
     same, tool = state.same, call.tool
     stale = state.stale and same.value == call.key
     for _, key in state.pending:
@@ -123,48 +147,63 @@ def _find(state: State, call: Call) -> _Loop | None:
     in_vain = not run and state.repeats >= ROUND
     if (n := state.writes.get(call.key, 0)) >= (ROUND if in_vain else REWRITES):
         finding = f"this same {tool} has been made {n} times, with no new change in between"
-        return _Loop("rewrite", n, finding, WRITE_WAY_OUT)
-    if run >= (IDENTICAL if stale else POLLS):
+        return Breach("rewrite", n, finding, WRITE_WAY_OUT)
+    at_once = len(state.pending) >= POLLS and run >= POLLS
+    if at_once or (stale and run >= IDENTICAL):
+        return Breach("identical", run, f"this {tool} call has just run {run} times in a row")
+    # A test that prints its time is new each time too. Another tool may be a pager, and is only ever warned.
+    if call.kind == "shell" and run >= SHELL_POLLS:
         finding = f"this {tool} call has just run {run} times in a row"
-        return _Loop("identical", run, finding, WAY_OUT) if stale else _Loop("poll", run, finding, POLL_WAY_OUT)
+        return Breach("poll", run, finding, POLL_WAY_OUT.format(phrases=phrases))
     if call.key in state.seen:
         if (n := state.repeats) >= REPEATS:
-            return _Loop("cycle", n, f"the last {n} calls repeated earlier ones, with the same results", WAY_OUT)
-        if (n := state.noisy_repeats) >= NOISY_REPEATS:
-            finding = f"the latest calls all repeated earlier ones, {n} of them with the same results"
-            return _Loop("noisy_cycle", n, finding, WAY_OUT)
+            return Breach("cycle", n, f"the last {n} calls repeated earlier ones, with the same results")
+        if (n := max(state.noisy_repeats, state.echoes.length)) >= NOISY_REPEATS:
+            return Breach("noisy_cycle", n, f"{n} of the latest calls repeated earlier ones, with the same results")
     if (failed := state.failures.get(tool)) and (n := failed.length) >= FAILURES:
-        return _Loop("failure", n, f"the last {n} {tool} calls failed with the same result", WAY_OUT)
+        return Breach("failure", n, f"the last {n} {tool} calls failed with the same result")
     return None
 
 
-def _learn(state: State, pending: tuple[tuple[str, int], ...], event: ToolDone) -> State:
+def _learn(state: State, event: ToolDone) -> State:
     call, result = event.call, event.result
-    last, replaced = state.seen.get(call.key), state.replaced
+    last, replaced, polls = state.seen.get(call.key), state.replaced, state.polls
     repeat = last == result or (last is not None and call.key ^ result in replaced)
     if last is not None and last != result:
         replaced = (*replaced[1 - OTHERS_KEPT :], call.key ^ last)
-    writes, failures = state.writes, state.failures
+        polls = remember(polls, call.key, polls.get(call.key, 1) + 1, OTHERS_KEPT)
+    writes = state.writes
     if call.kind == "write" and event.outcome == "ok":
         writes = remember(writes, call.key, writes.get(call.key, 0) + 1, OTHERS_KEPT)
-    # A non-zero exit with no output is a search that found nothing.
-    if event.outcome == "error" or (event.exit and not event.empty):
-        failures = remember(failures, call.tool, failures.get(call.tool, Streak()).then(result), OTHERS_KEPT)
-    elif call.tool in failures:
-        failures = forget(failures, call.tool)
+    # A call that succeeds may move something though its reply stays the same, as a click on "next" does.
+    inert = event.failed or call.kind in ("read", "write")
     same = state.same.then(call.key)
-    return State(
-        state.edits,
-        pending,
-        remember(state.seen, call.key, result, CALLS_KEPT),
-        replaced,
+    return replace(
+        state,
+        seen=remember(state.seen, call.key, result, CALLS_KEPT),
+        replaced=replaced,
         repeats=state.repeats + 1 if repeat else 0,
-        noisy_repeats=0 if last is None else state.noisy_repeats + repeat,
+        noisy_repeats=0 if last is None else state.noisy_repeats + (repeat and inert),
         same=same,
-        stale=same.length > 1 and (state.stale or repeat),
+        stale=same.length > 1 and (repeat or (state.stale and inert)),
         writes=writes,
-        failures=failures,
+        failures=_failures(state, event),
+        failed_in=state.step if event.failed else state.failed_in,
+        echoes=Streak(result, repeat + (state.echoes.length if result == state.echoes.value else 0)),
+        polls=polls,
     )
 
 
-POLICY = Policy("loop", decide, Settings, State, (ToolCall, ToolDone, Reset, Compacted, TurnEnd))
+def _failures(state: State, event: ToolDone) -> dict[str, Streak]:
+    # A non-zero exit with no output is a search that found nothing.
+    if event.outcome != "error" and not (event.exit and not event.empty):
+        return {}
+    streak = state.failures.get(event.call.tool, Streak())
+    # The model had not seen the first failure of a step when it made the others.
+    if state.step and state.failed_in == state.step and streak.value == event.result:
+        return state.failures
+    return remember(state.failures, event.call.tool, streak.then(event.result), OTHERS_KEPT)
+
+
+EVENTS = (ToolCall, ToolDone, ModelDone, Reset, Compacted, TurnEnd, Granted)
+POLICY = Policy("loop", decide, Settings, State, EVENTS)

@@ -3,12 +3,14 @@
 from msgspec import Struct
 
 from policies.commands import Commands, Stop
-from policies.events import Event, ModelDone, Reset, Step, ToolDone, TurnEnd
+from policies.events import Event, Granted, ModelDone, Reset, Step, ToolCall, ToolDone, TurnEnd
 from policies.policy import Policy, Positive, Table
 
 
 class Settings(Table, frozen=True):
     after_denials: Positive = 5
+    after_idle_steps: Positive = 30
+    after_idle_rounds: Positive = 8
 
 
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -21,7 +23,8 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     match event:
-        case Step() if state.streak >= settings.after_denials:
+        # Where nothing is asked before a step, the first call of the next one is the place to stop.
+        case Step() | ToolCall() if state.streak >= settings.after_denials and _opens_step(state, event):
             reason = (
                 f"Stopped by dsh-sidecar: every tool call in the last {state.streak} model steps was denied "
                 f"({', '.join(state.by)}). Send a new message to go on."
@@ -33,11 +36,15 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
             return State(judged=True), ()
         case ToolDone(call=call) if call.guarded:
             return State(state.streak + (not state.judged), True, event.denied_by), ()
-        case Reset(cause="prompt" | "goal"):
+        case Reset(cause="prompt" | "goal") | Granted():
             return State(), ()
         case TurnEnd() if event.reason != "max-tokens":
             return State(), ()
     return state, ()
 
 
-POLICY = Policy("stop", decide, Settings, State, (Step, ModelDone, ToolDone, Reset, TurnEnd))
+def _opens_step(state: State, event: Event) -> bool:
+    return isinstance(event, Step) or not (state.judged or "step" in event.ctx.origin.abilities)
+
+
+POLICY = Policy("stop", decide, Settings, State, (Step, ModelDone, ToolDone, Reset, TurnEnd, Granted, ToolCall))

@@ -5,14 +5,17 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from policies.commands import Commands, object_to
-from policies.events import Context, Event, Reset, ToolCall, ToolDone
+from policies.changes import SLOW_MS
+from policies.commands import Commands, Figures, object_to
+from policies.events import Context, Event, Granted, Reset, ToolCall, ToolDone
 from policies.facts import ADVISED_RETRY_GATE
 from policies.guards import Settings
 from policies.policy import Policy
 from policies.units import remember
 
 REMEMBERED = 64
+PATIENCE = 5
+"""A slow call may fail this many times as often before it is denied."""
 PERIODS = {"prompt": "since the last prompt", "goal": "in this round of the goal", "turn": "this turn"}
 """The time that a count covers, by the cause of the `Reset` that began it."""
 
@@ -23,6 +26,8 @@ class Failure(Struct, frozen=True, gc=False, array_like=True):
     result: int
     count: int
     path: int | None
+    slow: bool = False
+    """It took long enough to be a wait for something that is not ready."""
 
 
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -43,6 +48,8 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
             return replace(state, failures={}), ()
         case ToolDone(call=call) if call.guarded and not call.waits and event.ran:
             return (_failed(state, event) if event.failed else _succeeded(state, event)), ()
+        case Granted():
+            return State(reset_by=state.reset_by), ()
         case Reset():
             return State(reset_by=event.cause), ()
     return state, ()
@@ -54,22 +61,26 @@ def _current(state: State, ctx: Context) -> dict[int, Failure]:
 
 def _judge(settings: Settings, state: State, event: ToolCall) -> Commands:
     call, ctx = event.call, event.ctx
-    gate = ADVISED_RETRY_GATE if ctx.facts.is_accepted("retry", ctx.at) else settings.retry_gate
-    if settings.retry_match == "tool":
-        count = state.errors.get(call.tool, 0)
-    else:
-        failure = _current(state, ctx).get(call.key)
-        count = failure.count if failure else 0
+    advised = ctx.facts.is_accepted("retry", ctx.at)
+    gate = ADVISED_RETRY_GATE if advised else settings.retry_gate
+    by_tool, failure = settings.retry_match == "tool", _current(state, ctx).get(call.key)
+    count = state.errors.get(call.tool, 0) if by_tool else failure.count if failure else 0
     if count < gate:
         return ()
-    times = "once" if count == 1 else f"{count} times"
-    if settings.retry_match == "tool":
+    times, action = "once" if count == 1 else f"{count} times", settings.retry_action
+    figures: Figures = {"failures": count, "limit": gate}
+    if by_tool:
         finding = f"Retry breaker: {call.tool} has returned an error {times} {PERIODS[state.reset_by]} (limit {gate})."
         advice = "Use another tool, or tell the person what is failing."
-    else:
-        finding = f"Retry breaker: this {call.tool} call has failed the same way {times}, with no change since."
-        advice = "Fix the cause first, try something else, or tell the person what is failing."
-    return object_to(settings.retry_action, finding, advice, {"failures": count, "limit": gate})
+        return object_to(action, finding, advice, figures | {"by_tool": True}, ctx)
+    finding = f"Retry breaker: this {call.tool} call has failed the same way {times}, with no change since."
+    advice = "Fix the cause first, try something else, or tell the person what is failing."
+    if failure and failure.slow and action == "deny" and count < gate * PATIENCE and not advised:
+        if count > gate:
+            return ()
+        action = "warn"
+        advice += f" If you are waiting for something, {ctx.origin.phrases.wait_between_polls}."
+    return object_to(action, finding, advice, figures, ctx)
 
 
 def _failed(state: State, event: ToolDone) -> State:
@@ -79,7 +90,7 @@ def _failed(state: State, event: ToolDone) -> State:
     errors = state.errors
     if event.outcome == "error":
         errors = remember(errors, call.tool, errors.get(call.tool, 0) + 1, REMEMBERED)
-    failures = remember(failures, call.key, Failure(event.result, count, call.path), REMEMBERED)
+    failures = remember(failures, call.key, Failure(event.result, count, call.path, event.ms >= SLOW_MS), REMEMBERED)
     return replace(state, failures=failures, changes=event.ctx.changes, errors=errors)
 
 
@@ -93,4 +104,4 @@ def _succeeded(state: State, event: ToolDone) -> State:
     return replace(state, failures={k: f for k, f in failures if k != call.key and (cured is None or f.path != cured)})
 
 
-POLICY = Policy("retry", decide, Settings, State, (ToolCall, ToolDone, Reset), table="guards")
+POLICY = Policy("retry", decide, Settings, State, (ToolCall, ToolDone, Reset, Granted), table="guards")

@@ -60,7 +60,7 @@ def _judge(settings: Settings, state: State, event: ToolCall, block_ms: int) -> 
     if not call.can_background:
         action = "warn" if action == "deny" else action
         advice = "Next time run a smaller part of it, or detach it and poll."
-    return object_to(action, finding, advice, {"ms": run.ms, "limit": block_ms, "program": call.program})
+    return object_to(action, finding, advice, {"ms": run.ms, "limit": block_ms, "program": call.program}, event.ctx)
 
 
 POLICY = Policy("slow", decide, Settings, State, (ToolCall, ToolDone), "project", table="guards")

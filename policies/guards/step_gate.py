@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from policies.commands import Action, Commands, object_to
-from policies.events import Event, ModelDone, Reset, ToolCall, ToolDone, TurnEnd
+from policies.events import Event, Granted, ModelDone, Reset, ToolCall, ToolDone, TurnEnd
 from policies.facts import Gate
 from policies.guards import Settings
 from policies.policy import Policy
@@ -21,6 +21,8 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     ran: int = 0
     pending: tuple[str, ...] = ()
     warned_at: int = 0
+    reported: bool = False
+    """The latest step came with a report."""
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
@@ -28,10 +30,14 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
         case ToolCall(call=call) if call.guarded:
             return _admit(settings, state, event)
         case ToolDone(call=call) if call.guarded:
-            return State(state.ran + event.ran, tuple(c for c in state.pending if c != call.id), state.warned_at), ()
+            return replace(
+                state, ran=state.ran + event.ran, pending=tuple(c for c in state.pending if c != call.id)
+            ), ()
         case ModelDone(purpose=None) if event.text_chars >= REPORT_CHARS:
-            return State(), ()
-        case Reset():
+            return State(reported=True), ()
+        case ModelDone(purpose=None) if state.reported:
+            return replace(state, reported=False), ()
+        case Reset() | Granted():
             return State(), ()
         case TurnEnd() if state.pending:
             return replace(state, pending=()), ()
@@ -45,11 +51,15 @@ def _admit(settings: Settings, state: State, event: ToolCall) -> tuple[State, Co
     action: Action = "deny" if gate.source == "advice" else settings.step_action
     silent = state.ran + len(state.pending)
     pending = (*state.pending, event.call.id)
-    if silent - (0 if action == "deny" else state.warned_at) < gate.limit:
-        return State(state.ran, pending, state.warned_at), ()
+    # The advice asks for several calls in each step, so under it a step that reports may hold any number.
+    as_advised = state.reported and gate.source == "advice" and settings.step_action != "deny"
+    if as_advised or silent - (0 if action == "deny" else state.warned_at) < gate.limit:
+        return replace(state, pending=pending), ()
     finding = f"Step gate: {silent} tool calls without a progress report; the limit is {gate.limit} ({origin(gate)})."
-    commands = object_to(action, finding, WAY_OUT, {"calls": silent, "limit": gate.limit, "source": gate.source})
-    return (state if action == "deny" else State(state.ran, pending, silent)), commands
+    commands = object_to(
+        action, finding, WAY_OUT, {"calls": silent, "limit": gate.limit, "source": gate.source}, event.ctx
+    )
+    return (state if action == "deny" else replace(state, pending=pending, warned_at=silent)), commands
 
 
 def origin(gate: Gate) -> str:
@@ -78,4 +88,6 @@ def gate_from(settings: Settings, histogram: Sequence[tuple[int, int]]) -> Gate:
     return Gate(min(max(limit, settings.step_gate_floor), settings.step_gate_ceil), "dynamic", samples, p80)
 
 
-POLICY = Policy("step_gate", decide, Settings, State, (ToolCall, ToolDone, ModelDone, Reset, TurnEnd), table="guards")
+POLICY = Policy(
+    "step_gate", decide, Settings, State, (ToolCall, ToolDone, ModelDone, Reset, TurnEnd, Granted), table="guards"
+)

@@ -31,7 +31,7 @@ def reads(count):
 
 RULES = {
     "identical": ([(read("a"), "same")] * 6, "....xx"),
-    "poll": ([(bash("date"), NEW)] * 14, "............xx"),
+    "poll": ([(bash("date"), NEW)] * 18, "................xx"),
     "rewrite": ([(edit("a", "x", "xx"), NEW)] * 6, "....xx"),
     "cycle": (reads(3) * 3, ".......xx"),
     "noisy_cycle": ([(read("a"), "same"), (TEST, NEW)] * 8, ".............xxx"),
@@ -42,7 +42,7 @@ RULES = {
 def test_each_rule_denies_at_its_count_in_the_words_of_the_docs(rig, session, rule):
     steps, expected = RULES[rule]
     assert play(session, *steps) == expected
-    text, figures = rig.db.execute("SELECT text, figures FROM decisions").fetchone()
+    text, figures = rig.db.execute("SELECT text, figures FROM decisions WHERE command = 'deny'").fetchone()
     assert msgspec.json.decode(figures)["rule"] == rule
     assert text in " ".join((ROOT / "docs/policies.md").read_text().split())
 

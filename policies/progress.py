@@ -1,0 +1,93 @@
+"""`[stop]`'s second rule: ends a turn, or a goal, that has long made no progress.
+
+The other guards forget at a round, a compaction or a wait, and pass over some tools. This one hears every call, and
+only a new prompt makes it forget. Progress is a change, a result not seen before, or time spent waiting.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from policies.changes import waited
+from policies.commands import Commands, Notice, Stop
+from policies.events import Event, Granted, ModelDone, Reset, Step, ToolCall, ToolDone, TurnEnd
+from policies.policy import Policy
+from policies.stop import Settings
+
+RESULTS_KEPT = 256
+MARK_BYTES = 4
+IDLE_WAIT_MS = 5000
+"""A pause this long between two rounds is a wait, as for a subagent."""
+
+WAY_ON = "Send a new message to go on."
+LACK = "no change, no new result and no wait"
+
+
+class State(Struct, frozen=True, gc=False, omit_defaults=True):
+    seen: bytes = b""
+    """A short mark of each recent call with its result, oldest first."""
+    edits: int = 0
+    steps: int = 0
+    """Model steps since the last progress."""
+    rounds: int = 0
+    """Rounds of a goal that began since the last progress."""
+    warned: bool = False
+    ended_at: int = 0
+
+
+def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
+    if isinstance(event, Granted) or (isinstance(event, Reset) and event.cause == "prompt"):
+        return State(edits=event.ctx.edits), ()
+    if event.ctx.edits != state.edits:
+        state = State(state.seen, event.ctx.edits)
+    match event:
+        case ToolDone() if event.ran:
+            return _learn(state, event), ()
+        case ModelDone(purpose=None, finish="tool-calls" | "stop"):
+            return replace(state, steps=state.steps + 1), ()
+        case TurnEnd():
+            return replace(state, ended_at=event.ctx.at), ()
+        case Reset(cause="goal") if state.ended_at and event.ctx.at - state.ended_at >= IDLE_WAIT_MS:
+            return State(state.seen, state.edits, rounds=1), ()
+        case Reset(cause="goal"):
+            return replace(state, rounds=state.rounds + 1), ()
+        case Step() | ToolCall() if isinstance(event, Step) or "step" not in event.ctx.origin.abilities:
+            return _judge(settings, state, event)
+    return state, ()
+
+
+def _learn(state: State, event: ToolDone) -> State:
+    call = event.call
+    if call.kind == "ask" or waited(event):
+        return State(state.seen, state.edits) if event.outcome == "ok" else state
+    mark = ((call.key ^ event.result * 31) % 256**MARK_BYTES).to_bytes(MARK_BYTES)
+    if mark in state.seen:
+        return state
+    seen = (state.seen + mark)[-RESULTS_KEPT * MARK_BYTES :]
+    if not call.exempt:
+        return State(seen, state.edits)
+    # A reworded plan or message is a step forward, but it does not move a goal.
+    return replace(state, seen=seen, steps=state.steps if event.failed else 0)
+
+
+def _judge(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
+    measures = (
+        ("idle_rounds", state.rounds - 1, settings.after_idle_rounds, "rounds of this goal"),
+        ("idle_steps", state.steps, settings.after_idle_steps, "model steps"),
+    )
+    for rule, count, limit, what in measures:
+        if count >= limit:
+            reason = f"Stopped by dsh-sidecar: the last {count} {what} made no progress ({LACK}). {WAY_ON}"
+            return state, (Stop(reason, {"rule": rule, "count": count, "limit": limit}),)
+    for rule, count, limit, what in measures:
+        if count * 2 >= limit and not state.warned:
+            warning = (
+                f"No progress: the last {count} {what} brought {LACK}, and after {limit} the work is stopped. Try a "
+                "different approach, or tell the person what blocks you. If you are waiting for something, "
+                f"{event.ctx.origin.phrases.wait_between_polls}."
+            )
+            return replace(state, warned=True), (Notice(warning, {"rule": rule, "count": count, "limit": limit}),)
+    return state, ()
+
+
+EVENTS = (Step, ToolCall, ToolDone, ModelDone, Reset, TurnEnd, Granted)
+POLICY = Policy("progress", decide, Settings, State, EVENTS, table="stop")
