@@ -1,6 +1,7 @@
 // The route through which the web half asks the daemon. dsh puts its own login in front of it.
+import { goOn, inherited } from './web_sessions.js'
 
-const QUERIES = ['card', 'ledger', 'in_force', 'advise']
+const DAEMON_QUERIES = ['card', 'ledger', 'in_force', 'advise']
 const MAX_BODY_CHARS = 16_384
 
 /**
@@ -8,6 +9,12 @@ const MAX_BODY_CHARS = 16_384
  * @param {import('./index.js').Bridge} bridge
  */
 export function serveWeb(ctx, { link, warnings }) {
+  /** @type {Map<string, (args: any, signal: AbortSignal) => Promise<unknown>>} */
+  const handlers = new Map()
+  for (const query of DAEMON_QUERIES) handlers.set(query, (args, signal) => link.query(query, args, signal))
+  handlers.set('go_on', (args) => goOn(ctx, link, args))
+  handlers.set('inherited', (args, signal) => inherited(ctx, args, signal))
+
   ctx.inject(['connection'], (scope) => {
     const route = { path: '/api/sidecar', methods: ['POST'], requestBody: 'buffered', fetch: respond }
     warnings.safely('connection.fetch.register', () => scope.get('connection').fetch.register(route))
@@ -20,9 +27,10 @@ export function serveWeb(ctx, { link, warnings }) {
     const body = await request.text()
     if (body.length > MAX_BODY_CHARS) return refuse(413, `the request is over ${MAX_BODY_CHARS} characters`)
     const { query, args = {} } = parse(body) ?? {}
-    if (!QUERIES.includes(query)) return refuse(400, `the query must be one of ${QUERIES.join(', ')}`)
+    const handle = handlers.get(query)
+    if (!handle) return refuse(400, `the query must be one of ${[...handlers.keys()].join(', ')}`)
     if (args?.constructor !== Object) return refuse(400, 'args must be an object')
-    const answer = await link.query(query, args, request.signal).then(
+    const answer = await handle(args, request.signal).then(
       (result) => ({ result }),
       (error) => ({ error: error.message }),
     )

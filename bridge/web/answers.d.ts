@@ -41,27 +41,81 @@ export interface TurnRecord {
   unchecked: number
   gap: boolean
   imported: boolean
+  harness: string
+  root: string
+  failure: string
+  stoppedBy: string
+  resumes: number
+  continued: boolean
+  estimated: boolean
+  incomplete: boolean
+  paused: boolean
+  observed: boolean
 }
 
 export interface Decision {
+  id: number
+  at: number
   policy: string
   command: string
   status: string
   tool: string | null
   text: string
-  count: number
+  figures: Record<string, string | number>
 }
 
-export interface Card {
-  record: TurnRecord | null
-  decisions: Decision[]
+/** Like decisions, as the latest of them. */
+export interface Run extends Decision {
+  count: number
+  /** The first few of their paths, or else of their tools. */
+  about: string[]
+  aboutMore: number
+}
+
+export interface Runs {
+  decisions: Run[]
   omitted: number
+}
+
+export interface Totals {
+  turns: number
+  subagents: number
+  tokens: number
+  costUsd: number
+  subagentCostUsd: number
+  blocked: number
+  /** This and the rest count turns. */
+  stopped: number
+  failed: number
+  needsLook: number
+  unpriced: number
+  incomplete: number
+  estimated: number
+}
+
+export interface Prompt {
+  totals: Totals
+  subagents: Runs
+  /** A decision's id, or 0. */
+  latestGrant: number
+}
+
+export interface Card extends Runs {
+  record: TurnRecord | null
+  /** Only on the last turn of a prompt. */
+  prompt: Prompt | null
 }
 
 export type Row = TurnRecord & { time: string }
 
+export interface Day {
+  day: string
+  totals: Totals
+  turns: Row[]
+}
+
 export interface Page {
-  days: { day: string; turns: Row[] }[]
+  days: Day[]
   before: [number, number] | null
   timezone: string
 }
@@ -78,7 +132,19 @@ export interface AdviceAnswer {
 export interface InForce {
   gate: { limit: number; source: string; samples: number; action: string }
   advice: AdviceAnswer[]
+  /** The kinds of advice that would change a guard. */
+  tightens: AdviceKind[]
   metering: boolean
+  observing: boolean
+  denies: boolean
+  pause: { until: number | null; keepCaps: boolean; own: boolean } | null
+  /** The hold or the retry that the session, or one of its subagents, is waiting on. */
+  waits: (Decision & { session: string })[]
+  settingsError: string
+  /** The keys that an override has set. */
+  overridden: string[]
+  /** The daemon belongs to another login. */
+  remote: boolean
 }
 
 export interface Results {
@@ -86,4 +152,6 @@ export interface Results {
   ledger: Page
   in_force: InForce
   advise: unknown
+  go_on: { heldBy: string[] }
+  inherited: { events: number }
 }

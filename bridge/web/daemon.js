@@ -1,5 +1,5 @@
 // The page's line to the daemon: its queries, and what every card and the Ledger know of it.
-import { useSyncExternalStore } from 'react'
+import { useEffect, useSyncExternalStore } from 'react'
 
 const POLL_MS = 3000
 // The bridge refuses a 65th open query, and a browser gives this page six connections, dsh's own included.
@@ -9,15 +9,17 @@ const MAX_OPEN = 2
 /**
  * @typedef {object} Known
  * @property {import('./answers.js').Health} [health]
- * @property {import('./answers.js').InForce} [inForce]
+ * @property {Record<string, import('./answers.js').InForce | undefined>} inForce By session.
  * @property {string} error Why the latest poll failed.
  * @property {number} polls How many polls have been answered. A view that follows the ledger loads again on each.
  */
 
 /** @type {Known} */
-let known = { error: '', polls: 0 }
+let known = { inForce: {}, error: '', polls: 0 }
 /** @type {Set<() => void>} */
 const listeners = new Set()
+/** How many components show what is in force, by session. @type {Map<string, number>} */
+const watched = new Map()
 /** @type {(() => void)[]} */
 const waiting = []
 let open = 0
@@ -55,8 +57,8 @@ export async function ask(query, args, signal) {
 /** Reads what is in force, which a terminal or another window may have changed. */
 export async function refresh() {
   const own = ++asked
-  const news = await ask('in_force', {}).then(
-    (inForce) => ({ inForce, error: '', polls: known.polls + 1 }),
+  const news = await Promise.all([...watched.keys()].map(readInForce)).then(
+    (entries) => ({ inForce: Object.fromEntries(entries), error: '', polls: known.polls + 1 }),
     (error) => ({ error: error.message }),
   )
   if (own === asked) learn(news)
@@ -70,15 +72,42 @@ export function useDaemon(select) {
   return useSyncExternalStore(subscribe, () => select(known))
 }
 
+/**
+ * What is in force for a session. The page polls for as long as any component asks this.
+ * @param {string} session
+ */
+export function useInForce(session) {
+  useEffect(() => watch(session), [session])
+  return useDaemon((all) => all.inForce[session])
+}
+
 /** @param {Known} known */
 export function isAway({ health, error }) {
   return Boolean(health?.away || error)
 }
 
+/** @param {string} session */
+async function readInForce(session) {
+  const [latest, earlier] = [await ask('in_force', { session }), known.inForce[session]]
+  // An equal answer keeps its identity, so that a poll redraws no card.
+  return [session, JSON.stringify(latest) === JSON.stringify(earlier) ? earlier : latest]
+}
+
+/** @param {string} session */
+function watch(session) {
+  const watchers = watched.get(session) ?? 0
+  watched.set(session, watchers + 1)
+  if (!polling) poll()
+  else if (!watchers) refresh()
+  return () => {
+    const left = (watched.get(session) ?? 1) - 1
+    if (left) watched.set(session, left)
+    else watched.delete(session)
+  }
+}
+
 /** @param {Partial<Known>} news */
 function learn(news) {
-  // An equal answer keeps its identity, so that a poll redraws no card.
-  if (JSON.stringify(news.inForce) === JSON.stringify(known.inForce)) delete news.inForce
   known = { ...known, ...news }
   for (const listener of listeners) listener()
 }
@@ -86,13 +115,12 @@ function learn(news) {
 /** @param {() => void} listener */
 function subscribe(listener) {
   listeners.add(listener)
-  if (!polling) poll()
   return () => listeners.delete(listener)
 }
 
 async function poll() {
   polling = true
-  while (listeners.size) {
+  while (watched.size) {
     if (!document.hidden) await refresh()
     await new Promise((resolve) => setTimeout(resolve, POLL_MS))
   }

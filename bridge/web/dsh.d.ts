@@ -13,12 +13,20 @@ interface DshClient {
   }
 }
 
+/** What dsh gives every component in a session's slots. */
+interface DshSlotProps {
+  sessionId: string
+  useSession<T>(select: (session: { running: boolean }) => T): T
+  useSessions<T>(select: (list: { byId: DshSessions }) => T): T
+}
+
+type DshSessions = Record<string, { title?: string; parentId?: string; origin?: string } | undefined>
+
 declare module '@deepseek-ai/dsh-client-ui-primitives' {
-  import type { ComponentProps, FC, ReactNode } from 'react'
+  import type { ComponentProps, FC } from 'react'
 
   export const Button: FC<ComponentProps<'button'> & { variant?: 'ghost' | 'outline'; size?: 'sm' }>
   export const Input: FC<ComponentProps<'input'>>
-  export const Tag: FC<{ tone?: string; children: ReactNode }>
   export const SegmentedControl: FC<{
     id: string
     label: string

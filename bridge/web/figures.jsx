@@ -1,6 +1,6 @@
 // Where a turn's time, tokens and money went.
-import { Tag } from '@deepseek-ai/dsh-client-ui-primitives'
 import { counted, dollars, duration, t } from './language.js'
+import { Marks } from './marks.jsx'
 
 /** @typedef {import('./answers.js').TurnRecord} TurnRecord */
 
@@ -12,7 +12,7 @@ export function Figures({ record }) {
         <strong>
           {t('turn', { turn: record.turn })} · {duration(record.totalMs)}
         </strong>
-        <Flags record={record} />
+        <Marks record={record} />
         <span className="sidecar-end">
           {tokensOf(record)} · {costOf(record)}
         </span>
@@ -49,24 +49,15 @@ export function Legend({ record }) {
   )
 }
 
-/** @param {{record: TurnRecord}} props */
-export function Flags({ record: { blocked, unchecked, gap } }) {
-  return (
-    <>
-      {blocked > 0 && <Tag tone="danger">{t('denied', { count: blocked })}</Tag>}
-      {(unchecked > 0 || gap) && <Tag tone="warning">{unchecked ? counted('unchecked', unchecked) : t('gap')}</Tag>}
-    </>
-  )
-}
-
 /** @param {TurnRecord} record */
 export function tokensOf({ imported, tokens }) {
   return imported ? t('tokens.unknown') : counted('tokens', tokens.total)
 }
 
 /** @param {TurnRecord} record */
-export function costOf({ costUsd }) {
-  return costUsd === null ? t('cost.unknown') : t('cost', { cost: dollars(costUsd) })
+export function costOf({ costUsd, incomplete }) {
+  if (costUsd === null) return t('cost.unknown')
+  return t(incomplete ? 'cost.atLeast' : 'cost', { cost: dollars(costUsd) })
 }
 
 /** @param {TurnRecord} record */

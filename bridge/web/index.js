@@ -1,6 +1,8 @@
-// The dsh plugin's web half: a card under each reply, and the Ledger tab.
+// The dsh plugin's web half: a card under each reply, a strip over the composer, and the Ledger tab.
 import { Card } from './card.jsx'
+import { Dock } from './dock.jsx'
 import { NAMESPACE, speak, t } from './language.js'
+import ledgerCss from './ledger.css'
 import { Ledger } from './ledger.jsx'
 import css from './style.css'
 
@@ -10,7 +12,7 @@ export const inject = ['slots', 'locale']
 export function apply(ctx) {
   speak(ctx)
   ctx.effect(() => {
-    const style = Object.assign(document.createElement('style'), { textContent: css })
+    const style = Object.assign(document.createElement('style'), { textContent: css + ledgerCss })
     document.head.append(style)
     return () => style.remove()
   })
@@ -19,5 +21,6 @@ export function apply(ctx) {
     // With `locale`, dsh draws the component again when the language changes.
     ctx.slots.inject(name, () => ctx.slots.register({ name, id: NAMESPACE, locale: NAMESPACE, ...more }, component))
   fill('conversation.chat.turnTail', Card, { order: 90 })
+  fill('conversation.input.dock', Dock, { order: 90 })
   fill('conversation.view', Ledger, { order: 20, label: () => t('ledger') })
 }

@@ -31,12 +31,25 @@ export function named(group, word, values) {
   return `${group}.${word}` in en ? translate(`${group}.${word}`, values) : plain(word)
 }
 
+/** @typedef {keyof typeof en} Key */
+/** @typedef {{[K in Key]: K extends `${infer Noun}.one` ? Noun : never}[Key]} Noun */
+
 /**
- * @param {'calls' | 'tokens' | 'unchecked' | 'omitted'} noun
+ * @param {Noun} noun
  * @param {number} count
  */
 export function counted(noun, count) {
   return t(`${noun}.${count === 1 ? 'one' : 'many'}`, { count: number(count) })
+}
+
+/** Joins those that are not empty, as the language spaces them. @param {unknown[]} parts */
+export function sentences(...parts) {
+  return parts.filter(Boolean).join(t('space'))
+}
+
+/** @param {unknown[]} parts */
+export function listed(parts) {
+  return parts.filter(Boolean).join(t('comma'))
 }
 
 /** @param {number} value */
@@ -62,6 +75,11 @@ export function dollars(usd) {
 export function moment(at) {
   const hour = /** @type {const} */ ({ hour: '2-digit', minute: '2-digit', hourCycle: 'h23' })
   return new Date(at).toLocaleString(t('locale'), { month: 'short', day: 'numeric', ...hour })
+}
+
+/** In the browser's time zone. @param {number} at */
+export function clockTime(at) {
+  return new Date(at).toLocaleTimeString(t('locale'), { hourCycle: 'h23' })
 }
 
 /** @param {string} day As `2026-12-02`. */

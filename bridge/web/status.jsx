@@ -1,36 +1,65 @@
-// Whatever keeps the sidecar from guarding or metering as usual, right now.
-import { useDaemon } from './daemon.js'
-import { moment, plain, t } from './language.js'
+// Whatever keeps the sidecar from guarding or metering a session as usual, right now.
+import { useDaemon, useInForce } from './daemon.js'
+import { listed, moment, plain, sentences, t } from './language.js'
+import { Prose, Verbatim } from './prose.jsx'
 
-export function Status() {
-  const known = useDaemon((all) => all)
+/** @typedef {import('./answers.js').InForce} InForce */
+
+/** @param {{session: string}} props */
+export function Status({ session }) {
+  const health = useDaemon((known) => known.health)
+  const error = useDaemon((known) => known.error)
+  const inForce = useInForce(session)
+  const denies = inForce?.denies ?? health?.denies
+  const current = health?.away ? undefined : inForce
+  const warnings = [
+    !health?.away && error && t('unreachable', { cause: error }),
+    ...(current ? departures(current, session) : []),
+    current && health?.suspended.length && t('suspended', { policies: listed(health.suspended) }),
+    ...(health?.faults ?? []),
+  ].flatMap((text) => text || [])
   return (
     <div className="sidecar-status" role="status">
-      {warnings(known).map((text) => (
-        <p key={text}>
-          <Prose text={plain(text)} />
-        </p>
+      {health?.away && (
+        <Warning text={sentences(t('away'), t(denies ? 'away.deny' : 'away.allow'))}>
+          <Verbatim label={t('cause')} text={health.away} />
+        </Warning>
+      )}
+      {current?.settingsError && (
+        <Warning text={t(current.remote ? 'refused.remote' : 'refused')}>
+          <p className="sidecar-text">{plain(current.settingsError)}</p>
+        </Warning>
+      )}
+      {warnings.map((text) => (
+        <Warning key={text} text={text} />
       ))}
     </div>
   )
 }
 
-/** Sets what stands between backticks as code. @param {{text: string}} props */
-export function Prose({ text }) {
-  return text.split('`').map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))
+/** @param {{text: string, children?: import('react').ReactNode}} props */
+export function Warning({ text, children }) {
+  return (
+    <div className="sidecar-warning">
+      <p>
+        <Prose text={text} />
+      </p>
+      {children}
+    </div>
+  )
 }
 
-/** @param {import('./daemon.js').Known} known */
-function warnings({ health, inForce, error }) {
-  if (health?.away) {
-    return [`${t('away', { cause: health.away })} ${t(health.denies ? 'away.deny' : 'away.allow')}`, ...health.faults]
-  }
+/**
+ * The ways in which the person has set the sidecar to do less.
+ * @param {InForce} inForce
+ * @param {string} session
+ */
+function departures({ pause, observing, metering }, session) {
+  const resume = pause?.own ? `sidecar resume --session ${session}` : 'sidecar resume'
+  const paused = pause?.until ? t('pausedUntil', { until: moment(pause.until) }) : t('paused', { resume })
   return [
-    error && t('unreachable', { cause: error }),
-    health?.paused && (health.pausedUntil ? t('pausedUntil', { until: moment(health.pausedUntil) }) : t('paused')),
-    health?.observing && t('observing'),
-    health?.suspended.length && t('suspended', { policies: health.suspended.join(', ') }),
-    inForce?.metering === false && t('unmetered'),
-    ...(health?.faults ?? []),
-  ].flatMap((text) => text || [])
+    pause && sentences(paused, t(pause.keepCaps ? 'paused.capsKept' : 'paused.capsLifted')),
+    observing && t('observing'),
+    !metering && t('unmetered'),
+  ]
 }

@@ -1,12 +1,12 @@
-import { useEffect, useState } from 'react'
-import { ask, isAway, useDaemon } from './daemon.js'
+import { ask } from './daemon.js'
+import { useLoaded } from './use_loaded.js'
 
 const RETRIES_MS = [100, 400, 1000]
 
 /** @typedef {import('./answers.js').Results} Results */
 
 /**
- * A query's latest result. It is asked again when the daemon comes back, and after each poll while it has failed.
+ * A query's latest result.
  * @template {keyof Results} Q
  * @param {Q} query
  * @param {object} args
@@ -15,10 +15,6 @@ const RETRIES_MS = [100, 400, 1000]
  * @param {(result: Results[Q]) => unknown} [options.whole] A result that fails this may have come too early.
  */
 export function useQuery(query, args, { follow = false, whole = () => true } = {}) {
-  const [answer, setAnswer] = useState(/** @type {{result?: Results[Q], error?: string}} */ ({}))
-  const away = useDaemon(isAway)
-  const polls = useDaemon((known) => (follow || answer.error ? known.polls : 0))
-
   /** @param {AbortSignal} signal */
   async function load(signal) {
     let result = await ask(query, args, signal)
@@ -30,14 +26,5 @@ export function useQuery(query, args, { follow = false, whole = () => true } = {
     return result
   }
 
-  useEffect(() => {
-    if (away) return
-    const abort = new AbortController()
-    load(abort.signal).then(
-      (result) => abort.signal.aborted || setAnswer({ result }),
-      (error) => abort.signal.aborted || setAnswer(({ result }) => ({ result, error: error.message })),
-    )
-    return () => abort.abort()
-  }, [query, JSON.stringify(args), away, polls])
-  return answer
+  return useLoaded(load, JSON.stringify([query, args]), follow)
 }

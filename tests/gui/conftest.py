@@ -1,68 +1,62 @@
-import os
-import re
-import subprocess
+"""A module's tests share one `dsh web` and one Chromium. Each gets a new store, new settings and a new page."""
+
 from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import expect
 
-from tests.support.browser import browser_page
-from tests.support.dsh import DSH, QUIET_PATCH
-from tests.support.waiting import until
+from sidecar.demo.model import ScriptedModel
+from tests.gui.web import PATIENT, Gui, dsh_web
+from tests.support.browser import chromium
+from tests.support.dsh import Dsh
+from tests.support.sidecar import Sidecar
 
-expect.set_options(timeout=30_000)
+
+@pytest.fixture(scope="module")
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
 
 
-class Gui:
-    """The real `dsh web`, started with the patch that `sidecar install` put in its home."""
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    with Sidecar(tmp_path_factory.mktemp("gui")) as sidecar:
+        sidecar.configure(PATIENT)
+        sidecar.cli("install")
+        yield sidecar
 
-    def __init__(self, dsh, stack):
-        self.stack, self.errors, self.sent = stack, [], 0
-        log = dsh.home.parent / "web.log"
-        patches = ("--patch", QUIET_PATCH, "--patch", dsh.home / "sidecar/web.patch.yml")
-        with log.open("w") as output:
-            process = subprocess.Popen(
-                [DSH, "web", *patches, "--no-open", "--port", "0"],
-                cwd=dsh.workspace,
-                env=os.environ | dsh.env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
-        stack.enter_context(process)
-        stack.callback(process.terminate)
-        login_line = re.compile(r"(http://\S+/)\?token=\S+\n")
-        found = until(lambda: login_line.search(log.read_text()), "dsh web", timeout=90, process=process, log=log)
-        self.login_url, self.url = found[0].strip(), found[1]
 
-    def open(self, **options):
-        self.page = self.stack.enter_context(browser_page(**options))
-        self.page.on("pageerror", lambda error: self.errors.append(error))
-        self.page.goto(self.login_url)
-        self.page.get_by_role("button", name=re.compile("^(Continue|继续)$")).click()
-        return self.page
+@pytest.fixture(scope="module")
+def dsh(installed, model):
+    with Dsh(installed.dsh_home, installed.home.parent / "workspace", model) as harness:
+        yield harness
 
-    def send(self, prompt):
-        """Returns the card of the turn that this starts."""
-        box = self.page.get_by_role("textbox", name=re.compile("(commands|调用指令)"))
-        expect(box).to_be_editable()
-        box.fill(prompt)
-        self.page.get_by_role("button", name=re.compile("^(Send message|发送消息)$")).click()
-        self.sent += 1
-        expect(self.card(self.sent)).to_be_attached()
-        return self.card(self.sent)
 
-    def card(self, turn):
-        return self.page.get_by_role("region", name=re.compile(f"^Sidecar(: turn {turn}|：第 {turn} 轮)$"))
+@pytest.fixture(scope="module")
+def login_url(dsh):
+    with dsh_web(dsh) as url:
+        yield url
 
-    def ledger(self, name="Ledger"):
-        self.page.get_by_role("tab", name=name).click()
-        return self.page.get_by_role("region", name=name, exact=True)
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as instance:
+        yield instance
 
 
 @pytest.fixture
-def gui(guard, dsh):
+def guard(installed, dsh):
+    installed.configure(PATIENT)
+    yield installed.start()
+    installed.kill()
+    for file in installed.home.glob(f"{installed.paths.store.name}*"):
+        file.unlink()
+    for file in dsh.workspace.rglob("*.txt"):
+        file.unlink()
+
+
+@pytest.fixture
+def gui(guard, browser, login_url):
     with ExitStack() as stack:
-        instance = Gui(dsh, stack)
+        instance = Gui(browser, login_url, stack)
         yield instance
         assert instance.errors == []

@@ -107,6 +107,7 @@ def test_bad_arguments_are_refused_by_name(desk, args):
         ("ledger", {"session": "s", "before": [80, 0]}),
     ],
 )
+@pytest.mark.sqlite_only
 def test_sqlite_does_no_more_work_in_a_store_fifty_times_the_size(desk, monkeypatch, query, args):
     steps = []
 

@@ -26,7 +26,7 @@ class InForceArgs(msgspec.Struct):
 async def in_force(runtime: Runtime, host: str, args: InForceArgs) -> dict[str, Any]:
     now = now_ms()
     async with runtime.lock:
-        session = await runtime.engine.session(host, getattr(args, "session", ""))
+        session = await runtime.engine.session(host, args.session)
         waiting = [(member.id, member.state.turn) for member in await _waiting_under(runtime, session)]
         if not session.state.running:
             session.rest()

@@ -1,0 +1,123 @@
+// A built-in policy's decision in the person's language, from its figures. Its stored text is English, for the model.
+import { clockTime, counted, dollars, duration, listed, moment, named, number, sentences, t } from './language.js'
+
+/** @typedef {import('./answers.js').Decision} Decision */
+/** @typedef {import('./answers.js').InForce} InForce */
+/**
+ * @typedef {object} Words
+ * @property {string} finding True whether or not the decision was carried out.
+ * @property {string} [outcome] What came of it, or how to go on. True only if it was.
+ */
+/** @typedef {(decision: Decision, inForce?: InForce) => Words | undefined} Wording */
+
+const BUDGETS = ['files', 'mutations', 'payload bytes']
+const LOOPS = ['rewrite', 'identical', 'poll', 'cycle', 'noisy_cycle', 'failure']
+
+/** @type {Record<string, Wording | undefined>} */
+const BY_POLICY = {
+  budget({ command, figures }) {
+    const crossed = BUDGETS.filter((name) => name in figures).map((name) => {
+      const [reach, limit] = `${figures[name]}`.split('/').map((part) => number(Number(part)))
+      return named('budget', name, { reach, limit })
+    })
+    if (!crossed.length) return
+    return { finding: t('budget', { crossed: listed(crossed) }), outcome: command === 'deny' ? t('budget.on') : '' }
+  },
+
+  spend({ command, figures }, inForce) {
+    if (figures.model) {
+      return { finding: t('unpriced', figures), outcome: t(command === 'stop' ? 'unpriced.stop' : 'unpriced.on') }
+    }
+    const [cap, spent, limit] = [`${figures.cap}`, Number(figures.spent_usd), Number(figures.limit_usd)]
+    const values = { spender: named('spender', cap), spent: dollars(spent), limit: dollars(limit) }
+    const finding = t(spent >= limit ? 'cap.reached' : 'cap.near', values)
+    if (command === 'notice') return { finding, outcome: t('cap.told') }
+    if (command === 'alert') return { finding }
+    const raise = howToRaise(`spend.${cap}`, limit * (Math.floor(spent / limit) + 1), inForce)
+    if (command === 'hold') return { finding, outcome: t('cap.held', { raise }) }
+    return { finding, outcome: t('cap.on', { renewal: named('renewal', cap), raise }) }
+  },
+
+  loop: ({ figures }) =>
+    LOOPS.includes(`${figures.rule}`) ? { finding: named('loop', `${figures.rule}`, figures) } : undefined,
+
+  retry: ({ figures }) => ({
+    finding: counted(figures.by_tool ? 'retry.tool' : 'retry.call', Number(figures.failures)),
+  }),
+
+  slow: ({ figures }) => ({
+    finding: t('slow', {
+      program: figures.program || 'shell',
+      took: duration(Number(figures.ms)),
+      limit: duration(Number(figures.limit)),
+    }),
+  }),
+
+  step_gate: ({ figures }) => ({ finding: t('stepGate', figures), outcome: t('stepGate.on') }),
+
+  stop: ({ figures }) => ('steps' in figures ? { finding: t('streak', figures), outcome: t('sendAgain') } : undefined),
+
+  continue({ command, figures }) {
+    if (command === 'followup') return { finding: t('cutOff'), outcome: t('cutOff.continued') }
+    return { finding: sentences(t('cutOff'), command === 'alert' ? t('cutOff.cap', figures) : t('cutOff.left')) }
+  },
+
+  resume({ at, command, figures }) {
+    if (command === 'alert') return { finding: t('outage.over', { waited: duration(Number(figures.waited_ms)) }) }
+    const finding = t('outage', { cause: providerFault(figures.cause) })
+    if (command === 'retry') return { finding, outcome: t('outage.retried') }
+    if (command === 'skip')
+      return { finding, outcome: t('outage.gaveUp', { limit: duration(Number(figures.limit_ms)) }) }
+    return { finding, outcome: t('outage.tooLong', { until: moment(at + Number(figures.retry_after_ms)) }) }
+  },
+
+  notify: () => ({ finding: t('alerted') }),
+
+  person({ command, figures }) {
+    if (command === 'stop') return { finding: t('person.stop'), outcome: t('sendAgain') }
+    if (command !== 'grant') return
+    const amounts = [
+      figures.files && counted('files', Number(figures.files)),
+      figures.mutations && counted('changes', Number(figures.mutations)),
+      figures.usd && dollars(Number(figures.usd)),
+    ]
+    return { finding: t('person.grant', { amounts: listed(amounts) }) }
+  },
+}
+
+/** These are worded from the command alone. Any other decision with no figures keeps its stored text. */
+const NEED_NO_FIGURES = ['continue', 'person']
+
+/**
+ * Nothing for a decision that only its stored text explains, such as a plugin's.
+ * @type {Wording}
+ */
+export function wordsFor(decision, inForce) {
+  const { policy, figures } = decision
+  if (figures.on_failure) return { finding: t('unjudged', { policy }) }
+  const worded = Object.hasOwn(BY_POLICY, policy) && (Object.keys(figures).length || NEED_NO_FIGURES.includes(policy))
+  return worded ? BY_POLICY[policy]?.(decision, inForce) : undefined
+}
+
+/** A retry, while its wait lasts. @param {Decision} decision */
+export function waitingToResume({ at, figures }) {
+  const next = t('outage.waiting', { at: clockTime(at + Number(figures.wait_ms)) })
+  return sentences(t('outage', { cause: providerFault(figures.cause) }), next)
+}
+
+/** @param {string | number} cause As `RATE_LIMIT, HTTP 429`. */
+function providerFault(cause) {
+  const [code, ...rest] = `${cause}`.split(', ')
+  return listed([named('failure', code), ...rest])
+}
+
+/**
+ * As in policies/wording.py: `sidecar config set` would not reach a key that an override sets.
+ * @param {string} key
+ * @param {number} to
+ * @param {InForce} [inForce]
+ */
+function howToRaise(key, to, inForce) {
+  const way = t(inForce?.overridden.includes(key) ? 'raise.override' : 'raise', { key, to: Number(to.toFixed(6)) })
+  return inForce?.remote ? t('raise.remote', { way }) : way
+}
