@@ -1,16 +1,35 @@
-"""Reads every page of the store, which the daemon's start does only for a small one."""
+"""Reads every page of a store's file, which the daemon's start does only for a small one, or asks PostgreSQL."""
 
 import os
+from pathlib import Path
 
 from policies.units import counted
 from sidecar.errors import SidecarError
 from sidecar.harnesses.finding import Finding
 from sidecar.paths import Paths
+from sidecar.settings import Settings, load
 from sidecar.store import Store
 
 
 def check_store(paths: Paths) -> Finding:
-    store = paths.store
+    try:
+        settings = load(paths)
+    except SidecarError:  # which the check of the settings reports
+        return _check_file(paths.store)
+    return _check_database(settings, paths) if settings.store.url else _check_file(paths.store)
+
+
+def _check_database(settings: Settings, paths: Paths) -> Finding:
+    try:
+        with Store.open_for(settings, paths) as store:
+            store.check()
+            turns, daemons = store.turns.count(), store.daemons()
+    except SidecarError as error:
+        return Finding("store", "fail", str(error), "A daemon waits for its database; meanwhile on_failure applies.")
+    return Finding("store", "ok", f"{store.location}, {counted(turns, 'turn')}; {daemons.describe()}")
+
+
+def _check_file(store: Path) -> Finding:
     nearest = next(path for path in (store, *store.parents) if os.access(path, os.F_OK))
     if not os.access(nearest, os.R_OK | os.W_OK) or (nearest != store and not nearest.is_dir()):
         remedy = "Run this as the daemon's user, mend the permissions, or choose another SIDECAR_HOME."

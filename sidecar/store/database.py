@@ -3,12 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sidecar.errors import SidecarError
 from sidecar.store.sql import Db
 
 R = TypeVar("R")
+
+
+PAGE_ROWS = 2000
+
+
+class Daemons(NamedTuple):
+    """Those that are connected for one prefix, each by its process and machine."""
+
+    prefix: str
+    active: str | None
+    standbys: list[str]
+
+    def describe(self) -> str:
+        return f"active: {self.active or 'none'}; standby: {', '.join(self.standbys) or 'none'}"
 
 
 class Database(ABC):
@@ -43,6 +57,14 @@ class Database(ABC):
         """The columns of each table of the store's format."""
 
     @abstractmethod
+    def scan(self, table: str, columns: list[str]) -> Iterator[list[tuple[Any, ...]]]:
+        """All of a table, a page at a time. Call it in a transaction or a snapshot."""
+
+    @abstractmethod
+    def fill(self, table: str, columns: list[str], rows: list[tuple[Any, ...]]) -> None:
+        """Adds many rows at once."""
+
+    @abstractmethod
     def new_ids(self) -> Iterator[int]:
         """Rising ids that no decision has had. Call it again when they run out."""
 
@@ -61,6 +83,10 @@ class Database(ABC):
     @abstractmethod
     async def read(self, query: Callable[["Database"], R]) -> R:
         """Runs a query in a thread, on another connection."""
+
+    def daemons(self) -> list[Daemons]:
+        """For each prefix. A file does not know who uses it."""
+        return []
 
     async def run(self, work: Callable[[], R]) -> R:
         """Does short work at once, which on a file costs less than the hop to a thread."""

@@ -5,11 +5,12 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from sidecar.errors import SidecarError
 from sidecar.store import sqlite
-from sidecar.store.database import Database, R
+from sidecar.store.database import PAGE_ROWS, Database, R
+from sidecar.store.sql import marks
 
 CHECKPOINT_ROWS = 1000
 SIDE_FILES = ("-wal", "-shm")
@@ -59,6 +60,13 @@ class File(Database):
         names = self.db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
         columns = "SELECT name FROM pragma_table_info(?) ORDER BY cid"
         return {name: [column for (column,) in self.db.execute(columns, (name,))] for (name,) in names.fetchall()}
+
+    def scan(self, table: str, columns: list[str]) -> Iterator[list[tuple[Any, ...]]]:
+        rows = self.db.execute(f"SELECT {', '.join(columns)} FROM {table}")
+        return iter(lambda: rows.fetchmany(PAGE_ROWS), [])
+
+    def fill(self, table: str, columns: list[str], rows: list[tuple[Any, ...]]) -> None:
+        self.db.executemany(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})", rows)
 
     def new_ids(self) -> Iterator[int]:
         return itertools.count(self.last_id() + 1)

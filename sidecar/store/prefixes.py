@@ -1,11 +1,10 @@
-"""The topic prefixes whose daemons have used this database, each with the number and the holder of its latest lease."""
+"""The topic prefixes whose daemons have used this database, each with its latest lease's fencing number."""
 
 from sidecar.store.sql import Table
 
 FORMAT_2 = (
     """CREATE TABLE prefixes (
-        id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE,
-        fence INTEGER NOT NULL DEFAULT 0, since INTEGER NOT NULL DEFAULT 0
+        id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, fence INTEGER NOT NULL DEFAULT 0
     )""",
 )
 

@@ -5,11 +5,15 @@ from itertools import chain
 
 from policies.facts import DAY_MS
 from sidecar.settings.schema import Retention
+from sidecar.store.decisions import Decisions
 from sidecar.store.keys import GLOBAL
 from sidecar.store.prefixes import key_mark
 from sidecar.store.sql import Db
+from sidecar.store.turns import Turns
 
 STEP_ROWS = 500
+STEP_TURNS = 100
+"""Each is decoded, to take it out of the sums."""
 LEAST_DAYS = {"project": 7, "bridge": 35}
 """A project's row holds a week of slow commands. Without a bridge's, a frame from its spool could count twice."""
 
@@ -17,10 +21,13 @@ LEAST_DAYS = {"project": 7, "bridge": 35}
 def prune(db: Db, retention: Retention, now: int, prefix: str = "") -> Iterator[int]:
     """Yields the number of rows that each step deleted."""
     old, idle = now - retention.record_days * DAY_MS, now - retention.idle_session_days * DAY_MS
-    for table, column in (("turns", "at"), ("decisions", "at"), ("advice", "until")):
-        statement = f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {column} < ? LIMIT {STEP_ROWS})"
-        while deleted := db.execute(statement, (old,)).rowcount:
-            yield deleted
+    while deleted := Turns(db).prune(old, STEP_TURNS):
+        yield deleted
+    while deleted := Decisions(db).prune(old, STEP_ROWS):
+        yield deleted
+    lapsed = f"DELETE FROM advice WHERE id IN (SELECT id FROM advice WHERE until < ? LIMIT {STEP_ROWS})"
+    while deleted := db.execute(lapsed, (old,)).rowcount:
+        yield deleted
     # `touched` has no index, which would cost each decision a page, so the table is walked.
     # The global row and each host's hold the month's spending.
     after = mark = key_mark(prefix)

@@ -17,7 +17,7 @@ from sidecar.store import retention
 from sidecar.store.address import address_for, location_of
 from sidecar.store.advice import Advice
 from sidecar.store.alerts import Alerts, PendingAlert
-from sidecar.store.database import Database
+from sidecar.store.database import Daemons, Database
 from sidecar.store.decisions import Decision, Decisions
 from sidecar.store.file import File
 from sidecar.store.history import History
@@ -50,6 +50,8 @@ class Changes:
     settled: list[Settled] = field(default_factory=list)
     records: list[tuple[str, TurnRecord]] = field(default_factory=list)
     """Each with its host."""
+    replaced: list[TurnRecord] = field(default_factory=list)
+    """The records that `records` replaced. The commit fills it."""
     running: dict[tuple[str, str], str | None] = field(default_factory=dict)
     """By host and session: the bridge on which a turn began, or None where it ended."""
     alerts: list[PendingAlert] = field(default_factory=list)
@@ -140,6 +142,11 @@ class Store:
     def check(self) -> None:
         self.database.check()
 
+    def daemons(self) -> Daemons:
+        """Those of this prefix, on PostgreSQL."""
+        prefix = self.database.prefix
+        return next((found for found in self.database.daemons() if found.prefix == prefix), Daemons(prefix, None, []))
+
     def prune(self, keep: Retention, now: int) -> Iterator[int]:
         """Take each step in a transaction."""
         return retention.prune(self.db, keep, now, self.database.prefix)
@@ -220,7 +227,7 @@ class Store:
             self.alerts.add(alert)
         for settled in changes.settled:
             self.decisions.settle(settled.host, settled.decisions, settled.status)
-        for host, record in changes.records:
-            self.turns.save(host, record)
+        if changes.records:
+            changes.replaced = self.turns.save_all(changes.records)
         for (host, session), bridge in changes.running.items():
             self.running.begin(host, session, bridge) if bridge else self.running.end(host, session)

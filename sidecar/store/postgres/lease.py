@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import NoReturn
 
-from sidecar.days import now_ms
 from sidecar.errors import SidecarError
 from sidecar.store.address import Address
 from sidecar.store.database import Database, R
@@ -168,8 +167,8 @@ class Leased(Postgres):
             if layout.format_of(self.db, self.location) == 0:  # which raises if a newer daemon has upgraded it
                 raise SidecarError(f"{self.location}: the store's tables are gone")
             self.db.execute(f"SELECT pg_advisory_unlock_shared({LOCKS}, ?)", (2 * self._id + 1,))
-            statement = "UPDATE prefixes SET fence = fence + 1, since = ? WHERE id = ? RETURNING fence"
-            return int(self.db.execute(statement, (now_ms(), self._id)).fetchone()[0])
+            statement = "UPDATE prefixes SET fence = fence + 1 WHERE id = ? RETURNING fence"
+            return int(self.db.execute(statement, (self._id,)).fetchone()[0])
 
     def _close_connection(self) -> None:
         if hasattr(self, "db"):

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any
 
 from sidecar.errors import SidecarError
 from sidecar.store import schema
 from sidecar.store.address import Address
-from sidecar.store.database import Database, R
+from sidecar.store.database import PAGE_ROWS, Daemons, Database, R
 from sidecar.store.postgres import faults, layout
 from sidecar.store.postgres.connection import Connection
+from sidecar.store.postgres.dialect import stored
 from sidecar.store.prefixes import Prefixes
 
 IDS_AT_ONCE = 64
@@ -19,15 +20,6 @@ LOCKS = "'prefixes'::regclass::oid::int"
 """The first half of each advisory lock's key, which sets one schema's store apart from another's. The second half is
 0 for the shared tables, twice a prefix's id for its lease, and one more than that for its standbys."""
 LOCK_SHARED_TABLES = f"SELECT pg_advisory_xact_lock({LOCKS}, 0)"
-
-
-class Daemons(NamedTuple):
-    """Those that are connected for one prefix, each by its machine and process."""
-
-    prefix: str
-    active: str | None
-    since: int
-    standbys: list[str]
 
 
 class Postgres(Database):
@@ -78,12 +70,24 @@ class Postgres(Database):
             found.setdefault(table, []).append(column)
         return found
 
+    def scan(self, table: str, columns: list[str]) -> Iterator[list[tuple[Any, ...]]]:
+        self.db.execute(f"DECLARE scan CURSOR FOR SELECT {', '.join(columns)} FROM {table}")
+        while page := self.db.execute(f"FETCH {PAGE_ROWS} FROM scan").fetchall():
+            yield page
+        self.db.execute("CLOSE scan")
+
+    def fill(self, table: str, columns: list[str], rows: list[tuple[Any, ...]]) -> None:
+        self.db.flush()
+        with self.db.raw.cursor().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN".encode()) as copy:
+            for row in rows:
+                copy.write_row([stored(value) if isinstance(value, str) else value for value in row])
+
     def new_ids(self) -> Iterator[int]:
         statement = "SELECT nextval(pg_get_serial_sequence('decisions', 'id')) FROM generate_series(1, ?) ORDER BY 1"
         return iter([number for (number,) in self.db.execute(statement, (IDS_AT_ONCE,))])
 
     def last_id(self) -> int:
-        return int(self.db.execute("SELECT last_value FROM decisions_id_seq").fetchone()[0])
+        return int(self.db.execute("SELECT last_value - (NOT is_called)::int FROM decisions_id_seq").fetchone()[0])
 
     def continue_ids(self, last: int) -> None:
         for table, column in self._columns("AND attidentity != ''"):
@@ -111,10 +115,9 @@ class Postgres(Database):
             Daemons(
                 prefix,
                 next((name for key, name in held if key == 2 * number), None),
-                since,
                 [name for key, name in held if key == 2 * number + 1],
             )
-            for number, prefix, since in self.db.execute("SELECT id, name, since FROM prefixes ORDER BY name")
+            for number, prefix in self.db.execute("SELECT id, name FROM prefixes ORDER BY name")
         ]
 
     def _prepare_to_write(self) -> bool:

@@ -1,0 +1,13 @@
+"""The daemons that are connected to a PostgreSQL store. A standby is off the bus, so only the database knows of it."""
+
+from sidecar.paths import Paths
+from sidecar.settings.schema import Core
+from sidecar.store.store import Store
+
+
+def describe_daemons(settings: Core, paths: Paths) -> str:
+    """Those of the settings' prefix. Empty on SQLite."""
+    if not settings.store.url:
+        return ""
+    with Store.open_for(settings, paths) as store:
+        return store.daemons().describe()
