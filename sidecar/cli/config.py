@@ -57,7 +57,7 @@ def run(options: argparse.Namespace) -> None:
         sys.stdout.buffer.write((files("sidecar.settings") / "examples" / f"{options.example}.toml").read_bytes())
     elif options.path:
         print(paths.settings)
-    elif login := joined_login(paths):
+    elif not paths.named and (login := joined_login(paths)):  # a named file may be a pipe, good for one reading
         _show_team(paths, login, options)
     else:
         _show_own(paths, options)

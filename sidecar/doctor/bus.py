@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 import msgspec
 
-from sidecar.bus.client import LoginError, connect
+from sidecar.bus.client import LoginError, TrustError, connect
 from sidecar.bus.login import Login
 from sidecar.client import TIMEOUT_S, Health, NoDaemonError, health
 from sidecar.errors import SidecarError
@@ -42,8 +42,8 @@ def _remedy(error: SidecarError, *, embedded: bool) -> str:
         )
     if isinstance(error, LoginError):
         return f"Give the right username and password file, {WHERE_LOGIN_IS_SET}."
-    if "certificate" in str(error).lower():
-        return f"Use a host name that is in the broker's certificate, and give its CA file, {WHERE_LOGIN_IS_SET}."
+    if isinstance(error, TrustError):  # its own text has the cause and the remedy
+        return f"The URL and the CA file are set {WHERE_LOGIN_IS_SET}."
     if embedded:
         return "Start the daemon, which holds the broker: `sidecar run`, or for good `sidecar service install`."
     return f"Start the broker, or give its right URL, {WHERE_LOGIN_IS_SET}."

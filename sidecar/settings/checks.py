@@ -73,7 +73,7 @@ def without_secrets(value: Any, key: str = "") -> Any:
         return {name: without_secrets(item, _join(key, name)) for name, item in value.items()}
     if is_secret(key, value):
         return HIDDEN
-    return [without_secrets(item) for item in value] if isinstance(value, list | tuple) else value
+    return type(value)(map(without_secrets, value)) if isinstance(value, list | tuple) else value
 
 
 def show(value: object, key: str = "") -> str:

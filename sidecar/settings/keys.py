@@ -6,7 +6,7 @@ from typing import Any
 
 def flatten(tables: Mapping[str, Any]) -> dict[str, Any]:
     """By dotted key. It goes one level down: what a table's key holds is one value."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, table in tables.items():
         flat |= {f"{name}.{key}": value for key, value in table.items()} if isinstance(table, dict) else {name: table}
     return flat

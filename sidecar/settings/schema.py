@@ -16,7 +16,7 @@ from policies.policy import Policy, T, Table
 from policies.tools import Tool
 from policies.traits import Traits
 from sidecar.errors import SidecarError
-from sidecar.settings.checks import HIDDEN, is_secret
+from sidecar.settings.checks import without_secrets
 from sidecar.settings.keys import nest
 from sidecar.settings.layers import JOB, Layer, Stack, beyond_a_host
 from sidecar.settings.overrides import ON_FAILURE, Checker, Override, dotted_values
@@ -183,8 +183,7 @@ class Settings(Core, frozen=True, dict=True):
 
     def shown_table(self, policy: Policy[Any, Any]) -> dict[str, Any]:
         """A policy's settings as they may be stored or printed, with no secret in them."""
-        table = to_builtins(self.table(policy))
-        return {key: HIDDEN if is_secret(key, value) else value for key, value in table.items()}
+        return cast(dict[str, Any], without_secrets(to_builtins(self.table(policy))))
 
     def alert_topics(self) -> frozenset[str]:
         """The topics of the alerts that are sent to the person."""

@@ -38,7 +38,7 @@ def keys(table, prefix=""):
 
 def test_the_commented_file_holds_every_setting_at_its_default():
     text = (CONFIG / "sidecar.toml").read_text()
-    with_examples = re.sub(r"^# (?=\w+ = |\[)", "", text, flags=re.MULTILINE)
+    with_examples = re.sub(r"^# (?=[\w.]+ = |\[)", "", text, flags=re.MULTILINE)
 
     assert parse(text).in_force() == DEFAULTS
     assert set(keys(DEFAULTS)) - set(keys(tomllib.loads(with_examples))) == set()
