@@ -41,6 +41,7 @@ def test_a_decision_is_logged_with_its_session_turn_policy_and_id(sidecar, peer)
 
     line = sidecar.logged("decision")[-1]
     assert (line["session"], line["turn"], line["policy"], line["command"]) == ("s", 1, "budget", "deny")
+    assert (line["host"], line["harness"]) == ("sidecar", "dsh")
     assert [line["decision"]] == reply["commands"][-1]["decisions"]
     assert listening_on(sidecar) == {("127.0.0.1", sidecar.port)}
 
@@ -57,13 +58,43 @@ def test_a_recurring_fault_is_logged_ten_times_and_then_counted(monkeypatch):
     assert [line.get("skipped") for line in lines] == [None] * 10 + [40]
 
 
+def scrape(port):
+    with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as response:
+        return response.read().decode()
+
+
+def test_dollars_tokens_and_failures_count_a_record_that_is_written_again_once(sidecar):
+    port, title = free_port(), {"model": "m", "ms": 1, "input": 500_000, "purpose": "title"}
+    sidecar.configure(f"[metrics]\nenabled = true\nport = {port}\n[prices.models]\nm = {{ input = 1, output = 1 }}")
+    labels = 'harness="dsh",host="sidecar"'
+
+    def expected(turns, tokens):
+        return {
+            f"sidecar_turns_total {turns:.1f}",
+            f'sidecar_cost_usd_total{{{labels},model="m"}} {tokens / 1e6}',
+            f'sidecar_tokens_total{{{labels},kind="input",model="m"}} {tokens:.1f}',
+            "sidecar_active 1.0",
+        }
+
+    with Peer(sidecar.start().login()) as peer:
+        step = event("model_done", model="m", ms=1, input=250_000)
+        peer.send(*opening(), step, event("turn_end", reason="error", failure="AUTH"))
+        peer.send(event("model_done", **title))
+    failed = f'sidecar_failed_turns_total{{cause="AUTH",{labels}}} 1.0'
+    assert expected(1, 750_000) | {failed} <= set(scrape(port).splitlines())
+
+    sidecar.stop()
+    with Peer(sidecar.start().login(), "after-restart") as peer:
+        peer.send(event("model_done", **title))
+    assert expected(0, 500_000) <= set(scrape(port).splitlines())
+
+
 def test_metrics_are_served_on_loopback_and_are_all_documented(sidecar):
     port = free_port()
     sidecar.configure(f"[metrics]\nenabled = true\nport = {port}")
     with Peer(sidecar.start().login()) as peer:
         peer.send(*opening(), *(write(f"f{n}") for n in range(13)), event("turn_end", reason="completed"))
-    with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as response:
-        text = response.read().decode()
+    text = scrape(port)
 
     assert listening_on(sidecar) == {("127.0.0.1", sidecar.port), ("127.0.0.1", port)}
     assert {
