@@ -13,7 +13,8 @@ from policies.record import TurnRecord
 from sidecar.encoding import encode_json
 from sidecar.engine.calls import ON_FAILURE
 from sidecar.errors import SidecarError
-from sidecar.reports.caps import CapUse, cap_uses
+from sidecar.harnesses import TRAITS
+from sidecar.reports.caps import DEFAULT_HARNESS, CapUse, cap_uses
 from sidecar.reports.clock import moment
 from sidecar.settings import Settings
 from sidecar.store import Store
@@ -127,7 +128,8 @@ class Books:
         return page
 
     def _warnings(self) -> list[str]:
-        pause, settings, found = read_pause(self.store.state), self.settings, []
+        settings = self.settings.resolve(self._host or self.settings.broker.username, TRAITS[DEFAULT_HARNESS], "")
+        pause, found = read_pause(self.store.state), []
         if pause.holds(self._now):
             until = f" until {moment(pause.until, settings.zone())}" if pause.until else ""
             caps = "Spend caps still hold." if pause.keep_caps else "Spend caps are lifted too."

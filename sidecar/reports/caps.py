@@ -20,6 +20,8 @@ from sidecar.store.keys import ENGINE, GLOBAL, prompt_key, state_key
 
 POLICY = spend.POLICIES["global"]
 DEFAULT_HARNESS = next(iter(TRAITS))
+ACROSS_PREFIXES = ("global", "host")
+"""The scopes of the caps on which all the daemons of one database count."""
 
 
 class CapUse(msgspec.Struct, rename="camel"):
@@ -77,9 +79,11 @@ class _Reader:
         found: dict[tuple[str, Decimal], CapUse] = {}
         for key, place in self._spenders(cap):
             if (use := self._unused(cap, place)) and (key, use.limit_usd) not in found:
-                tally = self._state.row(key).get(POLICY.name, spend.State).tally(cap, self._day)
-                if tally.spent or tally.unpriced:
-                    use.spent_usd, use.unpriced_model = to_usd(tally.spent), tally.unpriced or None
+                rows = self._state.everywhere(key) if cap.scope in ACROSS_PREFIXES else [self._state.row(key)]
+                tallies = [row.get(POLICY.name, spend.State).tally(cap, self._day) for row in rows]
+                use.spent_usd = to_usd(sum(tally.spent for tally in tallies))
+                use.unpriced_model = max(tally.unpriced for tally in tallies) or None
+                if use.spent_usd or use.unpriced_model:
                     use.host = None if cap.scope == "global" else place.host
                     use.project = None if cap.scope in ("global", "host") else place.project
                     use.session = place.session if cap.scope in ("prompt", "tree") else None
@@ -109,7 +113,9 @@ class _Reader:
                 tree = state_key("tree", place.host, place.session)
                 yield tree if cap.scope == "tree" else prompt_key(place.host, place.session, place.prompt), place
         else:
-            for key, host, name in self._state.keys(cap.scope, 0 if cap.period == "month" else self._midnight):
+            states = [self._state, *(self._state.elsewhere() if cap.scope in ACROSS_PREFIXES else ())]
+            since = 0 if cap.period == "month" else self._midnight
+            for key, host, name in sorted({key for state in states for key in state.keys(cap.scope, since)}):
                 idle = self._asked._replace(host=host, project=name if cap.scope == "project" else self._asked.project)
                 if self._is_selected(idle):
                     places = [p for p in self._active if p.host == host and (cap.scope == "host" or p.project == name)]

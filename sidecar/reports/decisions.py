@@ -30,6 +30,8 @@ OUTCOMES = {
     "hold": ("held", "hold"),
     "retry": ("resumed", "resume"),
     "grant": ("granted", "grant"),
+    "pause": ("paused", "pause"),
+    "unpause": ("unpaused", "unpause"),
     "skip": ("skipped", "skip"),
     "alert": ("alert", "alert"),
 }

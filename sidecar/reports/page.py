@@ -95,6 +95,7 @@ def render_page(history: History, summary: Summary) -> str:
             }
             for use in sorted(caps, key=lambda use: -use.percent)
         ],
+        cost=COST,
         caps_left_out=len(summary.caps) - len(caps),
         charts=_charts(unit, periods) if periods else {},
         denials=[(tables.policy_name(a), a.denied, f"{a.denied:,}", a.observed) for a in summary.policies if a.denied],

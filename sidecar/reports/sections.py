@@ -56,7 +56,7 @@ def policy_name(acts: Acts) -> str:
 
 CELLS: dict[str, Callable[[Totals], str]] = {
     "Turns": lambda t: _figure(t.turns),
-    "Total": lambda t: span(t.total_ms),
+    "Time": lambda t: span(t.total_ms),
     "Model": lambda t: span(t.model_ms),
     "Tools": lambda t: span(t.tool_ms),
     "Calls": lambda t: _figure(t.tool_calls),
@@ -65,8 +65,8 @@ CELLS: dict[str, Callable[[Totals], str]] = {
     "Tokens": tokens,
     COST: cost,
 }
-BY_PERIOD = ("Turns", "Total", "Model", "Tools", "Calls", "Denied", "Tokens", COST)
-BY_PLACE = ("Turns", "Total", "Denied", "Tokens", COST)
+BY_PERIOD = ("Turns", "Time", "Model", "Tools", "Calls", "Denied", "Tokens", COST)
+BY_PLACE = ("Turns", "Time", "Denied", "Tokens", COST)
 
 
 def sections(summary: Summary, operator: str) -> dict[str, Section]:
@@ -80,7 +80,7 @@ def sections(summary: Summary, operator: str) -> dict[str, Section]:
         "models": _ranking("Models", "Model", groups["model"], ("Requests", "Tokens", COST)),
         "hosts": _ranking("Hosts", "Host", groups["host"], BY_PLACE),
         "harnesses": _ranking("Harnesses", "Harness", groups["harness"], BY_PLACE),
-        "failures": _ranking("Failed turns", "Cause", failures, ("Turns", "Total", "Tokens", COST)),
+        "failures": _ranking("Failed turns", "Cause", failures, ("Turns", "Time", "Tokens", COST)),
         "policies": _policies(summary.policies),
         "tools": Section(
             "Slowest tools", ("Tool", "Session", "Turn", "Longest call"), tools[:LISTED], len(tools[LISTED:]), names=2

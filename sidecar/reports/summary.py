@@ -145,7 +145,7 @@ def figures(totals: Totals) -> dict[str, Any]:
 def sum_lines(summary: Summary) -> Iterator[dict[str, Any]]:
     """The total, then a line for each day, project, model, host, harness and cause of failure."""
     yield {"type": "total"} | figures(summary.total)
-    for kind, rows in {"day": summary.days, **summary.groups}.items():
+    for kind, rows in (("day", summary.days), *summary.groups.items()):
         left_out = OF_WHOLE_TURNS if kind == "model" else ()
         for name, totals in rows.items():
             yield {"type": kind, kind: name} | {k: v for k, v in figures(totals).items() if k not in left_out}

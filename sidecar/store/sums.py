@@ -146,7 +146,8 @@ class Sums(Table):
             for name, *figures in self._db.execute(by_name, (kind, *values))
         ]
         counted = f"SELECT policy, command, observed, sum(times) FROM policy_sums WHERE {where} GROUP BY 1, 2, 3"
-        counts = [Count(*row[:2], bool(row[2]), int(row[3])) for row in self._db.execute(counted, values)]
+        rows = self._db.execute(counted, values)
+        counts = [Count(policy, command, bool(observed), int(times)) for policy, command, observed, times in rows]
         longest: dict[str, Longest] = {}
         calls = self._db.execute(f"SELECT tool, ms, at, session, turn FROM longest_calls WHERE {where}", values)
         keep_longest(longest, map(Longest._make, calls))

@@ -59,17 +59,16 @@ class Turns(Table):
         if not turns:
             return []
         stored = self._stored(turns)
-        held, replaced = dict(stored), []
+        held, replaced = dict(stored), list[TurnRecord]()
         for turn in turns:
-            kept = []
+            kept: list[TurnRecord] = []
             for other in held.get(_number(turn), ()):
                 (replaced if other.imported or other.started_at == turn.started_at else kept).append(other)
             held[_number(turn)] = [*kept, turn]
         removed = [old for number, olds in stored.items() for old in olds if not _among(old, held[number])]
         added = [turn for turn in turns if _among(turn, held[_number(turn)])]
-        if imported := [(*_number(old), old.started_at) for old in removed if old.imported]:
-            statement = "DELETE FROM turns WHERE session = ? AND turn = ? AND host = ? AND started = ?"
-            self._db.executemany(statement, imported)
+        if gone := set(map(_key, removed)) - set(map(_key, added)):
+            self._db.executemany(f"DELETE FROM turns WHERE {' AND '.join(f'{c} = ?' for c in KEY)}", sorted(gone))
         self._write(added)
         sums.Sums(self._db).change_turns(added, removed)
         return replaced
@@ -162,6 +161,11 @@ class Turns(Table):
 
 def _number(turn: TurnRecord) -> Number:
     return turn.session, turn.turn, turn.host
+
+
+def _key(turn: TurnRecord) -> tuple[str, int, str, int]:
+    """Its values of `KEY`."""
+    return *_number(turn), turn.started_at
 
 
 def _among(turn: TurnRecord, others: list[TurnRecord]) -> bool:

@@ -16,7 +16,7 @@ from unittest.mock import patch
 import msgspec
 
 from policies.facts import DAY_MS
-from policies.record import SlowCall, Tokens, TurnRecord
+from policies.record import ModelUse, SlowCall, Tokens, TurnRecord
 from sidecar import cli
 from sidecar.bus.client import connect
 from sidecar.days import now_ms
@@ -28,6 +28,7 @@ from tests.bench.lab import Lab, check
 
 HOST = "sidecar"
 SESSION_TURNS = 20
+BATCH = 5000
 ROUNDS = 200
 PACE_S = 0.005
 
@@ -36,26 +37,41 @@ def fill(file, records):
     """A year of turns, with a denial in every tenth."""
     rng, now = random.Random(1), now_ms()
     with Store.open(file) as store, store.transaction():
-        for n in range(records):
-            at, (number, turn) = now - (records - n) * 365 * DAY_MS // records, divmod(n, SESSION_TURNS)
-            session, project, denied = session_id(number), f"/repo/{number % 8}", n % 10 == 0
-            model, tool = rng.randrange(20_000), rng.randrange(20_000)
-            times = {"started_at": at - model - tool, "total_ms": model + tool, "model_ms": model, "tool_ms": tool}
-            record = TurnRecord(
-                **{"at": at, "session": session, "turn": turn + 1, "project": project} | times,
-                tool_calls=rng.randrange(12),
-                slowest=(f"bash {tool / 1000:.1f}s", "read 90ms"),
-                slowest_calls=(SlowCall("bash", tool), SlowCall("read", 90)),
-                tokens=Tokens(900, 100, 9000, 0, 10_000),
-                cost_usd=Decimal("0.000444"),
-                blocked=int(denied),
-                denials={"budget": 1} if denied else {},
-            )
-            store.turns.save(HOST, record)
-            if denied:
-                where = (at, HOST, session, turn + 1, project, "call", "write")
-                denial = Decision(*where, "budget", "deny", "files would reach 13/12", {}, b"{}", "applied", n + 1)
-                store.decisions.save([denial])
+        for first in range(0, records, BATCH):
+            numbers = range(first, min(records, first + BATCH))
+            turns = {n: some_turn(rng, n, now - (records - n) * 365 * DAY_MS // records) for n in numbers}
+            store.turns.save_all((HOST, turn) for turn in turns.values())
+            store.decisions.save([denial(turn, n + 1) for n, turn in turns.items() if turn.blocked])
+
+
+def some_turn(rng, n, at):
+    (number, turn), denied = divmod(n, SESSION_TURNS), n % 10 == 0
+    model, tool = rng.randrange(20_000), rng.randrange(20_000)
+    tokens, cost = Tokens(900, 100, 9000, 0, 10_000), Decimal("0.000444")
+    return TurnRecord(
+        at=at,
+        session=session_id(number),
+        turn=turn + 1,
+        project=f"/repo/{number % 8}",
+        harness="dsh",
+        started_at=at - model - tool,
+        total_ms=model + tool,
+        model_ms=model,
+        tool_ms=tool,
+        tool_calls=rng.randrange(12),
+        slowest=(f"bash {tool / 1000:.1f}s", "read 90ms"),
+        slowest_calls=(SlowCall("bash", tool), SlowCall("read", 90)),
+        models=(ModelUse(f"model-{number % 3}", "", 1, tokens, cost),),
+        tokens=tokens,
+        cost_usd=cost,
+        blocked=int(denied),
+        denials={"budget": 1} if denied else {},
+    )
+
+
+def denial(turn, number):
+    where = (turn.at, HOST, turn.session, turn.turn, turn.project, "call", "write")
+    return Decision(*where, "budget", "deny", "files would reach 13/12", {}, b"{}", "applied", number)
 
 
 def session_id(number):
@@ -86,10 +102,10 @@ async def timed(work):
     return (perf_counter() - start) * 1000
 
 
-async def compare(what, small, large, rounds=ROUNDS):
+async def compare(what, small, large, rounds=ROUNDS, at_most=2):
     pairs = [(await timed(small), await timed(large)) for _ in range(rounds)]
     short, long = map(statistics.median, zip(*pairs, strict=True))
-    check(f"{what}, {long:.2f} ms against {short:.2f} ms", long / short, "<=", 2)
+    check(f"{what}, {long:.2f} ms against {short:.2f} ms", long / short, "<=", at_most)
 
 
 async def reads(sidecars):
@@ -108,12 +124,16 @@ async def reads(sidecars):
     async def command(sidecar):
         sidecar.cli("turns")
 
+    async def report(sidecar):
+        assert '"type":"day"' in sidecar.cli("report", "--since", "364d", "--json").stdout
+
     async with AsyncExitStack() as stack:
         senders = [await stack.enter_async_context(client(sidecar, "reader")) for sidecar in sidecars]
         await compare("The card's query", *(partial(card, send) for send in senders))
         await compare("The Ledger's first page", *(partial(ledger, send) for send in senders))
     await compare("`sidecar turns`, less its start-up", *(partial(turns, sidecar) for sidecar in sidecars))
     await compare("`sidecar turns`", *(partial(command, sidecar) for sidecar in sidecars), rounds=7)
+    await compare("A year's report", *(partial(report, sidecar) for sidecar in sidecars), rounds=7, at_most=3)
 
 
 async def decisions(sidecar):
@@ -135,13 +155,14 @@ async def decisions(sidecar):
 
     async with client(sidecar, "bridge") as send:
         alone = await sample(lambda times: len(times) < ROUNDS * 2)
-        start, arguments = perf_counter(), [*sidecar.command, "report", "--since", "366d", "--json"]
+        # The stored sums cannot serve this filter, so it reads every record.
+        start, arguments = perf_counter(), [*sidecar.command, "report", "--all", "--harness", "dsh", "--json"]
         report = await asyncio.create_subprocess_exec(*arguments, env=sidecar.env, stdout=subprocess.DEVNULL)
         beside = await sample(lambda _: report.returncode is None)
         seconds = perf_counter() - start
         assert report.returncode == 0
         alone += await sample(lambda times: len(times) < ROUNDS * 2)
-    print(f"  A year-long report took {seconds:.1f} s, and {len(beside):,} decisions were made meanwhile.")
+    print(f"  A report that read every record took {seconds:.1f} s, and {len(beside):,} decisions were made meanwhile.")
     for name, times in (("alone", alone), ("beside the report", beside)):
         p50, p99 = statistics.median(times), statistics.quantiles(times, n=100)[-1]
         print(f"  {name:<24} p50 {p50:7.3f} ms   p99 {p99:7.3f} ms   max {max(times):7.3f} ms")
@@ -154,6 +175,7 @@ def main(sizes=(10_000, 1_000_000)):
         sidecars = [lab.sidecar(str(size), "embedded") for size in sizes]
         for sidecar, size in zip(sidecars, sizes, strict=True):
             fill(sidecar.paths.store, size)
+            sidecar.configure('timezone = "Asia/Kathmandu"')  # no day of it begins on the hour
             sidecar.start()
         asyncio.run(reads(sidecars))
         asyncio.run(decisions(sidecars[-1]))

@@ -4,8 +4,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from policies.record import Tokens
-from sidecar.days import start_of
+from policies.record import ModelUse, Tokens
+from sidecar.days import now_ms, start_of
 from sidecar.errors import SidecarError
 
 
@@ -98,3 +98,13 @@ def test_with_the_meter_off_it_says_so_and_gives_no_stale_figures(desk):
     desk.configure("[meter]\nenabled = false")
     with pytest.raises(SidecarError, match=r"\[meter\] is off"):
         text(desk, {})
+
+
+def test_figures_that_may_be_short_are_estimated_or_lack_a_price_say_so(desk):
+    models = (ModelUse("known", cost_usd=Decimal(2)), ModelUse("home-made"))
+    desk.turn(1, now_ms(), models=models, incomplete=True, estimated=True, failure="AUTH")
+
+    turns, days = text(desk, {"turns": 1, "days": 2}).split("\n\n")
+    assert "estimated cost unknown; its priced models cost $2.00; tokens and cost may be short" in turns
+    assert "some tokens are estimated; failed on AUTH" in turns
+    assert "$2.00, plus 1 turn of unknown cost (may be short: 1 turn not wholly recorded) (with estimated" in days

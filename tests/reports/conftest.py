@@ -18,7 +18,7 @@ class Desk:
 
     def configure(self, toml):
         toml = toml if "timezone" in toml else f'timezone = "UTC"\n{toml}'
-        (self.home / "sidecar.toml").write_text(toml)
+        (self.home / "sidecar.toml").write_text(f"{toml}\n{self.rig.store_toml}")
         self.rig.configure(toml)
 
     def record(self, session="s", turn=1, **fields):
@@ -47,11 +47,11 @@ class Desk:
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch, capsys):
+def desk(tmp_path, monkeypatch, capsys, database):
     monkeypatch.setenv("SIDECAR_HOME", str(tmp_path))
     monkeypatch.setenv("DSH_HOME", str(tmp_path / "dsh"))
     monkeypatch.setenv("COLUMNS", "80")
-    with closing(Rig(tmp_path / "sidecar.db")) as rig:
+    with closing(Rig(tmp_path / "sidecar.db", database=database)) as rig:
         # The commands read the rig's clock, so that no test depends on the hour at which it runs.
         monkeypatch.setattr("sidecar.reports.history.now_ms", lambda: rig.now)
         monkeypatch.setattr("sidecar.store.states.now_ms", lambda: rig.now)

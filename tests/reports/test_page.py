@@ -1,8 +1,12 @@
+from decimal import Decimal
+
 import pytest
 
 from policies.facts import DAY_MS
 from policies.record import Tokens
 from tests.support.browser import browser_page
+
+pytestmark = pytest.mark.sqlite_only
 
 MARKUP = """</style></title>"'><img src=x onerror="document.title='ran'"><script>document.title='ran'</script>{{7*7}}"""
 
@@ -70,3 +74,91 @@ def test_an_empty_page_says_why_and_a_bad_path_is_named(desk):
     assert "No turns yet" in desk.run("report", "--html", file).err
     assert "No turns yet" in file.read_text()
     assert "cannot write it: No such file" in desk.run("report", "--html", desk.home / "no/r.html", status=1).err
+
+
+CONTRASTS = """() => {
+  const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((part) => part / 255)
+    .map((part) => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4))
+    .reduce((sum, part, n) => sum + part * [0.2126, 0.7152, 0.0722][n], 0.05);
+  const behind = (node) => {
+    const colour = getComputedStyle(node).backgroundColor;
+    return colour === "rgba(0, 0, 0, 0)" ? behind(node.parentElement) : colour;
+  };
+  return [...document.querySelectorAll("body *")]
+    .filter((node) => [...node.childNodes].some((child) => child.nodeType === 3 && child.data.trim()))
+    .map((node) => [light(getComputedStyle(node).color), light(behind(node))])
+    .map((pair) => Math.max(...pair) / Math.min(...pair));
+}"""
+RIGHT_EDGES_OF_COSTS = """() => [...document.querySelectorAll("main *")]
+  .filter((node) => !node.children.length && node.textContent.includes("$"))
+  .map((node) => node.getBoundingClientRect().right)"""
+
+
+@pytest.fixture
+def year(desk):
+    """The page for 360 days and 15 projects, with one cap at 180%."""
+    caps = "[spend]\nmax_usd_per_day = 10\nmax_usd_per_month = 500"
+    desk.configure(f"{caps}\n[prices.models]\ndollar = {{ input = 1, output = 1 }}")
+    for day in range(1, 360):
+        desk.record(
+            turn=day,
+            at=desk.rig.now - day * DAY_MS,
+            project=f"/home/someone/code/customers/project-{day % 15}",
+            harness=("dsh", "claude-code")[day % 2],
+            model="deepseek-v4-flash",
+            cost_usd=Decimal(day % 15 + day // 40) / 4,
+            tokens=Tokens(9000, 1000, 50_000, 0, 60_000),
+            total_ms=90_000,
+            model_ms=60_000,
+            tool_ms=30_000,
+            slowest=("bash 4.0s",),
+            denials={"budget": 1},
+            blocked=1,
+            unchecked=int(day == 1),
+            failure="RATE_LIMIT" if day % 50 == 0 else "",
+        )
+    session = desk.rig.session(workspace="/home/someone/code/customers/project-0")
+    session.step(model="dollar", input=18_000_000)
+    session.end()
+    desk.run("report", "--all", "--html", desk.home / "year.html")
+    return (desk.home / "year.html").as_uri()
+
+
+def test_a_year_leads_with_cost_goes_by_months_adds_up_and_shows_a_cap_that_is_passed(year):
+    with browser_page() as page:
+        page.goto(year)
+
+        def costs(table):
+            cells = page.locator(f'[aria-label="{table}"] tbody td:nth-child(2)').all_inner_texts()
+            return [Decimal(cell.removeprefix("$")) for cell in cells]
+
+        assert page.inner_text("dt") == "Estimated cost"
+        assert len(set(sizes(page, "dd", "height"))) == 1 and sizes(page, "dd", "height")[0] < 40, "no figure is folded"
+        assert page.get_attribute(".chart", "aria-label") == "Cost per month"
+        total, months, projects = Decimal(page.inner_text("dd").removeprefix("$")), costs("Months"), costs("Projects")
+        assert (len(months), len(projects)) == (13, 11)
+        assert sum(months) == sum(projects) == total
+        assert "(5 others)" in page.inner_text('[aria-label="Projects"] tbody tr:last-child')
+        cost = '[aria-label="Cost per month"]'
+        top, [plot] = int(page.inner_text(f"{cost} .ticks span").strip("$")), sizes(page, f"{cost} .plot", "height")
+        assert sizes(page, f"{cost} i", "height") == pytest.approx([plot * float(m) / top for m in months], abs=1.5)
+
+        passed, other = page.locator(".caps li").all()
+        assert "Reached: $18.00 of $10.00 (180%)" in passed.inner_text()
+        assert passed.bounding_box()["y"] < 500
+        for style in ("color", "backgroundColor"):
+            assert len({cap.evaluate(f"node => getComputedStyle(node).{style}") for cap in (passed, other)}) == 2
+
+
+def test_a_narrow_screen_shows_every_cost_and_all_text_has_contrast_in_both_themes(year):
+    with browser_page() as page:
+        page.goto(year)
+        for width in (400, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+            edges = page.evaluate(RIGHT_EDGES_OF_COSTS)
+            section = page.locator("section").first.bounding_box()
+            assert len(edges) > 30 and max(edges) <= section["x"] + section["width"] - 16
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            assert min(page.evaluate(CONTRASTS)) >= 4.5

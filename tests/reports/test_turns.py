@@ -123,4 +123,4 @@ def test_a_damaged_record_is_named_as_such(desk):
     desk.record()
     desk.rig.db.execute("UPDATE turns SET record = substr(record, 1, 20)")
 
-    assert "sidecar.db: a record is damaged" in desk.run("turns", status=1).err
+    assert f"{desk.rig.store.location}: a record is damaged" in desk.run("turns", status=1).err
