@@ -129,6 +129,10 @@ class Schema:
     def sql(self, statement):
         return self.server.sql(statement, self.name)
 
+    def connect(self):
+        """A transaction, for the length of a `with` block."""
+        return psycopg.connect(self.server.url(self.name), password=PASSWORD)
+
     def rows(self, statement, values=()):
         """Each as a dict. `?` marks the values."""
         with psycopg.connect(self.server.url(self.name), password=PASSWORD, row_factory=dict_row) as db:
