@@ -2,7 +2,7 @@ FROM python:3.11-slim-trixie AS build
 # Node bundles the bridge into the wheel. The final image has none.
 RUN apt-get update && apt-get install --yes --no-install-recommends nodejs npm
 COPY . /src
-RUN python -m venv /opt/dsh-sidecar && /opt/dsh-sidecar/bin/pip install --no-cache-dir /src
+RUN python -m venv /opt/dsh-sidecar && /opt/dsh-sidecar/bin/pip install --no-cache-dir '/src[postgres]'
 
 FROM python:3.11-slim-trixie
 COPY --from=build /opt/dsh-sidecar /opt/dsh-sidecar
