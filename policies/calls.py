@@ -14,6 +14,24 @@ class Path(Struct, frozen=True, gc=False, array_like=True):
     shown: str
 
 
+class Touched(Struct, frozen=True, gc=False, array_like=True):
+    """The files that a call really changes, less those that git ignores and the prompt's own that it removes."""
+
+    files: tuple[Path, ...] = ()
+    """One in a folder is shown as that folder."""
+    more: int = 0
+    """How many are not listed."""
+
+
+class Move(Struct, frozen=True, gc=False, array_like=True):
+    """Where a call leaves a shell that keeps its directory."""
+
+    shell: str
+    directory: str
+    """Empty if the shell exits."""
+    unless_failed: bool = False
+
+
 class Call(Struct, frozen=True, gc=False, omit_defaults=True):
     """A tool call, as the tool table reads it. Safe to store: it holds no content and no command line."""
 
@@ -37,6 +55,20 @@ class Call(Struct, frozen=True, gc=False, omit_defaults=True):
     """A tool that waits, or a shell command that sleeps."""
     background: bool = False
     can_background: bool = False
+    may_write: bool = False
+    """A shell command that writes to paths which cannot be told, so that `writes` lacks them."""
+    touched: Touched | None = None
+    """Set if the harness's side has looked at the call's paths with git."""
+    ignored: tuple[int, ...] = ()
+    """The `Path.key` of earlier calls' files that, as the same look showed, git ignores."""
+    uncounted: bool = False
+    """The look did not finish, so a folder stands as one file."""
+    move: Move | None = None
+
+    @property
+    def changed(self) -> Touched:
+        """The files that it changes, as well as they are known."""
+        return self.touched or Touched(self.writes)
 
     @property
     def guarded(self) -> bool:

@@ -6,22 +6,32 @@ Each harness has a table of tools in its `Traits`, which `[tools.NAME]` in the s
 import ntpath
 import posixpath
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from policies import shell
+from policies.calls import Move
 from policies.events import Call, Kind, Path, Scalar
 from policies.units import digest
 
 SHOWN_CHARS = 300
+MAX_FILES = 1_000
+MAX_DIRECTORY = 4_096
+"""No system runs a command in a directory with a longer name."""
+UNSHOWN = "a file that the command names"
+LOST = "\0"
+"""Begins the name that stands for a directory which cannot be told."""
+OPENED = ""
+"""Among a session's shells: the terminal that was opened last, until its name is first seen."""
 
 
 class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """What a tool does, and where its arguments say so.
 
-    Apart from `kind`, `syntax`, `text_optional`, `variants` and `many`, each field names arguments of the tool.
+    Apart from `kind`, `syntax`, `text_optional`, `variants`, `many` and `opens_terminal`, each field names arguments of
+    the tool.
     """
 
     kind: Kind = "other"
@@ -40,6 +50,11 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     variants: "dict[str, Tool]" = {}
     many: bool = False
     """`path` holds a path on each line, as for a patch. Each file is counted once."""
+    terminal: str = ""
+    """Says which terminal `command` is typed into. Each keeps its directory."""
+    opens_terminal: bool = False
+    fresh_with: str = ""
+    """A shell that has neither this argument nor `background` keeps its directory between calls."""
 
     def __post_init__(self) -> None:
         needed = {"write": "path", "read": "path", "shell": "command"}.get(self.kind)
@@ -52,7 +67,7 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
     def text_fields(self) -> set[str]:
         """The arguments that have to travel as text."""
-        own = {self.path, self.command, self.workdir, self.background, self.selector} - {""}
+        own = {self.path, self.command, self.workdir, self.background, self.selector, self.terminal} - {""}
         return own.union(*(variant.text_fields() for variant in self.variants.values()))
 
 
@@ -114,48 +129,107 @@ class Folder(Struct, frozen=True, gc=False):
         return resolved.startswith(self.resolve(self.workspace).rstrip(separator) + separator)
 
 
+class Target(NamedTuple):
+    """A change that a call names, with its paths resolved."""
+
+    change: shell.Change
+    path: Path
+
+
+class Reading(NamedTuple):
+    call: Call
+    targets: tuple[Target, ...] = ()
+
+
 def describe(
     call: Call, tool: Tool, text: Mapping[str, Scalar], sizes: Mapping[str, int | None], folder: Folder
 ) -> Call:
     """Adds what the table can read off a call's arguments. A malformed call comes back as it was."""
+    return read_call(call, tool, text, sizes, folder, {}).call
+
+
+def read_call(
+    call: Call,
+    tool: Tool,
+    text: Mapping[str, Scalar],
+    sizes: Mapping[str, int | None],
+    folder: Folder,
+    shells: Mapping[str, str],
+) -> Reading:
+    """Like `describe`, in a session whose shells have moved to these directories."""
     if tool.selector:
         tool = tool.variants.get(str(text.get(tool.selector)), OTHER)
+    if tool.opens_terminal:
+        directory = folder.resolve(str(text.get(tool.workdir, "")))[:MAX_DIRECTORY]
+        return Reading(replace(call, move=Move(OPENED, directory, unless_failed=True)))
     if tool.kind == "other":
-        return call
+        return Reading(call)
     if tool.kind == "shell":
-        return _describe_shell(call, tool, text, folder)
+        name = _kept_shell(call, tool, text, sizes)
+        directory = shells.get(name) or (shells.get(OPENED, "") if tool.terminal else "") if name else ""
+        return _read_shell(call, tool, text, replace(folder, cwd=directory or folder.cwd), name)
     if tool.kind in ("wait", "ask"):
-        return replace(call, kind=tool.kind, waits=tool.kind == "wait")
+        return Reading(replace(call, kind=tool.kind, waits=tool.kind == "wait"))
     path = text.get(tool.path)
     if not isinstance(path, str) or not path.strip():
-        return call
+        return Reading(call)
     if tool.kind == "read":
-        return replace(call, kind="read", path=digest(folder.resolve(path)))
+        return Reading(replace(call, kind="read", path=digest(folder.resolve(path))))
     size = sizes.get(tool.text, 0 if tool.text_optional or not tool.text else None)
     if size is None:
-        return call
-    names = [line for line in path.split("\n") if line.strip()] if tool.many else [path]
-    shown = {digest(folder.resolve(name)): name[:SHOWN_CHARS] for name in names}
-    writes = tuple(Path(key, name) for key, name in shown.items())
-    return replace(call, kind="write", path=writes[0].key if len(writes) == 1 else None, writes=writes, size=size)
+        return Reading(call)
+    names = path.strip("\n").split("\n", MAX_FILES)[:MAX_FILES] if tool.many else [path]
+    files = {folder.resolve(name): name[:SHOWN_CHARS] for name in names if name.strip()}
+    targets = tuple(Target(shell.Change(file), Path(digest(file), shown)) for file, shown in files.items())
+    writes = tuple(target.path for target in targets)
+    only = writes[0].key if len(writes) == 1 else None
+    return Reading(replace(call, kind="write", path=only, writes=writes, size=size), targets)
 
 
-def _describe_shell(call: Call, tool: Tool, text: Mapping[str, Scalar], folder: Folder) -> Call:
+def _kept_shell(call: Call, tool: Tool, text: Mapping[str, Scalar], sizes: Mapping[str, int | None]) -> str:
+    """A name for the shell that runs the call, if it keeps its directory."""
+    if tool.terminal:
+        return f"{call.tool}/{digest(str(text.get(tool.terminal)))}"
+    return call.tool if tool.fresh_with and tool.fresh_with not in sizes and not call.can_background else ""
+
+
+def _read_shell(call: Call, tool: Tool, text: Mapping[str, Scalar], folder: Folder, kept: str) -> Reading:
     command = text.get(tool.command)
     if not isinstance(command, str):
-        return call
-    script = shell.read(command, bash=tool.syntax == "bash")
-    workdir = str(text.get(tool.workdir, ""))
-    targets = {target: folder.resolve(workdir, target) for target in script.writes}
-    inside = {target: resolved for target, resolved in targets.items() if folder.holds(resolved)}
-    writes = {resolved: Path(digest(resolved), target[:SHOWN_CHARS]) for target, resolved in inside.items()}
-    return replace(
+        return Reading(call)
+    bash = tool.syntax == "bash"
+    script = shell.read_typed(command) if tool.terminal and bash else shell.read(command, bash=bash, stays=bool(kept))
+    call = replace(
         call,
         kind="shell",
-        writes=tuple(writes.values()),
-        size=sum(size for target, size in script.heredocs if target in inside),
-        program=script.program,
-        head=digest(script.head),
-        waits=script.sleeps,
+        program=script.program if bash or not tool.terminal else "",
+        head=script.key,
+        waits=script.sleeps or (bool(tool.terminal) and not command.strip()),
         background=text.get(tool.background) is True,
+        may_write=script.unseen,
     )
+    folder = replace(folder, cwd=folder.resolve(str(text.get(tool.workdir, ""))))
+    if len(folder.cwd) > MAX_DIRECTORY:
+        return Reading(call)
+    workspace, named = folder.resolve(folder.workspace), set(script.writes)
+    targets, writes, inside = [], {}, set()
+    for change in script.changes:
+        file = folder.resolve(change.path)
+        if (held := folder.holds(file)) or (file == workspace and change.how != "write"):
+            path = Path(digest(file), change.path[:SHOWN_CHARS] if change.sure else UNSHOWN)
+            source = change.source and folder.resolve(change.source)
+            targets.append(Target(replace(change, path=file, source=source), path))
+            if held and change.path in named:
+                writes[file] = path
+                inside.add(change.path)
+    size = sum(size for target, size in script.heredocs if target in inside)
+    move = Move(kept, _destination(script, folder, call), script.only_moves) if kept else None
+    return Reading(replace(call, writes=tuple(writes.values()), size=size, move=move), tuple(targets))
+
+
+def _destination(script: shell.Script, folder: Folder, call: Call) -> str:
+    """A shell that is lost is taken to be in a new directory of the workspace, so that its writes still count."""
+    directory = script.ends_in and folder.resolve(script.ends_in)
+    if directory is None or len(directory) > MAX_DIRECTORY:
+        return folder.resolve(folder.workspace, f"{LOST}{call.key}")
+    return directory

@@ -7,17 +7,26 @@ write goes on to `walk`, which parses its structure with tree-sitter-bash.
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from policies.shell.outline import Scanner
 from policies.shell.programs import inline_script, unwrap
 from policies.shell.words import MAX_CHARS, Steps
+from policies.shell.writers import Change as Change
 from policies.shell.writers import may_write
+from policies.units import digest
 
 HEAD_CHARS = 80
+HEAD_WORDS = 4
 _SKIMMED_CHARS = 65_536
 _MAX_INLINE = 16
 
 _CD = re.compile(r"""\s*+cd\s++(?:"[^"]*+"|'[^']*+'|\\.|[^\s;&|"'\\]++|[ \t]++)++&&""")
+_VARIABLES = re.compile(
+    r"""(?:\s*+(?:(?:env|export|sudo)\s++)*+\w++=(?:"[^"]*+"|'[^']*+'|\$\([^)]*+\)|\\.|[^\s;&])*+[\s;&\\]*+)*+"""
+)
+_MOVES = frozenset({"cd", "pushd", "popd", "exit"})
+_EVERYDAY = frozenset({"cat", "cd", "echo", "git", "ls", "mkdir", "printf", "pushd"})
 _NAME = re.compile(r"[\w.+-]{1,40}")
 _SETUP = frozenset({"cd", "pushd", "export", "unset", "set", "source", "."})
 
@@ -41,31 +50,71 @@ class Script(Struct, frozen=True):
     """Files written, made or removed: normalised POSIX paths, absolute or relative to the starting directory."""
     heredocs: tuple[tuple[str, int], ...] = ()
     """Those of `writes` that here-documents go to, each once, with the bytes that go to it."""
+    key: int = 0
+    """Equal for two commands that set the same variables and then begin alike."""
+    changes: tuple[Change, ...] = ()
+    """What happens to each of `writes`."""
+    unseen: bool = False
+    """It also writes to paths that cannot be told."""
+    ends_in: str | None = "."
+    """Where it leaves a shell that keeps its directory. None if that cannot be told, and empty if the shell exits."""
+    only_moves: bool = False
+    """It is one `cd` or the like, so its exit status says whether the shell moved."""
 
 
-def read(command: str, *, bash: bool = True) -> Script:
-    """Reads a command, and never raises. With `bash=False` it is PowerShell, in which no writes are seen."""
+def read(command: str, *, bash: bool = True, stays: bool = False) -> Script:
+    """Reads a command, and never raises. With `bash=False` it is PowerShell, in which no writes are seen.
+
+    `ends_in` is worked out only for a shell that `stays`.
+    """
     start = cd.end() if (cd := _CD.match(command, 0, _SKIMMED_CHARS)) else 0
     head = " ".join(command[start:MAX_CHARS].split(None, HEAD_CHARS)[:HEAD_CHARS])[:HEAD_CHARS]
+    key = _key(command[start : start + _SKIMMED_CHARS])
     if not bash:
         code = _PS_STRING.sub("''", command[:_SKIMMED_CHARS])
         found = _PS_PROGRAM.match(code)
-        return Script(found[1] if found else "", head, bool(_PS_SLEEP.search(code)))
+        return Script(found[1] if found else "", head, bool(_PS_SLEEP.search(code)), key=key)
 
     scanner = Scanner(command, Steps())
     scanner.scan()
     calls = [unwrap(simple.words) for simple in scanner.commands]
     scripts = [script for call in calls if (script := inline_script(*call))]
-    program = _program(scanner)
     sleeps = any(name == "sleep" for name, _ in calls) or _any_sleeps(scripts, scanner.steps)
-    if not (scanner.redirects or scripts or any(may_write(*call) for call in calls)):
-        return Script(program, head, sleeps)
+    script = Script(_program(scanner), head, sleeps, key=key)
+    moves = stays and any(name in _MOVES for name, _ in calls)
+    if not (moves or scanner.redirects or scripts or any(may_write(*call) for call in calls)):
+        return script
 
     # Importing tree-sitter takes tens of milliseconds, which most runs of the command line would pay for nothing.
-    from policies.shell.walk import files
+    from policies.shell.walk import follow
 
-    sizes = files(scanner.outline)
-    return Script(program, head, sleeps, tuple(sizes), tuple(item for item in sizes.items() if item[1]))
+    effects = follow(scanner.outline)
+    return replace(
+        script,
+        writes=tuple(effects.sizes),
+        heredocs=tuple(item for item in effects.sizes.items() if item[1]),
+        changes=effects.changes,
+        unseen=effects.unseen,
+        ends_in="." if not moves else "" if effects.end == "exited" else effects.end[0],
+        only_moves=moves and len(calls) == 1,
+    )
+
+
+def read_typed(text: str) -> Script:
+    """Reads what is typed into a terminal, which may as well be a password or a line for another program."""
+    script = read(text, stays=True)
+    if script.program in _EVERYDAY or may_write(script.program, []):
+        return script
+    doubted = tuple(replace(change, sure=False) if change.how == "write" else change for change in script.changes)
+    return replace(script, program="", changes=doubted)
+
+
+def _key(command: str) -> int:
+    """Variables, or one long path, must not fill the head and hide what the command is asked to do."""
+    end = variables.end() if (variables := _VARIABLES.match(command)) else 0
+    words = command[end:].split(None, HEAD_CHARS)[:HEAD_CHARS]
+    head = max(" ".join(words)[:HEAD_CHARS], " ".join(words[:HEAD_WORDS]), key=len)
+    return digest(" ".join([*command[:end].split(), head]))
 
 
 def _program(scanner: Scanner) -> str:

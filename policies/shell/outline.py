@@ -55,7 +55,8 @@ class Scanner(SimpleScanner):
         outer, waiting, outline = self._current, self._heredocs, Outline()
         self._heredocs = []
         self._script(outline, nested=True)
-        self._current, self._heredocs = outer, waiting + self._heredocs
+        waiting += self._heredocs
+        self._current, self._heredocs = outer, waiting
         outer.inner.append(outline)
         self.depth -= 1
 

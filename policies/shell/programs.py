@@ -80,20 +80,21 @@ _WRAPPERS = {
 _MAX_WRAPPERS = 8
 _SHELLS = frozenset({"bash", "sh", "dash"})
 _SHELL_OPTIONS = Syntax("c e u x l|login o= noprofile norc", permute=False)
-_ASSIGNMENT = re.compile(r"\w{1,256}=")
+# A setting, an address or a quoted sentence may have slashes too. What follows the last of them is no program's name.
+_NOT_A_PROGRAM = re.compile(rf"[^=:]*+[=:]|(?![/.{ONE}])\S*+\s")
 
 
 def unwrap(words: list[str]) -> tuple[str, list[str]]:
     """The name and arguments of the program that really runs. A wrapper that cannot be read is itself the program."""
     name = ""
     for _ in range(_MAX_WRAPPERS):
-        if not words or MANY in words[0]:
+        if not words or MANY in words[0] or _NOT_A_PROGRAM.match(words[0]):
             return "", []
         name, words = words[0].rpartition("/")[2], words[1:]
         if name not in _WRAPPERS or not (arguments := _WRAPPERS[name].parse(words)):
             break
         operands, skip = arguments.operands, int(name == "timeout")
-        while name in ("env", "sudo") and skip < len(operands) and _ASSIGNMENT.match(operands[skip]):
+        while name in ("env", "sudo") and skip < len(operands) and "=" in operands[skip]:
             skip += 1
         if skip >= len(operands) or (name == "timeout" and MANY in operands[0]):
             break

@@ -7,6 +7,7 @@ from typing import Literal
 
 import tree_sitter_bash
 from msgspec import Struct
+from msgspec.structs import replace
 from tree_sitter import Language, Node, Parser
 
 from policies.shell import writers
@@ -14,6 +15,7 @@ from policies.shell.outline import Scanner
 from policies.shell.programs import inline_script, unwrap
 from policies.shell.simple import Command, Outline
 from policies.shell.words import MAX_DEPTH, LimitError, Steps, literal
+from policies.shell.writers import Change
 
 MAX_WRITES = 1_000
 MAX_PATH = 1_024
@@ -51,6 +53,18 @@ class Write(Struct, frozen=True, gc=False):
     path: str
     size: int
     relative: bool
+    change: Change | None = None
+
+
+class Effects(Struct, frozen=True, gc=False):
+    """What a script does."""
+
+    sizes: dict[str, int]
+    """Each file that it writes, with the bytes of the here-documents that go to it."""
+    changes: tuple[Change, ...]
+    unseen: bool
+    """It also writes to paths that cannot be told."""
+    end: Place
 
 
 def _either(a: Place, b: Place) -> Place:
@@ -96,14 +110,19 @@ def _pipelines(chain: Node, pipes: set[int]) -> list[tuple[str, list[Node]]]:
 
 def files(outline: Outline) -> dict[str, int]:
     """Each file that the script writes, with the bytes of the here-documents that go to it."""
-    walk = _Walk()
+    return follow(outline).sizes
+
+
+def follow(outline: Outline) -> Effects:
+    walk, end = _Walk(), _LOST
     with suppress(LimitError):
-        walk.script(outline, (".",))
+        end = walk.script(outline, (".",))
     sizes: dict[str, int] = {}
     for write in walk.writes:
-        if write.path in sizes or len(sizes) < MAX_WRITES:
+        if posixpath.basename(write.path) not in ("", ".", "..") and (write.path in sizes or len(sizes) < MAX_WRITES):
             sizes[write.path] = sizes.get(write.path, 0) + write.size
-    return sizes
+    changes = dict.fromkeys(w.change for w in walk.writes if w.change and (w.path in sizes or w.change.how != "write"))
+    return Effects(sizes, tuple(changes)[: 2 * MAX_WRITES], walk.unseen, end)
 
 
 class _Walk:
@@ -111,6 +130,7 @@ class _Walk:
 
     def __init__(self) -> None:
         self.writes: list[Write] = []
+        self.unseen = False
         self._parser = Parser(_BASH)
         self._steps = Steps()
         self._outline = Outline()
@@ -119,13 +139,14 @@ class _Walk:
         self._functions: set[str] = set()
         self._jumps: list[Place] = []
 
-    def script(self, outline: Outline, place: Place) -> None:
+    def script(self, outline: Outline, place: Place) -> Place:
         self._steps.take(20)
         root = self._parser.parse(bytes(outline.skeleton)).root_node
         if not root.has_error:
             outer, self._outline = self._outline, outline
-            self._sequence(root.children, place)
+            place = self._sequence(root.children, place).after
             self._outline = outer
+        return place
 
     def _sequence(self, nodes: list[Node], place: Place) -> Flow:
         flow = Flow(place, place)
@@ -219,6 +240,7 @@ class _Walk:
         finally:
             # A loop that ends a round elsewhere than it began writes other files in the next round.
             if end != place:
+                self.unseen |= len(self.writes) > mark
                 self.writes[mark:] = [write for write in self.writes[mark:] if not write.relative]
         return end
 
@@ -226,7 +248,7 @@ class _Walk:
         for outline in command.inner:
             self.script(outline, place)
         for word in command.outputs:
-            self._write(place, word)
+            self._write(place, Change(word))
 
     def _command(self, command: Command, place: tuple[str | None, ...], piped: int) -> Flow:
         self._prepare(command, place)
@@ -253,11 +275,11 @@ class _Walk:
             self._inline(script, place)
         copies = name in ("tee", "dd") or (name == "cat" and words in ([], ["-"]))
         size = (piped if command.stdin is None else command.stdin) if copies else 0
-        for word in writers.targets(name, words, lambda word: self._is_directory(place, word)):
-            self._write(place, word, size)
+        for change in writers.changes(name, words, lambda word: self._is_directory(place, word)):
+            self._write(place, change, size)
         passed = size if name != "dd" else 0
         if passed and command.stdout:
-            self._write(place, command.stdout, passed)
+            self._write(place, Change(command.stdout), passed)
         return Flow(place, place, name in _SURE, passed if command.stdout is None else 0)
 
     def _inline(self, script: str, place: Place) -> None:
@@ -274,8 +296,10 @@ class _Walk:
     def _is_directory(self, place: Place, word: str) -> bool:
         return word.rstrip("/").rpartition("/")[2] in (".", "..") or _resolve(place, word) in self._made
 
-    def _write(self, place: Place, word: str, size: int = 0) -> None:
-        path = _resolve(place, word)
-        self._steps.take(2 + len(path or "") // 64)
-        if path and path not in (".", "/") and not path.startswith(_PSEUDO) and posixpath.basename(path) != "..":
-            self.writes.append(Write(path, size, word[0] != "/"))
+    def _write(self, place: Place, change: Change, size: int = 0) -> None:
+        path, source = _resolve(place, change.path), _resolve(place, change.source) or ""
+        self._steps.take(2 + (len(path or "") + len(source)) // 64)
+        if path is None:
+            self.unseen = True
+        elif not path.startswith(_PSEUDO):
+            self.writes.append(Write(path, size, change.path[0] != "/", replace(change, path=path, source=source)))

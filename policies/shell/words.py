@@ -81,10 +81,11 @@ class Lexer(ABC):
             elif kind == "escaped" and text == "\n":
                 text = ""
             elif text == "~" and kind == "other":
-                text = ONE if not any(parts) or parts[-1].endswith(("=", ":")) else "~"
+                text = ONE if not parts or parts[-1].endswith(("=", ":")) else "~"
             elif kind == "other":
                 text = self._opened_by(text)
-            parts.append(text)
+            if text:
+                parts.append(text)
         if self.at == start:
             raise UnreadableError
         return "".join(parts)

@@ -3,6 +3,9 @@
 import posixpath
 import re
 from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
 
 from policies.shell.programs import Arguments, Syntax
 from policies.shell.words import MANY, literal
@@ -10,7 +13,25 @@ from policies.shell.words import MANY, literal
 IsDirectory = Callable[[str], bool]
 Rule = Callable[[Arguments, IsDirectory], list[str]]
 
+MAX_SOURCES = 1_000
+
 _BSD_SUFFIX = re.compile(r"(?:\.\w+)?")
+_MAYBE_SUFFIX = re.compile(r"[\w.~-]*+")
+_PLAIN_PATH = re.compile(r"(?![sy][^\w.]|[sy]\..*\..*\.|\d++[aicsy]|[aic] |/[^/]*+/[aic])[\w./@+-]++")
+_ONLY_ON_REQUEST = frozenset({"dd", "perl", "sed", "sort"})
+
+
+class Change(Struct, frozen=True, gc=False):
+    """What a command does to one path. One that is removed, or copied to, may be a whole folder."""
+
+    path: str
+    how: Literal["write", "remove", "copy"] = "write"
+    source: str = ""
+    """What is copied or moved here."""
+    nests: bool = False
+    """If `path` is a folder already, the copy lands inside it."""
+    sure: bool = True
+    """False for a word that may be a script and not a path. It is counted, but must not be kept or shown."""
 
 
 def _operands(arguments: Arguments, _: IsDirectory) -> list[str]:
@@ -35,7 +56,8 @@ def _in_place(arguments: Arguments, _: IsDirectory) -> list[str]:
         return []
     suffix = options["i"]
     # BSD sed takes the suffix as a word of its own: `sed -i '' s/a/b/ file`.
-    if not suffix and len(files) > 1 and _BSD_SUFFIX.fullmatch(files[0]) and not (files[0] and "e" in options):
+    detached = len(files) > 1 and _BSD_SUFFIX.fullmatch(files[0]) and not (files[0] and (suffix or "e" in options))
+    if detached:
         files = files[1:]
     if "e" not in options:
         files = files[1:]
@@ -49,7 +71,7 @@ def _perl(arguments: Arguments, is_directory: IsDirectory) -> list[str]:
     return _in_place(arguments, is_directory) if arguments.options.keys() & {"p", "n"} else []
 
 
-def _copy(arguments: Arguments, is_directory: IsDirectory) -> list[str]:
+def _copies(arguments: Arguments, is_directory: IsDirectory) -> list[Change]:
     options, sources = arguments.options, arguments.operands
     if "t" in options:
         target = options["t"]
@@ -58,21 +80,28 @@ def _copy(arguments: Arguments, is_directory: IsDirectory) -> list[str]:
     else:
         *sources, target = sources
         if "T" in options:
-            return [target]
+            return [Change(target, "copy", sources[0])]
         if len(sources) == 1 and MANY not in sources[0] and not is_directory(target):
             # `cp -r a b/` makes `b` if it is missing and `b/a` if not. Either way `b` changes.
             tree = "r" in options or sources[0].endswith("/")
             if tree or not target.endswith("/"):
-                return [target]
+                return [Change(target, "copy", sources[0], nests=posixpath.basename(sources[0].rstrip("/")) != ".")]
     if not target or len(target) > 1024:
         return []
-    names = (posixpath.basename(source.rstrip("/")) for source in sources if MANY not in source)
-    return [posixpath.join(target, name) for name in names if name not in ("", "..")]
+    names = {source: posixpath.basename(source.rstrip("/")) for source in sources[:MAX_SOURCES] if MANY not in source}
+    return [Change(posixpath.join(target, name), "copy", of) for of, name in names.items() if name not in ("", "..")]
+
+
+def _copy(arguments: Arguments, is_directory: IsDirectory) -> list[str]:
+    return [copy.path for copy in _copies(arguments, is_directory)]
+
+
+def _sources(arguments: Arguments) -> list[str]:
+    return arguments.operands if "t" in arguments.options else arguments.operands[:-1]
 
 
 def _move(arguments: Arguments, is_directory: IsDirectory) -> list[str]:
-    sources = arguments.operands if "t" in arguments.options else arguments.operands[:-1]
-    return sources + _copy(arguments, is_directory)
+    return _sources(arguments) + _copy(arguments, is_directory)
 
 
 def _link(arguments: Arguments, is_directory: IsDirectory) -> list[str]:
@@ -128,19 +157,42 @@ def may_write(name: str, words: list[str]) -> bool:
 
 def targets(name: str, words: list[str], is_directory: IsDirectory) -> list[str]:
     """The words that name a file which the program changes. Some of them may not be literal."""
+    return [change.path for change in changes(name, words, is_directory) if change.path != MANY]
+
+
+def changes(name: str, words: list[str], is_directory: IsDirectory) -> list[Change]:
+    """What the program does, with each path as it is written. `MANY` stands for paths that cannot be told."""
     name, words = _named(name, words)
     if name not in _WRITERS:
         return []
     syntax, rule = _WRITERS[name]
-    if not (arguments := syntax.parse(words)):
-        return []
+    unknown = [] if name in _ONLY_ON_REQUEST else [Change(MANY)]
+    arguments = syntax.parse(words)
+    if not arguments:
+        return unknown
     # A leading `$FLAGS` may hold options, which change what the words after it mean.
-    if name not in ("rm", "tee") and arguments.operands and arguments.operands[0] == MANY:
-        return []
-    if name == "git rm":
+    if name not in ("rm", "tee") and arguments.operands[:1] == [MANY]:
+        return [Change(MANY)] if "i" in arguments.options else unknown
+    if name in ("rm", "unlink", "git rm"):
         # git expands patterns itself, quoted or not.
-        return [word for word in arguments.operands if not re.search(r"^:|[*?\[]", word)]
-    return rule(arguments, is_directory)
+        patterns = name == "git rm"
+        return [Change(MANY if patterns and re.search(r"^:|[*?\[]", w) else w, "remove") for w in arguments.operands]
+    if name in ("mv", "git mv"):
+        return [Change(word, "remove") for word in _sources(arguments)] + _copies(arguments, is_directory)
+    if name == "cp" and "r" in arguments.options:
+        return _copies(arguments, is_directory) or unknown
+    named = rule(arguments, is_directory)
+    if name in ("sed", "perl"):
+        return _edited(arguments, named)
+    return [Change(word) for word in named] or unknown
+
+
+def _edited(arguments: Arguments, words: list[str]) -> list[Change]:
+    """sed and perl take a script among their files, and where it stands differs between their versions."""
+    first, second, *_ = [*arguments.operands[:2], "", ""]
+    after_suffix = "e" not in arguments.options and len(arguments.operands) > 2 and _MAYBE_SUFFIX.fullmatch(first)
+    doubtful = (second, second + arguments.options.get("i", "")) if after_suffix else ()
+    return [Change(word, sure=word not in doubtful and bool(_PLAIN_PATH.fullmatch(word[:1025]))) for word in words]
 
 
 def directories(words: list[str]) -> list[str]:

@@ -2,14 +2,20 @@
 
 from typing import NamedTuple
 
-from policies import events
+from msgspec.structs import replace
+
+from policies import events, touched
 from policies.changes import exit_status
 from policies.events import Call
-from policies.tools import OTHER, Folder, describe
+from policies.policy import Scope
+from policies.tools import OPENED, OTHER, Folder, Reading, read_call
+from policies.units import remember
 from sidecar.engine.sessions import OpenCall, Session
 from sidecar.protocol import wire
 
 OPEN_CALLS = 1024
+SHELLS = 32
+TALLY = "engine/writes"
 ON_FAILURE = "on_failure"
 """The ledger's name for whatever denied a call while the daemon was away."""
 
@@ -32,13 +38,45 @@ def open_call(session: Session, event: wire.ToolCall) -> list[events.Event | Ins
         can_background=event.can_background,
     )
     folder = Folder(event.cwd or state.workspace, state.workspace, state.windows)
-    call = describe(call, rules.tools.get(event.tool, OTHER), event.text, event.sizes, folder)
+    reading = read_call(call, rules.tools.get(event.tool, OTHER), event.text, event.sizes, folder, state.shells)
+    call, paths = _look(session, event, reading, folder) if reading.targets else (reading.call, [])
     ctx, lost = session.context(), []
-    if len(state.calls) >= OPEN_CALLS:
+    if len(state.calls) >= OPEN_CALLS and call.id not in state.calls:
         del state.calls[next(iter(state.calls))]
         lost.append(events.Gap(ctx, 1))
-    state.calls[call.id] = OpenCall(call)
-    return [*lost, events.ToolCall(ctx, call, event.text)]
+    state.calls[call.id] = OpenCall(call)  # also for an inspection: if no second question comes, it is still charged
+    return [*lost, Inspection(paths) if paths else events.ToolCall(ctx, call, event.text)]
+
+
+def _look(session: Session, event: wire.ToolCall, reading: Reading, folder: Folder) -> tuple[Call, list[str]]:
+    """The call with what its bridge has found, and the paths that the bridge has to look at first, if any."""
+    state, call = session.state, reading.call
+    allowance = touched.allowance(session.profile.rules.settings.table, call)
+    if allowance is None or "inspect" not in session.profile.origin.abilities:
+        return call, []
+    scope: Scope = "tree" if allowance.shared else "session"
+    tally = session.row(scope).get(TALLY, touched.Tally)
+    session.touch(scope)
+    if event.found is None:
+        needed = tally.note(reading, state.prompt, allowance)
+        return call, touched.to_inspect(
+            reading.targets, tally.unchecked, folder
+        ) if needed and not event.expired else []
+    found = {each.path: each for each in event.found}
+    ignored = tally.settle(found)
+    for opened in state.calls.values() if ignored else ():
+        opened.call = replace(opened.call, touched=touched.without(opened.call.changed, ignored))
+    counted = touched.count(reading.targets, found, folder, state.at - state.prompt_at if state.prompt_at else 0)
+    tally.files += max(0, len(counted.files) + counted.more - len(reading.targets))
+    return replace(call, touched=counted if found else None, ignored=tuple(ignored), uncounted=event.uncounted), []
+
+
+def _follow_shell(session: Session, call: Call, *, failed: bool) -> None:
+    state, move = session.state, call.move
+    if move and not (failed and move.unless_failed):
+        if move.shell not in state.shells:
+            state.shells.pop(OPENED, None)
+        state.shells = remember(state.shells, move.shell, move.directory, SHELLS)
 
 
 def close_call(session: Session, event: wire.ToolDone) -> events.ToolDone | None:
@@ -48,6 +86,8 @@ def close_call(session: Session, event: wire.ToolDone) -> events.ToolDone | None
     status = exit_status(opened.call, event.exit)
     if session.tree.note(opened.call, event.outcome, status):
         session.touch("tree")
+    if event.outcome == "ok":
+        _follow_shell(session, opened.call, failed=bool(status))
     denied_by = opened.denied_by
     if event.unchecked:
         denied_by = (ON_FAILURE,) if event.outcome == "denied" else ()

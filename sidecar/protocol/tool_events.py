@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from policies.events import Outcome, Scalar
+from policies.touched import MAX_PATHS, Found
 from sidecar.protocol.base import Count, Directory, Event, Millis, Name, Number, Question
 
 
@@ -17,6 +18,10 @@ class ToolCall(Question, tag="tool_call", kw_only=True):
     cwd: Directory = ""
     nested: bool = False
     can_background: bool = False
+    found: Annotated[list[Found], Meta(max_length=MAX_PATHS)] | None = None
+    """Set when the question is asked again after `inspect`. Empty if there is no git."""
+    uncounted: bool = False
+    """git failed or ran out of time, so `found` lacks some paths."""
 
 
 class ToolDone(Event, tag="tool_done", kw_only=True):

@@ -3,6 +3,7 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from policies.shell import Script, read
 
@@ -89,7 +90,7 @@ def test_does_not_see_sleep_in_text(command):
     ],
 )
 def test_powershell_has_a_program_and_sleeps_but_no_writes(command, program, sleeps):
-    assert read(command, bash=False) == Script(program, command, sleeps)
+    assert replace(read(command, bash=False), key=0) == Script(program, command, sleeps)
 
 
 @pytest.mark.parametrize(
