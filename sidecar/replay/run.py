@@ -13,7 +13,7 @@ from policies.policy import Table
 from sidecar.engine.core import ROUND_EVENTS, Batch, Engine
 from sidecar.harnesses import TRAITS
 from sidecar.protocol import wire
-from sidecar.replay.usage import BudgetRecorder, Limits
+from sidecar.replay.usage import BudgetRecorder, Needs
 from sidecar.settings import Settings
 from sidecar.store import Store
 from sidecar.store.facts import GATE_REFRESH_MS, read_gate
@@ -25,7 +25,7 @@ CACHED_ROWS = 256
 class Findings(NamedTuple):
     faults: Counter[tuple[str, str]]
     """By policy and kind."""
-    needs: Counter[Limits]
+    needs: Needs
 
 
 async def replay(
@@ -33,7 +33,8 @@ async def replay(
 ) -> Findings:
     """Leaves the turns and decisions in the store."""
     quiet = {"meter": meter.Settings(), "notify": watch.Settings(enabled=False)}
-    settings = replace(settings, mode="observe", tables=settings.tables | quiet)
+    local = replace(settings.broker, username=HOST)  # the logs are this machine's, and not a team member's
+    settings = replace(settings, mode="observe", tables=settings.tables | quiet, broker=local)
     settings = replace(settings, policies=tuple(p for p in settings.policies if _can_act(settings.table(p))))
     guards = settings.table(step_gate.POLICY)
     store.cache.capacity = CACHED_ROWS
@@ -44,7 +45,7 @@ async def replay(
                 engine.around.facts = Facts(read_gate(store, guards, events[0].at))
             await store.commit((await engine.decide([Batch(HOST, HOST, events)])).changes)
             advance(len(events))
-        return Findings(engine.faults, recorder.needs)
+        return Findings(engine.faults, Needs(recorder.needs, recorder.cut_short))
 
 
 def _can_act(table: Table) -> bool:

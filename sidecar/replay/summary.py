@@ -2,7 +2,6 @@
 
 import shutil
 import textwrap
-from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from itertools import groupby
@@ -26,7 +25,7 @@ def command_fields(store: Store) -> Iterator[dict[str, Any]]:
         yield where | {"call_id": d.call_id, "tool": d.tool} | what
 
 
-def lines(store: Store, settings: Settings, sessions: int, needs: Counter[usage.Limits]) -> Iterator[str]:
+def lines(store: Store, settings: Settings, sessions: int, needs: usage.Needs) -> Iterator[str]:
     yield from _turns(store, settings.zone())
     yield from _totals(store, sessions)
     yield ""
@@ -70,16 +69,26 @@ def _totals(store: Store, sessions: int) -> Iterator[str]:
     yield from _wrap("The agent never heard these commands, so a turn's first one says more than their number.")
 
 
-def _limits(needs: Counter[usage.Limits], now: budget.Settings) -> Iterator[str]:
-    suggested = usage.suggest(needs)
-    if suggested is None:
-        yield "No turn changed a file, so there are no budget limits to suggest."
+def _limits(needs: usage.Needs, now: budget.Settings) -> Iterator[str]:
+    finished, present = needs.finished, usage.Limits(now.max_files, now.max_mutations, now.max_bytes)
+    if needs.cut_short:
+        yield from _wrap(
+            f"Left out: {counted(needs.cut_short, 'turn')} that had a change denied or ended early. A log does not "
+            'show what such work needed. To measure it, run it once with action = "warn" under [budget].'
+        )
+        yield ""
+    if not finished:
+        yield f"No {'other ' if needs.cut_short else ''}turn changed a file, so there are no budget limits to suggest."
         return
-    present = usage.Limits(now.max_files, now.max_mutations, now.max_bytes)
-    yield from _wrap(
-        f"Of {counted(needs.total(), 'turn')} that changed files, {usage.fitting(needs, present):,} would have fitted "
-        f"the present budget. At least {usage.PERCENT}% would have fitted this one:"
+    suggested = usage.suggest(finished, present)
+    fitted = (
+        f"Of {counted(finished.total(), 'turn')} that changed files, {usage.fitting(finished, present):,} would have "
+        "fitted the present budget."
     )
+    if suggested == present:
+        yield from _wrap(f"{fitted} At least {usage.PERCENT}% had room to spare, so there is no change to suggest.")
+        return
+    yield from _wrap(f"{fitted} At least {usage.PERCENT}% would have fitted this one with room to spare:")
     yield ""
     yield "[budget]"
     for key, limit, old in zip(usage.Limits._fields, suggested, present, strict=True):

@@ -17,6 +17,9 @@ from sidecar.store import Store
 from sidecar.store.states import Row
 
 PERCENT = 95
+HEADROOM = 1.5
+WHOLE = ("completed", "max-tokens")
+"""The endings of a turn that has done its work. What follows a reply that was cut off is measured in the next turn."""
 OWNER = "replay/usage"
 
 
@@ -24,6 +27,13 @@ class Limits(NamedTuple):
     max_files: int
     max_mutations: int
     max_bytes: int
+
+
+class Needs(NamedTuple):
+    """What the turns that changed files asked of the budget."""
+
+    finished: Counter[Limits]
+    cut_short: int
 
 
 class Spent(Struct, gc=False):
@@ -38,6 +48,8 @@ class Needed(Struct, gc=False):
     """The smallest limits that admit every call of the running turn so far."""
 
     limits: Limits | None = None
+    denied: bool = False
+    """One of its changes was denied at the time, so it may have wanted more than the log shows."""
 
 
 class BudgetRecorder(Translator):
@@ -48,6 +60,8 @@ class BudgetRecorder(Translator):
         self._store, self._budget = store, settings.table(budget.POLICY)
         self.needs: Counter[Limits] = Counter()
         """How many turns needed each set of limits."""
+        self.cut_short = 0
+        """How many turns changed files, or tried to, and did not finish. They are not among `needs`."""
 
     async def translate(self, session: Session, event: wire.Event) -> Translated:
         translated = await super().translate(session, event)
@@ -58,9 +72,11 @@ class BudgetRecorder(Translator):
                 self._store.cache.put(self._budget_row(session), OWNER, Spent())
             elif isinstance(each, events.TurnEnd):
                 needed = session.row("session").get(f"{OWNER}/turn", Needed)
-                if needed.limits:
+                if needed.limits and (needed.denied or each.reason not in WHOLE):
+                    self.cut_short += 1
+                elif needed.limits:
                     self.needs[needed.limits] += 1
-                needed.limits = None
+                needed.limits, needed.denied = None, False
         return translated
 
     def _budget_row(self, session: Session) -> Row:
@@ -77,6 +93,7 @@ class BudgetRecorder(Translator):
         # The budget holds a call only to the limits that it adds to.
         asked = Limits(len(spent.files) + len(new) if new else 0, spent.mutations + 1, spent.size + size if size else 0)
         needed.limits = Limits(*map(max, asked, needed.limits or asked))
+        needed.denied |= done.outcome == "denied"
         if done.outcome == "ok":
             spent.files |= new
             spent.mutations += 1
@@ -89,10 +106,13 @@ def fitting(needs: Counter[Limits], limits: Limits) -> int:
     return sum(turns for need, turns in needs.items() if all(map(le, need, limits)))
 
 
-def suggest(needs: Counter[Limits]) -> Limits | None:
+def suggest(needs: Counter[Limits], present: Limits) -> Limits:
+    """Limits with room above what most turns needed. None is lower than it is now."""
+    return Limits(*(max(now, ceil(need * HEADROOM)) for need, now in zip(tightest(needs), present, strict=True)))
+
+
+def tightest(needs: Counter[Limits]) -> Limits:
     """Each measure at one rank, the lowest at which enough turns fit all three at once."""
-    if not needs:
-        return None
     measures = [sorted(measure) for measure in zip(*needs.elements(), strict=True)]
 
     def at(rank: int) -> Limits:

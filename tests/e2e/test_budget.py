@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import pytest
 
 from sidecar.demo.model import calls
 from sidecar.demo.tools import bash, subagent, write
 from tests.support.dsh import EDITOR_PATCH, denied, outputs
+from tests.support.repository import make_repository
 
 
 def test_of_14_new_files_12_exist_and_the_next_message_has_a_fresh_budget(broker, guard, dsh, model):
@@ -80,3 +83,39 @@ def test_a_subagent_has_its_own_budget_unless_the_scope_is_the_prompt(guard, dsh
     dsh.headless(model.script("go", [calls(*(write(f"parent{n}") for n in range(10)), subagent(task))]))
 
     assert len(list(dsh.workspace.iterdir())) == files
+
+
+def test_git_counts_a_folder_and_frees_what_it_ignores_and_what_the_prompt_made(sandbox, guard, dsh, model):
+    guard.configure("[bridge]\ndeadline_ms = 30000\n[budget]\nmax_files = 2")
+    make_repository(dsh.workspace)
+    steps = [bash("rm -rf a b c d e"), write("new/1"), write("new/2"), write("3"), bash("rm -rf node_modules new")]
+    result = dsh.sdk().run(model.script("tidy", [calls(step) for step in steps]))
+
+    assert denied(result) == [True, False, False, True, False]
+    assert "files would reach 349/2" in outputs(result)[0]
+    assert sorted(path.name for path in dsh.workspace.iterdir()) == [".git", ".gitignore", *"abcde"]
+
+
+def test_what_is_typed_into_a_terminal_counts(sandbox, guard, dsh, model):
+    guard.configure("[bridge]\ndeadline_ms = 30000\n[budget]\nmax_files = 2")
+    (dsh.workspace / "sub").mkdir()
+    typed = [("terminal_send", {"sessionId": "pty-1", "text": f"echo x > f{n}"}) for n in range(5)]
+    polls = [("terminal_read", {"sessionId": "pty-1"})] * 6
+    steps = [("terminal_open", {"type": "shell", "cwd": "sub"}), *typed[:2], write("sub/f0"), *typed[2:], *polls]
+    result = dsh.sdk([Path(__file__).parents[1] / "support/terminal.patch.yml"]).run(
+        model.script("go", [calls(step) for step in steps])
+    )
+
+    assert denied(result) == [False] * 4 + [True] * 3 + [False] * 6
+    assert sorted(path.name for path in (dsh.workspace / "sub").iterdir()) == ["f0", "f1"]
+
+
+def test_a_shell_that_keeps_its_directory_is_followed(sandbox, guard, dsh, model):
+    guard.configure("[bridge]\ndeadline_ms = 30000\n[budget]\nmax_files = 2")
+    steps = []
+    for folder in (dsh.workspace / name for name in "abcde"):
+        folder.mkdir()
+        steps += [calls(("bash", {"command": command})) for command in (f"cd {folder}", "echo x > index.js")]
+    dsh.sdk(profile="sdk-minimal").run(model.script("go", steps))
+
+    assert sorted(path.parent.name for path in dsh.workspace.rglob("index.js")) == ["a", "b"]

@@ -1,6 +1,7 @@
 import random
 import re
 import tempfile
+import tomllib
 
 import pytest
 
@@ -38,12 +39,7 @@ def test_people_see_each_turn_the_totals_and_a_budget(replay):
         "number.\n"
         "\n"
         "Of 1 turn that changed files, 1 would have fitted the present budget. At least\n"
-        "95% would have fitted this one:\n"
-        "\n"
-        "[budget]\n"
-        "max_files = 1           # now 12\n"
-        "max_mutations = 1       # now 24\n"
-        "max_bytes = 2           # now 262144\n"
+        "95% had room to spare, so there is no change to suggest.\n"
     )
 
 
@@ -100,7 +96,7 @@ def test_a_subagent_s_fix_counts_at_its_time_and_its_files_count_in_its_tree(rep
         ("a-child", "call_1", "budget", "deny"),
         ("root", "call_6", "retry", "deny"),
     ]
-    assert "max_files = 2 " in replay().out
+    assert "max_files = 3 " in replay().out
 
 
 def test_a_day_s_cap_falls_on_the_later_session_whatever_its_name(replay):
@@ -185,7 +181,26 @@ def test_95_percent_of_turns_fit_all_the_suggested_limits_at_once(replay, seed):
     printed = replay(log)
     assert f"Of 100 turns that changed files, {100 - turns_denied()} would have fitted" in printed.prose
     replay.configure(printed.out[printed.out.index("[budget]\nmax_files") :])
-    assert 1 <= turns_denied() <= 5
+    assert turns_denied() <= 5
+
+
+def job(name, files, denied=0):
+    log = Log(name).prompt()
+    for n in range(files + denied):
+        log.step(write(f"f{n}", "x" * 880), error="SIDECAR_DENY" if n >= files else None)
+    return log
+
+
+def test_turns_that_were_cut_short_teach_the_suggestion_nothing(replay):
+    printed = replay(job("a", 12, denied=1).end(), job("b", 12, denied=1).end(), job("c", 30).end("aborted"))
+    assert "Left out: 3 turns" in printed.prose and "max_files =" not in printed.out
+    assert "daemon's machine" not in printed.prose
+
+
+def test_a_suggestion_leaves_room_and_lowers_no_limit(replay):
+    out = replay(job("a", 14).end(), job("b", 12, denied=1).end()).out
+    table = tomllib.loads(out[out.index("[budget]\nmax_files") :])
+    assert table == {"budget": {"max_files": 21, "max_mutations": 24, "max_bytes": 262_144}}
 
 
 def test_text_from_a_log_cannot_drive_the_terminal(replay):
