@@ -46,7 +46,8 @@ def test_a_running_turn_goes_on_from_the_same_counts_and_tallies(sidecar, record
                 if "decisions" in event:
                     event["decisions"] = [ids.get(decision, decision) for decision in event["decisions"]]
             peer.publish(json.dumps(exchange["frame"]))
-            assert kinds(reply := peer.reply()) == kinds(exchange["reply"]), exchange
+            reply = peer.reply()
+            assert kinds(reply) == kinds(exchange["reply"]), exchange
             for then, now in zip(exchange["reply"].get("commands", ()), reply.get("commands", ()), strict=True):
                 ids.update(zip(then.get("decisions", ()), now.get("decisions", ()), strict=True))
         found = listings(sidecar)

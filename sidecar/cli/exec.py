@@ -1,0 +1,84 @@
+import argparse
+import asyncio
+import sys
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any
+
+from sidecar.cli.values import usd
+from sidecar.encoding import encode_json
+from sidecar.errors import SidecarError
+from sidecar.job.on_demand import SERVE_FLAG, end_with_last_job
+from sidecar.job.runner import Job
+from sidecar.paths import Paths, locate
+from sidecar.settings import load, parse_value
+from sidecar.terminal import plain
+
+JOB_CAP = "spend.max_usd_per_job"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "sidecar exec [--max-usd X] [--set KEY=VALUE] [--summary FILE] [--config FILE] -- COMMAND ..."
+    parser.add_argument("--max-usd", type=usd, metavar="X", help="a cap on all of the command's sessions together")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="for this job alone, as budget.max_files=60"
+    )
+    parser.add_argument("--summary", type=Path, metavar="FILE", help="write the cost and the outcome there, as JSON")
+    parser.add_argument(SERVE_FLAG, action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("argv", nargs=argparse.REMAINDER, metavar="COMMAND", help="dsh headless, claude -p or codex exec")
+    parser.epilog = (
+        "It needs no earlier install, and starts a daemon if none runs. It exits with 90 at a cap, 91 after a guard's "
+        "stop or a budget denial, 92 if the reply is still cut off, 93 if any of it ran unguarded, and otherwise as "
+        "the command did."
+    )
+
+
+def run(options: argparse.Namespace) -> int | None:
+    paths = locate(options.config)
+    if options.serve_jobs:
+        return _serve(paths)
+    command = options.argv[options.argv[:1] == ["--"] :]
+    if not command:
+        raise SidecarError('give a command, as in: sidecar exec --max-usd 2 -- dsh headless "fix the tests"')
+    job = Job(paths, command, _job_settings(options, paths))
+    if options.summary:
+        _write(options.summary, b"")  # a file that cannot be written is better found before the money is spent
+    ending = asyncio.run(job.run(_gateway))
+    print(f"sidecar: {plain(ending.line())}", file=sys.stderr)
+    if options.summary:
+        _write(options.summary, encode_json(ending.fields()) + b"\n")
+    return ending.cause()[0]
+
+
+def _job_settings(options: argparse.Namespace, paths: Paths) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for given in options.set:
+        key, equals, text = given.partition("=")
+        if not equals:
+            raise SidecarError(f"--set {given!r} is not KEY=VALUE, such as budget.max_files=60")
+        values[key.strip()] = parse_value(key.strip(), text.strip(), load(paths))
+    if options.max_usd:  # a `--set` of the same key wins, since the message at the cap names that
+        values = {JOB_CAP: options.max_usd} | values
+    return values
+
+
+def _write(file: Path, content: bytes) -> None:
+    try:
+        file.write_bytes(content)
+    except OSError as error:
+        raise SidecarError(f"{file}: cannot write it: {error.strerror}") from None
+
+
+def _gateway(folder: Path) -> AbstractAsyncContextManager[object]:
+    from sidecar.gateway.serving import serving
+
+    return serving(folder)
+
+
+def _serve(paths: Paths) -> None:
+    import uvloop
+
+    from sidecar.daemon.main import serve
+
+    end_with_last_job(paths)
+    uvloop.run(serve(paths))
