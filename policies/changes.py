@@ -35,7 +35,7 @@ class ChangeCount(msgspec.Struct, gc=False, omit_defaults=True):
         if outcome != "ok":
             return False
         # A command may edit a file and then fail its check. A tool that we do not know may be an editor.
-        edit = bool(call.writes) and call.key not in self.recent
+        edit = bool(call.writes or call.may_write) and call.key not in self.recent
         unknown = call.kind == "other" and not call.exempt
         if not (edit or unknown or (call.kind in ("write", "shell") and not status)):
             return False

@@ -25,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--summary", type=Path, metavar="FILE", help="write the cost and the outcome there, as JSON")
     parser.add_argument(SERVE_FLAG, action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("argv", nargs=argparse.REMAINDER, metavar="COMMAND", help="dsh headless, claude -p or codex exec")
+    parser.add_argument(
+        "argv", nargs=argparse.REMAINDER, metavar="COMMAND", help="dsh headless, claude -p or codex exec"
+    )
     parser.epilog = (
         "It needs no earlier install, and starts a daemon if none runs. It exits with 90 at a cap, 91 after a guard's "
         "stop or a budget denial, 92 if the reply is still cut off, 93 if any of it ran unguarded, and otherwise as "

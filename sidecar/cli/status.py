@@ -1,13 +1,17 @@
 import argparse
 import sys
 import time
+from contextlib import suppress
 
 import msgspec
 
-from sidecar.client import Health, tell
+from sidecar.client import Health, joined_login, tell
 from sidecar.errors import SidecarError
+from sidecar.paths import Paths, locate
 from sidecar.protocol.live import Present
 from sidecar.reports.present import json_lines, print_present
+from sidecar.settings import load
+from sidecar.store.daemons import describe_daemons
 from sidecar.terminal import console, plain, print_json_lines
 
 EVERY_S = 2
@@ -34,13 +38,25 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _show(options: argparse.Namespace) -> None:
-    health = msgspec.convert(tell(options.config, "ping"), Health)
+    paths = locate(options.config)
+    try:
+        health = msgspec.convert(tell(options.config, "ping"), Health)
+    except SidecarError as error:
+        raise SidecarError(f"{error} {_daemons(paths)}".rstrip()) from None
     present = msgspec.convert(tell(options.config, "sessions"), Present)
     _clear(options)
     if options.json:
         print_json_lines(json_lines(health, present))
     else:
-        print_present(health, present)
+        print_present(health, present, _daemons(paths) if health.status.role else "")
+
+
+def _daemons(paths: Paths) -> str:
+    """A standby is not on the bus, so only the database that it shares knows of it."""
+    with suppress(SidecarError):
+        if not joined_login(paths) and (daemons := describe_daemons(load(paths), paths)):
+            return f"On the database: {daemons}."
+    return ""
 
 
 def _clear(options: argparse.Namespace) -> None:

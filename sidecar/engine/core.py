@@ -105,6 +105,11 @@ class Engine:
         self.settings = settings
         self.around.days, self.around.profiles = days, profiles
 
+    def settings_error_for(self, host: str) -> str:
+        """The cause may quote another host's override, so a host on a team learns only that there is one."""
+        is_own = host == self.settings.broker.username
+        return self.settings_error if is_own else self.settings_error and "the daemon's log has the cause"
+
     def suspended(self) -> dict[str, str]:
         """The policies that are set aside, each with the cause."""
         return {worker.name: worker.suspended_for for worker in self._workers if monotonic() < worker.suspended_until}
@@ -243,7 +248,7 @@ class Engine:
                 deny_on_failure=rules.settings.bridge.on_failure == "deny",
                 held=state.waiting == "held",
                 topics=rules.settings.alert_topics(),
-                settings_error=self.settings_error,
+                settings_error=self.settings_error_for(session.host),
             )
             deniers = weigh(posted.event, posted.answers, how, judgement.changes, verdict)
         if not (question and acts):

@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 
-from sidecar.bus.client import BusError
 from sidecar.bus.drainer import drain
 from sidecar.bus.login import Login
 from sidecar.client import ask, client_login, joined_login

@@ -37,9 +37,11 @@ def json_lines(health: Health, present: Present) -> Iterator[object]:
     yield from present.prompts
 
 
-def print_present(health: Health, present: Present) -> None:
+def print_present(health: Health, present: Present, daemons: str) -> None:
     role = f", {health.status.role}" if health.status.role else ""
     say(f"The daemon (version {health.status.version}{role}) is {describe(health.status)}.")
+    if daemons:
+        say(daemons)
     for fault in _faults(health):
         say(f"Fault: {fault}")
     if present.caps:

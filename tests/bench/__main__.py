@@ -20,6 +20,7 @@ NAMES = (
     "hooks",
     "postgres",
     "prices",
+    "folders",
 )
 
 parser = argparse.ArgumentParser(prog="python -m tests.bench")

@@ -1,7 +1,6 @@
 """`sidecar exec` around the real dsh, with no earlier install."""
 
 import json
-
 import signal
 import subprocess
 import threading
@@ -55,7 +54,9 @@ def test_a_job_that_succeeds_passes_its_output_on_and_is_in_the_ledger(job, side
 
     assert (done.returncode, done.out) == (0, "All done.\n")
     served = len(model.served)
-    assert done.err.splitlines()[-1] == f"sidecar: about $0.0{served}, 1 turn, {served * 120} tokens, no denials; exit 0."
+    assert (
+        done.err.splitlines()[-1] == f"sidecar: about $0.0{served}, 1 turn, {served * 120} tokens, no denials; exit 0."
+    )
     assert (done.summary["costUsd"], done.summary["outcome"]) == (served / 100, "ok")
     assert [turn["job"] for turn in sidecar.json("turns")] == [done.summary["job"]]
     assert not (sidecar.dsh_home / "cordis.patch.yml").exists()

@@ -57,7 +57,7 @@ async def ping(runtime: Runtime, host: str, args: Nothing) -> dict[str, Any]:
     return {
         "status": runtime.status.current,
         "store_fault": runtime.intake.store_fault,
-        "settings_error": runtime.engine.settings_error,
+        "settings_error": runtime.engine.settings_error_for(host),
         "troubles": [*runtime.troubles.values(), *_troubles(runtime, host)],
     }
 
