@@ -1,11 +1,15 @@
 // The daemon's commands: those that this bridge carries out, and which of several is the verdict.
 
 /** @typedef {import('./wire.js').Command} Command */
+/** @typedef {Omit<Command, 'question'>} Verdict A command, apart from the question that it answers. */
 
-/** What the bridge declares with each session: its commands, and `step`, for a question before each model step. */
-export const ABILITIES = ['deny', 'notice', 'stop', 'followup', 'step']
+/**
+ * What the bridge declares with each session: its commands and orders; `step`, for a question before each model step;
+ * and `task`, for telling an agent's message to a subagent from a person's.
+ */
+export const ABILITIES = ['deny', 'notice', 'stop', 'followup', 'step', 'hold', 'retry', 'cancel', 'task']
 
-const STRONGEST_FIRST = ['stop', 'deny', 'followup', 'allow']
+const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'retry', 'followup', 'allow']
 
 /**
  * The strongest of the commands for one question, wherever it stands. A notice or an unknown command is never one.

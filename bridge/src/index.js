@@ -2,16 +2,31 @@
 import { fileURLToPath } from 'node:url'
 import { Link } from './bus/link.js'
 import { Files } from './files.js'
+import { watchHttp } from './hooks/http.js'
 import { deliverMessages } from './hooks/messages.js'
 import { watchModel } from './hooks/model.js'
+import { obeyOrders } from './hooks/orders.js'
+import { resumeTurns } from './hooks/resume.js'
 import { watchTools } from './hooks/tools.js'
 import { watchTurns } from './hooks/turns.js'
-import { Sessions } from './session.js'
+import { Sessions } from './sessions.js'
 import { offerTurnCost } from './turn_cost.js'
 import { Warnings } from './warnings.js'
 import { serveWeb } from './web.js'
 
 export const name = 'dsh-sidecar'
+
+const PARTS = [
+  watchTurns,
+  watchHttp,
+  watchModel,
+  resumeTurns,
+  watchTools,
+  deliverMessages,
+  obeyOrders,
+  offerTurnCost,
+  serveWeb,
+]
 
 /** What the hooks share: the link to the daemon, the warnings and the sessions. */
 export class Bridge {
@@ -36,5 +51,5 @@ export function apply(ctx, config) {
   // Under the SDK, stdout is dsh's RPC channel.
   const bridge = new Bridge(folder, config?.print ?? console.error)
   ctx.effect(() => () => bridge.link.close())
-  for (const part of [watchTurns, watchModel, watchTools, deliverMessages, offerTurnCost, serveWeb]) part(ctx, bridge)
+  for (const part of PARTS) part(ctx, bridge)
 }

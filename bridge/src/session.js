@@ -3,14 +3,14 @@ import { randomUUID } from 'node:crypto'
 import { stamp } from './bus/link.js'
 import { ABILITIES, pickVerdict } from './commands.js'
 import { shorten } from './digests.js'
+import { projectOf } from './project.js'
 
-const MAX_SESSIONS = 4096
 const MAX_NOTICES = 8
 const NO_KNOWN_VERDICT = 'the daemon gave no verdict that this bridge knows; run `sidecar install` and restart dsh'
 /** The events that a turn's record cannot do without. */
 const VITAL = new Set(['turn_start', 'turn_end', 'message', 'model_done'])
 
-/** @typedef {import('./wire.js').Command} Command */
+/** @typedef {import('./commands.js').Verdict} Command */
 /** @typedef {{verdict?: Command, fault?: string}} VerdictOrFault `fault` says why there is no verdict. */
 
 /** One of dsh's sessions: its running turn, its open calls, and the notices that wait for it. */
@@ -31,9 +31,32 @@ export class Session {
   calls = new Map()
   /** Ends the wait before a followup. */
   wake = () => {}
+  /** Ends the wait of a hold. */
+  release = () => {}
+  /** The daemon has cancelled the running turn. */
+  cancelled = false
+  /** The provider's error that a stop answers. */
+  failure = ''
+  /** @type {import('./hooks/resume.js').Outage | undefined} */
+  outage
+  /** @type {import('./hooks/usage.js').Baseline | undefined} */
+  baseline
+  /** The running step's web searches. @type {import('./hooks/search.js').Search[]} */
+  searches = []
+  /** Under `dsh headless`. @type {import('./hooks/headless.js').WholeReply | undefined} */
+  wholeReply
+  /** dsh's own session. @type {import('./dsh.js').Session | undefined} */
+  log
+  /** The subagent's parent. @type {string | undefined} */
+  parent
+  /** Its repository, or else its workspace. A subagent has its parent's. */
+  project = ''
+  toldHeldOutage = -1
   toldOutage = -1
   toldCause = ''
   toldFaults = 0
+  /** Approvals and questions that wait for a person. */
+  #awaited = 0
   #announced = false
   #lost = 0
   #gapTurn = -1
@@ -42,12 +65,22 @@ export class Session {
   /**
    * @param {import('./index.js').Bridge} bridge
    * @param {string} id
-   * @param {import('./dsh.js').Session['header']} [header]
    */
-  constructor(bridge, id, header) {
+  constructor(bridge, id) {
     this.bridge = bridge
     this.id = id
-    this.header = header
+  }
+
+  /** @param {import('./dsh.js').Session} log */
+  attach(log) {
+    this.log = log
+    this.parent = log.header.origin === 'subagent' ? log.header.parentSession : undefined
+    const { cwd } = log.header
+    this.project = this.bridge.sessions.find(this.parent ?? '')?.project || shorten(projectOf(cwd) || cwd, 4096)
+  }
+
+  get settings() {
+    return this.bridge.link.settingsFor(this.project)
   }
 
   /** @param {number} turn */
@@ -60,9 +93,15 @@ export class Session {
     this.report('turn_start')
   }
 
-  /** @param {string} reason */
-  endTurn(reason) {
-    this.report('turn_end', { reason })
+  /**
+   * @param {string} reason
+   * @param {string} [failure] The code of the error that ended it.
+   */
+  endTurn(reason, failure) {
+    this.report('turn_end', { reason, failure: failure || this.failure || undefined })
+    this.failure = ''
+    this.cancelled = false
+    this.#awaited = 0
     this.#endReason = reason
     this.running = false
     this.stop = undefined
@@ -75,6 +114,13 @@ export class Session {
     if (!this.#lost) return
     if (this.running) this.report('gap')
     else this.report('turn_end', { reason: this.#endReason })
+  }
+
+  /** @param {1 | -1} change A wait for a person has begun, or ended. */
+  awaitPerson(change) {
+    const waited = this.#awaited > 0
+    this.#awaited = Math.max(0, this.#awaited + change)
+    if (this.#awaited > 0 !== waited) this.report('approval', { waiting: !waited })
   }
 
   clearDenials() {
@@ -92,21 +138,38 @@ export class Session {
   }
 
   /**
-   * Puts a question to the daemon. After a cancel there is neither a verdict nor a fault.
+   * Puts a question to the daemon, and warns if it gets no verdict. After a cancel there is no fault either.
+   * @param {string} type
+   * @param {object} fields
+   * @param {AbortSignal} [signal]
+   */
+  async ask(type, fields, signal) {
+    const answer = await this.put(type, fields, signal)
+    if (answer.fault) this.#unanswered(answer.fault)
+    return answer
+  }
+
+  /**
+   * Like `ask`, for a question without whose answer nothing runs unchecked.
    * @param {string} type
    * @param {object} fields
    * @param {AbortSignal} [signal]
    * @returns {Promise<VerdictOrFault>}
    */
-  async ask(type, fields, signal) {
+  async put(type, fields, signal) {
     const { link } = this.bridge
     const event = this.#event(type, fields)
-    const response = event ? await link.ask(event, signal) : link.fault || 'its buffer of events is full'
+    const response = event
+      ? await link.ask(event, signal, { project: this.project })
+      : link.fault || 'its buffer of events is full'
     if (response === undefined) return {}
-    if (typeof response === 'string') return this.#unanswered(response)
-    for (const command of response) if (command.command === 'notice') this.notify(`${command.text}`, command)
+    if (typeof response === 'string') return { fault: response }
+    for (const notice of response.filter(({ command }) => command === 'notice')) {
+      this.notify(`${notice.text}`, notice)
+      if (notice.show) this.show(`${notice.text}`)
+    }
     const verdict = pickVerdict(response)
-    return verdict ? { verdict } : this.#unanswered(NO_KNOWN_VERDICT)
+    return verdict ? { verdict } : { fault: NO_KNOWN_VERDICT }
   }
 
   /**
@@ -116,6 +179,25 @@ export class Session {
    */
   applied({ command, decisions = [] }, status = 'applied') {
     this.report('applied', { command, decisions, status })
+  }
+
+  /**
+   * Tells the person, and not the model: on stderr, and in the chat. The chat hides a plugin's messages, so the text
+   * is logged as a command's output. dsh's format has no other source for a command than `user`.
+   * @param {string} text
+   */
+  show(text) {
+    this.print(text)
+    this.bridge.warnings.safely('command/run', () => {
+      const commandId = randomUUID()
+      this.log?.append('command/run', { commandId, name: 'dsh-sidecar', source: { kind: 'user' } })
+      this.log?.append('command/done', { commandId, kind: 'success', text })
+    })
+  }
+
+  /** @param {string} text It may quote a name that a model or a provider chose. */
+  print(text) {
+    this.bridge.warnings.print(text.replace(/[^\P{Cc}\n]/gu, ' '))
   }
 
   /**
@@ -147,7 +229,6 @@ export class Session {
     this.bridge.warnings.unanswered(this, fault)
     if (this.#gapTurn !== this.turn) this.report('gap')
     this.#gapTurn = this.turn
-    return { fault }
   }
 
   /**
@@ -162,12 +243,13 @@ export class Session {
       this.bridge.sessions.noteLoss(this)
       return undefined
     }
-    if (!this.#announced && this.header) {
-      const { cwd, origin, parentSession } = this.header
+    if (!this.#announced && this.log) {
       link.report({
         ...stamp('session', this.id, this.turn),
-        workspace: shorten(cwd, 4096),
-        parent: origin === 'subagent' ? parentSession : undefined,
+        workspace: shorten(this.log.header.cwd, 4096),
+        project: this.project,
+        job: shorten(process.env.SIDECAR_JOB ?? '') || undefined,
+        parent: this.parent,
         platform: process.platform === 'win32' ? 'windows' : 'posix',
         harness: 'dsh',
         abilities: ABILITIES,
@@ -177,58 +259,6 @@ export class Session {
     if (this.#lost) link.report({ ...stamp('gap', this.id, this.turn), lost: this.#lost })
     this.#lost = 0
     return Object.assign(stamp(type, this.id, this.turn), fields)
-  }
-}
-
-/** The sessions of this dsh process, by id. At the limit, an idle one is forgotten first. */
-export class Sessions {
-  /** @type {Map<string, Session>} */
-  #byId = new Map()
-  /** Those that lost events to a full buffer. They may have been forgotten since. @type {Set<Session>} */
-  #lossy = new Set()
-
-  /** @param {import('./index.js').Bridge} bridge */
-  constructor(bridge) {
-    this.bridge = bridge
-    bridge.link.onDrained = () => {
-      for (const session of this.#lossy) {
-        if (!bridge.link.hasRoom(false)) return
-        this.#lossy.delete(session)
-        session.reportLost()
-      }
-    }
-  }
-
-  /** @param {Session} session */
-  noteLoss(session) {
-    if (this.#lossy.size < MAX_SESSIONS) this.#lossy.add(session)
-  }
-
-  /** @param {{id: string, header?: import('./dsh.js').Session['header']}} session */
-  of({ id, header }) {
-    let session = this.#byId.get(id)
-    if (!session) {
-      if (typeof id !== 'string') throw new TypeError('a session has no id')
-      if (this.#byId.size >= MAX_SESSIONS) this.#evict()
-      session = new Session(this.bridge, id)
-      this.#byId.set(id, session)
-    }
-    if (header && !session.header) {
-      if (typeof header.cwd !== 'string') throw new TypeError('a session has no cwd')
-      session.header = header
-    }
-    return session
-  }
-
-  /** @param {string} id */
-  forget(id) {
-    this.#byId.delete(id)
-  }
-
-  #evict() {
-    for (const [id, session] of this.#byId) if (!session.running) return this.forget(id)
-    const [oldest] = this.#byId.keys()
-    this.forget(oldest)
   }
 }
 

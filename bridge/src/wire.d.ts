@@ -14,6 +14,7 @@ export interface Settings {
   exempt: string[]
   followups: boolean
   tools: Record<string, ToolFields>
+  resume: { codes: string[]; never: string[]; wait_ms: number; give_up_after_ms: number } | null
 }
 
 export interface Status {
@@ -23,6 +24,9 @@ export interface Status {
   paused_until?: number
   suspended?: string[]
   settings?: Settings
+  unpaused?: Partial<Settings>
+  keep_caps?: boolean
+  window?: number
 }
 
 export interface Command {
@@ -31,6 +35,17 @@ export interface Command {
   text?: string
   delay_ms?: number
   decisions?: number[]
+  show?: boolean
+  paths?: string[]
+  settings?: Partial<Settings> & { paused?: boolean }
+}
+
+export interface Order {
+  order: string
+  session: string
+  turn: number
+  text?: string
+  decisions?: number[]
 }
 
 export interface Reply {
@@ -38,6 +53,7 @@ export interface Reply {
   commands?: Command[]
   refused?: string
   withdrawn?: boolean
+  early?: boolean
   error?: string
 }
 

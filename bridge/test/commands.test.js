@@ -22,7 +22,10 @@ test('each session declares its harness and abilities', async (t) => {
   stage.harness.agent('child', { origin: 'subagent', parentSession: 'root' }).begin()
   await stage.serve()
 
-  const declared = { harness: 'dsh', abilities: ['deny', 'notice', 'stop', 'followup', 'step'] }
+  const declared = {
+    harness: 'dsh',
+    abilities: ['deny', 'notice', 'stop', 'followup', 'step', 'hold', 'retry', 'cancel', 'task'],
+  }
   assert.deepEqual(
     stage.reported('session').map(({ harness, abilities }) => ({ harness, abilities })),
     [declared, declared],

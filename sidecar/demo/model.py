@@ -20,6 +20,10 @@ class Reply:
     cut_off: bool = False
     status: int = 200
     usage: dict[str, int] = field(default_factory=lambda: {"input_tokens": 100, "output_tokens": 20})
+    retry_after: float = 0.05
+    """In seconds, with a status other than 200."""
+    broken: bool = False
+    """The connection is lost before the stream's end, where the usage is."""
 
 
 Step = Reply | Callable[[Json], Reply]
@@ -63,6 +67,10 @@ class ScriptedModel(ThreadingHTTPServer):
         step = next(self._scripts.get(self._playing.get(session, ""), iter(())), Reply("done"))
         return step if isinstance(step, Reply) else step(request)
 
+    def stream(self, reply: Reply) -> list[str]:
+        """A reply's server-sent events. The last two end it."""
+        return [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(reply, self.ids)]
+
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
         return self
@@ -87,10 +95,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         if reply.status == 200:
             self.send_header("content-type", "text/event-stream")
-            body = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _stream(reply, self.server.ids))
+            events = self.server.stream(reply)
+            self.send_header("content-length", str(len("".join(events))))
+            body = "".join(events[:-2] if reply.broken else events)
         else:
             self.send_header("content-type", "application/json")
-            self.send_header("retry-after", "0.05")
+            self.send_header("retry-after", str(reply.retry_after))
             body = json.dumps({"error": {"type": "error", "message": f"scripted {reply.status}"}})
         self.end_headers()
         self.wfile.write(body.encode())
@@ -99,7 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _stream(reply: Reply, ids: Iterator[int]) -> Iterator[Json]:
+def _events(reply: Reply, ids: Iterator[int]) -> Iterator[Json]:
     yield {"type": "message_start", "message": {"usage": reply.usage | {"output_tokens": 0}}}
     blocks: list[tuple[Json, Json]] = []
     if reply.text:

@@ -28,12 +28,19 @@ def test_two_cut_offs_and_a_full_reply_end_as_completed_through_the_sdk(guard, d
 def test_headless_completes_after_two_cut_offs_and_gives_up_after_three_continuations(guard, dsh, model):
     guard.configure(QUICK)
     done = dsh.headless(model.script("explain", [*itertools.islice(cut_offs(), 2), Reply("the end")]))
-    assert (done.returncode, done.stdout.strip(), done.stderr) == (0, "the end", "")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "part 1part 2the end\n", "")
 
     model.requests.clear()
     endless = dsh.headless(model.script("ramble", cut_offs()))
     assert endless.returncode == 1 and len(model.requests) == 1 + 3
+    assert endless.stdout == "part 1part 2part 3part 4\n"
     assert len(guard.turns(7)) == 7
+
+
+def test_headless_prints_only_the_parts_of_its_last_reply(guard, dsh, model):
+    guard.configure(QUICK)
+    steps = [Reply("First I", cut_off=True), Reply(" write.", (write("a"),)), Reply("It is", cut_off=True)]
+    assert dsh.headless(model.script("work", [*steps, Reply(" written.")])).stdout == "It is written.\n"
 
 
 @pytest.mark.parametrize("in_call", [False, True], ids=["in text", "in a large write"])

@@ -52,7 +52,7 @@ def test_the_model_is_told_at_80_percent_and_raising_the_cap_takes_effect_at_onc
     result = session.run(model.script("work", work(dsh, 10)))
     [notice] = said_by(result, "sidecar")
     assert "about $0.80 of $1.00" in notice and len(model.requests) == 10
-    assert "raise max_usd_per_session under [spend]" in stop_message(result)
+    assert "`sidecar config set spend.max_usd_per_session 2`" in stop_message(result)
 
     assert stop_message(session.run("are you there?")) and len(model.requests) == 10
     guard.configure(f"{PRICES}[spend]\nmax_usd_per_session = 2")

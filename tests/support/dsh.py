@@ -34,11 +34,13 @@ class Dsh:
         self._harnesses.append(harness)
         return harness
 
-    def headless(self, prompt, patches=(), env=None, program=DSH):
-        flags = [part for patch in (QUIET_PATCH, *patches) for part in ("--patch", patch)]
+    def headless(self, prompt, patches=(), env=None, program=DSH, cwd=None):
+        return self.run(headless_command(prompt, patches, program), env, cwd)
+
+    def run(self, command, env=None, cwd=None):
         return subprocess.run(
-            [program, "headless", *flags, prompt],
-            cwd=self.workspace,
+            command,
+            cwd=cwd or self.workspace,
             env=os.environ | self.env | (env or {}),
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -68,6 +70,16 @@ class Dsh:
     def __exit__(self, *exception):
         for harness in self._harnesses:
             harness.close()
+
+
+def headless_command(prompt, patches=(), program=DSH):
+    flags = [part for patch in (QUIET_PATCH, *patches) for part in ("--patch", str(patch))]
+    return [str(program), "--profile", "headless", *flags, prompt]
+
+
+def shown(result):
+    """What the sidecar showed in the chat to the person alone."""
+    return [data["text"] for data in events(result, "command/done")]
 
 
 def events(result, kind):

@@ -1,6 +1,6 @@
 // What the bridge says in a session: notices before a step, and the followup to a reply that was cut off.
-import { unlessCancelled } from '../bus/deadline.js'
 import { message } from '../session.js'
+import { sleep } from '../sleep.js'
 
 /** @typedef {import('../dsh.js').Agent} Agent */
 /** @typedef {import('../dsh.js').StepPlan} StepPlan */
@@ -66,18 +66,15 @@ export function deliverMessages(ctx, { link, sessions, warnings }) {
     }
     if (verdict?.command !== 'followup' || !verdict.text) return
     if (verdict.delay_ms && !queued()) {
-      await unlessCancelled(signal, (settle) => {
-        const timer = setTimeout(settle, verdict.delay_ms)
-        session.wake = () => setImmediate(() => queued() && settle())
-        return () => {
-          clearTimeout(timer)
-          session.wake = () => {}
-        }
+      await sleep(verdict.delay_ms, signal, (end) => {
+        session.wake = () => setImmediate(() => queued() && end())
       })
+      session.wake = () => {}
     }
     if (signal.aborted) return session.applied(verdict, 'cancelled')
     if (queued()) return session.applied(verdict, 'queued')
-    if (!link.settings.followups) return session.applied(verdict, 'disabled')
+    if (!session.settings.followups) return session.applied(verdict, 'disabled')
+    if (!question.in_call) session.wholeReply?.continue()
     agent.followup(message(verdict.text, { kind: 'cordis-host-runner' }))
     session.applied(verdict)
   }

@@ -29,7 +29,9 @@ export function watchTools(ctx, { link, sessions, warnings }) {
   ctx.on('tools/pre-execute', async (/** @type {Execution} */ exec, /** @type {() => unknown} */ next) => {
     // A call with no agent is dsh's own. If agents' calls stop naming theirs, `watchTurns` notices.
     const opened = exec?.agent && warnings.safely('tools/pre-execute', () => open(exec))
-    const reason = opened ? await judge(exec, opened) : exec?.agent && onFailure(exec, 'it could not read the call')
+    const reason = opened
+      ? await judge(exec, opened)
+      : exec?.agent && onFailure(link, exec, 'it could not read the call')
     return reason ? { kind: 'deny', reason, info: DENIED } : next()
   })
 
@@ -64,7 +66,8 @@ export function watchTools(ctx, { link, sessions, warnings }) {
     if (!agent || typeof name !== 'string' || typeof callId !== 'string') throw new TypeError('no name or callId')
     if (!('arguments' in exec)) throw new TypeError('no arguments')
     const session = sessions.of(agent.session)
-    const fields = Object.hasOwn(link.settings.tools, name) ? link.settings.tools[name] : undefined
+    const { tools } = session.settings
+    const fields = Object.hasOwn(tools, name) ? tools[name] : undefined
     const description = describeCall(name, exec.arguments, fields)
     const missing = fields?.required && !(fields.required in description.text) ? fields.required : ''
     /** @type {Call} */
@@ -100,7 +103,7 @@ export function watchTools(ctx, { link, sessions, warnings }) {
   async function judge(exec, { call, question }) {
     const { session } = call
     const { verdict, fault } = await session.ask('tool_call', question, exec.signal)
-    let reason = fault && onFailure(exec, fault)
+    let reason = fault && onFailure(session, exec, fault)
     if (verdict?.command === 'deny' || verdict?.command === 'stop') {
       // dsh runs a call whose denial gives no reason.
       reason = verdict.text || 'Denied by dsh-sidecar.'
@@ -109,16 +112,17 @@ export function watchTools(ctx, { link, sessions, warnings }) {
     }
     call.denied = Boolean(reason)
     call.unchecked = Boolean(fault)
-    if (!exec.parent && !link.settings.exempt.includes(exec.name)) session.step[reason ? 'denied' : 'passed'] += 1
+    if (!exec.parent && !session.settings.exempt.includes(exec.name)) session.step[reason ? 'denied' : 'passed'] += 1
     return reason
   }
 
   /**
+   * @param {{settings: import('../wire.js').Settings}} holder The session, if it is known.
    * @param {Execution} exec
    * @param {string} cause
    */
-  function onFailure(exec, cause) {
-    if (link.settings.on_failure !== 'deny' || link.settings.exempt.includes(exec.name)) return ''
+  function onFailure({ settings }, exec, cause) {
+    if (settings.on_failure !== 'deny' || settings.exempt.includes(exec.name)) return ''
     return `dsh-sidecar could not check this call (${cause}), and on_failure is deny. This call did not run. Tell the person, and wait.`
   }
 

@@ -1,9 +1,10 @@
 """dsh as a `Harness`. Its bridge is a plugin in the dsh home, where it serves every profile."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from sidecar.bus.login import Login
-from sidecar.harnesses.dsh import checks
+from sidecar.harnesses.dsh import checks, job
 from sidecar.harnesses.dsh.home import DshHome
 from sidecar.harnesses.dsh.traits import TRAITS
 from sidecar.harnesses.finding import Finding
@@ -17,6 +18,7 @@ class Dsh(Harness):
     """The dsh whose home is `$DSH_HOME`."""
 
     traits = TRAITS
+    program = "dsh"
 
     def __init__(self) -> None:
         self._home = DshHome(dsh_home())
@@ -34,6 +36,14 @@ class Dsh(Harness):
         if self._home.uninstall():
             return [f"Removed the bridge from {self._home.path}. Restart any dsh that is running."]
         return [f"The bridge is not installed in {self._home.path}."]
+
+    def runs(self, command: list[str]) -> bool:
+        return job.find_program(command) is not None
+
+    def guard_job(
+        self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
+    ) -> tuple[list[str], dict[str, str]]:
+        return job.guard(command, folder, login, settings)
 
     def installed_login(self) -> InstalledLogin | None:
         return self._home.login()

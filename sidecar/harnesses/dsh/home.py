@@ -28,6 +28,16 @@ class _JoinMark(msgspec.Struct):
     joined: bool = False
 
 
+def lay_bridge(folder: Path, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> None:
+    """Writes the bridge's code, login and settings, and leaves whatever else the folder holds."""
+    if not all((BUNDLE / name).is_file() for name in CODE):
+        raise SidecarError("this copy of dsh-sidecar has no bridge bundle; in a checkout, `make run` builds it")
+    for name in CODE:
+        write_atomically(folder / name, (BUNDLE / name).read_bytes())
+    write_atomically(folder / "bridge.json", msgspec.json.encode(asdict(login) | {"joined": joined}))
+    write_atomically(folder / "settings.json", msgspec.json.encode(settings))
+
+
 @dataclass(frozen=True)
 class DshHome:
     """The folder in which dsh keeps its profiles, patch and logs."""
@@ -44,13 +54,8 @@ class DshHome:
 
     def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool = False) -> None:
         """Writes the bridge's files and its row. `joined` marks a login that came from `--url`."""
-        if not all((BUNDLE / name).is_file() for name in CODE):
-            raise SidecarError("this copy of dsh-sidecar has no bridge bundle; in a checkout, `make run` builds it")
         patched = self.read_patch(patch.with_row)  # a patch that cannot be read stops the install before any change
-        for name in CODE:
-            write_atomically(self.folder / name, (BUNDLE / name).read_bytes())
-        write_atomically(self.folder / "bridge.json", msgspec.json.encode(asdict(login) | {"joined": joined}))
-        write_atomically(self.folder / "settings.json", msgspec.json.encode(settings))
+        lay_bridge(self.folder, login, settings, joined=joined)
         self._write_patch(patched)
 
     def uninstall(self) -> bool:

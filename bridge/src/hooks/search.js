@@ -1,0 +1,31 @@
+// Web searches. Each query is a paid model request outside `llm/stream`, and dsh gives no usage for it.
+import { shorten } from '../digests.js'
+import { probes } from './http.js'
+
+/** An assumption: the provider puts the pages that it found into the request's input. */
+const TOKENS = { input: 10_000, output: 500, estimated: true }
+
+/** @typedef {import('./http.js').Probe & {model: string}} Search */
+
+/**
+ * Call it as dsh logs the request. dsh sends that next, in the same asynchronous context.
+ * @param {import('../session.js').Session} session
+ * @param {{body: {model: string}}} request
+ */
+export function noteSearch(session, { body }) {
+  /** @type {Search} */
+  const search = { model: shorten(body.model) }
+  session.searches.push(search)
+  probes.enterWith(search)
+}
+
+/**
+ * Charges a step's searches, other than those that the provider refused.
+ * @param {import('../session.js').Session} session
+ */
+export function chargeSearches(session) {
+  for (const { model, answer } of session.searches.splice(0)) {
+    if (answer === 'refused') continue
+    session.report('model_done', { model, provider: 'deepseek-official', purpose: 'web-search', ...TOKENS })
+  }
+}
