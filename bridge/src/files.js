@@ -4,7 +4,8 @@ import { join } from 'node:path'
 
 const MAX_PROJECTS = 256
 
-/** @typedef {{url: string, username: string, password?: string, ca?: string, prefix: string}} Login */
+/** @typedef {{url: string, username: string, password?: string, prefix: string} & Trust} Login `url` may list several. */
+/** @typedef {{ca?: string, ca_paths?: string[]}} Trust */
 /** @typedef {import('./wire.js').Settings} Settings */
 
 export class Files {

@@ -1,4 +1,5 @@
 // Warnings that the bridge is not guarding. Each fault is told once on stderr, once in each session, and on the card.
+import { CATCHING_UP } from './bus/link.js'
 
 const MAX_FAULTS = 16
 
@@ -19,6 +20,8 @@ export class Warnings {
       if (this.#toldOutage === link.outage - 1) print('dsh-sidecar: the daemon answers again.')
     }
     link.onLoss = (cause) => this.#tell(`dsh-sidecar lost events: ${cause}.`)
+    link.onSpoolFault = (cause) =>
+      this.#tell(`dsh-sidecar cannot spool: ${cause}. What the daemon has not heard when dsh exits will be lost.`)
   }
 
   /**
@@ -27,9 +30,10 @@ export class Warnings {
    * @param {string} cause
    */
   unanswered(session, cause) {
-    const { fault, outage, settings } = this.link
+    const { fault, outage } = this.link
+    const settings = this.link.settingsFor(session.project)
     const effect = settings.on_failure === 'deny' ? 'Tool calls are denied' : 'Tool calls run unchecked'
-    if (cause !== fault) return this.#missed(session, cause)
+    if (cause !== fault && cause !== CATCHING_UP) return this.#missed(session, cause)
     const text = `dsh-sidecar is not guarding: ${cause}. ${effect} until it is back. \`sidecar doctor\` shows what to do.`
     if (this.#toldOutage !== outage) this.print(text)
     if (session.toldOutage !== outage) session.notify(text)

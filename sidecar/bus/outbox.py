@@ -166,7 +166,7 @@ class Outbox:
         if self._resending:
             self._resending.cancel()
         for first in self._open()[:1]:
-            wait = min(RESEND_S * 2 ** min(max(0, first.tries - 1), TRIES), MAX_RESEND_S)
+            wait = min(RESEND_S * 2 ** min(max(0, first.tries - 2), TRIES), MAX_RESEND_S)
             self._resending = self._loop.call_later(wait, self._time_out, first)
 
     def _time_out(self, first: Frame) -> None:

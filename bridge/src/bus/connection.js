@@ -1,10 +1,10 @@
 // One MQTT connection, made again whenever it breaks. The only module that knows the `mqtt` package.
 import { randomBytes } from 'node:crypto'
-import net from 'node:net'
-import tls from 'node:tls'
 import { MqttClient } from 'mqtt'
+import { dial, explain } from './dial.js'
 
 const RETRY_MS = 250
+const CONNECT_MS = 5000
 const NOT_AUTHORISED = [4, 5]
 const MAX_UNSENT_BYTES = 1 << 20
 const GONE = '{"gone":true}'
@@ -13,26 +13,32 @@ const GONE = '{"gone":true}'
  * @typedef {object} Listener
  * @property {(message: any) => void} status
  * @property {(message: any) => void} reply
- * @property {(cause: string, final: boolean) => void} down `final`: waiting will not help.
+ * @property {(cause: string, final: boolean) => void} down No address is left to try. `final`: waiting will not help.
  */
 
 export class Connection {
-  #instance = randomBytes(9).toString('hex')
   /** @type {MqttClient | undefined} */
   #client
-  /** @type {net.Socket | undefined} */
+  /** @type {import('node:net').Socket | undefined} */
   #socket
   #topics = { events: '', query: '' }
   #closed = false
   /** @type {NodeJS.Timeout | undefined} */
   #waiting
+  /** Counts through the login's addresses. */
+  #turn = 0
+  #addresses = 1
+  /** Why each address has failed, since the last that worked. @type {{cause: string, final: boolean}[]} */
+  #failures = []
 
   /**
    * @param {() => import('../files.js').Login} login
+   * @param {string} instance
    * @param {Listener} listener
    */
-  constructor(login, listener) {
+  constructor(login, instance, listener) {
     this.login = login
+    this.instance = instance
     this.listener = listener
   }
 
@@ -67,24 +73,38 @@ export class Connection {
     return true
   }
 
+  /** A daemon that shuts out a flood hears only the bridges that it knows, and this makes it known. */
+  ping() {
+    this.publish('query', '{"id":0,"query":"ping"}')
+  }
+
   async close() {
     this.#closed = true
-    const socket = this.#socket
-    if (socket && this.publish('events', GONE)) {
+    if (this.#socket && this.publish('events', GONE)) {
       await new Promise((resolve) => {
         setTimeout(resolve, 100)
         this.#client?.end(false, resolve)
       })
     }
-    socket?.destroy()
+    this.drop()
+  }
+
+  /** Closes at once, and leaves the will to the broker. */
+  drop() {
+    this.#closed = true
+    this.#socket?.destroy()
   }
 
   /** @param {import('../files.js').Login} login */
-  #connect({ url, username, password, ca, prefix }) {
-    const topic = (/** @type {string} */ kind) => `${prefix}/v1/${kind}/${username}/${this.#instance}`
+  #connect(login) {
+    const { username, password, prefix } = login
+    const urls = login.url.split(',')
+    const url = urls[this.#turn % urls.length].trim()
+    const topic = (/** @type {string} */ kind) => `${prefix}/v1/${kind}/${username}/${this.instance}`
     const status = `${prefix}/v1/status`
+    this.#addresses = urls.length
     this.#topics = { events: topic('events'), query: topic('query') }
-    const socket = dial(new URL(url), ca)
+    const socket = dial(new URL(url), login)
     this.#socket = socket
     const client = new MqttClient(() => socket, {
       // Whoever connects under a client's id throws that client off, so ids cannot be guessed.
@@ -93,7 +113,7 @@ export class Connection {
       password,
       will: { topic: this.#topics.events, payload: Buffer.from(GONE), qos: 0, retain: false },
       keepalive: 15,
-      connectTimeout: 5000,
+      connectTimeout: CONNECT_MS,
       reconnectPeriod: 0,
       queueQoSZero: false,
       writeCache: false,
@@ -107,7 +127,7 @@ export class Connection {
       refused ||= NOT_AUTHORISED.includes(Number(error.code))
       cause ||= refused
         ? `the broker at ${url} refused the login ${username}; run \`sidecar install\` again`
-        : `no connection to the broker at ${url} (${error.message || error.code})`
+        : explain(url, socket, error)
       socket.destroy()
     }
     socket.on('error', fail)
@@ -118,6 +138,8 @@ export class Connection {
     })
     client.on('connect', () => client.subscribe([topic('reply'), status], (error) => error && fail(error)))
     client.on('message', (from, payload) => {
+      if (this.#closed) return
+      this.#failures.length = 0
       try {
         this.listener[from === status ? 'status' : 'reply'](JSON.parse(payload.toString()))
       } catch {
@@ -132,26 +154,12 @@ export class Connection {
    */
   #retry(cause, final) {
     if (this.#closed) return
-    this.listener.down(cause, final)
-    this.#waiting = setTimeout(() => this.open(), RETRY_MS * (final ? 4 : 1 + Math.random())).unref()
+    this.#turn += 1
+    if (this.#failures.push({ cause, final }) < this.#addresses) return this.open()
+    // A node that refuses says more than one that is away.
+    const failures = this.#failures.splice(0)
+    const worst = failures.find((failure) => failure.final) ?? failures[0]
+    this.listener.down(worst.cause, worst.final)
+    this.#waiting = setTimeout(() => this.open(), RETRY_MS * (worst.final ? 4 : 1 + Math.random())).unref()
   }
-}
-
-/**
- * @param {URL} url
- * @param {string} [ca]
- */
-function dial(url, ca) {
-  const host = url.hostname.replace(/^\[|\]$/g, '')
-  const socket =
-    url.protocol === 'mqtts:'
-      ? tls.connect({
-          host,
-          port: Number(url.port || 8883),
-          ca: ca || undefined,
-          servername: net.isIP(host) ? '' : host,
-        })
-      : net.connect({ host, port: Number(url.port || 1883) })
-  // Without this, Nagle's algorithm adds 44 ms to each call.
-  return socket.setNoDelay(true).unref()
 }

@@ -1,25 +1,31 @@
 // The bridge's side of the protocol: events, questions with a deadline, and whether the daemon is there.
+import { randomBytes } from 'node:crypto'
 import { Connection } from './connection.js'
 import { deadline, unlessCancelled } from './deadline.js'
+import { Drainer } from './drainer.js'
+import { entryOf } from './entries.js'
 import { MAX_EVENT_BYTES, Outbox } from './outbox.js'
 import { Queries } from './queries.js'
 import { SettingsKeeper } from './settings.js'
+import { Spooler } from './spooler.js'
 
+/** The cause for a question that waited behind what an outage left. It is part of that outage. */
+export const CATCHING_UP = 'the daemon is still catching up on this session'
 const EXIT_WAIT_MS = 700
+const MAX_LANES = 8192
 const NO_DAEMON = 'the daemon is not running'
-const BROKER_LIMIT = 'the broker drops long messages; raise its limit to 4 MiB'
+const TOO_LONG = 'a call held more than 4 MiB of paths or shell text'
 
 /** @typedef {import('../wire.js').Command} Command */
 /** @typedef {import('../wire.js').Event} Event */
 /** @typedef {Command[] | string | undefined} CommandsOrFault A string says why there are none. Nothing after a cancel. */
-/** @typedef {{id?: number, cancelled?: boolean}} Asked What a question adds to its entry. */
-/** @typedef {import('./outbox.js').Entry & Asked & {session: string, turn: number, type: string}} Entry */
+/** @typedef {import('./entries.js').Entry} Entry */
 
 /** The link to the daemon, which all sessions share. */
 export class Link {
   /** Why questions get no answer. While it is set, nothing waits. */
   fault = ''
-  /** Rises each time that the daemon comes back. */
+  /** Rises each time that the daemon has come back and caught up. */
   outage = 0
   /** @type {import('../wire.js').Status} */
   status = { up: false }
@@ -27,7 +33,9 @@ export class Link {
   onRecovery = () => {}
   /** Called when events were given up, with the cause. @type {(cause: string) => void} */
   onLoss = () => {}
-  /** Called when the daemon has acknowledged every event. */
+  /** Called when the spool cannot be written. @type {(cause: string) => void} */
+  onSpoolFault = () => {}
+  /** Called when there is room for any gaps: the daemon has acknowledged every event, or dsh is exiting. */
   onDrained = () => {}
   /** Called with a command that answers no question. @type {(order: any) => void} */
   onOrder = () => {}
@@ -37,9 +45,18 @@ export class Link {
   #connection
   #outbox
   #queries
+  #spooler
+  #drainer
   #id = 0
-  /** @type {Map<number, (response: CommandsOrFault) => void>} */
-  #open = new Map()
+  #replies = 0
+  #closing = false
+  #closed = false
+  /** The questions that dsh is waiting for. @type {Set<Entry>} */
+  #open = new Set()
+  /** Each subagent's root. @type {Map<string, string>} */
+  #lanes = new Map()
+  /** What was pending when the daemon came back, until all of it has been acknowledged. @type {Set<Entry> | undefined} */
+  #behind
   /** Until the first word from the daemon, or the first missed deadline. @type {{at: number, cause: string} | null} */
   #start = { at: performance.now(), cause: '' }
   /** @type {Set<() => void>} */
@@ -50,18 +67,19 @@ export class Link {
     this.#files = files
     this.#keeper = new SettingsKeeper(files)
     files.tellJob('loaded')
+    const instance = randomBytes(9).toString('hex')
+    this.#drainer = new Drainer(files)
+    this.#spooler = new Spooler(files.spool, instance)
+    this.#spooler.onFault = (cause) => this.onSpoolFault(cause)
     this.#outbox = new Outbox(
       (payload) => this.#connection.publish('events', payload),
       () => this.settings.deadline_ms,
+      this.#spooler.spool,
     )
-    this.#outbox.onEmpty = () => {
-      this.onDrained()
-      if (this.#outbox.empty) this.#stopFlushing()
-    }
-    // A daemon that shuts out a flood hears only the bridges that it knows, and this makes it known.
-    this.#outbox.onResend = () => this.#connection.publish('query', '{"id":0,"query":"ping"}')
+    this.#outbox.onLoss = (cause) => this.#tellLoss(cause)
+    this.#outbox.onResend = () => this.#connection.ping()
     this.#queries = new Queries((payload) => this.#connection.publish('query', payload))
-    this.#connection = new Connection(() => files.login(), {
+    this.#connection = new Connection(() => files.login(), instance, {
       status: (status) => this.#hear(status),
       reply: (reply) => {
         if ('seq' in reply) this.#receive(reply)
@@ -85,13 +103,24 @@ export class Link {
 
   /** @param {boolean} vital */
   hasRoom(vital) {
-    return this.#outbox.hasRoom(vital)
+    if (this.#closing || this.#outbox.hasRoom(vital)) return true
+    this.#tellLoss('the buffer of events is full')
+    return false
   }
 
   /** @param {Event} event */
   report(event) {
-    const entry = entryOf(event)
+    const { session, parent } = event
+    if (typeof parent === 'string') {
+      this.#lanes.delete(session)
+      this.#lanes.set(session, this.#lanes.get(parent) ?? parent)
+      if (this.#lanes.size > MAX_LANES) this.#lanes.delete([...this.#lanes.keys()][0])
+    }
+    const entry = entryOf(event, this.#lanes.get(session) ?? session)
+    if (this.#closed) return entry
     this.#outbox.push(entry)
+    if (this.fault && !this.#spooler.spool.isOpen) this.#spooler.begin(this.#outbox)
+    this.#spooler.watch(this.#outbox)
     return entry
   }
 
@@ -103,27 +132,13 @@ export class Link {
    * @returns {Promise<CommandsOrFault>}
    */
   async ask(event, signal, { project, since } = {}) {
-    const id = ++this.#id
-    event.id = id
+    event.id = ++this.#id
     const tooLong = isTooLong(event)
     const entry = this.report(tooLong ? { ...event, text: {} } : event)
-    entry.id = id
-    /** @type {CommandsOrFault} */
-    let response = tooLong ? 'a call held more than 4 MiB of paths or shell text' : this.fault
-    if (!response) {
-      this.#outbox.hurry()
-      response = await unlessCancelled(signal, (settle) => {
-        this.#open.set(id, settle)
-        const used = since === undefined ? 0 : now() - since
-        const expire = () => (used ? settle('its deadline passed') : this.#giveUp())
-        return deadline(Math.max(0, this.settingsFor(project).deadline_ms - used), expire)
-      })
-      this.#open.delete(id)
-    }
+    const response = (tooLong ? TOO_LONG : this.fault) || (await this.#await(entry, signal, project, since))
     if (typeof response === 'string') this.#files.tellJob(`unanswered: ${response}`)
     const verdict = Array.isArray(response) && response.find(({ command }) => command !== 'notice')
     if (project && verdict && verdict.command !== 'inspect') this.#keeper.note(project, verdict.settings)
-    entry.expired = !Array.isArray(response)
     entry.cancelled = response === undefined
     return response
   }
@@ -152,8 +167,11 @@ export class Link {
     })
   }
 
-  /** Flushes what it can before dsh exits. A daemon that has only just come back gets its events too. */
+  /** Sends what it can before dsh exits, also to a daemon that has only just come back. The rest stays in the spool. */
   async close() {
+    this.#closing = true
+    this.#drainer.stop()
+    this.onDrained()
     if (!this.#outbox.empty && (this.#connection.retryNow() || !this.fault)) {
       this.#outbox.hurry()
       await unlessCancelled(undefined, (settle) => {
@@ -164,6 +182,36 @@ export class Link {
     this.#fail('dsh is shutting down')
     this.#outbox.stop()
     await this.#connection.close()
+    this.#closed = true
+    const cause = this.#spooler.leave(this.#outbox)
+    if (cause) this.#tellLoss(cause)
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {AbortSignal} [signal]
+   * @param {string} [project]
+   * @param {number} [since]
+   * @returns {Promise<CommandsOrFault>}
+   */
+  #await(entry, signal, project, since) {
+    const [limit, replies] = [this.settingsFor(project).deadline_ms, this.#replies]
+    this.#outbox.hurry()
+    return unlessCancelled(signal, (settle) => {
+      const callOff = deadline(Math.max(0, since === undefined ? limit : since + limit - now()), () => {
+        if (this.#behind && this.#replies > replies) settle(CATCHING_UP)
+        // The daemon had only what was left of the time, so it may well be there.
+        else if (since !== undefined) settle(`it took more than ${limit} ms`)
+        else this.#giveUp(limit)
+      })
+      entry.settle = settle
+      this.#open.add(entry)
+      return () => {
+        callOff()
+        entry.settle = undefined
+        this.#open.delete(entry)
+      }
+    })
   }
 
   /** @param {import('../wire.js').Status} status */
@@ -173,71 +221,26 @@ export class Link {
     if (!status.up) return this.#lose(NO_DAEMON, false)
     this.#keeper.hear(status)
     this.#recover()
-    this.#outbox.send()
+    this.#outbox.resend()
+    this.#drainer.look()
   }
 
   /** @param {import('../wire.js').Reply} reply */
-  #receive({ seq, commands = [], refused, withdrawn, error }) {
-    const frame = /** @type {Entry[] | undefined} */ (this.#outbox.underWay(seq))
+  #receive(reply) {
+    const frame = this.#outbox.underWay(reply.seq)
     if (!frame) return
-    if (error) {
-      this.#outbox.arrived()
-      return this.#fail(`${error}`)
-    }
+    if (reply.error) this.#fail(`${reply.error}`)
+    this.#outbox.receive(frame, reply)
+    if (reply.error || reply.early) return
+    this.#replies += 1
     this.#recover()
-    if (withdrawn) this.#takeBack()
-    else this.#answer(frame, commands, refused)
-    this.#outbox.acknowledge()
+    if (this.#outbox.empty) this.onDrained()
+    if (this.#outbox.empty) this.#stopFlushing()
   }
 
-  /**
-   * @param {Entry[]} frame
-   * @param {Command[]} commands
-   * @param {string} [refused]
-   */
-  #answer(frame, commands, refused) {
-    const byQuestion = new Map(frame.map(({ id }) => [id, /** @type {Command[]} */ ([])]))
-    for (const command of commands) byQuestion.get(command.question)?.push(command)
-    for (const entry of frame) {
-      if (entry.id === undefined) continue
-      const own = byQuestion.get(entry.id) ?? []
-      const settle = this.#open.get(entry.id)
-      if (settle) settle(own.length ? own : `the daemon refused a question: ${refused ?? 'its log has the cause'}`)
-      else for (const command of own) this.#reportUnused(entry, command)
-    }
-    if (refused) this.#reportLost(frame, `the daemon refused them: ${refused}`)
-  }
-
-  #takeBack() {
-    const entry = /** @type {Entry | undefined} */ (this.#outbox.takeBack())
-    if (!entry) return
-    const bare = JSON.stringify({ ...JSON.parse(entry.json), text: undefined, sizes: undefined })
-    // Without its text a call still counts in the ledger, but it cannot be judged.
-    if (bare.length < entry.json.length) this.#outbox.pushFront([{ ...entry, json: bare, expired: true }])
-    this.#open.get(entry.id ?? 0)?.(BROKER_LIMIT)
-    this.#reportLost([entry], BROKER_LIMIT)
-  }
-
-  /**
-   * @param {Entry} entry
-   * @param {Command} command
-   */
-  #reportUnused({ session, turn, cancelled }, { command, decisions }) {
-    const status = cancelled ? 'cancelled' : 'late'
-    if (decisions) this.report({ ...stamp('applied', session, turn), command, decisions, status })
-  }
-
-  /**
-   * Reports a gap for each session that lost events. Gaps go first: behind the end of their turn they mark nothing.
-   * @param {Entry[]} frame
-   * @param {string} cause
-   */
-  #reportLost(frame, cause) {
-    const lost = frame.filter(({ type }) => type !== 'gap')
-    for (const [session, { turn }] of new Map(lost.map((entry) => [entry.session, entry]))) {
-      const count = lost.filter((entry) => entry.session === session).length
-      this.#outbox.pushFront([entryOf({ ...stamp('gap', session, turn), lost: count })])
-    }
+  /** @param {string} cause */
+  #tellLoss(cause) {
+    this.#files.tellJob(`lost: ${cause}`)
     this.onLoss(cause)
   }
 
@@ -251,24 +254,32 @@ export class Link {
     else this.#fail(cause)
   }
 
-  #giveUp() {
-    this.#fail(this.#start?.cause || `the daemon did not answer within ${this.settings.deadline_ms} ms`)
+  #giveUp(waited = this.settings.deadline_ms) {
+    this.#fail(this.#start?.cause || `the daemon did not answer within ${waited} ms`)
   }
 
   /** @param {string} cause */
   #fail(cause) {
     this.fault = cause
+    // Events that are not yet in a frame can still give way to a question.
+    this.#outbox.window = 1
     this.#stopFlushing()
     this.#endStart()
-    for (const settle of this.#open.values()) settle(cause)
-    this.#open.clear()
+    for (const entry of this.#open) entry.settle?.(cause)
     this.#queries.failAll(cause)
+    if (!this.#closing) this.#spooler.begin(this.#outbox)
   }
 
   #recover() {
     this.#endStart()
-    if (!this.fault) return
-    this.fault = ''
+    this.#outbox.window = Math.max(1, Number(this.status.window) || 1)
+    if (this.fault) {
+      this.fault = ''
+      this.#behind = new Set(this.#outbox.pending())
+      this.#outbox.flush()
+    }
+    if (!this.#behind || this.#outbox.pending().some((entry) => this.#behind?.has(entry))) return
+    this.#behind = undefined
     this.outage += 1
     this.onRecovery()
   }
@@ -294,14 +305,6 @@ export function stamp(type, session, turn) {
 /** The monotonic clock, in whole milliseconds. */
 export function now() {
   return Math.round(performance.now())
-}
-
-/**
- * @param {Event} event
- * @returns {Entry}
- */
-function entryOf(event) {
-  return { json: JSON.stringify(event), expired: false, session: event.session, turn: event.turn, type: event.type }
 }
 
 /** @param {Event} event */

@@ -1,154 +1,263 @@
-// Events on their way to the daemon. One numbered frame is under way at a time, and is sent until it is acknowledged.
+// Events on their way to the daemon, in numbered frames that are sent until each has its reply.
+// sidecar/bus/outbox.py is the same for the gateway.
+import { charsOf, encode, entryOf, frameOf, gapsFor, groupBy, remark } from './entries.js'
 
 /** The size of the longest event. The daemon refuses a frame above 4 MiB. */
 export const MAX_EVENT_BYTES = (4 << 20) - 1024
-const FRAME_EVENTS = 128
+const FRAME_EVENTS = 512
 const FRAME_CHARS = 60_000
 const MAX_EVENTS = 20_000
 const MAX_CHARS = 16 << 20
+/** The frames under way while no question waits. The next question will have to follow them. */
+const UNHURRIED_FRAMES = 4
+/** The same while a question waits behind its own session's backlog. */
+const HURRIED_FRAMES = 12
 const LINGER_MS = 5
 const MAX_RESEND_MS = 1000
 // A broker drops a message that is too long for it without a word. So a frame that is not short, and has gone
 // unanswered this often, is withdrawn. The daemon then says whether it took effect, and if not it can be split.
 const TRIES = 3
 const SHORT_CHARS = 1024
+const BROKER_LIMIT = 'the broker drops long messages; raise its limit to 4 MiB'
 
-/** @typedef {{json: string, expired: boolean, withdrawn?: boolean}} Entry */
+/** @typedef {import('./entries.js').Entry} Entry */
+/** @typedef {import('./entries.js').Frame} Frame */
+/** @typedef {import('../wire.js').Reply} Reply */
 
 export class Outbox {
-  /** @type {Entry[]} */
-  #queue = []
-  #chars = 0
-  #seq = 0
-  /** @type {Entry[] | undefined} */
-  #frame
-  #frameChars = 0
+  /** How many frames may be under way. */
+  window = 1
+  /** Called when events were given up. @type {(cause: string) => void} */
+  onLoss = () => {}
+  /** Called before a frame that got no reply is sent again. */
+  onResend = () => {}
+  #spool
+  #chars
   #maxFrameChars = FRAME_CHARS
-  #tries = 0
-  #urgent = false
-  #flushing = false
+  #hurrying = false
+  #stopped = false
   /** @type {NodeJS.Timeout | undefined} */
   #linger
   /** @type {NodeJS.Timeout | undefined} */
   #resend
-  /** Called whenever the last event has been acknowledged. */
-  onEmpty = () => {}
-  /** Called before a frame is sent again. */
-  onResend = () => {}
 
   /**
    * @param {(payload: string) => boolean} publish
    * @param {() => number} deadline
+   * @param {import('./spool.js').Spool} spool
+   * @param {import('./entries.js').Backlog} [backlog]
    */
-  constructor(publish, deadline) {
+  constructor(publish, deadline, spool, backlog = { seq: 0, frames: [], queue: [] }) {
     this.publish = publish
     this.deadline = deadline
+    this.backlog = backlog
+    this.#spool = spool
+    this.#chars = charsOf(backlog.queue)
   }
 
   get empty() {
-    return !this.#frame && !this.#queue.length
+    return !this.backlog.frames.length && !this.backlog.queue.length
+  }
+
+  /** Nothing is held back, and nothing had to be sent twice. */
+  get hasKeptUp() {
+    return !this.backlog.queue.length && this.backlog.frames.every(({ tries, due }) => tries === 1 && !due)
+  }
+
+  pending() {
+    return this.backlog.frames.flatMap(({ entries }) => entries).concat(this.backlog.queue)
   }
 
   /** Whether another event fits. The last quarter is kept for vital ones. @param {boolean} vital */
   hasRoom(vital) {
     const share = vital ? 1 : 0.75
-    return this.#queue.length < MAX_EVENTS * share && this.#chars < MAX_CHARS * share
+    return this.backlog.queue.length < MAX_EVENTS * share && this.#chars < MAX_CHARS * share
   }
 
   /** @param {Entry} entry */
   push(entry) {
-    this.#queue.push(entry)
+    this.backlog.queue.push(entry)
     this.#chars += entry.json.length
+    this.#spool.add(entry)
     this.#linger ??= setTimeout(() => this.hurry(), LINGER_MS).unref()
   }
 
   /** Sends what is queued once the promises that are ready have run, so that their events share the frame. */
   hurry() {
-    this.#urgent = true
-    if (this.#frame || this.#flushing) return
-    this.#flushing = true
-    queueMicrotask(() => process.nextTick(() => this.#flush()))
+    if (this.#hurrying) return
+    this.#hurrying = true
+    queueMicrotask(() => process.nextTick(() => this.flush()))
   }
 
-  /** The frame under way, if it has this number. @param {number} seq */
+  /** Sends the last will in a frame, which is acknowledged. Call it when the outbox is empty. */
+  sayGone() {
+    this.backlog.frames.push({ ...frameOf(++this.backlog.seq, []), gone: true })
+    this.flush()
+  }
+
+  /** Sends all that is under way again, for a daemon that has just appeared. */
+  resend() {
+    for (const frame of this.backlog.frames) frame.due = true
+    this.flush()
+  }
+
+  flush() {
+    const { backlog } = this
+    clearTimeout(this.#linger)
+    this.#linger = undefined
+    this.#hurrying = false
+    if (this.#stopped) return
+    for (const frame of this.#open().slice(0, this.window)) if (frame.due && !this.#send(frame)) return
+    for (let entries = this.#choose(); entries.length; entries = this.#choose()) {
+      const [frame, taken] = [frameOf(++backlog.seq, entries), new Set(entries)]
+      backlog.queue = backlog.queue.filter((entry) => !taken.has(entry))
+      backlog.frames.push(frame)
+      this.#chars -= charsOf(entries)
+      this.#spool.frame(frame)
+      if (!this.#send(frame)) return
+    }
+  }
+
+  /** The frame with this number, if it has no reply yet. @param {number} seq */
   underWay(seq) {
-    return seq === this.#seq ? this.#frame : undefined
+    return this.#stopped ? undefined : this.backlog.frames.find((frame) => frame.seq === seq && !frame.settled)
   }
 
-  acknowledge() {
-    clearTimeout(this.#resend)
-    this.#frame = undefined
-    if (!this.#queue.length) {
-      this.#maxFrameChars = FRAME_CHARS
-      this.onEmpty()
-    } else if (this.#urgent) this.#flush() // at once, so that the daemon works while dsh takes up the answers
-  }
-
-  /** The frame under way reached the daemon, which could not store it. */
-  arrived() {
-    this.#tries = Math.min(this.#tries, TRIES - 1)
-  }
-
-  /** The frame under way was withdrawn before it took effect. Returns its event, if that is too long by itself. */
-  takeBack() {
-    const frame = this.#frame ?? []
-    if (frame.length > 1) this.#maxFrameChars = this.#frameChars / 2
-    else if (frame[0].withdrawn) return frame[0]
-    // The first time, the daemon may just have been away.
-    else frame[0].withdrawn = true
-    this.pushFront(frame)
-  }
-
-  /** @param {Entry[]} entries */
-  pushFront(entries) {
-    this.#queue.unshift(...entries)
-    for (const { json } of entries) this.#chars += json.length
-    this.#urgent = true
-  }
-
-  /** Sends the frame under way, or sends it again. */
-  send() {
-    if (!this.#frame) return
-    if (this.#tries) this.onResend()
-    const withdrawn = this.#tries >= TRIES && this.#frameChars > SHORT_CHARS
-    const body = withdrawn ? '"withdrawn":true' : `"events":[${this.#frame.map(encode)}]`
-    const sent = this.publish(`{"seq":${this.#seq},"sent":${Date.now()},${body}}`)
-    const wait = Math.min((this.deadline() / 4) * 2 ** Math.max(0, this.#tries - 1), MAX_RESEND_MS)
-    if (sent) this.#tries += 1
-    clearTimeout(this.#resend)
-    this.#resend = setTimeout(() => this.send(), wait).unref()
+  /**
+   * @param {Frame} frame
+   * @param {Reply} reply
+   */
+  receive(frame, reply) {
+    const [first] = this.#open()
+    if (reply.error || reply.early || (reply.refused && frame !== this.backlog.frames[0])) {
+      frame.tries = Math.min(frame.tries, TRIES - 1)
+      frame.due = frame !== first
+      if (reply.early && first.tries === 1) this.#send(first)
+      return
+    }
+    frame.settled = true
+    frame.withdrawn = reply.withdrawn
+    if (!reply.withdrawn) {
+      this.#spool.done(frame.seq)
+      this.#answer(frame, reply)
+    }
+    this.#advance()
+    if (frame === first) this.#watch()
+    // Events that still linger will share a frame with the next question.
+    if (!this.#linger || this.backlog.frames.some(({ due }) => due) || this.window === 1) this.flush()
   }
 
   stop() {
+    this.#stopped = true
     clearTimeout(this.#resend)
-    this.#frame = undefined
-    this.#queue = []
   }
 
-  #flush() {
-    this.#flushing = false
-    if (this.#frame) return
-    let count = 0
-    let chars = 0
-    for (const { json } of this.#queue) {
-      if (count === FRAME_EVENTS || (count && chars + json.length > this.#maxFrameChars)) break
-      count += 1
-      chars += json.length
+  #open() {
+    return this.backlog.frames.filter(({ settled }) => !settled)
+  }
+
+  /** The next frame's events, if one may go. Those of the lanes in which a question waits go first. */
+  #choose() {
+    let { frames, queue } = this.backlog
+    if (!queue.length || frames.length >= this.window || frames.some(({ withdrawn }) => withdrawn)) return []
+    const asking = new Set(queue.filter(({ settle }) => settle).map(({ lane }) => lane))
+    if (asking.size && (queue.length > FRAME_EVENTS || this.#chars > this.#maxFrameChars)) {
+      const lanes = groupBy(queue, ({ lane }) => lane).filter(([{ lane }]) => asking.has(lane))
+      queue = lanes.sort((one, other) => one.length - other.length).flat()
     }
-    clearTimeout(this.#linger)
-    this.#linger = undefined
-    this.#urgent = count < this.#queue.length
-    if (!count) return
-    this.#frame = this.#queue.splice(0, count)
-    this.#frameChars = chars
-    this.#chars -= chars
-    this.#seq += 1
-    this.#tries = 0
-    this.send()
+    const chosen = []
+    let chars = 0
+    for (const entry of queue) {
+      chars += entry.json.length
+      if (chosen.length === FRAME_EVENTS || (chosen.length && chars > this.#maxFrameChars)) break
+      chosen.push(entry)
+    }
+    const hasTurn = frames.length < (asking.size ? HURRIED_FRAMES : UNHURRIED_FRAMES)
+    return hasTurn || chosen.some(({ settle }) => settle) ? chosen : []
   }
-}
 
-/** @param {Entry} entry */
-function encode({ json, expired }) {
-  return expired ? `${json.slice(0, -1)},"expired":true}` : json
+  /** @param {Frame} frame */
+  #send(frame) {
+    const [oldest] = this.backlog.frames
+    const isFirst = frame === this.#open()[0]
+    const withdraws = oldest.withdrawn || (isFirst && frame.tries >= TRIES && charsOf(frame.entries) > SHORT_CHARS)
+    const body = withdraws ? '"withdrawn":true' : frame.gone ? '"gone":true' : `"events":[${frame.entries.map(encode)}]`
+    const sent = this.publish(`{"seq":${frame.seq},"oldest":${oldest.seq},"sent":${Date.now()},${body}}`)
+    frame.due = !sent
+    if (sent) frame.tries += 1
+    if (isFirst) this.#watch()
+    return sent
+  }
+
+  /** Only the first frame is timed. The daemon says which of the others came too early. */
+  #watch() {
+    clearTimeout(this.#resend)
+    const [first] = this.#open()
+    if (!first) return
+    const wait = Math.min((this.deadline() / 4) * 2 ** Math.max(0, first.tries - 2), MAX_RESEND_MS)
+    this.#resend = setTimeout(() => {
+      this.onResend()
+      this.#send(first)
+    }, wait).unref()
+  }
+
+  /**
+   * @param {Frame} frame
+   * @param {Reply} reply
+   */
+  #answer({ entries }, { commands = [], refused }) {
+    for (const entry of entries) {
+      if (entry.id === undefined) continue
+      const own = commands.filter(({ question }) => question === entry.id)
+      if (entry.settle) {
+        entry.settle(own.length ? own : `the daemon refused a question: ${refused ?? 'its log has the cause'}`)
+        continue
+      }
+      const status = entry.cancelled ? 'cancelled' : 'late'
+      for (const { command, decisions } of own) {
+        if (decisions) this.push(remark(entry, 'applied', { command, decisions, status }))
+      }
+    }
+    if (!refused) return
+    // Gaps go first: behind the start of the next turn they would mark nothing.
+    this.#putBack(gapsFor(entries))
+    this.onLoss(`the daemon refused them: ${refused}`)
+  }
+
+  /** The frames that follow a withdrawn one are withdrawn too, and all their events go back together. */
+  #advance() {
+    const { frames } = this.backlog
+    while (frames[0]?.settled && !frames[0].withdrawn) frames.shift()
+    if (this.empty) this.#maxFrameChars = FRAME_CHARS
+    if (!frames.length || this.#open().length) return
+    const [first, ...others] = frames.splice(0)
+    const following = others.flatMap(({ withdrawn, entries }) => (withdrawn ? entries : []))
+    this.#putBack([...this.#shorten(first), ...following])
+  }
+
+  /** @param {Frame} frame */
+  #shorten({ entries }) {
+    if (!entries.some(({ withdrawn }) => withdrawn)) {
+      // The first time, the daemon may just have been away.
+      for (const entry of entries) entry.withdrawn = true
+      return entries
+    }
+    if (entries.length > 1) {
+      this.#maxFrameChars = charsOf(entries) / 2
+      return entries
+    }
+    const [entry] = entries
+    entry.settle?.(BROKER_LIMIT)
+    this.onLoss(BROKER_LIMIT)
+    // Without its text a call still counts in the ledger, but it cannot be judged.
+    const bare = entryOf({ ...JSON.parse(entry.json), text: undefined, sizes: undefined }, entry.lane)
+    return [...gapsFor(entries), ...(bare.json.length < entry.json.length ? [bare] : [])]
+  }
+
+  /** @param {Entry[]} entries */
+  #putBack(entries) {
+    this.backlog.queue = entries.concat(this.backlog.queue)
+    this.#chars += charsOf(entries)
+    if (this.#spool.isOpen) this.#spool.rewrite(this.backlog)
+  }
 }

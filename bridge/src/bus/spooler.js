@@ -1,0 +1,79 @@
+// Decides when a live bridge has a spool: while the daemon is away or behind, and never while it keeps up.
+import { outline } from './entries.js'
+import { Spool } from './spool.js'
+import { fullness, MAX_BYTES, newFile } from './spool_folder.js'
+
+/** The daemon is behind if an event waits from one look to the next. */
+const BEHIND_MS = 200
+const RETRY_MS = 5000
+const OUTLINE_SHARE = 1.25
+
+/** @typedef {import('./outbox.js').Outbox} Outbox */
+
+export class Spooler {
+  /** Why the spool cannot be written. */
+  fault = ''
+  /** @type {(cause: string) => void} */
+  onFault = () => {}
+  #folder
+  #retryAt = 0
+  /** @type {NodeJS.Timeout | undefined} */
+  #looking
+
+  /**
+   * @param {string} folder
+   * @param {string} instance
+   */
+  constructor(folder, instance) {
+    this.#folder = folder
+    this.spool = new Spool(newFile(folder, instance), (cause) => this.#fail(cause))
+  }
+
+  /** Call it after each new event. It keeps looking for as long as anything is pending. @param {Outbox} outbox */
+  watch(outbox) {
+    if (this.#looking) return
+    const earlier = new Set(outbox.pending())
+    this.#looking = setTimeout(() => {
+      this.#looking = undefined
+      if (outbox.pending().some((entry) => earlier.has(entry))) this.begin(outbox)
+      else if (this.spool.isOpen && outbox.hasKeptUp) this.spool.remove()
+      if (this.spool.isOpen || !outbox.empty) this.watch(outbox)
+    }, BEHIND_MS).unref()
+  }
+
+  /** @param {Outbox} outbox */
+  begin(outbox) {
+    if (this.spool.isOpen && !this.spool.isLong) this.spool.touch()
+    else if (!outbox.empty && performance.now() >= this.#retryAt) this.#write(outbox)
+  }
+
+  /** Hands what is left to a drainer. Returns why events are lost, if any are. @param {Outbox} outbox */
+  leave(outbox) {
+    clearTimeout(this.#looking)
+    this.onFault = () => {}
+    if (outbox.empty) {
+      if (this.spool.isOpen) this.spool.remove()
+      return ''
+    }
+    if (!this.spool.isOpen) this.#write(outbox)
+    if (this.fault && fullness(this.#folder) < OUTLINE_SHARE) {
+      this.spool.rewrite({ ...outbox.backlog, queue: outline(outbox.backlog.queue) })
+    }
+    this.spool.release()
+    return this.fault
+  }
+
+  /** @param {Outbox} outbox */
+  #write(outbox) {
+    this.fault = ''
+    if (this.spool.isOpen || fullness(this.#folder) < 1) this.spool.rewrite(outbox.backlog)
+    else this.#fail(`${this.#folder} has reached its limit of ${MAX_BYTES >> 20} MiB`)
+  }
+
+  /** @param {string} cause */
+  #fail(cause) {
+    this.fault = cause
+    this.#retryAt = performance.now() + RETRY_MS
+    this.onFault(cause)
+  }
+}
