@@ -23,6 +23,8 @@ from sidecar.protocol.frames import MAX_BYTES
 MAX_PACKET_BYTES = 4 * MAX_BYTES
 """Above the frame limit, so that a frame that is too long gets the daemon's refusal and not a closed socket."""
 MAX_CONNECTIONS = 512
+LOGIN_S = 5.0
+"""A connection that has not logged in by then is closed. When all places are taken, the oldest such goes at once."""
 READS_IN_A_ROW = 128
 """About twenty packets. Then a client that has sent more lets the others have their turn."""
 
@@ -59,6 +61,9 @@ class _BoundedReader(StreamReaderAdapter):
 
 
 class _Writer(StreamWriterAdapter):
+    def hang_up(self) -> None:
+        self._writer.transport.abort()
+
     def offer(self, message: bytes) -> None:
         """Nothing piles up for a client that has stopped reading. What is not acknowledged is sent again."""
         transport = self._writer.transport
@@ -67,18 +72,35 @@ class _Writer(StreamWriterAdapter):
 
 
 class _Broker(Broker):
+    def __init__(self, config: dict[str, Any]) -> None:
+        super().__init__(config)
+        self.places = asyncio.Semaphore(MAX_CONNECTIONS)
+        self.silent: dict[_Writer, asyncio.TimerHandle] = {}
+        """The connections that have yet to log in, oldest first."""
+
     async def stream_connected(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, listener_name: str
     ) -> None:
+        line = _Writer(writer)
+        if self.places.locked() and self.silent:
+            oldest = next(iter(self.silent))
+            self.silent.pop(oldest).cancel()
+            oldest.hang_up()
         try:
-            with suppress(Exception):  # whatever one client sends ends only its own connection
-                await self._client_connected(listener_name, _BoundedReader(reader), _Writer(writer))
+            async with self.places:
+                self.silent[line] = asyncio.get_running_loop().call_later(LOGIN_S, line.hang_up)
+                with suppress(Exception):  # whatever one client sends ends only its own connection
+                    await self._client_connected(listener_name, _BoundedReader(reader), line)
         finally:
+            if timer := self.silent.pop(line, None):
+                timer.cancel()
             writer.close()
 
     async def _handle_client_session(
         self, reader: Any, writer: Any, client_session: Session, handler: Any, *rest: Any
     ) -> None:
+        if timer := self.silent.pop(writer, None):
+            timer.cancel()
         client_session.keep_alive = 0  # amqtt spends a task on each packet to watch it, and then does not enforce it
         handler.handle_publish = partial(self._forward, handler.handle_publish)
         try:
@@ -115,7 +137,7 @@ async def embedded_broker(login: Login) -> AsyncIterator[None]:
     host, port = login.address
     broker = _Broker(
         {
-            "listeners": {"default": {"type": "tcp", "bind": f"{host}:{port}", "max_connections": MAX_CONNECTIONS}},
+            "listeners": {"default": {"type": "tcp", "bind": f"{host}:{port}"}},
             "plugins": {f"{__name__}.OneLogin": {"username": login.username, "password": login.password}},
         }
     )

@@ -20,6 +20,10 @@ MAX_UNSENT = 128
 Message = wire.Status | wire.Reply | wire.Order | wire.Answer
 
 
+class _Pong(msgspec.Struct):
+    status: wire.Status
+
+
 class Line:
     def __init__(self, login: Login, instance: str, hear: Callable[[Message], None]) -> None:
         self._login, self._hear = login, hear
@@ -27,6 +31,7 @@ class Line:
         self._status, self._reply = topics.status, topics.reply + name
         self._events, self._query = topics.events + name, topics.query + name
         self._bus: Connection | None = None
+        self._daemon = ""
         self._unsent: asyncio.Queue[tuple[str, str]] = asyncio.Queue(MAX_UNSENT)
 
     def send_frame(self, payload: str) -> bool:
@@ -56,10 +61,11 @@ class Line:
     async def serve(self, *, will: bool) -> None:
         """Raises BusError when the connection breaks."""
         async with connect(self._login, self._receive, (self._events, GONE) if will else None, retain=False) as bus:
-            self._bus, self._unsent = bus, asyncio.Queue(MAX_UNSENT)
+            self._bus, self._unsent, self._daemon = bus, asyncio.Queue(MAX_UNSENT), ""
             sending = asyncio.create_task(self._keep_sending(bus))
             try:
                 await bus.subscribe(self._reply, self._status)
+                self.ping()
                 await bus.lost()
             finally:
                 self._bus = None
@@ -84,4 +90,12 @@ class Line:
             kind: type[Message] = wire.Status
             if topic != self._status:
                 kind = wire.Reply if "seq" in fields else wire.Order if "order" in fields else wire.Answer
-            asyncio.get_running_loop().call_soon(self._hear, msgspec.convert(fields, kind))
+            message = msgspec.convert(fields, kind)
+            if isinstance(message, wire.Answer) and message.id == 0:
+                # A cluster's retained status may be missing or stale, and the answer to a ping makes up for it.
+                message = msgspec.convert(message.result, _Pong).status
+                if message.daemon == self._daemon:
+                    return
+            if isinstance(message, wire.Status):
+                self._daemon = message.daemon
+            asyncio.get_running_loop().call_soon(self._hear, message)

@@ -12,6 +12,7 @@ import msgspec
 
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths, write_atomically
+from sidecar.paths import read_secret as read_secret
 from sidecar.settings.schema import Broker
 
 LOOPBACK = "127.0.0.1"
@@ -81,15 +82,3 @@ def generated_password(file: Path) -> str:
         with suppress(FileExistsError):  # `install` and `run` may start together; the first one's stands
             write_atomically(file, f"{secrets.token_hex(24)}\n".encode(), replace=False)
     return read_secret(file)
-
-
-def read_secret(file: Path) -> str:
-    try:
-        secret = file.read_text(encoding="utf-8-sig").strip()
-    except OSError as error:
-        raise SidecarError(f"{file}: cannot read it: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SidecarError(f"{file}: not UTF-8 text; save it as UTF-8") from None
-    if not secret:
-        raise SidecarError(f"{file}: the file is empty")
-    return secret

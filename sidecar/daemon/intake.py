@@ -96,6 +96,7 @@ class Intake:
         batches = [Batch(bridge.partition("/")[0], bridge, frame.events) for bridge, frame in fresh]
         gone = [bridge for bridge, frame in frames if frame.gone]
         if not (batches or gone):
+            await store.confirm()  # a daemon that has been replaced must not answer
             return replies
         judgement = await self._engine.decide(batches, gone)
         for bridge, frame in fresh:

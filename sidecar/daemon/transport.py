@@ -26,7 +26,7 @@ class MqttTransport:
     def __init__(self, runtime: Runtime, reloader: Reloader, login: Login) -> None:
         self._runtime, self._reloader, self._login = runtime, reloader, login
         self._topics = wire.Topics(login.prefix)
-        self._presence = Presence(runtime.status, login)
+        self._presence = Presence(runtime.status, login, runtime.store.confirm)
         self._queries = QueryQueue(runtime, self._topics)
         self._throttle = Throttle()
 

@@ -43,7 +43,8 @@ def test_the_frames_of_a_bridge_that_is_shut_out_stop_waiting():
     inbox, topics = Inbox(), wire.Topics("dsh")
 
     async def scene():
-        runtime = SimpleNamespace(inbox=inbox, status=SimpleNamespace(current=wire.Status(True)))
+        status, store = SimpleNamespace(current=wire.Status(True)), SimpleNamespace(confirm=None)
+        runtime = SimpleNamespace(inbox=inbox, status=status, store=store)
         transport = MqttTransport(runtime, None, SimpleNamespace(prefix="dsh", username="a"))
         transport._floodgate, transport._presence.up = floodgate.Floodgate(Bus(), topics.events, topics.query), True
         transport._receive(topics.events + "a/quiet", b"question")

@@ -136,12 +136,21 @@ export class Connection {
       client.end(true)
       this.#retry(cause || `the broker at ${url} closed the connection`, refused)
     })
-    client.on('connect', () => client.subscribe([topic('reply'), status], (error) => error && fail(error)))
+    client.on('connect', () => {
+      client.subscribe([topic('reply'), status], (error) => (error ? fail(error) : this.ping()))
+    })
+    let daemon = ''
     client.on('message', (from, payload) => {
       if (this.#closed) return
       this.#failures.length = 0
       try {
-        this.listener[from === status ? 'status' : 'reply'](JSON.parse(payload.toString()))
+        const message = JSON.parse(payload.toString())
+        if (from !== status && message.id !== 0) return this.listener.reply(message)
+        // A cluster's retained status may be missing or stale, and the answer to a ping makes up for it.
+        const heard = from === status ? message : message.result.status
+        if (from !== status && heard.daemon === daemon) return
+        daemon = heard.daemon
+        this.listener.status(heard)
       } catch {
         // A malformed message is no answer, and the deadline reports that.
       }
