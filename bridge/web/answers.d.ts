@@ -140,6 +140,8 @@ export interface InForce {
   pause: { until: number | null; keepCaps: boolean; own: boolean } | null
   /** The hold or the retry that the session, or one of its subagents, is waiting on. */
   waits: (Decision & { session: string })[]
+  /** What a grant gives at a spend cap. */
+  grantUsd: number
   settingsError: string
   /** The keys that an override has set. */
   overridden: string[]

@@ -50,7 +50,8 @@ export function Decisions({ runs, session, bySubagents = false }) {
 function Decision({ run, words, bySubagent }) {
   const { policy, command, status, text, count } = run
   const done = carriedOut(run)
-  const label = done ? named('command', command) : status === 'observed' ? named('observed', command) : t('unused')
+  const kind = command === 'skip' && policy !== 'continue' ? 'note' : command
+  const label = done ? named('command', kind) : status === 'observed' ? named('observed', command) : t('unused')
   const about = listed([...run.about, run.aboutMore && t('andMore', { count: run.aboutMore })])
   return (
     <li>

@@ -1,9 +1,9 @@
 // The button that grants a prompt more, and has it go on.
 import { Button } from '@deepseek-ai/dsh-client-ui-primitives'
 import { useState } from 'react'
-import { ask, refresh } from './daemon.js'
+import { ask, refresh, useInForce } from './daemon.js'
 import { carriedOut } from './decisions.jsx'
-import { listed, plain, t } from './language.js'
+import { dollars, listed, plain, t } from './language.js'
 import { Prose } from './prose.jsx'
 import { useAction } from './use_action.js'
 
@@ -21,14 +21,15 @@ export function wantsGrant({ decisions, prompt }) {
 /** No grant gives a model a price, or ends a provider's wait. @param {import('./answers.js').Decision} decision */
 function isLifted({ command, policy, figures }) {
   if (command === 'deny') return policy === 'budget' && !figures.on_failure
-  return command === 'stop' && (policy === 'spend' ? !figures.model : ['stop', 'person'].includes(policy))
+  return command === 'stop' && (policy === 'spend' ? !figures.model : ['stop', 'progress', 'person'].includes(policy))
 }
 
 /** @param {{session: string, offered: boolean}} props */
 export function GoOn({ session, offered }) {
   const [heldBy, setHeldBy] = useState(/** @type {string[]} */ ([]))
   const { act, error } = useAction()
-  if (!offered && !heldBy.length && !error) return null
+  const inForce = useInForce(session)
+  if (!inForce || !(offered || heldBy.length || error)) return null
 
   async function grant() {
     setHeldBy((await ask('go_on', { session, language: t('locale') })).heldBy)
@@ -43,7 +44,7 @@ export function GoOn({ session, offered }) {
             <Prose text={t('goOn.held', { caps: listed(heldBy.map((cap) => `\`${cap}\``)) })} />
           </p>
         ) : (
-          <p className="sidecar-quiet">{t('goOn.grants')}</p>
+          <p className="sidecar-quiet">{t('goOn.grants', { usd: dollars(inForce.grantUsd) })}</p>
         )}
         {error && <p role="alert">{t('failed', { cause: plain(error) })}</p>}
       </div>

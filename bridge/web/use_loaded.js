@@ -1,4 +1,4 @@
-import { useEffect, useState } from 'react'
+import { useEffect, useRef, useState } from 'react'
 import { isAway, useDaemon } from './daemon.js'
 
 /**
@@ -13,15 +13,31 @@ export function useLoaded(load, key, follow) {
   const [answer, setAnswer] = useState(/** @type {{result?: T, error?: string}} */ ({}))
   const away = useDaemon(isAway)
   const polls = useDaemon((known) => (follow || answer.error ? known.polls : 0))
+  const underWay = useRef(/** @type {AbortController | undefined} */ (undefined))
+
+  // A poll leaves a load to finish, or one that takes longer than a poll would never end.
+  useEffect(
+    () => () => {
+      underWay.current?.abort()
+      underWay.current = undefined
+    },
+    [key, away, follow],
+  )
 
   useEffect(() => {
-    if (away) return
-    const abort = new AbortController()
-    load(abort.signal, answer.result).then(
-      (result) => abort.signal.aborted || setAnswer({ result }),
-      (error) => abort.signal.aborted || setAnswer(({ result }) => ({ result, error: error.message })),
+    if (away || underWay.current) return
+    const own = new AbortController()
+    underWay.current = own
+    /** @param {Parameters<typeof setAnswer>[0]} next */
+    function settle(next) {
+      if (own.signal.aborted) return
+      underWay.current = undefined
+      setAnswer(next)
+    }
+    load(own.signal, answer.result).then(
+      (result) => settle({ result }),
+      (error) => settle(({ result }) => ({ result, error: error.message })),
     )
-    return () => abort.abort()
-  }, [key, away, polls, follow])
+  }, [key, away, follow, polls])
   return answer
 }

@@ -11,11 +11,14 @@ import { clockTime, counted, dollars, duration, listed, moment, named, number, s
 /** @typedef {(decision: Decision, inForce?: InForce) => Words | undefined} Wording */
 
 const BUDGETS = ['files', 'mutations', 'payload bytes']
-const LOOPS = ['rewrite', 'identical', 'poll', 'cycle', 'noisy_cycle', 'failure']
+const LOOPS = ['rewrite', 'identical', 'poll', 'polling', 'cycle', 'noisy_cycle', 'failure']
+const IDLE = ['idle_rounds', 'idle_steps']
+const LEFT = ['subagent', 'queued', 'same']
 
 /** @type {Record<string, Wording | undefined>} */
 const BY_POLICY = {
   budget({ command, figures }) {
+    if (figures.rule === 'uncounted') return { finding: t('budget.uncounted') }
     const crossed = BUDGETS.filter((name) => name in figures).map((name) => {
       const [reach, limit] = `${figures[name]}`.split('/').map((part) => number(Number(part)))
       return named('budget', name, { reach, limit })
@@ -57,9 +60,16 @@ const BY_POLICY = {
 
   stop: ({ figures }) => ('steps' in figures ? { finding: t('streak', figures), outcome: t('sendAgain') } : undefined),
 
+  progress({ command, figures }) {
+    if (!IDLE.includes(`${figures.rule}`)) return
+    const outcome = command === 'stop' ? t('sendAgain') : t('progress.told', figures)
+    return { finding: named('progress', `${figures.rule}`, figures), outcome }
+  },
+
   continue({ command, figures }) {
     if (command === 'followup') return { finding: t('cutOff'), outcome: t('cutOff.continued') }
-    return { finding: sentences(t('cutOff'), command === 'alert' ? t('cutOff.cap', figures) : t('cutOff.left')) }
+    const why = LEFT.includes(`${figures.rule}`) && named('cutOff', `${figures.rule}`)
+    return { finding: sentences(t('cutOff'), command === 'alert' ? t('cutOff.cap', figures) : why || t('cutOff.left')) }
   },
 
   resume({ at, command, figures }) {
@@ -75,7 +85,7 @@ const BY_POLICY = {
 
   person({ command, figures }) {
     if (command === 'stop') return { finding: t('person.stop'), outcome: t('sendAgain') }
-    if (command !== 'grant') return
+    if (command !== 'grant') return { finding: named('person', command) }
     const amounts = [
       figures.files && counted('files', Number(figures.files)),
       figures.mutations && counted('changes', Number(figures.mutations)),

@@ -91,7 +91,7 @@ def test_it_works_in_chinese_by_keyboard_and_hostile_text_stays_text(guard, gui,
     page = gui.open(locale="zh-CN")
     steps = [calls(write("a.txt"), write(HOSTILE)), calls(read("missing.txt")), calls((HOSTILE, {}))]
     card = gui.send(model.script("开始", steps))
-    for text in ("第 1 轮", "拦截 2 次", "出现了重试或错误", f"at {AS_TEXT}: files", f"步数闸门 · {AS_TEXT}"):
+    for text in ("第 1 轮", "拦截 2 次", "出现了重试或错误", f"改动额度 · {AS_TEXT}", f"步数闸门 · {AS_TEXT}"):
         expect(card).to_contain_text(text)
 
     def press(*keys):

@@ -65,7 +65,7 @@ def test_a_busy_day_is_told_by_its_totals_a_filter_and_a_date_at_any_width(guard
     until(lambda: 300 < ledger.bounding_box()["width"] <= 390, "dsh to fold its sidebar")
     rows.nth(2).get_by_role("button").click()
     check_readable(ledger)
-    for text in ("Turn 9", "est. $0.05"):
+    for text in ("20:09", "Turn 9", "est. $0.05"):
         assert rows.nth(2).get_by_text(text).bounding_box()["height"] < 25
 
     ledger.get_by_label("Only turns that need a look").uncheck()

@@ -21,7 +21,7 @@ def test_in_chinese_like_denials_and_a_stop_are_worded_once_and_the_button_goes_
     guard.configure(PATIENT + "[budget]\nmax_files = 1\n[stop]\nafter_denials = 5")
     page = gui.open(locale="zh-CN")
     card = gui.send(model.script("写文件", [calls(write(f"{name}.txt")) for name in "abcdefg"]))
-    shows(card, "已终止：没有进展", "最近 5 步中的每次调用都被拦截了。发送新消息即可继续。")
+    shows(card, "已终止：连续被拦截", "最近 5 步中的每次调用都被拦截了。发送新消息即可继续。")
     shows(card, "已拦截 ×5", "b.txt，c.txt，d.txt，另有 2 项", "2 个文件（上限 1）")
     assert set(re.findall(r"[A-Za-z]{4,}", card.inner_text())) <= {"token"}
     page.set_viewport_size({"width": 390, "height": 800})
@@ -51,9 +51,10 @@ def test_a_stop_at_a_cap_tells_of_a_refused_settings_file_and_the_button_grants_
     check_readable(again)
     expect(button(card, GO_ON)).to_have_count(0)
 
+    shows(again, "at a spend cap, $1.00")
     button(again, GO_ON).click()
     shows(gui.next_card(), "Whole prompt")
-    shows(again, "$1.00")
+    shows(again, "allowed more: 12 files, 24 changes, $1.00")
     assert written(dsh) == ["costly.txt", "more.txt"]
 
 

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from policies.facts import HOUR_MS
 from sidecar.errors import SidecarError
 from sidecar.store import Store
 
@@ -36,6 +37,28 @@ def test_a_card_of_a_runaway_stays_small_and_keeps_the_stop(desk):
     card = desk.ask("card", session="s", turn=1)
     assert (card["decisions"][0]["text"], len(card["decisions"]), card["omitted"]) == ("stopped", 20, 481)
     assert len(json.dumps(card)) < 25_000
+
+
+def test_a_prompt_is_summed_under_its_last_turn_with_its_own_hosts_subagents(desk):
+    desk.turn(1, prompt=1, cost_usd=Decimal("0.25"))
+    desk.turn(2, prompt=1, cost_usd=Decimal("0.5"))
+    desk.turn(3, prompt=2, cost_usd=Decimal(8))
+    desk.turn(1, session="helper", parent="s", prompt=1, cost_usd=Decimal(1), blocked=2, incomplete=True)
+    desk.turn(1, session="helper", parent="s", prompt=1, cost_usd=Decimal(16), host="bob")
+
+    assert desk.ask("card", session="s", turn=1)["prompt"] is None
+    assert desk.ask("card", session="helper", turn=1)["prompt"] is None
+    totals = desk.ask("card", session="s", turn=2)["prompt"]["totals"]
+    expected = {"turns": 3, "subagents": 1, "costUsd": 1.75, "subagentCostUsd": 1, "blocked": 2, "incomplete": 1}
+    assert {name: totals[name] for name in expected} == expected
+
+
+def test_an_override_decides_what_is_in_force(desk):
+    desk.configure('[[override]]\nhost = "ann"\nguards.enabled = false')
+
+    ann, bob = (desk.ask("in_force", host=host, session="s") for host in ("ann", "bob"))
+    assert (ann["gate"]["action"], ann["tightens"], ann["overridden"]) == ("off", [], ["guards.enabled"])
+    assert (bob["gate"]["action"], bob["tightens"]) == ("warn", ["retry", "tool", "model"])
 
 
 @pytest.mark.parametrize("session", ["s", None])
@@ -75,6 +98,7 @@ def test_a_host_sees_only_its_own_records_and_notes(desk):
     assert [set(answer) for answer in desk.ask("in_force", host="bob")["advice"]] == [{"kind", "decision", "until"}]
     assert rows(desk.ask("ledger", host="bob")) == [("other", 1)]
     assert rows(desk.ask("ledger", host="bob", session="s")) == []
+    assert rows(desk.ask("ledger", host="bob", root="s")) == []
     assert desk.ask("in_force", host="ann")["advice"][0]["note"] == "Ann's note"
 
 
@@ -91,7 +115,9 @@ def test_accepted_advice_sets_the_gate_in_force_until_it_is_undone(desk):
     assert after("reject") == (15, "warn", ["reject"])
 
 
-@pytest.mark.parametrize("args", [{"limit": 0}, {"limit": 101}, {"before": [1]}, {"session": "s" * 257}])
+@pytest.mark.parametrize(
+    "args", [{"limit": 0}, {"limit": 101}, {"before": [1]}, {"session": "s" * 257}, {"until": "9999-12-31"}]
+)
 def test_bad_arguments_are_refused_by_name(desk, args):
     with pytest.raises(SidecarError, match=next(iter(args))):
         desk.ask("ledger", **args)
@@ -102,9 +128,12 @@ def test_bad_arguments_are_refused_by_name(desk, args):
     [
         ("card", {"session": "s", "turn": 1}),
         ("ledger", {}),
-        ("ledger", {"before": [80, 0]}),
+        ("ledger", {"before": [80 * 6 * HOUR_MS, 0]}),
         ("ledger", {"session": "s"}),
         ("ledger", {"session": "s", "before": [80, 0]}),
+        ("ledger", {"root": "s", "totals": True}),
+        ("ledger", {"totals": True, "until": "1970-01-20"}),
+        ("ledger", {"needs_look": True, "totals": True}),
     ],
 )
 @pytest.mark.sqlite_only
@@ -121,7 +150,7 @@ def test_sqlite_does_no_more_work_in_a_store_fifty_times_the_size(desk, monkeypa
     def steps_with(turns):
         with desk.store.transaction():
             for turn in range(turns):
-                desk.turn(turn, at=turn)
+                desk.turn(turn, at=turn * 6 * HOUR_MS, prompt=turn + 1, blocked=int(turn == 3))
         steps.clear()
         desk.ask(query, **args)
         return len(steps)

@@ -55,7 +55,7 @@ export const en = {
   'total.estimated': '{count} with estimated tokens',
 
   goOn: 'Allow more and go on',
-  'goOn.grants': 'Grants this prompt one more change budget, and some money if it is at a spend cap.',
+  'goOn.grants': 'Adds one more change budget and, at a spend cap, {usd}.',
   'goOn.held':
     'The work cannot go on yet: {caps} still holds. That cap is shared, so only whoever runs the daemon can raise it or grant past it.',
 
@@ -67,6 +67,9 @@ export const en = {
   'command.alert': 'Alert',
   'command.hold': 'Held',
   'command.retry': 'Resumed',
+  'command.note': 'Note',
+  'command.pause': 'Paused',
+  'command.unpause': 'Pause ended',
   'command.grant': 'Allowed',
   'observed.deny': 'Would deny',
   'observed.stop': 'Would stop',

@@ -56,7 +56,7 @@ export const zh = {
   'total.estimated': '{count} 轮 token 为估算',
 
   goOn: '追加额度并继续',
-  'goOn.grants': '为这个请求追加一份改动额度；若已达费用上限，也追加少量费用。',
+  'goOn.grants': '为这个请求追加一份改动额度；若已达费用上限，再追加 {usd}。',
   'goOn.held': '暂时无法继续：仍受 {caps} 限制。这是共享的上限，只有守护进程的管理者才能调高或放行。',
 
   'command.deny': '已拦截',
@@ -67,6 +67,9 @@ export const zh = {
   'command.alert': '告警',
   'command.hold': '已暂缓',
   'command.retry': '已重试',
+  'command.note': '说明',
+  'command.pause': '已暂停',
+  'command.unpause': '暂停结束',
   'command.grant': '已追加',
   'observed.deny': '本应拦截',
   'observed.stop': '本应终止',

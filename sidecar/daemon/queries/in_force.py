@@ -4,10 +4,11 @@ from typing import Any
 
 import msgspec
 
-from policies import meter
+from policies import meter, spend
 from policies.guards import step_gate
 from sidecar.daemon.queries.control import is_operator
 from sidecar.daemon.queries.folding import describe
+from sidecar.daemon.queries.steering import DEFAULT_USD
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import iso, now_ms
 from sidecar.engine.sessions import Session
@@ -32,7 +33,7 @@ async def in_force(runtime: Runtime, host: str, args: InForceArgs) -> dict[str, 
             session.rest()
         settings, pause = session.profile.rules.settings, session.pause
     if pause and not pause.holds(now):  # the session's own clock stands still between its turns
-        pause = None
+        pause = runtime.engine.around.pause
 
     def read(store: Store) -> dict[str, Any]:
         waits = [store.views.latest_wait(host, name, turn) for name, turn in waiting[:MAX_WAITS]]
@@ -48,6 +49,7 @@ async def in_force(runtime: Runtime, host: str, args: InForceArgs) -> dict[str, 
         "observing": settings.mode == "observe",
         "denies": settings.bridge.on_failure == "deny",
         "pause": pause and {"until": pause.until, "keepCaps": pause.keep_caps, "own": pause is session.tree.pause},
+        "grantUsd": settings.table(spend.POLICIES["prompt"]).max_usd_per_prompt or DEFAULT_USD,
         "settingsError": runtime.engine.settings_error,
         "overridden": sorted(settings.overridden),
         "remote": not is_operator(runtime, host),
