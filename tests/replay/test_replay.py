@@ -104,7 +104,10 @@ def test_a_day_s_cap_falls_on_the_later_session_whatever_its_name(replay):
     early = Log("z-early").prompt().reply(tokens=2 * DOLLAR).end()
     late = Log("a-late", early.now).prompt().reply().end()
     tomorrow = Log("b-tomorrow", early.now + 86_400_000).prompt().reply().end()
-    assert replay.commands(early, late, tomorrow) == [("a-late", None, "spend", c) for c in ("stop", "alert")]
+    assert replay.commands(early, late, tomorrow) == [
+        ("z-early", None, "spend", "alert"),
+        ("a-late", None, "spend", "stop"),
+    ]
 
 
 def test_the_dynamic_gate_learns_from_the_turns_before(replay):
