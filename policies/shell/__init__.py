@@ -78,7 +78,7 @@ def read(command: str, *, bash: bool = True, stays: bool = False) -> Script:
     scanner = Scanner(command, Steps())
     scanner.scan()
     calls = [unwrap(simple.words) for simple in scanner.commands]
-    scripts = [script for call in calls if (script := inline_script(*call))]
+    scripts = [inline for call in calls if (inline := inline_script(*call))]
     sleeps = any(name == "sleep" for name, _ in calls) or _any_sleeps(scripts, scanner.steps)
     script = Script(_program(scanner), head, sleeps, key=key)
     moves = stays and any(name in _MOVES for name, _ in calls)
