@@ -1,12 +1,15 @@
 """Sums up the selected turns: whole days from the stored sums, and what is left from the records."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from itertools import islice
 from typing import Any, get_args
 
 from msgspec import Struct, to_builtins
 
+from policies.record import TurnRecord
 from policies.units import to_usd
 from sidecar.days import Days
 from sidecar.reports.caps import CapUse
@@ -49,6 +52,8 @@ OF_WHOLE_TURNS = (
 )
 """The figures that cannot be split between models."""
 END_OF_TIME = 2**53
+BATCH = 200
+"""Records that are summed at once, a column at a time."""
 
 
 class Acts(Struct):
@@ -96,12 +101,26 @@ class _Tally:
         keep_longest(self.longest, summed.longest)
 
     def add_records(self, history: History, selection: Selection) -> None:
-        days = Days(history.zone)
-        for turn in through_pages(history.books.turns, selection):
-            totals = totals_of(turn)
-            groups = list(groups_of(turn, totals))
-            self.add(Summed([(days.of(turn.at), totals)], groups, list(denials_of(turn)), list(calls_of(turn))))
+        days, turns = Days(history.zone), through_pages(history.books.turns, selection)
+        while batch := list(islice(turns, BATCH)):
+            self.add(_summed(batch, days))
         self.add(Summed([], [], history.books.count_decisions(selection), []))
+
+
+def _summed(turns: list[TurnRecord], days: Days) -> Summed:
+    by_day: defaultdict[str, list[Totals]] = defaultdict(list)
+    by_group: defaultdict[tuple[Group, str], list[Totals]] = defaultdict(list)
+    for turn in turns:
+        totals = totals_of(turn)
+        by_day[days.of(turn.at)].append(totals)
+        for group, name, part in groups_of(turn, totals):
+            by_group[group, name].append(part)
+    return Summed(
+        [(day, total_of(parts)) for day, parts in by_day.items()],
+        [(group, name, total_of(parts)) for (group, name), parts in by_group.items()],
+        [count for turn in turns if turn.denials or turn.would_deny for count in denials_of(turn)],
+        [call for turn in turns for call in calls_of(turn)],
+    )
 
 
 def summarise(history: History) -> Summary:

@@ -4,7 +4,7 @@ They know no time zone. Everything is summed by host and UTC day. The totals are
 which the days of any zone can be put together. They change in the same transaction as the rows.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple, get_args
@@ -26,6 +26,7 @@ from sidecar.store.totals import (
     denials_of,
     groups_of,
     keep_longest,
+    total_of,
     totals_of,
 )
 
@@ -110,15 +111,15 @@ def readable(texts: Iterable[str]) -> Iterator[TurnRecord]:
 class Sums(Table):
     def change_turns(self, added: list[TurnRecord], removed: list[TurnRecord]) -> None:
         """Call it once the table `turns` has changed in that way."""
-        totals: dict[tuple[str, str, int, str], Totals] = {}
+        parts: defaultdict[tuple[str, str, int, str], list[Totals]] = defaultdict(list)
         counts: Counter[tuple[int, str, str, str, int]] = Counter()
         for sign, turns in ((1, added), (-1, removed)):
             for turn in turns:
                 for key, part in _parts(turn):
-                    totals[key] = totals.get(key, NOTHING).plus(part if sign > 0 else part.negated())
+                    parts[key].append(part if sign > 0 else part.negated())
                 for policy, command, observed, times in denials_of(turn):
                     counts[day_of(turn.at), turn.host, policy, command, int(observed)] += sign * times
-        # In the order of the keys, so that two writers cannot each wait for a row of the other's.
+        totals = {key: total_of(alike) if alike[1:] else alike[0] for key, alike in parts.items()}
         self._db.executemany(_ADD_TOTALS, [(*key, *part) for key, part in sorted(totals.items()) if part != NOTHING])
         if emptied := [key for key, part in totals.items() if part.turns < 0]:
             statement = "DELETE FROM sums WHERE kind = ? AND host = ? AND start = ? AND name = ? AND turns = 0"

@@ -48,6 +48,8 @@ class Totals(NamedTuple):
 
 
 NOTHING = Totals()
+OF_TURNS = tuple(name for name in Totals._fields if name.endswith("turns"))
+"""The figures that count turns."""
 
 
 class Count(NamedTuple):
@@ -121,27 +123,24 @@ def totals_of(turn: TurnRecord) -> Totals:
     )
 
 
-def by_model(turn: TurnRecord) -> Iterator[tuple[str, Totals]]:
+def by_model(turn: TurnRecord) -> dict[str, Totals]:
     """Its calls, tokens and cost, split between its models. The turn itself counts once under each."""
-    uses: dict[str, list[ModelUse]] = {}
-    for use in turn.models:
-        uses.setdefault(use.model, []).append(use)
+    uses = turn.models
     if not uses and (turn.tokens.total or turn.cost_usd != 0):
-        uses[turn.model] = [ModelUse(turn.model, "", turn.model_calls, turn.tokens, turn.cost_usd)]
-    for model, alike in uses.items():
-        marks = Totals(
-            turns=1,
-            unpriced_turns=int(any(use.cost_usd is None for use in alike)),
-            imported_turns=int(turn.imported),
-            unmetered_turns=int(is_unmetered(turn)),
-            incomplete_turns=int(turn.incomplete),
-            estimated_turns=int(turn.estimated),
-        )
-        yield model, total_of([marks, *map(_usage, alike)])
+        uses = (ModelUse(turn.model, "", turn.model_calls, turn.tokens, turn.cost_usd),)
+    shares: dict[str, Totals] = {}
+    for use in uses:
+        share = _share(turn, use)
+        if earlier := shares.get(use.model):  # the same model from another provider
+            share = share.plus(earlier)
+            share = share._replace(**{name: min(1, getattr(share, name)) for name in OF_TURNS})
+        shares[use.model] = share
+    return shares
 
 
-def _usage(use: ModelUse) -> Totals:
+def _share(turn: TurnRecord, use: ModelUse) -> Totals:
     return Totals(
+        turns=1,
         model_calls=use.calls,
         input_tokens=use.tokens.input,
         output_tokens=use.tokens.output,
@@ -149,6 +148,11 @@ def _usage(use: ModelUse) -> Totals:
         cache_write_tokens=use.tokens.cache_write,
         total_tokens=use.tokens.total,
         known_cost=to_nano(use.cost_usd) if use.cost_usd else 0,
+        unpriced_turns=int(use.cost_usd is None),
+        imported_turns=int(turn.imported),
+        unmetered_turns=int(is_unmetered(turn)),
+        incomplete_turns=int(turn.incomplete),
+        estimated_turns=int(turn.estimated),
     )
 
 
@@ -157,7 +161,7 @@ def groups_of(turn: TurnRecord, totals: Totals) -> Iterator[tuple[Group, str, To
     yield "project", turn.project, totals
     yield "host", turn.host, totals
     yield "harness", turn.harness, totals
-    for model, share in by_model(turn):
+    for model, share in by_model(turn).items():
         yield "model", model, share
     if cause := cause_of(turn):
         yield "failure", cause, totals
@@ -177,5 +181,5 @@ def keep_longest(longest: dict[str, Longest], calls: Iterable[Longest]) -> None:
     """`longest` is by tool."""
     for call in calls:
         held = longest.get(call.tool)
-        if held is None or call.rank() < held.rank():
+        if held is None or (call.ms >= held.ms and call.rank() < held.rank()):
             longest[call.tool] = call
