@@ -7,9 +7,9 @@
  * What the bridge declares with each session: its commands and orders; `step`, for a question before each model step;
  * and `task`, for telling an agent's message to a subagent from a person's.
  */
-export const ABILITIES = ['deny', 'notice', 'stop', 'followup', 'step', 'hold', 'retry', 'cancel', 'task']
+export const ABILITIES = ['deny', 'notice', 'stop', 'followup', 'step', 'hold', 'retry', 'cancel', 'task', 'inspect']
 
-const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'retry', 'followup', 'allow']
+const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'retry', 'followup', 'inspect', 'allow']
 
 /**
  * The strongest of the commands for one question, wherever it stands. A notice or an unknown command is never one.

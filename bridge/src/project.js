@@ -5,17 +5,19 @@ import { basename, dirname, join, resolve } from 'node:path'
 const MAX_POINTER_BYTES = 8192
 
 /**
- * The root of the repository that holds a folder; for a worktree, that of its main repository. Empty if there is none.
+ * The root of the repository that holds a folder; for a worktree, that of its main repository. Outside one, the
+ * folder itself. Links are resolved.
  * @param {string} workspace
  */
 export function projectOf(workspace) {
-  if (!existsSync(workspace)) return ''
-  for (let folder = realpathSync(workspace); ; folder = dirname(folder)) {
+  if (!existsSync(workspace)) return workspace
+  const start = realpathSync(workspace)
+  for (let folder = start; ; folder = dirname(folder)) {
     const marker = join(folder, '.git')
     if (existsSync(join(marker, 'HEAD'))) return folder
     const gitFolder = follow(marker, 'gitdir: ')
     if (gitFolder) return mainRepository(marker, gitFolder) || folder
-    if (folder === dirname(folder)) return ''
+    if (folder === dirname(folder)) return start
   }
 }
 

@@ -75,8 +75,7 @@ export class Session {
   attach(log) {
     this.log = log
     this.parent = log.header.origin === 'subagent' ? log.header.parentSession : undefined
-    const { cwd } = log.header
-    this.project = this.bridge.sessions.find(this.parent ?? '')?.project || shorten(projectOf(cwd) || cwd, 4096)
+    this.project = this.bridge.sessions.find(this.parent ?? '')?.project || shorten(projectOf(log.header.cwd), 4096)
   }
 
   get settings() {
@@ -142,9 +141,10 @@ export class Session {
    * @param {string} type
    * @param {object} fields
    * @param {AbortSignal} [signal]
+   * @param {number} [since] The time of an earlier question whose deadline goes on.
    */
-  async ask(type, fields, signal) {
-    const answer = await this.put(type, fields, signal)
+  async ask(type, fields, signal, since) {
+    const answer = await this.put(type, fields, signal, since)
     if (answer.fault) this.#unanswered(answer.fault)
     return answer
   }
@@ -154,13 +154,14 @@ export class Session {
    * @param {string} type
    * @param {object} fields
    * @param {AbortSignal} [signal]
+   * @param {number} [since]
    * @returns {Promise<VerdictOrFault>}
    */
-  async put(type, fields, signal) {
+  async put(type, fields, signal, since) {
     const { link } = this.bridge
     const event = this.#event(type, fields)
     const response = event
-      ? await link.ask(event, signal, { project: this.project })
+      ? await link.ask(event, signal, { project: this.project, since })
       : link.fault || 'its buffer of events is full'
     if (response === undefined) return {}
     if (typeof response === 'string') return { fault: response }

@@ -37,6 +37,10 @@ def _lines(events: list[Json]) -> Iterator[tuple[str, str, str]]:
                 yield "model", _text(message), ""
             case "turn/end", {"reason": {"kind": kind} as reason} if kind != "completed":
                 yield "dsh", f"The turn ended: {reason.get('error', {}).get('message', kind)}", ""
+            case "llm/retry", {"retry": retry, "maxRetries": most, "failure": failure} if retry == most:
+                yield "dsh", f"The request keeps failing ({failure['code']}). This is retry {retry} of {most}.", ""
+            case "command/done", {"text": text}:
+                yield "sidecar", text, ""
             case "tool/call", call:
                 calls[call["callId"]] = call
             case "tool/result", {"message": message} as result:

@@ -32,4 +32,9 @@ SCENES = (
         "Follow the steps in the deployment notes.",
         [*[calls(read("DEPLOY.md"))] * 3, Reply("There is no DEPLOY.md. Where are the notes?")],
     ),
+    Scene(
+        "The provider is down for longer than dsh tries",
+        "Summarise today's work.",
+        [*[Reply(status=503)] * 6, Reply("Twelve modules are written, and the deployment notes are missing.")],
+    ),
 )

@@ -35,7 +35,7 @@ def offline(model_url: str) -> dict[str, str]:
 def daemon(folder: Path) -> Iterator[Paths]:
     """Runs `sidecar install` and `sidecar run`, as a user would."""
     paths = Paths(folder / "sidecar.toml", folder)
-    paths.settings.write_text(f"[broker]\nport = {free_port()}\n")
+    paths.settings.write_text(f"[resume]\nfirst_wait_ms = 2000\n[broker]\nport = {free_port()}\n")
     env = {name: value for name, value in os.environ.items() if not name.startswith(("SIDECAR_", "NOTIFY_"))}
     env |= {"SIDECAR_HOME": str(folder), "DSH_HOME": str(folder / "dsh")}
     command = [sys.executable, "-m", "sidecar"]

@@ -1,7 +1,7 @@
 import re
 
 
-def test_the_demo_shows_its_three_scenes_and_their_ledger_and_leaves_nothing(sidecar, tmp_path):
+def test_the_demo_shows_its_four_scenes_and_their_ledger_and_leaves_nothing(sidecar, tmp_path):
     scratch, nowhere = tmp_path / "tmp", tmp_path / "no-programs"
     scratch.mkdir()
     before = {*tmp_path.rglob("*")}
@@ -13,5 +13,7 @@ def test_the_demo_shows_its_three_scenes_and_their_ledger_and_leaves_nothing(sid
     assert "write service_8.py … service_12.py (5 calls): done tool write service_13.py: denied" in scenes
     assert "files would reach 13/12" in scenes
     assert "(2 calls): failed tool read DEPLOY.md: denied sidecar Retry breaker" in scenes
-    assert len(re.findall(r"\d\d:\d\d", ledger)) == 4
+    assert "retry 5 of 5. sidecar dsh-sidecar: the provider failed (SERVER, HTTP 503). Trying again in" in scenes
+    assert "more. model Twelve modules are written" in scenes
+    assert len(re.findall(r"\d\d:\d\d", ledger)) == 5
     assert {*tmp_path.rglob("*")} == before

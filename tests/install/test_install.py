@@ -113,3 +113,24 @@ def test_a_built_wheel_guards_a_real_dsh_outside_the_checkout_without_node(tmp_p
         installed.start(cwd=tmp_path)
         result = dsh.sdk().run(model.script("go", [calls(*(write(f"f{n}") for n in range(13)))]))
     assert denied(result) == [False] * 12 + [True]
+
+
+def test_with_a_read_only_patch_the_row_to_add_by_hand_is_printed_and_works(sidecar):
+    patch = sidecar.dsh_home / "cordis.patch.yml"
+    sidecar.dsh_home.mkdir()
+
+    def save(text):
+        patch.unlink(missing_ok=True)
+        patch.write_text(text)
+        patch.chmod(0o444)
+
+    save("[]\n")
+    refused = sidecar.cli("install", check=False)
+    assert refused.returncode == 1 and patch.read_text() == "[]\n"
+    assert f"{patch} cannot be written (it is read-only), so dsh is not guarded yet" in refused.stderr
+
+    save(refused.stderr.splitlines()[-1])
+    assert "Installed the bridge" in sidecar.cli("install").stdout
+    kept = sidecar.cli("uninstall", check=False)
+    assert kept.returncode == 1 and "Take the row with the id dsh-sidecar out" in kept.stderr
+    assert (sidecar.dsh_home / "sidecar/index.js").exists()

@@ -1,8 +1,11 @@
 // A tool call: the question before it, and the report after it.
 import { now } from '../bus/link.js'
 import { describeCall, describeResult, shorten } from '../digests.js'
+import { inspect } from '../inspect.js'
 
 const DENIED = { name: 'SidecarDenied', code: 'SIDECAR_DENY' }
+/** Of the time left for a call, git gets this much, and the second question the rest. */
+const INSPECTION_SHARE = 0.7
 
 /** @typedef {import('../dsh.js').Execution} Execution */
 /** @typedef {import('../dsh.js').ToolResult} ToolResult */
@@ -102,7 +105,7 @@ export function watchTools(ctx, { link, sessions, warnings }) {
    */
   async function judge(exec, { call, question }) {
     const { session } = call
-    const { verdict, fault } = await session.ask('tool_call', question, exec.signal)
+    const { verdict, fault } = await askAbout(session, question, exec.signal)
     let reason = fault && onFailure(session, exec, fault)
     if (verdict?.command === 'deny' || verdict?.command === 'stop') {
       // dsh runs a call whose denial gives no reason.
@@ -114,6 +117,21 @@ export function watchTools(ctx, { link, sessions, warnings }) {
     call.unchecked = Boolean(fault)
     if (!exec.parent && !session.settings.exempt.includes(exec.name)) session.step[reason ? 'denied' : 'passed'] += 1
     return reason
+  }
+
+  /**
+   * Asks about a call. If the daemon wants its paths inspected, asks again with the findings, by the same deadline.
+   * @param {import('../session.js').Session} session
+   * @param {object} question
+   * @param {AbortSignal} [signal]
+   */
+  async function askAbout(session, question, signal) {
+    const since = now()
+    const answer = await session.ask('tool_call', question, signal)
+    if (answer.verdict?.command !== 'inspect') return answer
+    const left = session.settings.deadline_ms - (now() - since)
+    const findings = await inspect(answer.verdict.paths ?? [], left * INSPECTION_SHARE, signal)
+    return session.ask('tool_call', { ...question, ...findings }, signal, since)
   }
 
   /**

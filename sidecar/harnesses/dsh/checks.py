@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from sidecar.bus import spool_folder
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.dsh import patch
@@ -19,7 +20,8 @@ from sidecar.harnesses.dsh.plugins.sources import Faults, read_rows
 from sidecar.harnesses.finding import Finding
 
 TESTED_DSH = "0.2.1-rc.2"
-OLDEST_DSH = (0, 2, 1)
+SUPPORTED = {(0, 1, 5): "0.1.5-rc.1", (0, 2, 1): TESTED_DSH}
+"""The supported releases, each with the build of it that the tests run."""
 VERSION_S = 20
 INSTALL = "Run `sidecar install`, then restart dsh."
 
@@ -57,8 +59,9 @@ def check_bridge(home: DshHome, expected: Login | None) -> Finding:
 def check_dsh(home: DshHome) -> Finding:
     """Checks the version of the dsh on PATH."""
     program = shutil.which("dsh") or shutil.which("dsh", path=Path(sys.executable).parent)
+    tested = " and ".join(SUPPORTED.values())
     if program is None:
-        remedy = f"Put it on PATH, or see for yourself that the one you use is {TESTED_DSH}."
+        remedy = f"Put it on PATH, or check the version of the one you use: the bridge is tested with {tested}."
         return Finding("dsh", "warn", "no `dsh` is on PATH, so its version is unknown", remedy)
     try:
         output = subprocess.check_output(
@@ -76,12 +79,21 @@ def check_dsh(home: DshHome) -> Finding:
     if found is None:
         return Finding("dsh", "fail", f"`{program} --version` gives no version", f"Install dsh {TESTED_DSH} anew.")
     detail = f"version {found[0]} at {program}"
-    if tuple(map(int, found.groups())) < OLDEST_DSH:
+    release = tuple(map(int, found.groups()))
+    if release < min(SUPPORTED):
         return Finding("dsh", "fail", f"{detail} is older than the bridge supports", f"Upgrade dsh to {TESTED_DSH}.")
-    if found[0] != TESTED_DSH:
+    if release not in SUPPORTED:
         remedy = "Watch for the bridge's warning in dsh: it reports events that have changed."
-        return Finding("dsh", "warn", f"{detail}; the bridge is tested with {TESTED_DSH}", remedy)
+        return Finding("dsh", "warn", f"{detail}; the bridge is tested with {tested}", remedy)
     return Finding("dsh", "ok", detail)
+
+
+def check_spool(home: DshHome) -> Iterator[Finding]:
+    """Reports events that wait on disk for a daemon, if there are any."""
+    files, size = spool_folder.waiting(home.spool)
+    if files:
+        detail = f"{size:,} bytes of events wait in {home.spool}, so the ledger and the caps may be short"
+        yield Finding("spool", "warn", detail, "They are sent once a daemon is running.")
 
 
 def check_plugins(home: DshHome) -> Iterator[Finding]:

@@ -54,6 +54,7 @@ class Dsh(Harness):
     def check_program(self) -> Iterator[Finding]:
         yield checks.check_dsh(self._home)
         yield from checks.check_plugins(self._home)
+        yield from checks.check_spool(self._home)
 
     def log_reader(self) -> LogReader:
         from sidecar.harnesses.dsh.logs.reader import DshLogReader  # only replay should pay for importing it

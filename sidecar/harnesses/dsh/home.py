@@ -1,6 +1,8 @@
 """The bridge's files in a dsh home: its code, its login, its cold-start settings, and its row in the patch."""
 
+import errno
 import shutil
+import stat
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -49,6 +51,10 @@ class DshHome:
         return self.path / "sidecar"
 
     @property
+    def spool(self) -> Path:
+        return self.folder / "spool"
+
+    @property
     def patch_file(self) -> Path:
         return self.path / "cordis.patch.yml"
 
@@ -56,17 +62,29 @@ class DshHome:
         """Writes the bridge's files and its row. `joined` marks a login that came from `--url`."""
         patched = self.read_patch(patch.with_row)  # a patch that cannot be read stops the install before any change
         lay_bridge(self.folder, login, settings, joined=joined)
-        self._write_patch(patched)
+        try:
+            self._write_patch(patched)
+        except OSError as error:
+            raise SidecarError(
+                f"{self.patch_file} cannot be written ({error.strerror}), so dsh is not guarded yet. "
+                f"The bridge is ready in {self.folder}. To load it, add this row to that file's list yourself, "
+                f"then restart dsh:\n- {patch.ENTRY}"
+            ) from None
 
     def uninstall(self) -> bool:
         """Removes the bridge's files and its row. False if there was nothing to remove."""
         listed, present = self.read_patch(patch.has_row), self.folder.is_dir()
         if listed:
             text = self.read_patch(patch.without_row)
+            try:
+                self._write_patch(text)
+            except OSError as error:
+                raise SidecarError(
+                    f"{self.patch_file} cannot be written ({error.strerror}), so nothing was removed. "
+                    f"Take the row with the id {patch.ROW_ID} out of it yourself, then run `sidecar uninstall` again."
+                ) from None
             if text.strip() == "[]" and not self.patch_file.is_symlink():
                 self.patch_file.unlink()
-            else:
-                self._write_patch(text)
         if present:
             shutil.rmtree(self.folder)
         return listed or present
@@ -98,4 +116,7 @@ class DshHome:
         if not file.exists():
             write_atomically(file, text.encode())
         elif file.read_bytes() != text.encode():
-            write_atomically(file, text.encode(), mode=file.stat().st_mode & 0o777)
+            mode = file.stat().st_mode & 0o777
+            if not mode & stat.S_IWUSR:  # a rename would replace it all the same
+                raise PermissionError(errno.EACCES, "it is read-only")
+            write_atomically(file, text.encode(), mode=mode)
