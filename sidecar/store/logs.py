@@ -1,0 +1,108 @@
+"""What `sidecar import --logs` remembers: how far it has read each log, and which turn was charged for each reply.
+
+Paths and the ids of replies are kept as digests.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from policies.record import TurnRecord
+from sidecar.store.sql import Table, marks
+from sidecar.store.sums import readable
+
+KEYS_IN_A_READ = 500
+
+FORMAT_2 = (
+    "ALTER TABLE turns ADD COLUMN from_log INTEGER NOT NULL DEFAULT 0",
+    "CREATE INDEX turns_from_logs ON turns (session) WHERE from_log = 1",
+    "CREATE TABLE log_files (host TEXT NOT NULL, file INTEGER NOT NULL, size INTEGER NOT NULL,"
+    " modified INTEGER NOT NULL, edges INTEGER NOT NULL, terms INTEGER NOT NULL, mark TEXT NOT NULL,"
+    " PRIMARY KEY (host, file)) WITHOUT ROWID",
+    "CREATE TABLE log_replies (reply INTEGER NOT NULL, turn INTEGER NOT NULL, at INTEGER NOT NULL,"
+    " PRIMARY KEY (reply)) WITHOUT ROWID",
+)
+
+
+class LogFile(NamedTuple):
+    """A log as it was when it was read."""
+
+    file: int
+    size: int
+    modified: int
+    edges: int
+    """A digest of its first and last bytes, which tells a log that has grown from one that was rewritten."""
+    terms: int
+    """A digest of the settings that it was read under."""
+    mark: str
+    """Where to read on."""
+
+
+def same_work(one: TurnRecord, other: TurnRecord) -> bool:
+    """Whether two records of a session, one from its log and one live, tell of the same time.
+
+    Their numbers may differ, and their ends do by a little, so the middle of either has to lie within the other.
+    """
+    return any(a.started_at <= (b.started_at + b.at) // 2 <= a.at for a, b in ((one, other), (other, one)))
+
+
+class Logs(Table):
+    def files(self, host: str) -> dict[int, LogFile]:
+        rows = self._db.execute(f"SELECT {', '.join(LogFile._fields)} FROM log_files WHERE host = ?", (host,))
+        return {row[0]: LogFile(*row) for row in rows}
+
+    def save_files(self, host: str, files: Iterable[LogFile]) -> None:
+        updates = ", ".join(f"{column} = excluded.{column}" for column in LogFile._fields[1:])
+        self._db.executemany(
+            f"INSERT INTO log_files (host, {', '.join(LogFile._fields)}) VALUES (?, {marks(LogFile._fields)})"
+            f" ON CONFLICT (host, file) DO UPDATE SET {updates}",
+            [(host, *file) for file in files],
+        )
+
+    def owners(self, replies: Sequence[int]) -> dict[int, int]:
+        """The turn of each of these replies that has one."""
+        found: dict[int, int] = {}
+        for start in range(0, len(replies), KEYS_IN_A_READ):
+            page = replies[start : start + KEYS_IN_A_READ]
+            found.update(self._db.execute(f"SELECT reply, turn FROM log_replies WHERE reply IN ({marks(page)})", page))
+        return found
+
+    def save_owners(self, owners: Mapping[int, int], at: int) -> None:
+        """`at` is no earlier than any of the replies."""
+        rows = [(reply, turn, at) for reply, turn in sorted(owners.items())]
+        self._db.executemany("INSERT INTO log_replies (reply, turn, at) VALUES (?, ?, ?)", rows)
+
+    def old_replies(self, before: int) -> list[int]:
+        return [reply for (reply,) in self._db.execute("SELECT reply FROM log_replies WHERE at < ?", (before,))]
+
+    def forget_reply(self, reply: int) -> None:
+        self._db.execute("DELETE FROM log_replies WHERE reply = ?", (reply,))
+
+    def around(self, host: str, session: str, since: int, until: int) -> list[TurnRecord]:
+        """The session's records that touch a span of time."""
+        statement = "SELECT record FROM turns WHERE session = ? AND +host = ? AND at >= ? AND started <= ?"
+        return list(readable(text for (text,) in self._db.execute(statement, (session, host, since, until))))
+
+    def live_endings(self, host: str, harness: str, since: int, until: int) -> list[TurnRecord]:
+        """The records that the daemon made of a harness's turns that ended in a span of time."""
+        rows = self._db.execute(
+            "SELECT record FROM turns WHERE host = ? AND at BETWEEN ? AND ? AND harness = ? AND from_log = 0",
+            (host, since, until, harness),
+        )
+        return list(readable(text for (text,) in rows))
+
+    def superseded_by(self, live: Sequence[TurnRecord]) -> list[TurnRecord]:
+        """The records from logs that these records of the daemon's take the place of."""
+        found: list[TurnRecord] = []
+        sessions = sorted({turn.session for turn in live})
+        since = min((turn.started_at for turn in live), default=0)
+        for start in range(0, len(sessions), KEYS_IN_A_READ):
+            page = sessions[start : start + KEYS_IN_A_READ]
+            statement = f"SELECT record FROM turns WHERE from_log = 1 AND session IN ({marks(page)}) AND +at >= ?"
+            found += readable(text for (text,) in self._db.execute(statement, [*page, since]))
+        return [
+            logged
+            for logged in found
+            if any(
+                (turn.host, turn.session) == (logged.host, logged.session) and same_work(logged, turn) for turn in live
+            )
+        ]
