@@ -3,6 +3,7 @@ BIN := .venv/bin
 UV ?= $(BIN)/uv
 BRIDGE := sidecar/_bridge/index.js
 HARNESSES := tests/harnesses/node_modules/.stamp
+OLD_DSH := .venv/dsh-0.1.5/bin/dsh
 
 .PHONY: run demo test lint lowest bench faults wheel
 
@@ -13,7 +14,7 @@ run: .venv/.demo $(BRIDGE)
 demo: .venv/.demo $(BRIDGE)
 	$(BIN)/sidecar demo
 
-test: .venv/.dev $(BRIDGE) $(HARNESSES)
+test: .venv/.dev $(BRIDGE) $(HARNESSES) $(OLD_DSH)
 	cd bridge && npm test
 	$(BIN)/pytest -n 2 $(ARGS)
 
@@ -50,6 +51,10 @@ $(BIN)/python:
 bridge/node_modules/.stamp: bridge/package-lock.json
 	cd bridge && npm ci
 	touch $@
+
+$(OLD_DSH): | .venv/.dev
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv/dsh-0.1.5
+	$(UV) pip install --quiet --python .venv/dsh-0.1.5 deepseek-harness-runtime-bin==0.1.5rc1
 
 $(HARNESSES): tests/harnesses/package-lock.json
 	cd tests/harnesses && npm ci --ignore-scripts

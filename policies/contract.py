@@ -1,6 +1,6 @@
 """The contract between a policy and whatever runs it. The engine and `Trial` both hold policies to it.
 
-It says which command answers which event, and what a result may hold.
+It says which events a policy hears, which command answers which, and what a result may hold.
 """
 
 from typing import Any
@@ -8,12 +8,15 @@ from typing import Any
 import msgspec
 
 from policies.commands import Alert, Commands, Decision, Deny, Followup, Hold, Notice, Record, Retry, Skip, Stop
-from policies.events import CutOff, Event, ModelError, Step, ToolCall
+from policies.events import CutOff, Event, Kind, ModelError, Step, Tick, ToolCall, ToolDone
 from policies.policy import Policy
 
 MAX_STATE_BYTES = 1 << 20
 MAX_TEXT_CHARS = 4000
 MAX_COMMANDS = 8
+
+Topic = type[Event] | tuple[type[Event], Kind]
+"""The class of an event, with the kind of its call if it has one."""
 
 QUESTIONS: tuple[type[Event], ...] = (ToolCall, Step, CutOff, ModelError)
 """The events on which a harness waits for a verdict."""
@@ -29,6 +32,20 @@ ANSWERS: dict[type, tuple[type[Event], ...]] = {
     Alert: (Event,),
     Record: (Event,),
 }
+
+
+def hears(policy: Policy[Any, Any], wanted: tuple[type[Event], ...], topic: Topic, *, asks_steps: bool) -> bool:
+    """Whether a policy is given an event. `wanted` are its events under the settings in force."""
+    event, kind = topic if isinstance(topic, tuple) else (topic, None)
+    if (kind and policy.kinds and kind not in policy.kinds) or (
+        event is ToolCall and policy.calls_for_steps and asks_steps
+    ):
+        return False
+    return event in wanted if event is Tick else issubclass(event, wanted)
+
+
+def topic_of(event: Event) -> Topic:
+    return (type(event), event.call.kind) if isinstance(event, (ToolCall, ToolDone)) else type(event)
 
 
 class ContractError(Exception):

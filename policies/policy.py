@@ -7,7 +7,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 from msgspec import Meta, Struct
 
 from policies.commands import Commands
-from policies.events import Event
+from policies.events import Event, Kind
 
 Scope = Literal["session", "prompt", "tree", "project", "host", "job", "global"]
 """Who shares a state: one session, a prompt's sessions, a root session and its subagents, a project, a host, the
@@ -40,6 +40,10 @@ class Policy(Generic[T, S]):
     """The name of its settings table, if that is not `name`."""
     is_cap: bool = False
     """It goes on acting under `sidecar pause --keep-caps`."""
+    kinds: tuple[Kind, ...] = ()
+    """If any are given, it hears only of calls of these kinds."""
+    calls_for_steps: bool = False
+    """It wants `ToolCall` only to stand in for `Step`, from a harness that asks no question before a step."""
 
     @property
     def table_name(self) -> str:

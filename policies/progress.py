@@ -90,4 +90,4 @@ def _judge(settings: Settings, state: State, event: Event) -> tuple[State, Comma
 
 
 EVENTS = (Step, ToolCall, ToolDone, ModelDone, Reset, TurnEnd, Granted)
-POLICY = Policy("progress", decide, Settings, State, EVENTS, table="stop")
+POLICY = Policy("progress", decide, Settings, State, EVENTS, table="stop", calls_for_steps=True)

@@ -47,4 +47,11 @@ def _opens_step(state: State, event: Event) -> bool:
     return isinstance(event, Step) or not (state.judged or "step" in event.ctx.origin.abilities)
 
 
-POLICY = Policy("stop", decide, Settings, State, (Step, ModelDone, ToolDone, Reset, TurnEnd, Granted, ToolCall))
+POLICY = Policy(
+    "stop",
+    decide,
+    Settings,
+    State,
+    (Step, ModelDone, ToolDone, Reset, TurnEnd, Granted, ToolCall),
+    calls_for_steps=True,
+)

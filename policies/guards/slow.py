@@ -63,4 +63,4 @@ def _judge(settings: Settings, state: State, event: ToolCall, block_ms: int) -> 
     return object_to(action, finding, advice, {"ms": run.ms, "limit": block_ms, "program": call.program}, event.ctx)
 
 
-POLICY = Policy("slow", decide, Settings, State, (ToolCall, ToolDone), "project", table="guards")
+POLICY = Policy("slow", decide, Settings, State, (ToolCall, ToolDone), "project", table="guards", kinds=("shell",))

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Self
 from msgspec import Struct
 
 from policies import events
-from policies.contract import QUESTIONS
+from policies.contract import QUESTIONS, topic_of
 from policies.traits import Traits
 from sidecar.days import Days
 from sidecar.engine.calls import Inspection
@@ -19,7 +19,7 @@ from sidecar.engine.sessions import OpenCall, Session, Surroundings
 from sidecar.engine.state import Halt
 from sidecar.engine.translation import Translator, opens_turn
 from sidecar.engine.verdict import Verdict, Weighing, weigh
-from sidecar.engine.worker import Answer, Delivery, Worker
+from sidecar.engine.worker import Answer, Worker
 from sidecar.protocol import wire
 from sidecar.settings import Settings
 from sidecar.store import Changes, Store
@@ -177,7 +177,7 @@ class Engine:
             if type(event) is wire.Session:
                 await session.announce(event)
                 continue
-            if session.state.running and not session.late and opens_turn(session, event):
+            if opens_turn(session, event) and session.state.running and not session.late:
                 await self._judge(judgement)
                 await session.set_turn_aside()
             await self._hear(batch.bridge, session, event, judgement)
@@ -219,10 +219,11 @@ class Engine:
             posted.opened = session.state.calls.get(call)
             self._unjudged.add((session.id, call))
         self._round.append(posted)
-        for scope, seats in session.profile.rules.listeners[type(event)]:
-            row = session.row(scope)
+        rows, answers = session.rows, posted.answers
+        for scope, seats in session.profile.rules.listeners[topic_of(event)]:
+            row = rows.get(scope) or session.row(scope)
             for seat in seats:
-                seat.worker.inbox.append(Delivery(seat, event, row, posted.answers))
+                seat.worker.inbox.append((seat, event, row, answers))
 
     async def _judge(self, judgement: Judgement) -> None:
         """Ends the round: loads its state, lets every policy answer, and weighs the answers."""

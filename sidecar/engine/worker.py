@@ -48,13 +48,9 @@ class Answer(NamedTuple):
     """None if it abstained."""
 
 
-class Delivery(msgspec.Struct, gc=False):
-    """An event on its way to a policy, with the row that holds the policy's state and the list for its answers."""
-
-    seat: Seat
-    event: Event
-    row: Row
-    answers: list[Answer]
+Delivery = tuple[Seat, Event, Row, list[Answer]]
+"""An event on its way to a policy, with the row that holds the policy's state and the list for its answers.
+A plain tuple, since one is made for each policy at each event."""
 
 
 class _AbstainError(Exception):
@@ -112,31 +108,33 @@ class Worker:
                 self._woken = self._loop.create_future()
                 await self._woken
             try:
-                for delivery in self.inbox:
-                    self._answer(delivery)
+                self._empty_inbox()
             finally:
                 self.inbox.clear()  # a shell command must not linger in memory
                 if not self._finished.done():
                     self._finished.set_result(None)
 
-    def _answer(self, delivery: Delivery) -> None:
-        seat, row = delivery.seat, delivery.row
-        try:
-            before = row.get(self.name, self.policy.state)
-            after, commands = self._decide(seat.table, before, delivery.event)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # even `sys.exit()` in a policy must not end the daemon
-            delivery.answers.append(Answer(seat, None))
-            if not isinstance(error, _AbstainError):
-                self._report(delivery.event, "policy_failed", **_describe(error))
-                self._count_failure(error)
-            return
-        if after is not before:
-            row.values[self.name] = after
-            self._changed.add(row)
-        if commands and seat.enabled:
-            delivery.answers.extend(Answer(seat, command) for command in commands)
+    def _empty_inbox(self) -> None:
+        name, kind, decide = self.name, self.policy.state, self._decide
+        for seat, event, row, answers in self.inbox:
+            try:
+                before = row.values.get(name)
+                if type(before) is not kind:
+                    before = row.get(name, kind)
+                after, commands = decide(seat.table, before, event)
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # even `sys.exit()` in a policy must not end the daemon
+                answers.append(Answer(seat, None))
+                if not isinstance(error, _AbstainError):
+                    self._report(event, "policy_failed", **_describe(error))
+                    self._count_failure(error)
+                continue
+            if after is not before:
+                row.values[name] = after
+                self._changed.add(row)
+            if commands and seat.enabled:
+                answers.extend(Answer(seat, command) for command in commands)
 
     def _decide_warily(self, table: Table, before: object, event: Event, /) -> tuple[object, Commands]:
         """For a policy from another package, whose time and results are checked."""

@@ -77,8 +77,8 @@ class Job:
         try:
             if not self._joined:
                 await ensure_daemon(self._paths, self._login)  # it may have been killed meanwhile
-            await drain(self._login, folder / SPOOL)
-            await drain(self._login, self._paths.data / SPOOL)
+            for spool in self._spools(folder):
+                await drain(self._login, spool)
             deadline = monotonic() + SETTLE_S
             while not summary or ((summary.running or summary.alerts_waiting) and monotonic() < deadline):
                 await asyncio.sleep(0.02 if summary else 0)
@@ -89,9 +89,13 @@ class Job:
             self._keep_spool(folder)
         return summary
 
+    def _spools(self, folder: Path) -> list[Path]:
+        """This job's, and what earlier ones have left."""
+        return [*folder.rglob(SPOOL), self._paths.data / SPOOL]
+
     def _keep_spool(self, folder: Path) -> None:
         """What no daemon has taken goes where `sidecar run`, or the next job, will send it from."""
-        for file in folder.glob(f"{SPOOL}/*"):
+        for file in folder.rglob(f"{SPOOL}/*"):
             with suppress(OSError):
                 (self._paths.data / SPOOL).mkdir(mode=0o700, exist_ok=True)
                 shutil.move(file, self._paths.data / SPOOL)
