@@ -98,3 +98,5 @@ class TurnRecord(Struct, frozen=True, gc=False, rename="camel", kw_only=True):
     paused: bool = False
     observed: bool = False
     """As with `paused`: for some of it, no command was carried out."""
+    from_log: bool = False
+    """`sidecar import --logs` read it from the harness's own log. No policy saw it, and no cap counts it."""

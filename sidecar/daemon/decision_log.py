@@ -58,7 +58,7 @@ class DecisionLog:
                 log.warning("gap", **where, unchecked=turn.unchecked, lost_events=turn.lost_events)
         if changes.records:
             # An imported record was never counted here.
-            self._count(changes.records, [turn for turn in changes.replaced if not turn.imported])
+            self._count(changes.records, [turn for turn in changes.replaced if not (turn.imported or turn.from_log)])
 
     def _count(self, written: list[tuple[str, TurnRecord]], replaced: list[TurnRecord]) -> None:
         """A record that is written again counts only with what it adds."""

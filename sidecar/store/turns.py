@@ -14,6 +14,7 @@ from policies.units import to_nano
 from sidecar.days import iso
 from sidecar.encoding import encode_json
 from sidecar.store import sums
+from sidecar.store.logs import Logs
 from sidecar.store.sql import Db, Table, marks
 from sidecar.store.sums import decode_turn as decode_turn
 from sidecar.store.totals import known_cost
@@ -51,6 +52,7 @@ class Turns(Table):
         """Takes each with its host, in a transaction. Returns the records that they replaced.
 
         A record replaces an earlier one of its turn. An imported one began by another clock, so its start may differ.
+        One from a log may differ in its number too, and gives way to the daemon's.
         """
         turns = [
             msgspec.structs.replace(turn, host=host, root=turn.root or turn.parent or turn.session)
@@ -58,8 +60,9 @@ class Turns(Table):
         ]
         if not turns:
             return []
-        stored = self._stored(turns)
-        held, replaced = dict(stored), list[TurnRecord]()
+        logged = Logs(self._db).superseded_by([turn for turn in turns if not (turn.from_log or turn.imported)])
+        stored, replaced = self._stored(turns + logged), logged.copy()
+        held = {number: [old for old in olds if old not in logged] for number, olds in stored.items()}
         for turn in turns:
             kept: list[TurnRecord] = []
             for other in held.get(_number(turn), ()):
@@ -205,6 +208,7 @@ def _row(turn: TurnRecord) -> dict[str, object]:
         "tokens": turn.tokens.total,
         "cost": None if turn.cost_usd is None else to_nano(turn.cost_usd),
         "imported": int(turn.imported),
+        "from_log": int(turn.from_log),
         "gap": int(turn.gap),
         "unchecked": turn.unchecked,
         "root": turn.root,
