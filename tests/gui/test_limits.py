@@ -9,6 +9,8 @@ from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import write
 from tests.gui.looks import check_readable
 from tests.gui.web import GO_ON, PATIENT, button, shows
+from tests.support.dsh import ROOT
+from tests.support.waiting import after
 
 COSTLY = Reply(calls=(write("costly.txt"),), usage={"input_tokens": 100, "output_tokens": 150_000})
 
@@ -42,7 +44,7 @@ def test_a_stop_at_a_cap_tells_of_a_refused_settings_file_and_the_button_grants_
     gui.open()
     card = gui.send(model.script("spend", [COSTLY]))
     shows(card, "stopped: spend cap", "and the cap is $0.01", "sidecar config set spend.max_usd_per_day 0.")
-    expect(card.get_by_role("listitem")).to_have_count(1)
+    expect(card.get_by_text("and the cap is")).to_have_count(1)
 
     guard.configure(PATIENT + "[spend]\nmax_usd_per_day = $10")
     again = gui.send(model.script("again", [calls(write("more.txt"))]))
@@ -82,3 +84,23 @@ def test_a_resume_shows_while_it_waits_and_a_failed_turn_gives_its_cause(guard, 
     card = gui.next_card()
     shows(card, "failed: key refused", "This turn failed: key refused (AUTH)", re.compile("resumed (once|\\d times)"))
     expect(button(card, GO_ON)).to_have_count(0)
+
+
+def test_a_plugins_denial_keeps_its_own_text_and_a_persons_stop_can_be_taken_back(guard, gui, model, tmp_path):
+    info = tmp_path / "protect-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: protect\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[dsh_sidecar.policies]\nprotect = sidecar_protect:POLICY\n")
+    guard.stop()
+    guard.configure(f'plugins = ["protect"]\n{PATIENT}')
+    guard.start(env={"PYTHONPATH": f"{tmp_path}:{ROOT / 'examples/protect'}"})
+    gui.open()
+    shown = threading.Event()
+    hang = after(lambda: (guard.cli("stop", "--all"), shown.wait(60)), Reply("late"))
+    card = gui.send(model.script("lock", [calls(write("a.lock")), hang]))
+    shown.set()
+    shows(card, "a.lock is protected. This call did not run.", "stopped: by a person", "A person stopped this")
+
+    button(card, GO_ON).click()
+    shows(gui.next_card(), "Whole prompt")
+    assert [record["reason"] for record in guard.turns(2)] == ["stopped", "completed"]

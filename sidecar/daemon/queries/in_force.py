@@ -50,7 +50,7 @@ async def in_force(runtime: Runtime, host: str, args: InForceArgs) -> dict[str, 
         "denies": settings.bridge.on_failure == "deny",
         "pause": pause and {"until": pause.until, "keepCaps": pause.keep_caps, "own": pause is session.tree.pause},
         "grantUsd": settings.table(spend.POLICIES["prompt"]).max_usd_per_prompt or DEFAULT_USD,
-        "settingsError": runtime.engine.settings_error,
+        "settingsError": runtime.engine.settings_error_for(host),
         "overridden": sorted(settings.overridden),
         "remote": not is_operator(runtime, host),
     }
