@@ -61,5 +61,6 @@ def harness(folder: Path, model_url: str) -> "DeepSeekHarness":
         ) from None
     workspace = folder / "project"
     workspace.mkdir()
-    env = offline(model_url) | {"TMPDIR": str(folder)}  # dsh unpacks a native module there
+    # dsh unpacks native modules into both.
+    env = offline(model_url) | {"TMPDIR": str(folder), "PKG_NATIVE_CACHE_PATH": str(folder)}
     return DeepSeekHarness(dsh_home=str(folder / "dsh"), cwd=str(workspace), patches=(str(QUIET_PATCH),), env=env)

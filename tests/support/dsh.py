@@ -15,6 +15,8 @@ ROOT = Path(__file__).parents[2]
 DSH = Path(sys.executable).with_name("dsh")
 EDITOR_PATCH = ROOT / "tests/support/editor.patch.yml"
 CANCEL_PATCH = ROOT / "tests/support/cancel.patch.yml"
+UNPACKED = ROOT / ".venv/dsh-cache"
+"""dsh unpacks 80 MB here, where it would otherwise do so into each test's own HOME."""
 
 
 class Dsh:
@@ -23,7 +25,7 @@ class Dsh:
     def __init__(self, home, workspace, model):
         self.home, self.workspace, self.model = home, workspace, model
         workspace.mkdir(parents=True, exist_ok=True)
-        self.env = offline(model.url) | {"DSH_HOME": str(home)}
+        self.env = offline(model.url) | {"DSH_HOME": str(home), "PKG_NATIVE_CACHE_PATH": str(UNPACKED)}
         self._harnesses = []
 
     def sdk(self, patches=(), env=None, **options):
