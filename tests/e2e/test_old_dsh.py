@@ -7,6 +7,7 @@ import pytest
 
 from sidecar.demo.model import Reply, ScriptedModel, calls
 from sidecar.demo.tools import read, write
+from tests.e2e.test_charges import patch
 from tests.install.test_job import guarded
 from tests.support.dsh import ROOT, headless_command
 
@@ -45,9 +46,10 @@ def model():
 
 def test_dsh_0_1_5_is_guarded_metered_resumed_and_known_to_the_doctor(guard, dsh, model, tmp_path):
     guard.configure("[bridge]\ndeadline_ms = 20000\n[budget]\nmax_files = 1\n[resume]\nfirst_wait_ms = 50")
+    untitled = patch(tmp_path, {"id": "session-title-llm", "disabled": True})  # the wheel lacks that package
     outage = [Reply(status=503)] * 6
     steps = [calls(write("a"), write("b")), *outage, calls(read("a")), Reply("half ", cut_off=True), Reply("and half")]
-    done = dsh.headless(model.script("work", steps), program=OLD_DSH)
+    done = dsh.headless(model.script("work", steps), [untitled], program=OLD_DSH)
 
     assert (done.returncode, done.stdout) == (0, "half and half\n"), done.stderr
     [said] = done.stderr.splitlines()
@@ -61,6 +63,6 @@ def test_dsh_0_1_5_is_guarded_metered_resumed_and_known_to_the_doctor(guard, dsh
     [finding] = [line for line in map(json.loads, report.splitlines()) if line["check"] == "dsh"]
     assert "ok" in finding.values() and "version 0.1.5-rc.1" in finding["detail"]
 
-    command = headless_command(model.script("job", [calls(write("c"), write("d"))]), program=OLD_DSH)
+    command = headless_command(model.script("job", [calls(write("c"), write("d"))]), [untitled], program=OLD_DSH)
     job = dsh.run(*guarded(guard, command, tmp_path / "job"))
     assert (job.returncode, job.stderr, guard.turns(3)[-1]["blocked"]) == (0, "", 1)
