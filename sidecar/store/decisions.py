@@ -92,18 +92,6 @@ class Decisions(Table):
         statement = f"SELECT 1 FROM decisions WHERE policy = ?{' AND host = ?' if host else ''} LIMIT 1"
         return bool(self._db.execute(statement, (policy, host) if host else (policy,)).fetchone())
 
-    def of_turn(self, host: str, session: str, turn: int, limit: int) -> tuple[list[Repeated], int]:
-        """Stops first, then denials, so that the limit spares them. Also the number of decisions that it cut off."""
-        rows = self._db.execute(
-            f"SELECT {COLUMNS}, times, total FROM decisions JOIN"
-            " (SELECT min(id) AS first, count(*) AS times, sum(count(*)) OVER () AS total FROM decisions"
-            "  WHERE session = ? AND turn = ? AND +host = ? GROUP BY policy, command, status, tool, text) AS alike"
-            " ON id = first ORDER BY command = 'stop' DESC, command = 'deny' DESC, id LIMIT ?",
-            (session, turn, host, limit),
-        ).fetchall()
-        listed = [Repeated(decision_from(row[:-2]), row[-2]) for row in rows]
-        return listed, int(rows[0][-1]) - sum(times for _, times in listed) if rows else 0
-
     def by_turn(self) -> Iterator[Repeated]:
         """One for each turn, policy and command. A turn's stand together, and turns in the order of their first."""
         rows = self._db.execute(
