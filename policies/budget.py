@@ -31,6 +31,7 @@ class Settings(Table, frozen=True):
     action: Action = "deny"
     scope: Literal["turn", "prompt"] = "turn"
     shell: bool = True
+    git: bool = True
 
 
 class Reservation(Struct, frozen=True, gc=False, array_like=True):

@@ -49,7 +49,7 @@ class Allowance(NamedTuple):
 def allowance(table: Callable[[Policy[Any, Any]], Any], call: Call) -> Allowance | None:
     """None if no count of this call's files could matter. `table` gives a policy's settings."""
     limits: budget.Settings = table(budget.POLICY)
-    if not limits.enabled or limits.action == "off" or (call.kind == "shell" and not limits.shell):
+    if not (limits.enabled and limits.git) or limits.action == "off" or (call.kind == "shell" and not limits.shell):
         return None
     return Allowance(limits.max_files, limits.max_mutations, limits.max_bytes, limits.scope == "prompt")
 

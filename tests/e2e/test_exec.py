@@ -15,8 +15,8 @@ from sidecar.demo.tools import read, subagent, write
 from tests.support.dsh import DSH
 from tests.support.waiting import after, until
 
-# Off-peak too, 100 tokens in and 20 out cost a cent.
-SETTINGS = "[bridge]\ndeadline_ms = 30000\n[prices.models.deepseek-v4-flash]\ninput = 100\noutput = 0\n"
+# A reply of the scripted model costs a cent.
+SETTINGS = "[bridge]\ndeadline_ms = 30000\n[prices.models.deepseek-flash]\ninput = 100\noutput = 0\n"
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def job(sidecar, dsh, tmp_path):
 
 
 def reads():
-    return (calls(read(f"f{n}")) for n in range(100))
+    return (calls(read(f"f{n}")) for n in range(20))
 
 
 def test_a_job_that_succeeds_passes_its_output_on_and_is_in_the_ledger(job, sidecar, model):

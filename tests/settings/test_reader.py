@@ -49,6 +49,7 @@ def test_the_strict_file_changes_only_the_plugins_harsher_choices():
     assert parse((CONFIG / "strict.toml").read_text()).in_force() == DEFAULTS | {
         "reset_at": "turn",
         "continue": DEFAULTS["continue"] | {"text": "继续"},
+        "budget": DEFAULTS["budget"] | {"git": False},
         "guards": DEFAULTS["guards"] | {"step_action": "deny", "retry_match": "tool"},
     }
 
