@@ -21,10 +21,22 @@ def _dsh() -> "Harness":
     return Dsh()
 
 
+def _claude_code() -> "Harness":
+    from sidecar.harnesses.claude_code.harness import ClaudeCode
+
+    return ClaudeCode()
+
+
+def _codex() -> "Harness":
+    from sidecar.harnesses.codex.harness import Codex
+
+    return Codex()
+
+
 TRAITS: dict[str, Traits] = {traits.name: traits for traits in (dsh.TRAITS, claude_code.TRAITS, codex.TRAITS)}
 """By name. The first is assumed for a bridge that names no harness."""
 
-HARNESSES: dict[str, Callable[[], "Harness"]] = {dsh.TRAITS.name: _dsh}
+HARNESSES: dict[str, Callable[[], "Harness"]] = dict(zip(TRAITS, (_dsh, _claude_code, _codex), strict=True))
 """By name, in the same order. Each imports its harness when called, so that the daemon loads no installer."""
 
 

@@ -31,12 +31,29 @@ class Harness(ABC):
     traits: Traits
     program: str = ""
     """The name of its command."""
+    title: str = ""
+    """Its name for a person, if that is not the one in its traits."""
     through_gateway = False
     """It cannot hold a connection to the broker, so the gateway is its bridge."""
 
     def runs(self, command: list[str]) -> bool:
         """Whether a command line starts this harness."""
         return bool(command) and Path(command[0]).name == self.program
+
+    def is_present(self) -> bool:
+        """Whether it seems to be used on this machine, so that `sidecar install` should name it."""
+        return False
+
+    def consent_needed(self) -> str:
+        """The question to put to the person, if the installed bridge will not run without their consent."""
+        return ""
+
+    def record_consent(self) -> None:
+        raise SidecarError(f"{self.traits.name} needs no consent")
+
+    def spool_folder(self) -> Path | None:
+        """Where its bridge leaves the events that the daemon did not take."""
+        return None
 
     def guard_job(
         self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings

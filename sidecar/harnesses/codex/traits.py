@@ -9,6 +9,7 @@ TRAITS = Traits(
     # A hook joins a tool's namespace and name with nothing between.
     tools={
         "Bash": Tool("shell", command="command", ignore=("description",)),
+        "apply_patch": Tool("write", path="paths", text="patch", many=True),
         "view_image": Tool("read", "path"),
         "clocksleep": Tool("wait"),
         "collaborationwait_agent": Tool("wait"),

@@ -1,0 +1,105 @@
+// The mod's hooks. Claude Code reads from this file's source which of its calls the mod makes, so all of them are here.
+import { mono } from './agent.js'
+import { describeUsage } from './digests.js'
+import { guardStep } from './steps.js'
+import { guardCall } from './tools.js'
+import { Turns } from './turns.js'
+
+/** @type {Turns | undefined} */
+let shared
+
+/** @param {import('./mod.js').Untyped} $ */
+function turns($) {
+  shared ??= new Turns({
+    post: (socketPath, path, body, timeoutMs) =>
+      $.http.fetch(`http://gateway${path}`, { method: 'POST', socketPath, body, timeoutMs }),
+    read: (path) => $.fs.read(path),
+    write: (path, text) => $.fs.write(path, text),
+    rename: (from, to) => $.fs.rename(from, to),
+    list: (path) => $.fs.list(path),
+    run: (argv) => $.process.run(argv),
+    log: (text) => $.ui.log(text),
+    abort: (turnId) => $.turn.abort({ turnId }),
+    submit: (text) => $.prompt.submit({ text }),
+    sessionId: () => $.session.id(),
+    root: () => $.session.root(),
+    cwd: () => $.session.cwd(),
+    surfaces: () => $.session.surfaces(),
+    agents: () => $.agent.list(),
+    job: () => Promise.all([$.env.get('SIDECAR_JOB'), $.env.get('SIDECAR_JOB_REPORT')]),
+  })
+  return shared
+}
+
+/** @param {import('./mod.js').On} on */
+export function register(on) {
+  on('session.start', ($, event, next) => {
+    turns($)
+    return next(event)
+  })
+
+  on('prompt.submit', ($, event, next) => turns($).submit(event, next))
+
+  on('turn.start', async ($, event, next) => {
+    await turns($).runningAgent(event)
+    return next(event)
+  })
+
+  on('turn.step', async function* ($, event, next) {
+    return yield* guardStep(await turns($).runningAgent(event), turns($).provider, event, next)
+  })
+
+  on('http.fetch', { url: /\/v1\/messages(\?|$)/ }, async ($, event, next) => {
+    let response
+    try {
+      response = await next(event)
+      return response
+    } finally {
+      turns($).provider.heard(response?.value)
+    }
+  })
+
+  on('tool.call', async ($, event, next) => guardCall(await turns($).runningAgent(event), event, next))
+
+  on('classic.PermissionRequest', async ($, event, next) => {
+    const agent = await turns($).agentOf({ agentId: event.agent_id })
+    if (agent.turnId) agent.report('approval', { waiting: true })
+    agent.asking = true
+    return next(event)
+  })
+
+  on('tool.run', async ($, event, next) => {
+    const agent = await turns($).agentOf(event)
+    const call = agent.calls.get(event.tool_use_id)
+    if (call) call.started = mono()
+    if (call && agent.asking) agent.report('approval', { waiting: false })
+    agent.asking = false
+    return next(event)
+  })
+
+  on('session.compact', async ($, event, next) => {
+    const agent = await turns($).agentOf(event)
+    const began = mono()
+    const result = await next(event)
+    if (!result.usage) return result
+    const idle = !agent.turnId // as for /compact, which gets a turn of its own
+    if (idle) await agent.startTurn('compaction')
+    const model = agent.model || (await $.session.model())
+    agent.report('model_done', { model, purpose: 'compaction', ms: mono() - began, ...describeUsage(result.usage) })
+    agent.report('compaction')
+    if (idle) agent.endTurn('completed')
+    return result
+  })
+
+  on('turn.complete', async ($, event, next) => {
+    const line = await turns($).complete(event, next.signal)
+    const result = await next(event)
+    if (!line) return result
+    return { ...result, text: result.text === event.answer ? line : `${result.text}\n${line}` }
+  })
+
+  on('session.end', async ($, event, next) => {
+    await turns($).end()
+    return next(event)
+  })
+}

@@ -1,0 +1,216 @@
+"""Codex as a `Harness`. Its bridge is a command hook on each event, and the gateway's reading of its transcripts."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sidecar.bus.login import Login
+from sidecar.errors import SidecarError
+from sidecar.harnesses.codex import hooks_file, trust
+from sidecar.harnesses.codex.app_server import list_hooks
+from sidecar.harnesses.codex.traits import TRAITS
+from sidecar.harnesses.finding import Finding
+from sidecar.harnesses.hooked import Desk, Hooked
+from sidecar.harnesses.log_reader import LogReader
+from sidecar.paths import write_atomically
+from sidecar.protocol import wire
+
+R = TypeVar("R")
+
+HOOK = Path(__file__).with_name("hook")
+MAX_FILE_BYTES = 4 << 20
+HOLD_S = 32 * 86_400
+"""The hook keeps the deadline itself. This leaves room for a hold until next month."""
+TIMEOUTS = {
+    "UserPromptSubmit": HOLD_S,
+    "PreToolUse": HOLD_S,
+    "PostToolUse": 600,
+    "PermissionRequest": 600,
+    "SubagentStart": 600,
+    "SubagentStop": 600,
+    "Stop": 600,
+    "Interrupt": 3,
+    "SessionEnd": 3,
+}
+WAITING = "dsh-sidecar is checking; `sidecar status` explains a long wait"
+FLAGS_SOURCE = "/<session-flags>/config.toml"
+"""What Codex calls the file of the hooks that `-c` gives it."""
+TRUST = "Run `sidecar install --harness codex --trust`, or trust them when Codex's terminal asks."
+
+
+class Codex(Hooked):
+    """The Codex whose settings are in `$CODEX_HOME`."""
+
+    traits = TRAITS
+    program = "codex"
+    title = "Codex"
+    tested = "0.177.3"
+    oldest = "0.177.0"
+
+    @property
+    def home(self) -> Path:
+        given = os.environ.get("CODEX_HOME", "").strip()
+        return Path(given).expanduser().resolve() if given else Path.home() / ".codex"
+
+    @property
+    def _hooks(self) -> Path:
+        return self.home / "hooks.json"
+
+    @property
+    def _config(self) -> Path:
+        return self.home / "config.toml"
+
+    def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> list[str]:
+        text = _read(self._hooks, lambda text: hooks_file.with_groups(text, _groups(self.desk)), hooks_file.NEW_FILE)
+        _read(self._config, trust.parse)  # a file that cannot be read stops the install before any change
+        self.desk.set_up(login, settings, joined=joined)
+        _write_hook(self.desk)
+        _write(self._hooks, text)
+        lines = [f"Added the hooks to {self._hooks}. Restart any Codex that is running."]
+        if off := self._switched_off():
+            lines.append(f"The hooks cannot run, so Codex is unguarded: {off.detail}. {off.remedy}")
+        return lines
+
+    def consent_needed(self) -> str:
+        if not self._untrusted():
+            return ""
+        return f"Codex runs only hooks that you trust. Record your trust in the sidecar's, in {self._config}?"
+
+    def record_consent(self) -> None:
+        _write(self._config, _read(self._config, lambda text: trust.with_trust(text, self._hashes())))
+
+    def uninstall(self) -> list[str]:
+        keys = self._hashes()
+        text = _read(self._hooks, hooks_file.without_groups, hooks_file.NEW_FILE)
+        config = _read(self._config, lambda text: trust.without_trust(text, keys))
+        self.desk.login_file.unlink(missing_ok=True)
+        if not keys:
+            return [f"The hooks are not installed in {self.home}."]
+        _write(self._hooks, text, empty=hooks_file.NEW_FILE)
+        _write(self._config, config, empty="")
+        return [f"Removed the hooks from {self._hooks}. Restart any Codex that is running."]
+
+    def guard_job(
+        self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
+    ) -> tuple[list[str], dict[str, str]]:
+        """The hooks, and the trust in them alone, go on the command line. Installed ones stand aside."""
+        desk = Desk(folder / self.traits.name)
+        desk.set_up(login, settings, joined=False)
+        _write_hook(desk)
+        (desk.path / "job").touch()
+        groups = _groups(desk)
+        state = {trust.key_of(FLAGS_SOURCE, e, 0): {"trusted_hash": trust.hash_of(e, g)} for e, g in groups.items()}
+        hooks = {event: [group] for event, group in groups.items()} | {"state": state}
+        # Codex drops the `-c` options before a subcommand if there are any after it.
+        at = max((n for n, word in enumerate(command) if word in ("-c", "--config")), default=1)
+        return [*command[:at], "-c", f"hooks={_inline(hooks)}", *command[at:]], {"SIDECAR_CODEX_JOB": folder.name}
+
+    def check_bridge(self, expected: Login | None) -> Finding:
+        try:
+            found = _read(self._hooks, hooks_file.positions, hooks_file.NEW_FILE)
+            off, untrusted = self._switched_off(), self._untrusted()
+        except SidecarError as error:
+            return Finding("bridge", "fail", str(error), "Correct that file: Codex runs no hook from it.")
+        if not found:
+            remedy = f"{self.reinstall} For another folder, set CODEX_HOME."
+            return Finding("bridge", "fail", f"the hooks are not in {self._hooks}", remedy)
+        if {event: group for event, (_, group) in found.items()} != _groups(self.desk) or not _is_current(self.desk):
+            return Finding("bridge", "fail", "the hooks differ from those that this command ships", self.reinstall)
+        if untrusted:
+            return Finding("bridge", "fail", f"Codex skips {untrusted} of the hooks as untrusted", TRUST)
+        return off or self.check_desk(expected) or Finding("bridge", "ok", f"trusted hooks in {self._hooks}")
+
+    def check_program(self) -> Iterator[Finding]:
+        yield from super().check_program()
+        if not (program := shutil.which(self.program)):
+            return
+        listed = list_hooks(program, Path.cwd())
+        if listed is None:
+            yield Finding("hooks", "warn", "Codex does not say which hooks it runs", "See /hooks in its terminal.")
+            return
+        ours = [hook for hook in listed["hooks"] if hooks_file.MARK in str(hook.get("command"))]
+        running = sum(hook["enabled"] and hook["trustStatus"] == "trusted" for hook in ours)
+        detail = f"Codex runs {running} of the {len(TIMEOUTS)} hooks"
+        if running >= len(TIMEOUTS):
+            yield Finding("hooks", "ok", detail)
+        else:
+            yield Finding("hooks", "fail", "\n".join([detail, *listed["warnings"]]), "See /hooks in its terminal.")
+
+    def log_reader(self) -> LogReader:
+        raise SidecarError("Codex's logs cannot be read")
+
+    def _hashes(self) -> dict[str, str]:
+        """By key, for those of our groups that are in the file, the hash of what they should be."""
+        found, groups = _read(self._hooks, hooks_file.positions, hooks_file.NEW_FILE), _groups(self.desk)
+        places = {event: found[event][0] for event in groups if event in found}
+        return {trust.key_of(self._hooks, e, place): trust.hash_of(e, groups[e]) for e, place in places.items()}
+
+    def _untrusted(self) -> int:
+        state = trust.table(_read(self._config, trust.parse), "hooks", "state")
+        return sum(trust.table(state, key).get("trusted_hash") != digest for key, digest in self._hashes().items())
+
+    def _switched_off(self) -> Finding | None:
+        config = _read(self._config, trust.parse)
+        if any(trust.table(config, "features").get(name) is False for name in ("hooks", "codex_hooks")):
+            return Finding("bridge", "fail", f"[features] turns hooks off in {self._config}", "Remove that setting.")
+        if any(trust.table(config, "hooks", "state", key).get("enabled") is False for key in self._hashes()):
+            detail = f"a hook of the sidecar's is switched off in {self._config}"
+            return Finding("bridge", "fail", detail, "Switch it on under /hooks in Codex's terminal.")
+        return None
+
+
+def _groups(desk: Desk) -> dict[str, Any]:
+    """By event. A script that has gone would exit with 2, which denies every call; a failed import exits with 1."""
+    code = f"import sys; sys.path.insert(0, sys.argv[1]); {hooks_file.MARK}; sidecar_hook.main()"
+    # With `exec`, the hook's parent is Codex under any shell.
+    command = "exec " + shlex.join([os.path.realpath(sys.executable), "-I", "-S", "-c", code, str(desk.path)])
+    groups = {}
+    for event, timeout in TIMEOUTS.items():
+        shown = {"statusMessage": WAITING} if timeout == HOLD_S else {}
+        groups[event] = {"hooks": [{"type": "command", "command": command, "timeout": timeout, **shown}]}
+    return groups
+
+
+def _write_hook(desk: Desk) -> None:
+    for file in HOOK.glob("sidecar_*.py"):
+        write_atomically(desk.path / file.name, file.read_bytes())
+
+
+def _is_current(desk: Desk) -> bool:
+    copies = {desk.path / file.name: file for file in HOOK.glob("sidecar_*.py")}
+    return all(copy.is_file() and copy.read_bytes() == file.read_bytes() for copy, file in copies.items())
+
+
+def _inline(value: Any) -> str:
+    """A value in TOML, on one line."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{trust.quoted(key)}={_inline(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_inline, value)) + "]"
+    return trust.quoted(value) if isinstance(value, str) else str(value)
+
+
+def _read(file: Path, read: Callable[[str], R], missing: str = "") -> R:
+    """Applies a function to a file's text, and names the file in its errors."""
+    try:
+        if file.exists() and file.stat().st_size > MAX_FILE_BYTES:
+            raise SidecarError("it is longer than the limit of 4 MiB")
+        return read(file.read_bytes().decode() if file.exists() else missing)
+    except UnicodeDecodeError:
+        raise SidecarError(f"{file}: not UTF-8 text; save it as UTF-8. It was left as it is.") from None
+    except SidecarError as error:
+        raise SidecarError(f"{file}: {error}. It was left as it is.") from None
+
+
+def _write(file: Path, text: str, empty: str | None = None) -> None:
+    """A file with nothing in it but `empty` is removed."""
+    if text == empty and not file.is_symlink():
+        file.unlink(missing_ok=True)
+    elif not file.exists():
+        write_atomically(file, text.encode())
+    elif file.read_bytes() != text.encode():
+        write_atomically(file, text.encode(), mode=file.stat().st_mode & 0o777)

@@ -1,0 +1,109 @@
+"""What the hook does when nobody answers it: applies `on_failure`, tells the person, and leaves a note for later."""
+
+import json
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sidecar.harnesses.codex.hook.sidecar_note import answer_for, note_of, runs_exec
+else:
+    from sidecar_note import answer_for, note_of, runs_exec
+
+MAX_MISSED_FILES = 20_000
+JOB_MARK = "job"
+"""A file in the desk of a job's own hooks."""
+DEFAULTS = {"on_failure": "allow", "exempt": [], "tools": {}}
+
+
+def go_on_alone(desk_path: str, payload: bytes, cause: str, at_ns: int, *, kept: bool) -> bytes:
+    """The answer for Codex. `kept` says that the gateway has the hook's question, and will send it on by itself."""
+    desk, hook = Path(desk_path), json.loads(payload)
+    settings = DEFAULTS | _read(desk / "settings.json") | _read(desk / "projects.json").get(hook.get("cwd"), {})
+    note = note_of(hook, settings["tools"], at_ns // 10**6)
+    event, denies = note["event"], settings["on_failure"] == "deny"
+    denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
+    note |= {"pid": os.getppid(), "job": os.environ.get("SIDECAR_JOB", ""), "denied": denied, "kept": kept}
+    warning = ""
+    if event in ("PreToolUse", "UserPromptSubmit"):
+        effect = "Tool calls are denied" if denies else "Tool calls run unchecked"
+        warning = f"dsh-sidecar is not guarding: {cause}. {effect} until it is back. `sidecar doctor` shows what to do."
+    if not _leave(note, desk / "missed" / f"{at_ns}-{os.getpid()}"):
+        warning = f"{warning} dsh-sidecar lost events: it cannot add to {desk / 'missed'}.".strip()
+    if warning and _is_news(desk, f"{note['turn_id']} {warning}", note["thread"]):
+        tell(warning)
+        _tell_job(f"a question went unanswered: {cause}")
+    else:
+        warning = ""
+    reason = (
+        f"dsh-sidecar could not check this call ({cause}), and on_failure is deny. This call did not run. "
+        "Tell the person, and wait."
+    )
+    return json.dumps(answer_for(event, deny=reason if denied else "", notice=warning, show=warning)).encode()
+
+
+def tell(text: str) -> None:
+    """Writes to the stderr of `codex exec`, which prints nothing that a hook says. It takes Linux's /proc."""
+    if not runs_exec(_codex_argv()):
+        return
+    streams = Path(f"/proc/{os.getppid()}/fd")
+    with suppress(OSError):
+        if stat.S_ISREG((streams / "2").stat().st_mode) and (streams / "2").samefile(streams / "1"):
+            return  # it would tear the output
+        with os.fdopen(os.open(streams / "2", os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY), "wb") as stderr:
+            stderr.write(f"{text}\n".encode())
+
+
+def enter_job(desk_path: str) -> bool:
+    """False if this is an installed hook, and `sidecar exec` has given this Codex hooks of its own."""
+    if not Path(desk_path, JOB_MARK).exists():
+        guarded = os.environ.get("SIDECAR_CODEX_JOB")
+        argv = _codex_argv()
+        return not guarded or bool(argv and not any(guarded in word for word in argv))
+    with suppress(FileExistsError):
+        Path(desk_path, "loaded").touch(exist_ok=False)
+        _tell_job("loaded")
+    return True
+
+
+def _codex_argv() -> list[str]:
+    try:
+        return os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes()).split("\0")
+    except OSError:
+        return []
+
+
+def _tell_job(line: str) -> None:
+    if report := os.environ.get("SIDECAR_JOB_REPORT"):
+        with suppress(OSError), Path(report).open("a") as file:
+            file.write(f"{line}\n")
+
+
+def _read(file: Path) -> dict[Any, Any]:
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _leave(note: dict[str, Any], file: Path) -> bool:
+    try:
+        if sum(1 for _ in file.parent.iterdir()) >= MAX_MISSED_FILES:
+            return False
+        file.with_suffix(".part").write_text(json.dumps(note))
+        file.with_suffix(".part").rename(file.with_suffix(".json"))
+    except OSError:
+        return False
+    return True
+
+
+def _is_news(desk: Path, warning: str, thread: str) -> bool:
+    """Whether this differs from the thread's last warning."""
+    file = desk / "sessions" / f"{thread.encode().hex()}.told"
+    with suppress(OSError):
+        if file.exists() and file.read_text() == warning:
+            return False
+        file.write_text(warning)
+    return True
