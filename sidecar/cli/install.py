@@ -1,10 +1,15 @@
 import argparse
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+
+import msgspec
 
 from sidecar.bus.login import Login, login_for, read_secret
 from sidecar.errors import SidecarError
-from sidecar.harnesses import default_harness
+from sidecar.harnesses import HARNESSES
+from sidecar.harnesses.harness import Harness, InstalledLogin
+from sidecar.harnesses.hooked import gateway_answers, gateway_folder
 from sidecar.paths import Paths, locate
 from sidecar.protocol import wire
 from sidecar.settings import load
@@ -16,9 +21,15 @@ JOIN_FLAGS = ("username", "password_file", "ca_file", "prefix")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "The bridge goes into $DSH_HOME (default ~/.dsh) and serves every profile."
+    parser.epilog = (
+        "The bridge goes into $DSH_HOME (default ~/.dsh), $CLAUDE_CONFIG_DIR (~/.claude) or $CODEX_HOME (~/.codex)."
+    )
+    parser.add_argument("--harness", choices=HARNESSES, default="dsh", help="the one to guard (default: dsh)")
+    parser.add_argument("--trust", action="store_true", help="have Codex trust the sidecar's hooks, without asking")
     where = parser.add_mutually_exclusive_group()
-    where.add_argument("--url", help="join the broker at mqtt://HOST:PORT or mqtts://HOST:PORT")
+    where.add_argument(
+        "--url", action="append", help="join the broker at mqtt://HOST:PORT or mqtts://HOST:PORT; repeat for a cluster"
+    )
     where.add_argument("--local", action="store_true", help="leave a joined broker for the one in the settings")
     parser.add_argument("--username", metavar="NAME", help="with --url: this host's login (default: sidecar)")
     parser.add_argument("--password-file", metavar="FILE", help="with --url: holds its password; - is standard input")
@@ -27,9 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    paths, harness = locate(options.config), default_harness()
+    paths, harness = locate(options.config), HARNESSES[options.harness]()
     settings = load(paths)
-    installed = harness.installed_login()
+    others = {name: make() for name, make in HARNESSES.items() if name != options.harness}
+    installed = harness.installed_login() or _joined_by(others.values())
     if options.url:
         login, joined = _login_from_flags(options, paths), True
     elif given := [flag for flag in JOIN_FLAGS if getattr(options, flag)]:
@@ -41,17 +53,45 @@ def run(options: argparse.Namespace) -> None:
     remote = _settings_of_daemon(login, harness.traits.name) if joined else None
     for line in harness.install(login, remote or bridge_settings(settings, harness.traits), joined=joined):
         print(line)
-    if not joined:
-        print("Start the daemon with `sidecar run`, or for good with `sidecar service install`.")
+    _get_consent(harness, given=options.trust)
+    if not (gateway_answers(gateway_folder(paths)) if harness.through_gateway else joined):
+        what = "gateway" if joined else "daemon"
+        print(f"Start the {what} with `sidecar run`, or for good with `sidecar service install`.")
+    for name, other in others.items():
+        if other.is_present() and not other.installed_login():
+            print(f"{other.title or name} is here too. To guard it: sidecar install --harness {name}")
+
+
+def _joined_by(harnesses: Iterable[Harness]) -> InstalledLogin | None:
+    """A harness that is added on a host that has joined a team joins it too."""
+    return next((each for harness in harnesses if (each := harness.installed_login()) and each.joined), None)
+
+
+def _get_consent(harness: Harness, *, given: bool) -> None:
+    if not (question := harness.consent_needed()):
+        return
+    if not given and sys.stdin.isatty():
+        print(f"{question} [y/N] ", end="", flush=True)
+        given = sys.stdin.readline().strip().lower() in ("y", "yes")
+    if given:
+        harness.record_consent()
+        print(f"{harness.title} trusts the hooks.")
+    else:
+        print(
+            f"{harness.title} is unguarded until you trust the hooks: run this again with --trust, "
+            "or say yes when its terminal asks."
+        )
 
 
 def _login_from_flags(options: argparse.Namespace, paths: Paths) -> Login:
-    given = {key: value for key in ("url", "username", "prefix") if (value := getattr(options, key))}
+    urls = [url.strip() for each in options.url for url in each.split(",")]
+    given = {key: value for key in ("username", "prefix") if (value := getattr(options, key))}
+    given["url"] = urls[0] if len(urls) == 1 else urls
     if faults := [f"--{fault}" for fault in problems(given, Broker)]:
         raise SidecarError("\n".join(faults))
-    if options.ca_file and not options.url.startswith("mqtts:"):
+    if options.ca_file and not all(url.startswith("mqtts:") for url in urls):
         raise SidecarError("--ca-file needs an mqtts:// URL; mqtt:// is not encrypted")
-    login = login_for(Broker(**given), paths)
+    login = login_for(msgspec.convert(given, Broker), paths)
     password = login.password
     if options.password_file:
         password = read_secret(Path("/dev/stdin" if options.password_file == "-" else options.password_file))
@@ -65,7 +105,8 @@ def _settings_of_daemon(login: Login, harness_name: str) -> wire.BridgeSettings 
     from sidecar.client import health
 
     try:
-        return health(login).status.settings
+        status = health(login).status
+        return status.harnesses.get(harness_name) if harness_name != next(iter(HARNESSES)) else status.settings
     except LoginError as error:
         raise SidecarError(f"{error}; check --username and --password-file. Nothing was installed.") from None
     except BusError as error:

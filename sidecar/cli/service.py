@@ -8,6 +8,8 @@ from sidecar.bus.login import Login, login_for
 from sidecar.client import client_login, health
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
+from sidecar.gateway.host import team_login
+from sidecar.harnesses.hooked import gateway_answers, gateway_folder
 from sidecar.os_service.launchd import Launchd
 from sidecar.os_service.manager import ServiceManager, launch_for
 from sidecar.os_service.systemd import Systemd
@@ -34,7 +36,9 @@ def run(options: argparse.Namespace) -> int | None:
         return _status(manager, paths)
     if manager is None:
         raise SidecarError("neither systemctl nor launchctl is on PATH; have your own supervisor start `sidecar run`")
-    if options.action == "install":
+    if options.action == "install" and team_login(paths):
+        _install_gateway(manager, paths)
+    elif options.action == "install":
         _install(manager, paths)
     elif manager.file.exists():
         manager.remove()
@@ -61,6 +65,22 @@ def _install(manager: ServiceManager, paths: Paths) -> None:
     except SidecarError as error:
         raise SidecarError(f"{error}\nFor the daemon's log: {manager.log_command}") from None
     print(f"The daemon runs now and at every login, and is {state}.\nFor its log: {manager.log_command}")
+
+
+def _install_gateway(manager: ServiceManager, paths: Paths) -> None:
+    """On a host that has joined a team, the daemon is elsewhere."""
+    content, folder = manager.render(launch_for(paths)), gateway_folder(paths)
+    if not manager.running() and gateway_answers(folder):
+        raise SidecarError(f"a gateway that is not this service already answers in {folder}; stop it first")
+    write_atomically(manager.file, content, mode=0o644)
+    print(f"Wrote {manager.file}.", flush=True)
+    deadline = time.monotonic() + START_S
+    manager.start()
+    while not gateway_answers(folder):
+        if time.monotonic() > deadline:
+            raise SidecarError(f"the service is installed, but no gateway answers\nFor its log: {manager.log_command}")
+        time.sleep(0.1)
+    print(f"This host has joined a team. Its gateway runs now and at every login.\nFor its log: {manager.log_command}")
 
 
 def _daemon_state(login: Login, since: int = 0) -> str:

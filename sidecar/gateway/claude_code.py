@@ -1,0 +1,137 @@
+"""Claude Code's side of the gateway. The mod makes the events itself, so this passes them on, and orders back."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Annotated, Any
+
+import msgspec
+import psutil
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from policies.units import counted, dollars, duration
+from sidecar.bus.link import Link
+from sidecar.days import now_ms
+from sidecar.errors import SidecarError
+from sidecar.gateway.bridge import IDLE_S, LATE, Bridge
+from sidecar.harnesses.claude_code.traits import TRAITS
+from sidecar.harnesses.hooked import Desk
+from sidecar.protocol import wire
+
+POLL_S = 25
+MAX_PROCESSES = 1024
+MAX_ORDERS = 256
+
+
+class _Turn(Struct):
+    session: wire.Name
+    turn: wire.Count
+
+
+class _Request(Struct):
+    pid: Annotated[int, Meta(ge=0, lt=2**31)]
+    until: wire.Millis = 0
+    """When the mod stops waiting, and keeps the events for later."""
+    events: list[wire.AnyEvent] = []
+    question: wire.Step | wire.ToolCall | wire.CutOff | wire.ModelError | None = None
+    line: _Turn | None = None
+
+
+@dataclass
+class _Process:
+    running: dict[str, wire.Event] = field(default_factory=dict)
+    """The latest event of each session that is in a turn."""
+    workspace: str = ""
+    orders: asyncio.Queue[wire.Order] = field(default_factory=lambda: asyncio.Queue(MAX_ORDERS))
+
+
+class ClaudeCodeBridge(Bridge):
+    traits = TRAITS
+
+    def __init__(self, desk: Desk, link: Link, settings: wire.BridgeSettings) -> None:
+        super().__init__(desk, link, settings)
+        self._processes: dict[int, _Process] = {}
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        asked = msgspec.json.decode(await request.read(), type=_Request)
+        reply = await (self._await_orders(asked) if request.path.endswith("/orders") else self._answer(asked))
+        return web.Response(body=msgspec.json.encode(reply | {"stamp": self.stamp}), content_type="application/json")
+
+    def obey(self, order: wire.Order) -> None:
+        for process in self._processes.values():
+            if order.session in process.running and not process.orders.full():
+                process.orders.put_nowait(order)
+
+    async def take_missed(self, content: bytes) -> None:
+        self._report(msgspec.json.decode(content, type=_Request))
+
+    async def tend(self) -> float:
+        """Ends the turns of a Claude Code that was killed."""
+        for pid in [pid for pid in self._processes if pid and not psutil.pid_exists(pid)]:
+            for last in self._processes.pop(pid).running.values():
+                end = wire.TurnEnd(
+                    session=last.session, turn=last.turn, at=last.at, mono=last.mono, reason="interrupted"
+                )
+                self.link.report(end)
+        return IDLE_S
+
+    async def _answer(self, asked: _Request) -> dict[str, Any]:
+        if fault := await self.fault(asked.until) or (LATE if now_ms() >= asked.until else ""):
+            return {"fault": fault}
+        process = self._report(asked)
+        if question := asked.question:
+            process.running[question.session] = _heading(question)
+            commands = await self.ask(question, process.workspace, asked.until)
+            return {"fault": commands, "kept": True} if isinstance(commands, str) else {"commands": commands}
+        if not await self.acknowledged(asked.until - now_ms()):
+            return {"fault": self.link.fault or "the daemon did not answer in time"}
+        with suppress(SidecarError, TimeoutError):
+            if asked.line:
+                card = self.link.query("card", msgspec.structs.asdict(asked.line))
+                return {"line": _line((await asyncio.wait_for(card, (asked.until - now_ms()) / 1000))["record"])}
+        return {}
+
+    async def _await_orders(self, asked: _Request) -> dict[str, Any]:
+        try:
+            return {"orders": [await asyncio.wait_for(self._process(asked.pid).orders.get(), POLL_S)]}
+        except TimeoutError:
+            return {"orders": []}
+
+    def _report(self, asked: _Request) -> _Process:
+        process = self._process(asked.pid)
+        for event in asked.events:
+            if isinstance(event, wire.Session):
+                process.workspace = self.describe(event).workspace
+            elif isinstance(event, wire.TurnEnd):
+                process.running.pop(event.session, None)
+            elif isinstance(event, wire.TurnStart) or event.session in process.running:
+                process.running[event.session] = _heading(event)
+            self.link.report(event)
+        return process
+
+    def _process(self, pid: int) -> _Process:
+        if pid not in self._processes and len(self._processes) >= MAX_PROCESSES:
+            del self._processes[next(iter(self._processes))]
+        return self._processes.setdefault(pid, _Process())
+
+
+def _heading(event: wire.Event) -> wire.Event:
+    return wire.Event(session=event.session, turn=event.turn, at=event.at, mono=event.mono)
+
+
+def _line(record: dict[str, Any] | None) -> str:
+    """A turn in one line."""
+    if not record:
+        return ""
+    cost = "price unknown" if record["costUsd"] is None else f"about {dollars(Decimal(str(record['costUsd'])))}"
+    denied = f" ({record['blocked']} denied)" if record["blocked"] else ""
+    parts = [
+        duration(record["totalMs"]),
+        counted(record["modelCalls"], "step"),
+        counted(record["toolCalls"], "tool call") + denied,
+        counted(record["tokens"]["total"], "token"),
+        cost + (", which may be short" if record["incomplete"] else ""),
+    ]
+    return " · ".join(parts)

@@ -1,0 +1,227 @@
+"""Answers Codex's hooks. `sidecar_hook.py` describes the lines of an answer."""
+
+import asyncio
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from sidecar.bus.link import Link
+from sidecar.days import now_ms
+from sidecar.gateway.bridge import IDLE_S, LATE, Bridge, verdict_of
+from sidecar.gateway.codex.interrupt import exec_that_ran
+from sidecar.gateway.codex.note import Note
+from sidecar.gateway.codex.thread import PROVIDER, Thread
+from sidecar.gateway.codex.threads import Program, Threads
+from sidecar.harnesses.codex.hook.sidecar_note import answer_for, note_of
+from sidecar.harnesses.codex.traits import TRAITS
+from sidecar.harnesses.hooked import Desk
+from sidecar.protocol import wire
+
+FOLLOW_S = 0.2
+INTERRUPTED_MS = 2000
+"""A stopped call's hook waits this long to be killed. Its denial would have the model asked again."""
+EXIT_CODE_LOOKS = 10
+NO_TRANSCRIPT = "dsh-sidecar: this session keeps no transcript, so its usage is not counted and no spend cap sees it."
+
+
+class _UnansweredError(Exception):
+    """The daemon has given no verdict."""
+
+
+class _Hook:
+    """One hook that waits for its answer."""
+
+    def __init__(self, note: Note, response: web.StreamResponse, until: int) -> None:
+        self.note, self.response, self.until = note, response, until
+
+    async def say(self, word: str, text: object) -> None:
+        await self.response.write(f"{word} {' '.join(str(text).splitlines())}\n".encode())
+
+
+class CodexBridge(Bridge):
+    traits = TRAITS
+
+    def __init__(self, desk: Desk, link: Link, settings: wire.BridgeSettings) -> None:
+        super().__init__(desk, link, settings)
+        self._threads = Threads(self)
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        query, payload = request.query, msgspec.json.decode(await request.read(), type=dict[str, Any])
+        tools = {name: {"text": each.text, "ignore": each.ignore} for name, each in self.settings.tools.items()}
+        sender = {"pid": int(query["pid"]), "job": bytes.fromhex(query["job"]).decode()}
+        note = msgspec.convert(note_of(payload, tools, now_ms()) | sender, Note)
+        deadline_ms, late = self.deadline_ms(note.cwd), now_ms() >= int(query["until"])
+        if note.pid not in self._threads.programs or note.event == "UserPromptSubmit":
+            home = Path(os.fsdecode(bytes.fromhex(query["home"])))
+            self._threads.programs[note.pid] = Program(home, exec_that_ran(int(query["hook"]), note.pid))
+        hook = _Hook(note, web.StreamResponse(), note.at + deadline_ms)
+        await hook.response.prepare(request)
+        await hook.say("wait", deadline_ms)
+        if fault := LATE if late else await self.fault(hook.until):
+            await hook.say("away", fault)
+            return hook.response
+        try:
+            await hook.say("answer", msgspec.json.encode(await self._answer(hook), order="sorted").decode())
+        except _UnansweredError as error:
+            await hook.say("kept", error)
+        return hook.response
+
+    def obey(self, order: wire.Order) -> None:
+        thread = self._threads.by_id.get(order.session)
+        if thread and thread.saved.running and thread.turn == order.turn:
+            thread.woken.set()
+            if order.order == "cancel":
+                self._threads.stop(thread, wire.Command(0, "stop", order.text, decisions=order.decisions))
+
+    async def take_missed(self, content: bytes) -> None:
+        note = msgspec.json.decode(content, type=Note)
+        thread = await self._threads.of(note)
+        if note.event in ("PreToolUse", "UserPromptSubmit"):
+            thread.mark_gap(note.at)
+        if note.event == "PreToolUse":
+            if not (note.kept and note.call in thread.calls):
+                self.link.report(msgspec.structs.replace(thread.question_for(note), expired=True))
+            thread.calls[note.call].unchecked = True
+            if note.denied:
+                thread.close(note.call, "denied", note.at)
+        elif not note.kept:
+            self._take(thread, note)
+
+    async def tend(self) -> float:
+        """Covers the steps that fire no hook."""
+        await self._threads.review()
+        threads = [thread for thread in self._threads.by_id.values() if thread.saved.running]
+        for thread in threads:
+            with suppress(_UnansweredError):
+                if stop := await self._ask_step(thread, now_ms() + self.deadline_ms(thread.saved.cwd)):
+                    self._threads.stop(thread, stop)
+        return FOLLOW_S if threads else IDLE_S
+
+    async def _answer(self, hook: _Hook) -> dict[str, Any]:
+        note, deny, show = hook.note, "", []
+        thread = await self._threads.of(note)
+        if note.event == "PostToolUse":
+            await self._await_exit_code(thread, note)
+        self._take(thread, note)
+        if note.event == "PreToolUse":
+            deny = await self._judge_call(hook, thread)
+        elif note.event == "UserPromptSubmit":
+            deny = await self._judge_prompt(hook, thread)
+            show = [] if note.transcript else [NO_TRANSCRIPT]
+        elif note.event == "Interrupt" and (stop := self._threads.stop_of(thread)):
+            show = [stop.text]
+        elif note.event == "SubagentStart":
+            self.busy.set()
+        notices: list[wire.Command] = []
+        if note.event in ("PreToolUse", "PostToolUse", "UserPromptSubmit") and not thread.stop:
+            notices, thread.notices = thread.notices, []
+        for notice in notices:
+            thread.applied(notice)
+        show += [notice.text for notice in notices if notice.show]
+        for text in show:
+            await hook.say("tell", text)
+        return answer_for(note.event, deny=deny, notice="\n\n".join(n.text for n in notices), show="\n".join(show))
+
+    def _take(self, thread: Thread, note: Note) -> None:
+        """Reports what a hook says besides its question."""
+        if note.event == "UserPromptSubmit":
+            thread.report(wire.Message(**thread.stamp(note.at), kind="person"))
+        elif note.event == "PostToolUse":
+            thread.close(note.call, "ok", note.at, digest=note.digest, size=note.size, empty=note.empty)
+        elif note.event == "PermissionRequest":
+            for call in [call for call in thread.calls.values() if call.tool == note.tool][-1:]:
+                call.asked_person = True
+            thread.report(wire.Approval(**thread.stamp(note.at), waiting=True))
+        elif note.event in ("Stop", "SubagentStop", "Interrupt") and not note.transcript:
+            thread.end_turn("aborted" if note.event == "Interrupt" else "completed", note.at)
+
+    async def _judge_prompt(self, hook: _Hook, thread: Thread) -> str:
+        self.busy.set()
+        verdict = await self._ask_through_hold(hook, thread, _step(thread))
+        if verdict.command != "stop":
+            return ""
+        if not thread.stop:
+            thread.stop = verdict
+            thread.applied(verdict)
+        await hook.say("tell", verdict.text)
+        return verdict.text
+
+    async def _judge_call(self, hook: _Hook, thread: Thread) -> str:
+        note = hook.note
+        with suppress(_UnansweredError):  # the call's own question will find the same
+            if stop := await self._ask_step(thread, hook.until):
+                thread.stop = stop
+                thread.applied(stop)
+        question = thread.question_for(note)
+        if thread.stop:
+            thread.report(msgspec.structs.replace(question, expired=True))
+        verdict = await self._ask_through_hold(hook, thread, question)
+        if verdict.command not in ("deny", "stop"):
+            if call := thread.calls.get(note.call):
+                call.started = now_ms()
+            return ""
+        thread.close(note.call, "denied", now_ms())
+        if verdict.command == "deny":
+            thread.applied(verdict)
+        else:
+            self._threads.stop(thread, verdict)
+            await hook.say("wait", 2 * INTERRUPTED_MS)
+            await asyncio.sleep(INTERRUPTED_MS / 1000)
+        return verdict.text or "Denied by dsh-sidecar."
+
+    async def _ask_step(self, thread: Thread, until: int) -> wire.Command | None:
+        """A stop, if the step that has begun should not have. It is under way, so it cannot be held."""
+        if not thread.stepping or thread.stop:
+            return None
+        thread.stepping = False
+        verdict = await self._ask(thread, _step(thread), until)
+        return verdict if verdict.command == "stop" else None
+
+    async def _ask_through_hold(self, hook: _Hook, thread: Thread, question: wire.Question) -> wire.Command:
+        hold = None
+        while not thread.stop:
+            thread.woken.clear()
+            try:
+                verdict = await self._ask(thread, question, hook.until) if not (hold and self.link.fault) else hold
+            except _UnansweredError:
+                if not hold:
+                    raise
+                verdict = hold
+            if verdict.command != "hold":
+                return verdict
+            if not hold:
+                thread.applied(verdict)
+                await hook.say("tell", verdict.text)
+            hold, deadline_ms = verdict, self.deadline_ms(thread.saved.cwd)
+            await hook.say("hold", hold.delay_ms + deadline_ms)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(thread.woken.wait(), max(FOLLOW_S, hold.delay_ms / 1000))
+            question, hook.until = msgspec.structs.replace(question, **thread.stamp()), now_ms() + deadline_ms
+        return thread.stop
+
+    async def _ask(self, thread: Thread, question: wire.Question, until: int) -> wire.Command:
+        commands = await self.ask(question, thread.saved.cwd, until)
+        if isinstance(commands, str):
+            raise _UnansweredError(commands)
+        for notice in (command for command in commands if command.command == "notice"):
+            thread.notify(notice)
+        if not (verdict := verdict_of(commands)):
+            raise _UnansweredError("the daemon gave no verdict that this gateway knows")
+        return verdict
+
+    async def _await_exit_code(self, thread: Thread, note: Note) -> None:
+        """It is only in the transcript, which Codex writes in the background."""
+        call = thread.calls.get(note.call)
+        for _ in range(EXIT_CODE_LOOKS):
+            if not (call and call.tool == "Bash" and note.transcript) or call.exit is not None:
+                return
+            await asyncio.sleep(0.005)
+            await thread.read()
+
+
+def _step(thread: Thread) -> wire.Step:
+    return wire.Step(**thread.stamp(), id=0, model=thread.model, provider=PROVIDER)

@@ -1,0 +1,118 @@
+"""The threads that the gateway follows, and how one is stopped."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import psutil
+import structlog
+
+from sidecar.days import now_ms
+from sidecar.gateway.bridge import Bridge
+from sidecar.gateway.codex import transcript
+from sidecar.gateway.codex.interrupt import interrupt_exec, interrupt_turn
+from sidecar.gateway.codex.note import Note
+from sidecar.gateway.codex.thread import FOLLOWED, RESTING, Saved, Thread
+from sidecar.protocol import wire
+
+MAX_THREADS = 1024
+IDLE_MS = 3_600_000
+INTERRUPT_S = 5
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Program:
+    """A Codex process that has run a hook."""
+
+    home: Path
+    exec: psutil.Process | None
+    stop: wire.Command | None = None
+    """Why `exec` was signalled."""
+
+
+class Threads:
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge = bridge
+        self.by_id: dict[str, Thread] = {}
+        self.programs: dict[int, Program] = {}
+        self._interrupts: dict[Thread, asyncio.Task[None]] = {}
+        for file in bridge.desk.sessions.glob(f"*{FOLLOWED}"):
+            if saved := _load(file):
+                self.by_id[saved.id] = Thread(bridge, saved, file)
+
+    async def of(self, note: Note) -> Thread:
+        """The thread of a hook, brought up to its moment."""
+        if note.thread not in self.by_id:
+            file = self._bridge.desk.sessions / f"{note.thread.encode().hex()}{RESTING}"
+            parent = None
+            if note.thread != note.root:
+                parent = await asyncio.to_thread(transcript.parent_of, note.transcript) or note.root
+            saved = _load(file) or Saved(note.thread, parent)
+            self.by_id.setdefault(note.thread, Thread(self._bridge, saved, file)).save()
+        thread = self.by_id[note.thread]
+        await thread.hear(note)
+        return thread
+
+    def stop(self, thread: Thread, stop: wire.Command) -> None:
+        """Ends its turn. Until that works, each of its calls is denied."""
+        if not thread.stop:
+            thread.stop = stop
+            thread.applied(stop)
+            thread.woken.set()
+        if thread not in self._interrupts:
+            self._interrupts[thread] = task = asyncio.create_task(self._interrupt(thread))
+            task.add_done_callback(lambda _: self._interrupts.pop(thread))
+
+    def stop_of(self, thread: Thread) -> wire.Command | None:
+        program = self.programs.get(thread.saved.pid)
+        return thread.stop or (program.stop if program else None)
+
+    async def review(self) -> None:
+        """Reads on in every transcript, saves how far the daemon has them, and lets go of the threads that are over."""
+        gone = {pid for pid in {each.saved.pid for each in self.by_id.values()} if not _is_alive(pid)}
+        for thread in list(self.by_id.values()):
+            await thread.read()
+            if thread.saved.running and thread.saved.pid in gone:
+                thread.end_turn("stopped" if self.stop_of(thread) else "interrupted", thread.heard_at)
+        reached = {thread: thread.offset for thread in self.by_id.values()}
+        if not await self._bridge.acknowledged(self._bridge.settings.deadline_ms):
+            return
+        for thread, offset in reached.items():
+            saved = thread.saved
+            if offset != saved.offset:
+                saved.offset = offset
+                thread.save()
+            over = saved.pid in gone or now_ms() - thread.heard_at > IDLE_MS or len(self.by_id) > MAX_THREADS
+            if over and not saved.running and offset == thread.offset and self.by_id.pop(saved.id, None):
+                thread.rest()
+        for pid in gone:
+            self.programs.pop(pid, None)
+
+    async def _interrupt(self, thread: Thread) -> None:
+        saved, done = thread.saved, False
+        if program := self.programs.get(saved.pid):
+            if program.exec:
+                done, program.stop = bool(program.stop) or interrupt_exec(program.exec), program.stop or thread.stop
+            else:
+                with suppress(TimeoutError):
+                    done = await asyncio.wait_for(interrupt_turn(program.home, saved.id, saved.running), INTERRUPT_S)
+        if not done and saved.running:
+            log.warning("codex_not_interrupted", session=saved.id)
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return psutil.pid_exists(pid)
+
+
+def _load(file: Path) -> Saved | None:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=Saved)
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,91 @@
+"""Runs a gateway on a Unix socket that only its user can reach."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from sidecar.errors import SidecarError
+from sidecar.harnesses.hooked import Desk, gateway_folder, socket_in
+from sidecar.paths import locate
+
+
+@contextmanager
+def listening(folder: Path) -> Iterator[socket.socket]:
+    """The gateway's socket. Hooks that connect wait in its queue until `serve` takes them."""
+    path = socket_in(folder)
+    for each in (folder.parent, folder):
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    with (folder / "lock").open("ab") as lock, socket.socket(socket.AF_UNIX) as listener:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SidecarError(f"another `sidecar run` already serves {path}; stop it first") from None
+        path.unlink(missing_ok=True)
+        listener.bind(os.fspath(path))
+        try:
+            path.chmod(0o600)
+            listener.listen(1024)
+            yield listener
+        finally:
+            path.unlink(missing_ok=True)
+
+
+async def serve(folder: Path, listener: socket.socket) -> NoReturn:
+    """Runs until it is cancelled. Until a harness has a desk or somebody connects, it loads no server."""
+    loop = asyncio.get_running_loop()
+    if not any(desk.login() for desk in _desks(folder)):
+        called = asyncio.Event()
+        loop.add_reader(listener.fileno(), called.set)
+        try:
+            await called.wait()
+        finally:
+            loop.remove_reader(listener.fileno())
+    with listener:  # or hooks would wait in the queue of a gateway that has failed
+        from sidecar.gateway.server import Server
+
+        async with Server(folder, listener):
+            await loop.create_future()
+    raise AssertionError
+
+
+@asynccontextmanager
+async def serving(folder: Path) -> AsyncIterator[None]:
+    """A gateway for one job, whose desk `Harness.guard_job` has put in that folder.
+
+    What the daemon has not taken by the end moves to the user's own gateway, which sends it later.
+    """
+    from sidecar.gateway.server import Server
+
+    try:
+        with listening(folder) as listener:
+            async with Server(folder, listener) as server:
+                yield
+                await server.finish()
+    finally:
+        for desk in _desks(folder):
+            with suppress(OSError, SidecarError):
+                _hand_over(desk, Desk(gateway_folder(locate()) / desk.path.name))
+
+
+def _desks(folder: Path) -> list[Desk]:
+    return [Desk(file.parent) for file in folder.glob("*/settings.json")]
+
+
+def _hand_over(job: Desk, own: Desk) -> None:
+    left = [*job.missed.glob("*.json"), *job.sessions.glob("*.json"), *job.spool.glob("*")]
+    installed, settings = job.login(), job.settings()
+    if not (left and installed and settings):
+        return
+    if not own.login():
+        own.set_up(installed.login, settings, joined=False)
+        own.visitor_file.touch()
+    for file in left:
+        (own.path / file.parent.name).mkdir(mode=0o700, exist_ok=True)
+        shutil.move(file, own.path / file.parent.name)
