@@ -1,0 +1,171 @@
+"""A scripted model on loopback that speaks Anthropic's Messages and OpenAI's Responses."""
+
+import json
+import sys
+import threading
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+USAGE = {"input": 100, "output": 20, "cache_read": 0, "cache_write": 0, "cache_write_1h": 0}
+
+
+@dataclass
+class Step:
+    """The answer to one request."""
+
+    text: str = ""
+    calls: list = field(default_factory=list)
+    """Each a tool and its arguments. For Codex a string makes a freeform call, and "a.b" is tool b in namespace a."""
+    usage: dict = field(default_factory=dict)
+    cut: bool = False
+    status: int = 200
+    before: Callable = lambda: None
+    """What happens while the model is thinking."""
+
+
+class Model(ThreadingHTTPServer):
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.served, self._scripts, self._lock = [], Counter(), {}, threading.Lock()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+    def script(self, steps, **subagents):
+        """A subagent is known by a prompt that starts with its keyword."""
+        self._scripts = {"": list(steps)} | {marker: list(own) for marker, own in subagents.items()}
+
+    def left(self, marker=""):
+        return len(self._scripts[marker])
+
+    def heard(self):
+        """The latest request, as text."""
+        return json.dumps(self.requests[-1], ensure_ascii=False)
+
+    def answer(self, body):
+        if _asks_for_title(body):
+            return Step('{"title": "A title"}')
+        prompts = list(_prompts(body))
+        marker = next((key for key in self._scripts if key and any(p.startswith(key) for p in prompts)), "")
+        with self._lock:
+            self.requests.append(body)
+            step = self._scripts[marker].pop(0) if self._scripts[marker] else Step("The script has run out.")
+            if step.status == 200:
+                self.served.update(USAGE | step.usage)
+        return step
+
+
+class _Handler(BaseHTTPRequestHandler):
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def reply(self, status, kind, body):
+        self.send_response(status)
+        self.send_header("content-type", kind)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def do_GET(self):
+        self.reply(404, "application/json", "{}")
+
+    do_HEAD = do_GET  # noqa: N815
+
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        stream = {"/v1/messages": _messages, "/v1/responses": _responses}.get(self.path.partition("?")[0])
+        if not stream:
+            return self.do_GET()
+        body = json.loads(raw)
+        step = self.server.answer(body)
+        step.before()
+        if step.status != 200:
+            error = {"type": "error", "error": {"type": "api_error", "message": f"scripted {step.status}"}}
+            return self.reply(step.status, "application/json", json.dumps(error))
+        events = stream(step, body["model"], USAGE | step.usage)
+        return self.reply(
+            200, "text/event-stream", "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+        )
+
+
+def _id(prefix):
+    return f"{prefix}_{uuid.uuid4().hex[:12]}"
+
+
+def _asks_for_title(body):
+    if "messages" in body:
+        return not body.get("tools")
+    return "title" in json.dumps(body.get("text", {}).get("format", {}))
+
+
+def _prompts(body):
+    for item in body.get("messages") or body.get("input") or []:
+        if item.get("role") == "user" or item.get("type") == "agent_message":
+            content = item.get("content")
+            for part in [{"text": content}] if isinstance(content, str) else content or []:
+                yield part.get("text") or part.get("encrypted_content") or ""
+
+
+def _messages(step, model, used):
+    usage = {
+        "input_tokens": used["input"],
+        "cache_read_input_tokens": used["cache_read"],
+        "cache_creation_input_tokens": used["cache_write"] + used["cache_write_1h"],
+        "cache_creation": {
+            "ephemeral_5m_input_tokens": used["cache_write"],
+            "ephemeral_1h_input_tokens": used["cache_write_1h"],
+        },
+        "output_tokens": 1,
+    }
+    message = {"id": _id("msg"), "type": "message", "role": "assistant", "model": model, "content": []}
+    yield {"type": "message_start", "message": message | {"stop_reason": None, "usage": usage}}
+    blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": step.text})] if step.text else []
+    for name, arguments in step.calls:
+        start = {"type": "tool_use", "id": _id("toolu"), "name": name, "input": {}}
+        blocks.append((start, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}))
+    for index, (start, delta) in enumerate(blocks):
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    reason = "max_tokens" if step.cut else "tool_use" if step.calls else "end_turn"
+    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": used["output"]}}
+    yield {"type": "message_stop"}
+
+
+def _responses(step, model, used):
+    response = {"id": _id("resp"), "model": model}
+    yield {"type": "response.created", "response": response}
+    if step.text:
+        content = [{"type": "output_text", "text": step.text}]
+        item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}
+        yield {"type": "response.output_item.done", "item": item}
+    for dotted, arguments in step.calls:
+        space, _, name = dotted.rpartition(".")
+        item = {"id": _id("fc"), "call_id": _id("call"), "name": name} | ({"namespace": space} if space else {})
+        if isinstance(arguments, str):
+            item |= {"type": "custom_tool_call", "input": arguments}
+        else:
+            item |= {"type": "function_call", "arguments": json.dumps(arguments)}
+        yield {"type": "response.output_item.done", "item": item}
+    total = used["input"] + used["cache_read"] + used["cache_write"]
+    usage = {
+        "input_tokens": total,
+        "input_tokens_details": {"cached_tokens": used["cache_read"], "cache_write_tokens": used["cache_write"]},
+        "output_tokens": used["output"],
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": total + used["output"],
+    }
+    yield {"type": "response.completed", "response": response | {"usage": usage}}
