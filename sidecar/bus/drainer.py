@@ -71,8 +71,12 @@ class _Drainer:
         events = len(outbox.pending())
         try:
             await self._empty(outbox)
-            outbox.say_gone()  # its will is lost if the daemon was away
-            await self._empty(outbox)
+            # Its will is lost if the daemon was away. A daemon with no window may not answer a numbered one.
+            if status.window:
+                outbox.say_gone()
+                await self._empty(outbox)
+            else:
+                await self._line.say_gone()
         except BaseException:
             if not spool.is_open:
                 spool.rewrite(outbox.backlog)

@@ -75,6 +75,7 @@ class Link:
     async def __aexit__(self, *exception: object) -> None:
         """Sends what it can, and leaves the rest in the spool."""
         self._report_gaps()
+        heard = not self.fault
         try:
             if not self.fault:
                 with suppress(TimeoutError):
@@ -85,7 +86,7 @@ class Link:
             for task in self._tasks:
                 task.cancel()
             self._outbox.stop()
-            if lost := self._spooler.leave(self._outbox):
+            if lost := self._spooler.leave(self._outbox, heard=heard):
                 self.on_loss(lost)
             await asyncio.gather(*self._tasks, return_exceptions=True)
 

@@ -83,10 +83,18 @@ class Spool:
         if self.is_open:
             self._append({"done": seq})
 
+    def clear(self) -> None:
+        """Leaves an empty file. Should the process die, a drainer then makes up for a last will that may be lost."""
+        self._close()
+        try:
+            self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.close(os.open(self.file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+        except OSError:
+            self.remove()
+
     def touch(self) -> None:
-        if self._handle is not None:
-            with suppress(OSError):
-                os.utime(self._handle)
+        with suppress(OSError):
+            os.utime(self.file)
 
     def remove(self) -> None:
         self._close()

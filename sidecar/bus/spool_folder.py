@@ -60,18 +60,23 @@ def release(file: Path) -> None:
 
 
 def waiting(folder: Path) -> tuple[int, int]:
-    """How many spools there are, and their bytes."""
-    sizes = []
-    for file in folder.glob("*.jsonl*"):
-        with suppress(OSError):
-            sizes.append(file.stat().st_size)
+    """How many spools hold events, and their bytes."""
+    sizes = list(filter(None, _sizes(folder)))
     return len(sizes), sum(sizes)
 
 
 def fullness(folder: Path) -> float:
     """1 at the bound."""
-    files, size = waiting(folder)
-    return max(size, files * FILE_BYTES) / MAX_BYTES
+    sizes = _sizes(folder)
+    return max(sum(sizes), len(sizes) * FILE_BYTES) / MAX_BYTES
+
+
+def _sizes(folder: Path) -> list[int]:
+    sizes = []
+    for file in folder.glob("*.jsonl*"):
+        with suppress(OSError):
+            sizes.append(file.stat().st_size)
+    return sizes
 
 
 def _renamed(file: Path, ending: str) -> Path:

@@ -1,4 +1,4 @@
-"""Decides when a live bridge has a spool: while the daemon is away or behind, and never while it keeps up."""
+"""Decides when a live bridge writes to its spool: while the daemon is away or behind. Otherwise its file is empty."""
 
 import asyncio
 from dataclasses import replace
@@ -14,6 +14,7 @@ from sidecar.bus.spool import Spool
 BEHIND_S = 0.2
 """The daemon is behind if an event waits from one look to the next."""
 RETRY_S = 5
+TOUCH_S = 60
 OUTLINE_SHARE = 1.25
 
 
@@ -25,27 +26,34 @@ class Spooler:
         self._retry_at = 0.0
 
     async def keep_up(self, outbox: Outbox) -> NoReturn:
+        if not self.spool.is_open and spool_folder.fullness(self._folder) < 1:
+            self.spool.clear()
         earlier: set[Entry] = set()
+        touched = monotonic()
         while True:
             await asyncio.sleep(BEHIND_S)
             pending = set(outbox.pending())
             if not earlier.isdisjoint(pending):
                 self.begin(outbox)
             elif self.spool.is_open and outbox.has_kept_up:
-                self.spool.remove()
+                self.spool.clear()
+            if monotonic() - touched > TOUCH_S:
+                self.spool.touch()
+                touched = monotonic()
             earlier = pending
 
     def begin(self, outbox: Outbox) -> None:
-        spool = self.spool
-        if spool.is_open and not spool.is_long:
-            spool.touch()
-        elif not outbox.empty and monotonic() >= self._retry_at:
+        is_current = self.spool.is_open and not self.spool.is_long
+        if not (is_current or outbox.empty) and monotonic() >= self._retry_at:
             self._write(outbox)
 
-    def leave(self, outbox: Outbox) -> str:
-        """Hands what is left to a drainer. Returns why events are lost, if any are."""
+    def leave(self, outbox: Outbox, *, heard: bool) -> str:
+        """Hands what is left to a drainer, and returns why events are lost, if any are.
+
+        `heard` says whether a daemon was there to hear the bridge go.
+        """
         if outbox.empty:
-            self.spool.remove()
+            (self.spool.remove if heard else self.spool.release)()
             return ""
         if not self.spool.is_open:
             self._write(outbox)

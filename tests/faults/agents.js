@@ -1,15 +1,20 @@
-// Agents that write files through the real bridge until a line arrives on stdin, and then print what really happened.
-import { once } from 'node:events'
+// One harness process: agents that write files through the real bridge. What really happens goes to a file at once.
+// Usage: agents.js FOLDER TRUTH_FILE SEED DEADLINE_MS. On stdin, a number sets how far the clock is off; its end ends the work.
+import { appendFileSync } from 'node:fs'
+import { createInterface } from 'node:readline'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Harness } from '../../bridge/test/harness.js'
 
-const BRIDGES = 3
 const AGENTS = 4
 const SLACK_MS = 25
 const FAILED = { isError: true, content: [] }
-const [folder, seed, deadline] = [process.argv[2], ...process.argv.slice(3).map(Number)]
-const report = { turns: [], overdue: 0, longest_ms: 0 }
-let working = true
+const [folder, truth, seed, deadline] = [...process.argv.slice(2, 4), ...process.argv.slice(4).map(Number)]
+const note = (fact) => appendFileSync(truth, `${JSON.stringify(fact)}\n`)
+/** Seconds on the clock that Python's `time.monotonic` reads. */
+const monotonic = () => Number(process.hrtime.bigint()) / 1e9
+const trueNow = Date.now
+let [working, skew, longest] = [true, 0, 0]
+Date.now = () => trueNow() + skew
 
 /** Park and Miller's generator. It gives whole numbers below `n`. */
 function dice(state) {
@@ -22,25 +27,41 @@ function dice(state) {
 /** A timer beside the question is its yardstick, so that a busy machine holds up both alike. */
 async function timed(question) {
   const began = performance.now()
-  const overdue = () => report.overdue++
+  const overdue = () => note({ overdue: true })
   let timer = setTimeout(() => {
     timer = setTimeout(() => (timer = setTimeout(overdue, SLACK_MS)), performance.now() - began - deadline + SLACK_MS)
   }, deadline + 2)
   const answer = await question
   clearTimeout(timer)
-  report.longest_ms = Math.max(report.longest_ms, performance.now() - began)
+  longest = Math.max(longest, performance.now() - began)
   return answer
+}
+
+/** The tokens count as served once the bridge looks at them. */
+function usageFor(turn, roll) {
+  const [input, outputTokens] = [roll(5000), roll(500)]
+  let served = false
+  return {
+    outputTokens,
+    get inputTokens() {
+      if (!served) {
+        turn.steps += 1
+        turn.tokens += input + outputTokens
+        note({ ...turn, calls: [] })
+      }
+      served = true
+      return input
+    },
+  }
 }
 
 async function work(agent, roll) {
   while (working) {
+    const turn = { session: agent.id, turn: agent.turn + 1, steps: 0, tokens: 0, calls: [], began: monotonic() }
+    note(turn)
     agent.begin()
-    const turn = { session: agent.id, turn: agent.turn, steps: 0, tokens: 0, calls: [] }
     for (let left = 1 + roll(4); left; left--) {
-      const usage = { inputTokens: roll(5000), outputTokens: roll(500) }
-      await timed(agent.step({ usage }))
-      turn.steps += 1
-      turn.tokens += usage.inputTokens + usage.outputTokens
+      await timed(agent.step({ usage: usageFor(turn, roll) }))
       for (let calls = 1 + roll(16); calls; calls--) {
         await sleep(roll(40))
         const [file, fails] = [`f${roll(18)}`, roll(10) === 0]
@@ -50,15 +71,17 @@ async function work(agent, roll) {
       }
     }
     await agent.end()
-    report.turns.push(turn)
+    note({ ...turn, ended: monotonic(), longest })
   }
 }
 
-const bridges = Array.from({ length: BRIDGES }, () => new Harness(folder))
-process.stdin.once('data', () => (working = false))
-const closed = once(process.stdin, 'end')
-const agents = Array.from({ length: BRIDGES * AGENTS }, (_, n) => bridges[n % BRIDGES].agent(`agent-${n}`))
-await Promise.all(agents.map((agent, n) => work(agent, dice((seed % 1e6) * 100 + n + 1))))
-console.log(JSON.stringify(report))
-await closed
-await Promise.all(bridges.map((bridge) => bridge.close()))
+createInterface({ input: process.stdin })
+  .on('line', (line) => (skew = Number(line)))
+  .on('close', () => (working = false))
+const harness = new Harness(folder)
+const agents = Array.from({ length: AGENTS }, (_, n) => harness.agent(`agent-${seed}-${n}`))
+await Promise.all(agents.map((agent, n) => work(agent, dice(seed * AGENTS + n + 1))))
+// The bridge's timers and sockets leave it to the harness to keep the process alive.
+const alive = setInterval(() => {}, 1000)
+await harness.close()
+clearInterval(alive)

@@ -1,6 +1,7 @@
 """What has to hold after a fault run. Each function yields a line for each breach."""
 
 from collections import Counter
+from itertools import groupby
 
 from policies import budget
 
@@ -9,27 +10,50 @@ BY_BUDGET = "Change budget exceeded"
 
 
 def ledger_breaches(turns, answered, records):
-    """Each turn has one record, and it counts all that happened, once."""
+    """Each turn has one record. It counts all that happened, once, unless its harness was killed and it is marked."""
     stored = Counter((record["session"], record["turn"]) for record in records)
-    if stored != Counter((turn["session"], turn["turn"]) for turn in turns):
-        yield f"{len(turns)} turns left {len(records)} records"
+    for key in stored - Counter((turn["session"], turn["turn"]) for turn in turns):
+        yield f"{key}: a record too many"
     by_turn = {(record["session"], record["turn"]): record for record in records}
     for turn in turns:
-        ran = [call for call in turn["calls"] if not call["denial"]]
-        expected = {
-            "reason": "completed",
-            "modelCalls": turn["steps"],
-            "tokens": turn["tokens"],
-            "toolCalls": len(ran),
-            "errors": sum(call["fails"] for call in ran),
-            "blocked": len(turn["calls"]) - len(ran),
-            "unchecked": sum((turn["session"], call["id"]) not in answered for call in ran),
-            "lostEvents": 0,
-        }
-        if record := by_turn.get((turn["session"], turn["turn"])):
-            found = {name: record[name] for name in expected} | {"tokens": record["tokens"]["total"]}
-            if found != expected:
-                yield f"{turn['session']} turn {turn['turn']}: recorded {found}, not {expected}"
+        name, record = f"{turn['session']} turn {turn['turn']}", by_turn.get((turn["session"], turn["turn"]))
+        if not record:
+            if turn["steps"]:
+                yield f"{name}: no record"
+            continue
+        tokens = record["tokens"]["total"]
+        if record["incomplete"] and not turn["killed"]:
+            yield f"{name}: marked after a clean exit"
+        elif tokens > turn["tokens"] or (tokens < turn["tokens"] and not record["incomplete"]):
+            yield f"{name}: {tokens} tokens recorded, and {turn['tokens']} served"
+        elif "ended" in turn and not record["incomplete"]:
+            expected = _counts(turn, answered)
+            if (found := {name: record[name] for name in expected}) != expected:
+                yield f"{name}: recorded {found}, not {expected}"
+
+
+def _counts(turn, answered):
+    ran = [call for call in turn["calls"] if not call["denial"]]
+    return {
+        "reason": "completed",
+        "modelCalls": turn["steps"],
+        "toolCalls": len(ran),
+        "errors": sum(call["fails"] for call in ran),
+        "blocked": len(turn["calls"]) - len(ran),
+        "unchecked": sum((turn["session"], call["id"]) not in answered for call in ran),
+        "lostEvents": 0,
+    }
+
+
+def answer_breaches(seen):
+    """A frame gets one answer, and a daemon that has been replaced is not heard again."""
+    for frame, answers in seen.verdicts.items():
+        if len(answers) > 1:
+            yield f"{frame}: {len(answers)} different answers"
+    for bridge, daemons in seen.daemons.items():
+        terms = [daemon for daemon, _ in groupby(daemons)]
+        if len(terms) > len(set(terms)):
+            yield f"{bridge}: answered by two daemons in turn"
 
 
 def decision_breaches(turns, decisions):
@@ -37,7 +61,8 @@ def decision_breaches(turns, decisions):
     denied = Counter(
         (turn["session"], call["id"]) for turn in turns for call in turn["calls"] if BY_BUDGET in call["denial"]
     )
-    own = [decision for decision in decisions if decision["policy"] == "budget"]
+    sessions = {turn["session"] for turn in turns}
+    own = [decision for decision in decisions if decision["policy"] == "budget" and decision["session"] in sessions]
     applied = Counter((d["session"], d["call_id"]) for d in own if d["status"] != "late")
     for call in (denied - applied) + (applied - denied):
         yield f"{call}: denied {denied[call]} times, and on record {applied[call]} times"

@@ -1,86 +1,111 @@
-"""One leg of the fault run: real bridges, one broker and one `on_failure` mode, through kills and a bad network."""
+"""One leg of the fault run: real bridges, one site and one `on_failure` mode, through kills and a bad network."""
 
-import json
-import signal
-import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from random import Random
 
-from tests.faults.properties import budget_breaches, decision_breaches, ledger_breaches
-from tests.faults.relay import Relay
-from tests.support.mosquitto import Mosquitto
-from tests.support.sidecar import Sidecar
+from sidecar.errors import SidecarError
+from tests.faults.harnesses import Harnesses
+from tests.faults.properties import answer_breaches, budget_breaches, decision_breaches, ledger_breaches
+from tests.faults.relay import Relay, Seen
+from tests.faults.sites import Alone, Team
 from tests.support.waiting import until
 
-AGENTS = Path(__file__).with_name("agents.js")
 DEADLINE_MS = 400
 LONG_S = 2 * DEADLINE_MS / 1000
 
 
 def run_leg(folder, broker, on_failure, *, seed, decisions, kills):
-    """Returns the leg's figures, and the breaches that it found."""
-    random, faults = Random(f"{seed} {broker} {on_failure}"), Counter()
+    """Returns the leg's figures, and the breaches that it found. `broker` is `embedded`, `mosquitto` or `team`."""
+    random, seen = Random(f"{seed} {broker} {on_failure}"), Seen()
+    settings = f'[bridge]\ndeadline_ms = {DEADLINE_MS}\non_failure = "{on_failure}"'
     with ExitStack() as stack:
-        mosquitto = stack.enter_context(Mosquitto(folder / "mosquitto")) if broker == "mosquitto" else None
-        sidecar = stack.enter_context(Sidecar(folder, mosquitto))
-        sidecar.configure(f'[bridge]\ndeadline_ms = {DEADLINE_MS}\non_failure = "{on_failure}"')
-        sidecar.cli("install")
-        sidecar.start()
-        relay = stack.enter_context(Relay(sidecar.port, Random(random.random()), LONG_S))
-        agents = stack.enter_context(_start_agents(sidecar, relay, seed))
-        stack.callback(agents.kill)
-
-        def decide_more():
-            target = len(relay.answered) + decisions / (kills + 1)
-            until(lambda: len(relay.answered) >= target, "guarding to resume", timeout=120)
-
-        for kill in range(kills):
-            decide_more()
-            if kill % 3 == 0:
-                faults["freezes"] += 1
-                sidecar.process.send_signal(signal.SIGSTOP)
-                time.sleep(LONG_S)
-                sidecar.process.send_signal(signal.SIGCONT)
-            time.sleep(random.random() * LONG_S)
-            name, victim = ("broker", mosquitto) if mosquitto and kill % 2 else ("daemon", sidecar)
-            faults[f"kills of the {name}"] += 1
-            victim.kill()
-            time.sleep(random.random() * LONG_S)
-            victim.start()
-        decide_more()
-        print("stop", file=agents.stdin, flush=True)
-        report = json.loads(agents.stdout.readline())
-        turns = report["turns"]
+        site = Team(stack, folder, settings) if broker == "team" else Alone(stack, folder, broker, settings)
+        relays = [stack.enter_context(Relay(port, Random(random.random()), LONG_S, seen=seen)) for port in site.ports]
+        bridge = site.sidecar.dsh_home / "sidecar"
+        relays[0].stand_before(bridge, *relays[1:])
+        harnesses = stack.enter_context(Harnesses(bridge, folder / "truth", Random(random.random()), DEADLINE_MS))
+        storm = Storm(site, harnesses, relays, random)
+        for number, fault in enumerate(site.faults()):
+            storm.decide(decisions / kills)
+            if number >= kills if broker == "team" else storm.kills >= kills:
+                break
+            storm.round(number, *fault)
+        storm.decide(decisions - len(seen.answered))
+        harnesses.end_all()
         with suppress(AssertionError):  # the properties say what is missing
-            until(lambda: _completed(sidecar) >= len(turns))
-        breaches = [
-            *ledger_breaches(turns, relay.answered, sidecar.turns()),
-            *decision_breaches(turns, sidecar.decisions()),
-            *budget_breaches(turns, relay.answered),
-            *["a question outlived its deadline"] * report["overdue"],
-        ]
-    calls = [call for turn in turns for call in turn["calls"]]
+            until(lambda: not any((bridge / "spool").iterdir()), timeout=120)
+        turns, overdue = harnesses.truth()
+        records, stored = site.sidecar.turns(), site.sidecar.decisions()
+    ended = [turn for turn in turns if "ended" in turn]
+    breaches = [
+        *ledger_breaches(turns, seen.answered, records),
+        *decision_breaches([turn for turn in turns if not turn["killed"]], stored),
+        *budget_breaches([turn for turn in ended if not storm.was_paused_in(turn)], seen.answered),
+        *answer_breaches(seen),
+        *["a question outlived its deadline"] * overdue,
+    ]
+    calls = {(turn["session"], call["id"]) for turn in ended for call in turn["calls"]}
     return {
-        "decisions": len(relay.answered),
-        "denials by the budget": sum(d["policy"] == "budget" and d["status"] == "applied" for d in sidecar.decisions()),
-        "calls left to on_failure": len(calls) - len(relay.answered),
+        "decisions": len(seen.answered),
+        "denials by the budget": sum(d["policy"] == "budget" and d["status"] == "applied" for d in stored),
+        "calls left to on_failure": len(calls - seen.answered),
         "turns": len(turns),
-        **faults,
-        **{f"messages {fate}": relay.fates[fate] for fate in ("dropped", "delayed", "doubled")},
-        "longest wait, ms": round(report["longest_ms"]),
+        "records marked incomplete": sum(record["incomplete"] for record in records),
+        **storm.counts,
+        **{f"messages {fate}": seen.fates[fate] for fate in ("dropped", "delayed", "doubled")},
+        "longest wait, ms": round(max(turn["longest"] for turn in ended)),
     }, breaches
 
 
-def _start_agents(sidecar, relay, seed):
-    folder = sidecar.dsh_home / "sidecar"
-    login = folder / "bridge.json"
-    login.write_text(json.dumps(json.loads(login.read_text()) | {"url": relay.url}))
-    command = ["node", AGENTS, folder, str(seed), str(DEADLINE_MS)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+class Storm:
+    """Each round is one fault of the site, with the harnesses' own before it, in it and just after it."""
 
+    def __init__(self, site, harnesses, relays, random):
+        self.site, self.harnesses, self.relays, self.random = site, harnesses, relays, random
+        self.counts, self.pauses = Counter(), []
 
-def _completed(sidecar):
-    return len(sidecar.sql("SELECT id FROM turns WHERE json_extract(record, '$.reason') = 'completed'"))
+    @property
+    def kills(self):
+        return sum(count for name, count in self.counts.items() if name.startswith("kills"))
+
+    def decide(self, calls):
+        answered = self.relays[0].seen.answered
+        target = len(answered) + calls
+        until(lambda: len(answered) >= target, "guarding to resume", timeout=120 + calls / 10)
+
+    def round(self, number, name, cause, mend):
+        harnesses = self.harnesses
+        self._do("skews of a clock", harnesses.skew_one)
+        if number % 3 == 0:
+            self._do("cuts of the connections", lambda: [relay.cut() for relay in self.relays])
+        if number % 6 == 1:
+            self._do("pauses", self._pause)
+        self._do("kills of a bridge", harnesses.kill_one)
+        self._do(name, cause)
+        time.sleep(LONG_S if "freeze" in name else self.random.random() * LONG_S)
+        self._do("kills of a bridge", harnesses.kill_one)
+        if number % 2 == 0:
+            self._do("clean exits of a bridge", harnesses.end_one)
+        mend()
+        time.sleep(self.random.random() * LONG_S / 2)
+        self._do("kills of a bridge", harnesses.kill_one)
+
+    def was_paused_in(self, turn):
+        return any(began < turn["ended"] and turn["began"] < ended for began, ended in self.pauses)
+
+    def _do(self, name, action):
+        self.counts[name] += 1
+        action()
+
+    def _pause(self):
+        def tell(query):
+            with suppress(SidecarError):
+                return self.site.sidecar.ask(query)
+
+        began = time.monotonic()
+        until(lambda: tell("pause"), "a pause", timeout=120)
+        time.sleep(LONG_S / 4)
+        until(lambda: tell("resume"), "the end of a pause", timeout=120)
+        self.pauses.append((began, time.monotonic()))

@@ -57,13 +57,12 @@ export class Drainer {
     const goOn = () => {
       patience.refresh()
       if (!outbox.empty) return
-      if (saidGone) {
-        leave()
-        return this.look()
-      }
-      // Its will is lost if the daemon was away.
+      // Its will is lost if the daemon was away. A daemon with no window may not answer, and gets this connection's.
+      if (!saidGone && outbox.window > 1) outbox.sayGone()
       saidGone = true
-      outbox.sayGone()
+      if (!outbox.empty) return
+      leave()
+      this.look()
     }
     const connection = new Connection(() => this.#files.login(), instanceOf(spool.file), {
       status: ({ up, window = 1 }) => {

@@ -179,11 +179,12 @@ export class Link {
         return deadline(Math.min(this.settings.deadline_ms, EXIT_WAIT_MS), settle)
       })
     }
+    const heard = !this.fault
     this.#fail('dsh is shutting down')
     this.#outbox.stop()
     await this.#connection.close()
     this.#closed = true
-    const cause = this.#spooler.leave(this.#outbox)
+    const cause = this.#spooler.leave(this.#outbox, heard)
     if (cause) this.#tellLoss(cause)
   }
 

@@ -88,6 +88,18 @@ export class Spool {
     if (this.isOpen) this.#append(`{"done":${seq}}`)
   }
 
+  /** Leaves an empty file. Should the process die, a drainer then makes up for a last will that may be lost. */
+  clear() {
+    this.#close()
+    this.#chars = 0
+    try {
+      fs.mkdirSync(dirname(this.file), { recursive: true, mode: 0o700 })
+      fs.writeFileSync(this.file, '', { mode: 0o600 })
+    } catch {
+      this.remove()
+    }
+  }
+
   touch() {
     attempt(() => fs.utimesSync(this.file, new Date(), new Date()))
   }

@@ -1,4 +1,4 @@
-// Decides when a live bridge has a spool: while the daemon is away or behind, and never while it keeps up.
+// Decides when a live bridge writes to its spool: while the daemon is away or behind. Otherwise its file is empty.
 import { outline } from './entries.js'
 import { Spool } from './spool.js'
 import { fullness, MAX_BYTES, newFile } from './spool_folder.js'
@@ -6,6 +6,7 @@ import { fullness, MAX_BYTES, newFile } from './spool_folder.js'
 /** The daemon is behind if an event waits from one look to the next. */
 const BEHIND_MS = 200
 const RETRY_MS = 5000
+const TOUCH_MS = 60_000
 const OUTLINE_SHARE = 1.25
 
 /** @typedef {import('./outbox.js').Outbox} Outbox */
@@ -19,6 +20,8 @@ export class Spooler {
   #retryAt = 0
   /** @type {NodeJS.Timeout | undefined} */
   #looking
+  /** @type {NodeJS.Timeout | undefined} */
+  #touching
 
   /**
    * @param {string} folder
@@ -32,27 +35,37 @@ export class Spooler {
   /** Call it after each new event. It keeps looking for as long as anything is pending. @param {Outbox} outbox */
   watch(outbox) {
     if (this.#looking) return
+    if (!this.#touching) {
+      this.#touching = setInterval(() => this.spool.touch(), TOUCH_MS).unref()
+      if (!this.spool.isOpen && fullness(this.#folder) < 1) this.spool.clear()
+    }
     const earlier = new Set(outbox.pending())
     this.#looking = setTimeout(() => {
       this.#looking = undefined
       if (outbox.pending().some((entry) => earlier.has(entry))) this.begin(outbox)
-      else if (this.spool.isOpen && outbox.hasKeptUp) this.spool.remove()
+      else if (this.spool.isOpen && outbox.hasKeptUp) this.spool.clear()
       if (this.spool.isOpen || !outbox.empty) this.watch(outbox)
     }, BEHIND_MS).unref()
   }
 
   /** @param {Outbox} outbox */
   begin(outbox) {
-    if (this.spool.isOpen && !this.spool.isLong) this.spool.touch()
-    else if (!outbox.empty && performance.now() >= this.#retryAt) this.#write(outbox)
+    const isCurrent = this.spool.isOpen && !this.spool.isLong
+    if (!isCurrent && !outbox.empty && performance.now() >= this.#retryAt) this.#write(outbox)
   }
 
-  /** Hands what is left to a drainer. Returns why events are lost, if any are. @param {Outbox} outbox */
-  leave(outbox) {
+  /**
+   * Hands what is left to a drainer. Returns why events are lost, if any are.
+   * @param {Outbox} outbox
+   * @param {boolean} heard Whether a daemon was there to hear the bridge go.
+   */
+  leave(outbox, heard) {
     clearTimeout(this.#looking)
+    clearInterval(this.#touching)
     this.onFault = () => {}
     if (outbox.empty) {
-      if (this.spool.isOpen) this.spool.remove()
+      if (heard) this.spool.remove()
+      else this.spool.release()
       return ''
     }
     if (!this.spool.isOpen) this.#write(outbox)

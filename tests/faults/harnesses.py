@@ -1,0 +1,70 @@
+"""The harness processes of a fault run, and the truth about what they did."""
+
+import json
+import subprocess
+from pathlib import Path
+
+AGENTS = Path(__file__).with_name("agents.js")
+AT_ONCE = 3
+DAY_MS = 86_400_000
+
+
+class Harnesses:
+    """Three are at work at any time. One that is killed or ended is replaced at once."""
+
+    def __init__(self, bridge_folder, truth_folder, random, deadline_ms):
+        self._arguments, self._truths, self._random = (bridge_folder, deadline_ms), truth_folder, random
+        self._all, self._working = [], []
+        self._seed = random.randrange(1000) * 100_000
+        truth_folder.mkdir()
+
+    def __enter__(self):
+        for _ in range(AT_ONCE):
+            self._start()
+        return self
+
+    def __exit__(self, *exception):
+        for process in self._all:
+            process.kill()
+            process.wait()
+            process.stdin.close()
+
+    def kill_one(self):
+        """Never the newest, which may not have begun to work."""
+        process = self._working.pop(self._random.randrange(AT_ONCE - 1))
+        process.kill()
+        process.wait()
+        process.stdin.close()
+        self._start()
+
+    def end_one(self):
+        self._working.pop(0).stdin.close()
+        self._start()
+
+    def skew_one(self):
+        ahead = self._random.choice((-40 * DAY_MS, -DAY_MS, -90_000, 0, 90_000, DAY_MS, 400 * DAY_MS))
+        print(ahead, file=self._random.choice(self._working).stdin, flush=True)
+
+    def end_all(self):
+        for process in self._working:
+            process.stdin.close()
+        for process in self._all:
+            assert process.wait(120) in (0, -9), "a harness crashed"
+
+    def truth(self):
+        """The turns as last noted, and how many questions outlived their deadline."""
+        turns, overdue = {}, 0
+        for number, process in enumerate(self._all):
+            file = self._truths / str(number)
+            for fact in map(json.loads, file.read_text().split("\n")[:-1] if file.exists() else ()):
+                if fact.get("overdue"):
+                    overdue += 1
+                else:
+                    turns[fact["session"], fact["turn"]] = fact | {"killed": process.returncode != 0}
+        return list(turns.values()), overdue
+
+    def _start(self):
+        (folder, deadline_ms), number = self._arguments, len(self._all)
+        command = ["node", AGENTS, folder, self._truths / str(number), str(self._seed + number), str(deadline_ms)]
+        self._all.append(process := subprocess.Popen(command, stdin=subprocess.PIPE, text=True))
+        self._working.append(process)
