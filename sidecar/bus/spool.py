@@ -1,7 +1,7 @@
 """One bridge's spool: a journal of what the daemon has not acknowledged. docs/protocol.md has the format.
 
 A frame is written down before it is sent. Whoever takes over sends the same events under the same name and number, and
-so the daemon can tell a copy. A call's text is never written.
+so the daemon can tell a copy. A call's text and the paths found for it are never written.
 """
 
 import json
@@ -138,7 +138,7 @@ class Spool:
 
     def _record(self, entry: Entry) -> dict[str, Any]:
         self._number = entry.number = self._number + 1
-        return {"n": entry.number, "event": entry.without("text")}
+        return {"n": entry.number, "event": entry.without("text", "found")}
 
     def _append(self, record: dict[str, Any]) -> None:
         try:

@@ -135,12 +135,12 @@ def test_a_damaged_line_marks_the_record_and_a_full_folder_keeps_an_outline(side
             spend(link, 5, session=session)
             end(link, session=session)
 
-    monkeypatch.setattr(spool_folder, "MAX_BYTES", spool_folder.FILE_BYTES)
     asyncio.run(leave("damaged"))
     [file] = folder.iterdir()
     lines = file.read_text().splitlines()
     assert json.loads(lines[-2])["event"]["type"] == "model_done"
     file.write_text("\n".join([*lines[:-2], "\0\0\0", lines[-1], ""]))
+    monkeypatch.setattr(spool_folder, "MAX_BYTES", spool_folder.FILE_BYTES)
     asyncio.run(leave("outlined"))
     assert len(losses) == 1 and "has reached its limit" in losses[0]
 

@@ -25,9 +25,9 @@ function dice(state) {
 }
 
 /** A timer beside the question is its yardstick, so that a busy machine holds up both alike. */
-async function timed(question) {
+async function timed(name, question) {
   const began = performance.now()
-  const overdue = () => note({ overdue: true })
+  const overdue = () => note({ overdue: name })
   let timer = setTimeout(() => {
     timer = setTimeout(() => (timer = setTimeout(overdue, SLACK_MS)), performance.now() - began - deadline + SLACK_MS)
   }, deadline + 2)
@@ -61,12 +61,13 @@ async function work(agent, roll) {
     note(turn)
     agent.begin()
     for (let left = 1 + roll(4); left; left--) {
-      await timed(agent.step({ usage: usageFor(turn, roll) }))
+      await timed(`${agent.id} turn ${turn.turn} step ${turn.steps + 1}`, agent.step({ usage: usageFor(turn, roll) }))
       for (let calls = 1 + roll(16); calls; calls--) {
         await sleep(roll(40))
         const [file, fails] = [`f${roll(18)}`, roll(10) === 0]
         const args = { file_path: file, content: `${roll(1e9)}` }
-        const { id, denial = '' } = await timed(agent.call('write', args, fails ? FAILED : undefined))
+        const name = `${agent.id} turn ${turn.turn} call ${turn.calls.length + 1}`
+        const { id, denial = '' } = await timed(name, agent.call('write', args, fails ? FAILED : undefined))
         turn.calls.push({ id, file, fails, denial })
       }
     }

@@ -52,13 +52,13 @@ class Harnesses:
             assert process.wait(120) in (0, -9), "a harness crashed"
 
     def truth(self):
-        """The turns as last noted, and how many questions outlived their deadline."""
-        turns, overdue = {}, 0
+        """The turns as last noted, and the questions that outlived their deadline."""
+        turns, overdue = {}, []
         for number, process in enumerate(self._all):
             file = self._truths / str(number)
             for fact in map(json.loads, file.read_text().split("\n")[:-1] if file.exists() else ()):
                 if fact.get("overdue"):
-                    overdue += 1
+                    overdue.append(fact["overdue"])
                 else:
                     turns[fact["session"], fact["turn"]] = fact | {"killed": process.returncode != 0}
         return list(turns.values()), overdue

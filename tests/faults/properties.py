@@ -62,7 +62,7 @@ def decision_breaches(turns, decisions):
         (turn["session"], call["id"]) for turn in turns for call in turn["calls"] if BY_BUDGET in call["denial"]
     )
     sessions = {turn["session"] for turn in turns}
-    own = [decision for decision in decisions if decision["policy"] == "budget" and decision["session"] in sessions]
+    own = [d for d in decisions if (d["policy"], d["command"]) == ("budget", "deny") and d["session"] in sessions]
     applied = Counter((d["session"], d["call_id"]) for d in own if d["status"] != "late")
     for call in (denied - applied) + (applied - denied):
         yield f"{call}: denied {denied[call]} times, and on record {applied[call]} times"

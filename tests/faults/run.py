@@ -44,7 +44,7 @@ def run_leg(folder, broker, on_failure, *, seed, decisions, kills):
         *decision_breaches([turn for turn in turns if not turn["killed"]], stored),
         *budget_breaches([turn for turn in ended if not storm.was_paused_in(turn)], seen.answered),
         *answer_breaches(seen),
-        *["a question outlived its deadline"] * overdue,
+        *(f"{question} outlived its deadline" for question in overdue),
     ]
     calls = {(turn["session"], call["id"]) for turn in ended for call in turn["calls"]}
     return {

@@ -1,6 +1,6 @@
 // One bridge's spool: a journal of what the daemon has not acknowledged. docs/protocol.md has the format.
 // A frame is written down before it is sent. Whoever takes over sends the same events under the same name and number,
-// and so the daemon can tell a copy. A call's text is never written.
+// and so the daemon can tell a copy. A call's text and the paths found for it are never written.
 import * as fs from 'node:fs'
 import { dirname } from 'node:path'
 import { getSystemErrorMap } from 'node:util'
@@ -147,7 +147,8 @@ export class Spool {
   #record(entry) {
     entry.number = ++this.#number
     const { json } = entry
-    const bare = json.includes('"text":') ? JSON.stringify({ ...JSON.parse(json), text: undefined }) : json
+    const isCall = entry.type === 'tool_call'
+    const bare = isCall ? JSON.stringify({ ...JSON.parse(json), text: undefined, found: undefined }) : json
     return `{"n":${entry.number},"event":${bare}}`
   }
 
