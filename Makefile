@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV ?= $(BIN)/uv
+JS_BIN := $(CURDIR)/bridge/node_modules/.bin
 BRIDGE := sidecar/_bridge/index.js
 HARNESSES := tests/harnesses/node_modules/.stamp
 OLD_DSH := .venv/dsh-0.1.5/bin/dsh
@@ -24,6 +25,7 @@ lint: .venv/.dev $(BRIDGE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	cd bridge && npm run lint
+	cd sidecar/harnesses/claude_code/mod && $(JS_BIN)/biome check . && $(JS_BIN)/tsc -p .
 
 # Runs the product on the lowest version of each dependency that pyproject.toml allows.
 lowest: .venv/.dev $(BRIDGE)

@@ -14,8 +14,8 @@ from sidecar.errors import SidecarError
 
 COMMANDS = {
     "run": "run the daemon",
-    "install": "add the bridge to dsh",
-    "uninstall": "remove the bridge from dsh",
+    "install": "guard dsh, Claude Code or Codex",
+    "uninstall": "stop guarding one of them",
     "demo": "watch the guards work on a real dsh, with no key or network",
     "exec": "run one agent job under a cap, for CI",
     "status": "show the daemon, the caps and what is running now",
@@ -29,10 +29,10 @@ COMMANDS = {
     "pause": "stop guarding for a while; metering goes on",
     "resume": "guard again",
     "forget": "forget which commands are slow",
-    "replay": "show what the policies would have done on dsh's own logs",
-    "import": "take over settings and data from the three plugins",
-    "doctor": "check the whole path from dsh to the store",
-    "config": "check the settings and show those in force",
+    "replay": "show what the policies would have done on a harness's own logs",
+    "import": "fill the ledger from past logs, or take over from three dsh plugins",
+    "doctor": "check the whole path from each harness to the store",
+    "config": "check, show or set the settings",
     "store": "copy the store between SQLite and PostgreSQL",
     "service": "set up the daemon as a user service",
 }
@@ -61,14 +61,14 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     config.add_argument("--config", type=Path, metavar="FILE", default=argparse.SUPPRESS, help="the settings file")
     parser = argparse.ArgumentParser(
         prog="sidecar",
-        description="Guards and meters DeepSeek Harness (dsh) from a daemon beside it.",
+        description="Guards and meters DeepSeek Harness (dsh), Claude Code and Codex from one daemon.",
         parents=[config],
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     chosen = config.parse_known_args(argv)[1][:1]
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", parents=[config])
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", parents=[config])
         if [name] == chosen:
             module = import_module(f"sidecar.cli.{MODULES.get(name, name)}")
             module.add_arguments(command)
