@@ -52,8 +52,8 @@ def test_dsh_0_1_5_is_guarded_metered_resumed_and_known_to_the_doctor(guard, dsh
     done = dsh.headless(model.script("work", steps), [untitled], program=OLD_DSH)
 
     assert (done.returncode, done.stdout) == (0, "half and half\n"), done.stderr
-    [said] = done.stderr.splitlines()
-    assert "the provider failed (SERVER, HTTP 503)" in said
+    assert done.stderr.count("\n") == 1, done.stderr
+    assert "the provider failed (SERVER, HTTP 503)" in done.stderr
     assert [path.name for path in dsh.workspace.iterdir()] == ["a"]
     first, second = guard.turns(2)
     assert (first["blocked"], first["resumes"], second["reason"]) == (1, 1, "completed")

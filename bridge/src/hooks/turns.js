@@ -42,9 +42,10 @@ export function watchTurns(ctx, { sessions, warnings }) {
       if (session.running && !session.reply) warnings.unexpected('a model step did not pass llm/stream')
     },
     'tool/result'(session, { message }) {
-      const asked = session.calls.delete(message.toolCallId)
-      if (!asked && session.running && !message.isError)
-        warnings.unexpected('a call ran that the bridge was not asked about')
+      // dsh 0.1 has these fields in the message's one block.
+      const { toolCallId, isError } = message.toolCallId ? message : message.content[0]
+      const asked = session.calls.delete(toolCallId)
+      if (!asked && session.running && !isError) warnings.unexpected('a call ran that the bridge was not asked about')
     },
     // A shell may ask for approval in mid-call. That wait is not the command's time.
     'approval/asked'(session, { callId }) {

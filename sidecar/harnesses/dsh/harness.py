@@ -45,6 +45,9 @@ class Dsh(Harness):
     ) -> tuple[list[str], dict[str, str]]:
         return job.guard(command, folder, login, settings)
 
+    def spool_folder(self) -> Path:
+        return self._home.spool
+
     def installed_login(self) -> InstalledLogin | None:
         return self._home.login()
 
