@@ -27,6 +27,8 @@ from policies.units import duration, to_usd
 SLOWEST = 3
 OPEN_SPANS = 16
 """Spans kept to merge with calls that are reported later. A harness overlaps about ten calls at most."""
+IDLE_FLOOR_MS = 2000
+"""Less idle time than this is the harness's own work."""
 MODELS = 16
 """Models that a turn tells apart. Any further ones are counted together, with no name."""
 
@@ -237,7 +239,8 @@ def record(state: State, ctx: Context, reason: str) -> TurnRecord:
     at = state.started_at + total
     # The sidecar's own waits are nothing to advise on, and a reply of one step cannot take fewer.
     kind = advice.kind_for(max(total - state.waited_ms, model + tool), model, tool, state.retries + state.errors)
-    if kind == "model" and state.model_calls <= 1:
+    brief = total - state.waited_ms - model - tool < IDLE_FLOOR_MS
+    if (kind == "model" and state.model_calls <= 1) or (kind == "idle" and brief):
         kind = "balanced"
     gate = ctx.facts.gate_at(at)
     return TurnRecord(

@@ -77,9 +77,20 @@ def health(login: Login) -> Health:
     return msgspec.convert(asyncio.run(ask(login, "ping")), Health)
 
 
+def _running_daemons_login(paths: Paths) -> Login:
+    """A daemon runs on through a slip in its settings file, and a runaway must still be stopped then."""
+    try:
+        return client_login(paths)
+    except SidecarError:
+        installed = (make_harness().installed_login() for make_harness in HARNESSES.values())
+        if bridge := next(filter(None, installed), None):
+            return bridge.login
+        raise
+
+
 def tell(config: Path | None, query: str, **args: Any) -> Any:
     """Has the daemon do something, and returns its result. `config` is the value of `--config`."""
     try:
-        return asyncio.run(ask(client_login(locate(config)), query, args))
+        return asyncio.run(ask(_running_daemons_login(locate(config)), query, args))
     except BusError as error:
         raise SidecarError(f"{error}. This needs a running daemon; `sidecar doctor` says what to do.") from None

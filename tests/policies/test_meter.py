@@ -62,3 +62,20 @@ def test_metering_goes_on_with_every_guard_off(rig):
 )
 def test_the_first_advice_that_matches_wins(figures, kind):
     assert kind_for(*figures) == kind
+
+
+def test_neither_a_one_step_reply_nor_the_sidecars_own_wait_draws_advice(rig):
+    rig.configure("[continue]\nmin_interval_ms = 60000")
+    session = rig.session()
+    for text in "ab":
+        session.step(ms=100)
+        session.cut_off(text)
+    for _ in range(2):
+        session.step(ms=100)
+    rig.now += 60_000
+    session.end()
+    assert [(turn.total_ms > 59_000, turn.advice_kind) for turn in rig.turns()] == [
+        (False, "balanced"),
+        (True, "balanced"),
+        (True, "idle"),
+    ]

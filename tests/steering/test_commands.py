@@ -153,3 +153,18 @@ def test_a_wrong_clock_gets_no_host_past_a_shared_cap_and_is_reported(sidecar, s
     assert "24h0m behind" in clock["detail"]
     assert agent.step() == "stop"
     until(lambda: not sidecar.ask("ping")["troubles"], "the right clock to be noticed")
+
+
+def test_a_runaway_can_be_stopped_while_the_settings_file_has_a_slip(sidecar, start):
+    sidecar.cli("install")
+    agent = Agent(start("[spend]\nmax_usd_per_day = 1"))
+    agent.step(100)
+    sidecar.configure("[spend]\nmax_usd_per_day = $10")
+
+    assert agent.step() == "stop"
+    assert (
+        f"The settings file was refused, so what was last saved there is not in force: {sidecar.paths.settings}"
+        in agent.text
+    )
+    assert "last good settings" in sidecar.cli("status").stdout
+    assert sidecar.cli("stop", "--all").stdout == "Stopping s.\n"
