@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from paho.mqtt.client import CallbackAPIVersion, Client
 
 PATIENT = "[bridge]\ndeadline_ms = 20000\n"
-MODELS = ("claude-opus-5-6", "gpt-6.3-astra", "gpt-5.5", "deepseek-flash")
+MODELS = ("claude-opus-5-6", "gpt-6.3-astra", "gpt-5.5", "deepseek-flash", "deepseek-v4-flash")
 PRICES = "".join(
     f'[prices.models."{model}"]\ninput = 1000\noutput = 0\ncache_read = 0\ncache_write = 0\n' for model in MODELS
 )
