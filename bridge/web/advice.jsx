@@ -6,7 +6,8 @@ import { moment, named, plain, t } from './language.js'
 import { Note } from './note.jsx'
 import { useAction } from './use_action.js'
 
-const NOTHING_TO_SAY = ['empty', 'balanced']
+/** These ask nothing of the person, and the card's bar shows as much. */
+const NOTHING_TO_SAY = ['empty', 'balanced', 'idle']
 
 /** @typedef {import('./answers.js').AdviceKind} AdviceKind */
 

@@ -201,7 +201,6 @@ def test_a_subagents_cost_and_denials_show_on_the_card_and_in_this_sessions_ledg
 
 
 def test_a_continued_reply_is_summed_up_on_its_last_card_and_a_branch_inherits_no_card(guard, gui, model):
-    guard.configure(PATIENT + "[continue]\nmin_interval_ms = 1500")
     page = gui.open()
     gui.begin(model.script("essay", [Reply(f"part {number}", cut_off=True) for number in range(3)]))
     cards = [gui.next_card() for _ in range(4)]
@@ -211,7 +210,7 @@ def test_a_continued_reply_is_summed_up_on_its_last_card_and_a_branch_inherits_n
         shows(card, "The sidecar asked the model to continue.")
         expect(card).not_to_contain_text("Whole prompt")
         expect(card).not_to_contain_text(SUGGESTIONS["model"])
-    expect(cards[2]).not_to_contain_text(SUGGESTIONS["idle"])
+        expect(card).not_to_contain_text(SUGGESTIONS["idle"])
     expect(page.locator(".sidecar-tail").get_by_role("button")).to_have_count(0)
 
     button(page, "Branch into a new conversation").last.click()

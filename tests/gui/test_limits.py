@@ -93,10 +93,11 @@ def test_a_plugins_denial_keeps_its_own_text_and_a_persons_stop_can_be_taken_bac
     (info / "entry_points.txt").write_text("[dsh_sidecar.policies]\nprotect = sidecar_protect:POLICY\n")
     guard.stop()
     guard.configure(f'plugins = ["protect"]\n{PATIENT}')
-    guard.start(env={"PYTHONPATH": f"{tmp_path}:{ROOT / 'examples/protect'}"})
+    env = {"PYTHONPATH": f"{tmp_path}:{ROOT / 'examples/protect'}"}
+    guard.start(env=env)
     gui.open()
     shown = threading.Event()
-    hang = after(lambda: (guard.cli("stop", "--all"), shown.wait(60)), Reply("late"))
+    hang = after(lambda: (guard.cli("stop", "--all", env=env), shown.wait(60)), Reply("late"))
     card = gui.send(model.script("lock", [calls(write("a.lock")), hang]))
     shown.set()
     shows(card, "a.lock is protected. This call did not run.", "stopped: by a person", "A person stopped this")
