@@ -15,7 +15,6 @@ from sidecar.settings import parse
 from sidecar.store import Changes, Store, StoreError
 from sidecar.store.facts import read_spent_elsewhere
 from sidecar.store.history import Selection
-from sidecar.store.postgres.connection import Connection
 from tests.support.postgres import PASSWORD
 from tests.support.rig import Rig, Session
 
@@ -73,14 +72,17 @@ def test_a_value_that_cannot_be_held_fails_alone_and_is_not_taken_for_an_outage(
     assert [turn.session for turn in rig.turns()] == ["short"]
 
 
-def test_a_decision_is_one_round_trip(rigs, monkeypatch):
+@pytest.mark.skipif(sys.platform != "linux", reason="psycopg traces only on Linux")
+def test_a_decision_is_one_round_trip(rigs, tmp_path):
     session = rigs(toml="[budget]\nmax_files = 1").session()
     for name in "ab":
         session.call(write(name))
-    sent, flush = [], Connection.flush
-    monkeypatch.setattr(Connection, "flush", lambda self: (sent.append(1), flush(self)))
-    assert [session.ask(write(name)).denied for name in "ac"] == [False, True]
-    assert len(sent) == 2
+    wire = session.rig.db.raw.pgconn
+    with (tmp_path / "trace").open("w") as trace:
+        wire.trace(trace.fileno())
+        assert [session.ask(write(name)).denied for name in "ac"] == [False, True]
+        wire.untrace()
+    assert (tmp_path / "trace").read_text().count("ReadyForQuery") == 2
 
 
 def test_a_commit_under_an_old_fencing_number_writes_nothing_and_never_returns(rigs, schema):

@@ -15,7 +15,8 @@ import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import Escaping, TransactionStatus
+from psycopg.errors import error_from_result
+from psycopg.pq import Escaping, ExecStatus, TransactionStatus
 
 from sidecar.errors import SidecarError
 from sidecar.store.address import Address
@@ -43,7 +44,7 @@ class _SumLoader(Loader):
 
 
 class Result:
-    """Asking anything of it sends the statements that are still waiting."""
+    """Asking anything of it sends the statements that are still waiting. Ask before the transaction ends."""
 
     __slots__ = ("_connection", "count", "rows", "statements")
 
@@ -107,10 +108,7 @@ class Connection:
         self._in_transaction, self._begun = True, False
         try:
             yield
-            if self._begun:
-                self._waiting.append(Result(self, [b"COMMIT"]))
-            self._in_transaction = False
-            self.flush()
+            self._commit()
         except BaseException:
             self._in_transaction = False
             self._waiting.clear()
@@ -141,6 +139,14 @@ class Connection:
     def close(self) -> None:
         self.raw.close()
         self._socket.close()
+
+    def _commit(self) -> None:
+        """No result is read, so it goes straight to libpq: every decision waits for this."""
+        statements = [statement for result in self._waiting for statement in result.statements]
+        self._waiting, self._in_transaction = [], False
+        outcome = self.raw.pgconn.exec_(b";".join([*statements, b"COMMIT"] if self._begun else statements))
+        if outcome.status == ExecStatus.FATAL_ERROR:
+            raise psycopg.OperationalError("the connection broke") if self.raw.closed else error_from_result(outcome)
 
     def _inline(self, statement: str, values: Sequence[Any]) -> bytes:
         return _joined(statement, map(self._literal, values))
