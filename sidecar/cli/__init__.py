@@ -68,7 +68,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     chosen = config.parse_known_args(argv)[1][:1]
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", parents=[config])
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", parents=[config]
+        )
         if [name] == chosen:
             module = import_module(f"sidecar.cli.{MODULES.get(name, name)}")
             module.add_arguments(command)

@@ -3,11 +3,16 @@
 import argparse
 import os
 import platform
+import sys
+import time
+import traceback
 from importlib import import_module
 
 NAMES = (
     "decision",
     "dsh",
+    "distance",
+    "job",
     "throughput",
     "team",
     "growth",
@@ -30,7 +35,16 @@ if unknown := set(names) - set(NAMES):
     parser.error(f"no benchmark is called {', '.join(unknown)}; choose from {', '.join(NAMES)}")
 
 print(f"{os.cpu_count()} cores, {platform.machine()}, {platform.system()}, Python {platform.python_version()}")
+failed = []
 for name in names:
     benchmark = import_module(f"tests.bench.{name}")
     print(f"\n{name}: {benchmark.__doc__.splitlines()[0]}", flush=True)
-    benchmark.main()
+    began = time.monotonic()
+    try:
+        benchmark.main()
+    except Exception:  # the others are still worth their figures
+        traceback.print_exc()
+        failed.append(name)
+    print(f"  took {time.monotonic() - began:.0f} s", flush=True)
+if failed:
+    sys.exit(f"These did not finish: {', '.join(failed)}")

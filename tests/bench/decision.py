@@ -16,5 +16,5 @@ def main():
     p50 = {name: side["p50"] for name, side in results.items()}
     for broker in BROKERS:
         check(f"{broker}, against the echo", p50[f"sidecar, {broker}"] / p50[f"echo, {broker}"], "<=", 1.5)
-    check("mosquitto, against OPA", p50["sidecar, mosquitto"] / p50["OPA"], "<=", 2)
+    check("mosquitto, against OPA", p50["sidecar, mosquitto"] / p50["OPA"], "<=", 1.5)
     check("embedded, faster than the hook", p50["hook"] / p50["sidecar, embedded"], ">=", 30)

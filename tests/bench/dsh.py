@@ -35,4 +35,4 @@ def main():
     for name, value in median.items():
         longest = max(seconds[name][2:])
         print(f"  {name:<24} p50 {value:5.2f} s   longest {longest:5.2f} s   {value / median['alone']:.2f}x")
-    check("with the sidecar, against dsh alone", median["sidecar"] / median["alone"], "<=", 1.3)
+    check("with the sidecar, against dsh alone", median["sidecar"] / median["alone"], "<=", 1.15)

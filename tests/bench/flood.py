@@ -11,7 +11,7 @@ def main():
                 sidecar = lab.sidecar("sidecar", broker).start()
                 others = lab.drive("paced", {"sidecar": bridge(sidecar, bridges=10, sessions=40)}, rate=200, seconds=25)
                 next(others)
-                next(flood := lab.node("flood.js", sidecar.dsh_home / "sidecar", events))
+                next(flood := lab.node("bridge/bench/flood.js", sidecar.dsh_home / "sidecar", events))
                 [result], memory = others, rss(sidecar)
                 flood.close()
             show({f"{broker}, {events} a frame": result})

@@ -1,4 +1,4 @@
-"""The daemon with a dsh connected and nothing to do, and the start-up of the command."""
+"""The daemon with a dsh connected, the gateway and alerts set up and nothing to do, and the start-up of the command."""
 
 import statistics
 import subprocess
@@ -12,6 +12,7 @@ from sidecar.demo.model import ScriptedModel, calls
 from sidecar.demo.tools import bash, write
 from tests.bench.lab import Lab, check, rss
 from tests.support.dsh import Dsh
+from tests.support.receiver import Receiver
 
 SECONDS = 30
 
@@ -24,7 +25,10 @@ def seconds_for(*command):
 
 def main():
     with Lab() as lab, ScriptedModel() as model:
-        sidecar = lab.sidecar("sidecar", "embedded").start()
+        sidecar, receiver = lab.sidecar("sidecar", "embedded"), lab.enter_context(Receiver())
+        sidecar.configure(f'[notify]\nurls = ["{receiver.url}"]')
+        sidecar.cli("install", "--harness", "claude-code")
+        sidecar.start()
         dsh = lab.enter_context(Dsh(sidecar.dsh_home, lab.folder / "workspace", model))
         dsh.sdk().run(model.script("work", [calls(write("a"), bash("ls"))]))
         sidecar.turns(1)

@@ -57,13 +57,13 @@ class Lab(ExitStack):
 
     def node(self, script, *args):
         """The lines that a script prints, as they come."""
-        command = ["node", "--expose-gc", ROOT / "bridge/bench" / script, *map(str, args)]
+        command = ["node", "--expose-gc", ROOT / script, *map(str, args)]
         process = self.spawn(command, stdout=subprocess.PIPE)
         yield from map(json.loads, process.stdout)
         assert not process.wait(), f"{script} failed"
 
     def drive(self, load, sides, **options):
-        return self.node("driver.js", load, json.dumps({"sides": sides, **options}))
+        return self.node("bridge/bench/driver.js", load, json.dumps({"sides": sides, **options}))
 
 
 def scratch():

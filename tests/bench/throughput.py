@@ -12,4 +12,4 @@ def main():
         }
         [results] = lab.drive("throughput", sides, inFlight=64, rounds=7, seconds=1)
     show(results)
-    check("throughput against OPA", results["sidecar, mosquitto"]["rate"] / results["OPA"]["rate"], ">=", 1)
+    check("throughput against OPA", results["sidecar, mosquitto"]["rate"] / results["OPA"]["rate"], ">=", 1.2)

@@ -1,12 +1,12 @@
-"""The floor: aiomqtt as its manual shows it, allowing every call, with no policy and no store."""
+"""The floor: the daemon's own MQTT client, allowing every call, with no policy and no store."""
 
-import socket
+import asyncio
 from contextlib import AsyncExitStack
 
-import aiomqtt
 import msgspec
 import uvloop
 
+from sidecar.bus.client import connect
 from sidecar.bus.embedded import embedded_broker
 from sidecar.bus.login import login_for
 from sidecar.paths import locate
@@ -30,18 +30,16 @@ async def main():
     async with AsyncExitStack() as stack:
         if not broker.url:
             await stack.enter_async_context(embedded_broker(login))
-        no_delay = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
-        client = aiomqtt.Client(
-            *login.address, username=login.username, password=login.password, socket_options=no_delay
-        )
-        await stack.enter_async_context(client)
-        await client.subscribe(topics.events + "+/+")
-        await client.publish(topics.status, b'{"up":true}', retain=True)
+        frames = asyncio.Queue()
+        bus = await stack.enter_async_context(connect(login, lambda *message: frames.put_nowait(message)))
+        await bus.subscribe(topics.events + "+/+")
+        await bus.publish(topics.status, b'{"up":true}', retain=True)
         print('{"event":"ready"}', flush=True)
-        async for message in client.messages:
-            frame = decode(message.payload)
+        while True:
+            topic, payload = await frames.get()
+            frame = decode(payload)
             reply = wire.Reply(frame.seq, [wire.Command(event.id, "allow") for event in frame.events if event.id])
-            await client.publish(message.topic.value.replace("/events/", "/reply/"), msgspec.json.encode(reply))
+            await bus.publish(topic.replace("/events/", "/reply/"), msgspec.json.encode(reply))
 
 
 uvloop.run(main())
