@@ -4,7 +4,8 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+import threading
+from contextlib import closing, suppress
 
 from sidecar.bus.login import login_for
 from sidecar.client import ask
@@ -27,6 +28,7 @@ class Sidecar:
         self.env |= {"SIDECAR_HOME": str(self.home), "DSH_HOME": str(self.dsh_home), "COLUMNS": "80"}
         self.port = mosquitto.port if mosquitto else free_port()
         self.process = None
+        self._entries, self._read, self._reading = [], 0, threading.Lock()
         self._broker = f"port = {self.port}"
         if mosquitto:
             self._broker = f'url = "{mosquitto.url}"\npassword_file = "{mosquitto.password_file}"'
@@ -83,9 +85,13 @@ class Sidecar:
             self.stop(signal.SIGKILL)
 
     def logged(self, *events):
-        lines = self.log_file.read_text().split("\n")[:-1] if self.log_file.exists() else ()
-        entries = [json.loads(line) for line in lines if line.startswith("{")]
-        return [entry for entry in entries if entry["event"] in events]
+        """Each line is parsed once, since this is polled and a long run's log is large."""
+        with self._reading, suppress(FileNotFoundError), self.log_file.open("rb") as log:
+            log.seek(self._read)
+            *lines, unfinished = log.read().split(b"\n")
+            self._read = log.tell() - len(unfinished)
+            self._entries += [json.loads(line) for line in lines if line.startswith(b"{")]
+        return [entry for entry in self._entries if entry["event"] in events]
 
     def login(self):
         return login_for(load(self.paths).broker, self.paths)
