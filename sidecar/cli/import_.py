@@ -7,18 +7,24 @@ from pathlib import Path
 import rich.progress
 
 from policies.facts import DAY_MS
+from policies.units import counted, dollars, to_usd
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
+from sidecar.harnesses import HARNESSES
 from sidecar.harnesses.dsh.home import DshHome
 from sidecar.harnesses.dsh.plugins.leftovers import installed_plugins
 from sidecar.harnesses.dsh.plugins.sources import Faults
-from sidecar.paths import dsh_home, locate
-from sidecar.settings import load
+from sidecar.harnesses.harness import Harness, InstalledLogin
+from sidecar.harnesses.log_reader import LogReader
+from sidecar.paths import Paths, dsh_home, locate
+from sidecar.settings import Settings, load
 from sidecar.settings.checks import problems, show
 from sidecar.settings.schema import Broker
 from sidecar.store import Store
 from sidecar.takeover.answers import ACCEPTED, DECISIONS, import_answers
 from sidecar.takeover.lines import Progress
+from sidecar.takeover.log_ledger import Found
+from sidecar.takeover.logs import import_logs
 from sidecar.takeover.settings import Merge, merge_settings
 from sidecar.takeover.target import Counts, Result, Target
 from sidecar.takeover.turns import LEDGER, import_turns
@@ -29,54 +35,112 @@ RESULTS: dict[Result, str] = {
     "present": "imported before",
     "metered": "that the sidecar recorded itself",
     "repeated": "repeated in the file",
+    "copied": "copied from another session",
     "expired": "too old to keep",
+    "future": "dated far in the future",
 }
+MAX_COMPLAINTS = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Reads $DSH_HOME (default ~/.dsh) for dsh-plugin-continue-on-limit, dsh-change-budget and dsh-turnkeeper, "
-        "and changes nothing there. It is safe to run again, and while the daemon runs."
+        "or with --logs the session logs there, in $CLAUDE_CONFIG_DIR (~/.claude) and in $CODEX_HOME (~/.codex). "
+        "It changes nothing in those folders, and is safe to run again, and while the daemon runs."
     )
+    parser.add_argument("--logs", action="store_true", help="fill the ledger from the harnesses' own session logs")
+    parser.add_argument("--harness", choices=list(HARNESSES), help="with --logs: read only this one's (default: all)")
     parser.add_argument("--dry-run", action="store_true", help="say what would be imported, and write nothing")
     parser.add_argument("--host", metavar="LOGIN", help="on a team's daemon: the login that the turns belong to")
 
 
 def run(options: argparse.Namespace) -> None:
-    paths, home, faults, now = locate(options.config), dsh_home(), Faults(), now_ms()
-    settings = load(paths)
+    if options.harness and not options.logs:
+        raise SidecarError("--harness goes with --logs")
+    paths = locate(options.config)
+    (_import_logs if options.logs else _import_plugins)(options, paths, load(paths))
+    if options.dry_run:
+        _say("This was a dry run. Nothing was written.")
+
+
+def _import_logs(options: argparse.Namespace, paths: Paths, settings: Settings) -> None:
+    harnesses = [make() for name, make in HARNESSES.items() if options.harness in (None, name)]
+    readers = {harness: harness.log_reader() for harness in harnesses}
+    if not any(reader.has_logs() for reader in readers.values()):
+        places = "; ".join(f"{reader.home / reader.folders[0]} (set {reader.variable})" for reader in readers.values())
+        raise SidecarError(f"there are no logs to import. It looked for {places}")
+    complaints: list[str] = []
+    found: dict[Harness, Found] = {}
+
+    def complain(path: Path, problem: str) -> None:
+        complaints.append(f"{path}: {problem}")
+
+    logins = {harness: harness.installed_login() for harness in harnesses}
+    hosts = {harness: _host(options, settings, login) for harness, login in logins.items()}
+    with Store.open_for(settings, paths, write=not options.dry_run) as store, _progress() as progress:
+        for harness, reader in readers.items():
+            if reader.has_logs():
+                target = _target(store, hosts[harness], settings, options)
+                found[harness] = import_logs(reader, harness.traits.name, settings, target, complain, progress)
+    for harness, reader in readers.items():
+        _say_found(reader, found.get(harness), _added(options))
+    _say_oldest([each.counts for each in found.values()])
+    if len(complaints) > MAX_COMPLAINTS:
+        complaints[MAX_COMPLAINTS:] = [f"and {len(complaints) - MAX_COMPLAINTS:,} more"]
+    _say_faults(complaints)
+    days = settings.retention.record_days
+    _say(f"The ledger is in {store.location}. `sidecar report --since {days}d` shows all of it.")
+    _say("Costs are list prices, also under a subscription. Imported history counts against no cap.")
+    for harness in found:
+        _say_other_broker(readers[harness].title, logins[harness], settings, store.location)
+
+
+def _import_plugins(options: argparse.Namespace, paths: Paths, settings: Settings) -> None:
+    home, faults = dsh_home(), Faults()
     if not home.is_dir():
         raise SidecarError(f"{home}: there is no dsh home here; set DSH_HOME to the right folder")
-    login, joined = DshHome(home).login() or (None, False)
-    host = options.host or (login or settings.broker).username
-    if cause := next(problems({"username": host}, Broker), ""):
-        raise SidecarError(cause.replace("username", "--host", 1))
-    added = "would be added" if options.dry_run else "added"
+    login = DshHome(home).login()
+    host, added = _host(options, settings, login), _added(options)
 
     merge = merge_settings(home, paths.settings, faults, dry_run=options.dry_run)
     _say_settings(merge, paths.settings, added)
     if any((home / name).exists() for name in (LEDGER, DECISIONS, ACCEPTED)):
-        opened = Store.open_to_read if options.dry_run else Store.open
-        with opened(paths.store) as store, _progress() as progress:
-            target = Target(store, host, now, now - settings.retention.record_days * DAY_MS, options.dry_run)
-            counted = {
+        with Store.open_for(settings, paths, write=not options.dry_run) as store, _progress() as progress:
+            target = _target(store, host, settings, options)
+            counts_of = {
                 "Turns": import_turns(home, target, faults, progress),
                 "Answers to advice": import_answers(home, target, faults, progress),
             }
-        _say_data(counted, added, now)
+        for name, counts in counts_of.items():
+            _say(f"{name}: {_results(counts, added)}.")
+        _say_oldest(list(counts_of.values()))
+        _say(f"The ledger is in {store.location}.")
     else:
         _say(f"Data: dsh-turnkeeper left none in {home}.")
 
     leftovers = installed_plugins(home, faults)
-    _say_faults(faults)
-    if login and joined and not settings.broker.url:
-        _say(f"This dsh uses the broker at {login.url}. Unless its daemon reads {paths.store}, import there instead.")
+    _say_faults(faults.lines())
+    _say_other_broker("dsh", login, settings, Store.location_for(settings, paths))
     if leftovers:
         _say("These plugins are still installed, and act beside the sidecar. Remove them and restart dsh:")
     for leftover in leftovers:
         _say(f"  {leftover.name}: {leftover.remedy}")
-    if options.dry_run:
-        _say("This was a dry run. Nothing was written.")
+
+
+def _host(options: argparse.Namespace, settings: Settings, installed: InstalledLogin | None) -> str:
+    host: str = options.host or (installed.login if installed else settings.broker).username
+    if cause := next(problems({"username": host}, Broker), ""):
+        raise SidecarError(cause.replace("username", "--host", 1))
+    return host
+
+
+def _target(store: Store, host: str, settings: Settings, options: argparse.Namespace) -> Target:
+    now = now_ms()
+    return Target(store, host, now, now - settings.retention.record_days * DAY_MS, options.dry_run)
+
+
+def _added(options: argparse.Namespace) -> str:
+    return "would be added" if options.dry_run else "added"
 
 
 def _say(text: str) -> None:
@@ -92,19 +156,40 @@ def _say_settings(merge: Merge, file: Path, added: str) -> None:
         _say(f"  {setting.table}.{setting.key} stays at your {show(own)}; {setting.place} has {show(setting.value)}")
 
 
-def _say_data(counted: dict[str, Counts], added: str, now: int) -> None:
-    for name, counts in counted.items():
-        rest = "".join(
-            f", {counts.results[result]:,} {words}" for result, words in RESULTS.items() if counts.results[result]
-        )
-        _say(f"{name}: {counts.results['new']:,} {added}{rest}.")
-    if expired := [counts.oldest for counts in counted.values() if counts.oldest is not None]:
-        days = (now - min(expired)) // DAY_MS + 1
+def _say_found(reader: LogReader, found: Found | None, added: str) -> None:
+    if not found:
+        _say(f"{reader.title}: no logs in {reader.home}.")
+        return
+    same = f", {found.unchanged:,} unchanged" if found.unchanged else ""
+    _say(f"{reader.title}: {counted(found.read, 'log')} read in {reader.home}{same}.")
+    if found.read:
+        _say(f"  Turns: {_results(found.counts, added)}.")
+    if found.tokens:
+        _say(f"  Tokens: {found.tokens:,} {added}, costing about {dollars(to_usd(found.cost))}.")
+    if unpriced := sorted(+found.unpriced):
+        names = ", ".join(name or "an unnamed model" for name in unpriced)
+        _say(f"  No price is known for {names}. Set one under [prices.models] and import again.")
+
+
+def _results(counts: Counts, added: str) -> str:
+    rest = [f"{counts.results[result]:,} {words}" for result, words in RESULTS.items() if counts.results[result]]
+    return ", ".join([f"{counts.results['new']:,} {added}", *rest])
+
+
+def _say_oldest(each: list[Counts]) -> None:
+    if expired := [counts.oldest for counts in each if counts.oldest is not None]:
+        days = (now_ms() - min(expired)) // DAY_MS + 1
         _say(f"  The oldest is {days:,} days old. To keep it, set [retention] record_days above that and import again.")
 
 
-def _say_faults(faults: Faults) -> None:
-    if lines := faults.lines():
+def _say_other_broker(title: str, installed: InstalledLogin | None, settings: Settings, location: str) -> None:
+    if installed and installed.joined and not settings.broker.url:
+        url = installed.login.url
+        _say(f"This {title} uses the broker at {url}. Unless its daemon reads {location}, import there instead.")
+
+
+def _say_faults(lines: list[str]) -> None:
+    if lines:
         print("Left out:", *(f"  {plain(line)}" for line in lines), sep="\n", file=sys.stderr)
 
 

@@ -1,6 +1,7 @@
 import argparse
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,8 +9,9 @@ import structlog
 import uvloop
 
 from sidecar.errors import SidecarError
-from sidecar.harnesses import default_harness
+from sidecar.harnesses import HARNESSES, default_harness
 from sidecar.harnesses.harness import Harness
+from sidecar.harnesses.log_lines import LogError
 from sidecar.paths import locate
 from sidecar.replay import summary
 from sidecar.replay.progress import Progress
@@ -20,10 +22,15 @@ from sidecar.settings.bridge import bridge_settings
 from sidecar.store import Store
 from sidecar.terminal import print_json_lines
 
+LOGS_TRIED = 20
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "path", nargs="?", type=Path, metavar="PATH", help="a log, or a folder of them (default: all in $DSH_HOME)"
+        "path", nargs="?", type=Path, metavar="PATH", help="a log, or a folder of them (default: the harness's own)"
+    )
+    parser.add_argument(
+        "--harness", choices=list(HARNESSES), help="whose logs they are (default: told by PATH's lines, or else dsh)"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON line for each command")
     parser.epilog = "It needs no daemon and leaves the store alone. Try other settings with --config."
@@ -31,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     settings = load(locate(options.config))
-    harness = default_harness()
+    harness = HARNESSES[options.harness]() if options.harness else _author_of(options.path)
+    tools = bridge_settings(settings, harness.traits).tools
     source = options.path or harness.log_reader().default_folder()
     # The engine logs a policy's faults. Standard output is for the results.
     structlog.configure([structlog.processors.LogfmtRenderer(key_order=["event"])], logger_factory=_log_to_stderr)
@@ -39,7 +47,7 @@ def run(options: argparse.Namespace) -> None:
     with (
         TemporaryDirectory(prefix="sidecar-replay-") as scratch,
         Store.open_scratch(Path(scratch, "replay.db")) as store,
-        closing(Timeline(harness, bridge_settings(settings, harness.traits).tools, progress.complain)) as timeline,
+        closing(Timeline(harness.log_reader(), harness.traits, tools, progress.complain)) as timeline,
     ):
         with progress:
             _read(harness, source, timeline, progress)
@@ -52,6 +60,18 @@ def run(options: argparse.Namespace) -> None:
     sys.stdout.flush()
     for (policy, fault), times in faults.items():
         print(f"sidecar: the {policy} policy was left out of {times:,} of the events ({fault})", file=sys.stderr)
+
+
+def _author_of(path: Path | None) -> Harness:
+    """The harness that can open one of the first logs at `path`. A pipe can be read only once, so it is dsh's."""
+    if not path or not (path.is_dir() or path.is_file()):
+        return default_harness()
+    for make in HARNESSES.values():
+        reader = (harness := make()).log_reader()
+        for log in islice(reader.find(path), LOGS_TRIED):
+            with suppress(LogError), reader.open(log):
+                return harness
+    return default_harness()
 
 
 def _read(harness: Harness, source: Path, timeline: Timeline, progress: Progress) -> None:

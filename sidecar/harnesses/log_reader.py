@@ -1,51 +1,162 @@
 """How a harness's own session logs are read: as the events that its bridge would have sent."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
+from msgspec import Struct
+
+from sidecar.errors import SidecarError
+from sidecar.harnesses.log_lines import FAULTS, Lines, LogError, Mark, open_lines
 from sidecar.protocol import wire
+from sidecar.protocol.projects import project_of
+
+SUFFIXES = (".jsonl", ".jsonl.zstd", ".jsonl.zst")
 
 Complain = Callable[[Path, str], None]
 """Told of a log and what is wrong with it. The text quotes nothing from the log."""
-
-
-class LogError(Exception):
-    """A log cannot be read any further. The text quotes nothing from it."""
+Unreadable = Callable[[OSError], None] | None
+"""Told of each folder that is skipped."""
+Tools = Mapping[str, wire.ToolFields] | None
+"""None where only the ledger is wanted. Calls and results then have no digests or arguments."""
 
 
 class Rewind:
     """Stands among a log's events to withdraw all those before it, such as the ones that a fork inherited."""
 
 
+class Reply(Struct, gc=False):
+    """A model's reply that other logs may hold too, under the same id. The calls that follow it are its own."""
+
+    id: str
+    done: wire.ModelDone
+    step: wire.Step | None = None
+
+
+Item = wire.Event | Reply | Rewind | Mark
+
+
+class Transcript(ABC):
+    """Reads one log's lines in order, and keeps what is needed to turn the next one into events."""
+
+    events: list[Item]
+    """The reader takes them from here."""
+
+    @abstractmethod
+    def read(self, line: bytes) -> None:
+        """Raises one of `FAULTS` for a line that it cannot make sense of."""
+
+    @abstractmethod
+    def close(self) -> str | None:
+        """Ends the turns that the log leaves running. Returns what is wrong with the log as a whole."""
+
+
 class SessionLog(ABC):
-    """One open log, which holds one session."""
+    """One open log. It holds one session, and perhaps some of its subagents."""
 
     session: str
     """The session's id."""
-    lines: int
-    """How many lines `events` has read."""
+    began: int
+    """The time of its first line."""
+
+    def __init__(self, path: Path, lines: Lines) -> None:
+        """Reads the head of the log. Raises `LogError` if the file is not one of this harness's."""
+        self.path, self.lines = path, lines
 
     @abstractmethod
-    def events(self, tools: Mapping[str, wire.ToolFields], complain: Complain) -> Iterator[wire.Event | Rewind]:
+    def transcript(self, tools: Tools, state: str) -> Transcript:
+        """`state` is that of the `Mark` at which reading begins, or empty."""
+
+    def events(self, tools: Tools, complain: Complain, since: Mark | None = None) -> Iterator[Item]:
         """Yields all that can be read, once and in bounded memory, and complains of the rest."""
+        lines, done = self.lines, "imported" if tools is None else "replayed"
+        transcript = self.transcript(tools, since.state if since else "")
+        events, read = transcript.events, transcript.read
+        bad_lines = first_bad_line = 0
+        try:
+            if since:
+                lines.seek(since)
+            for line in lines:
+                try:
+                    read(line)
+                except FAULTS:
+                    if line.strip():
+                        bad_lines += 1
+                        first_bad_line = first_bad_line or lines.number
+                if events:
+                    yield from events
+                    events.clear()
+        except LogError as error:
+            complain(self.path, f"{error}. It was {done} up to line {lines.number}.")
+        fault = transcript.close()
+        yield from events
+        if lines.too_long:
+            complain(self.path, f"{lines.too_long}. The rest was {done}.")
+        if bad_lines:
+            more = f", and {bad_lines - 1:,} more" if bad_lines > 1 else ""
+            complain(self.path, f"line {first_bad_line} is torn or has an unknown shape{more}. The rest was {done}.")
+        if fault:
+            complain(self.path, fault)
 
 
-class LogReader(ABC):
-    """Finds and opens one harness's logs."""
+class LogReader:
+    """Finds and opens one harness's logs, by default those of one home."""
 
+    title: str
+    variable: str
+    """The environment variable that names the home."""
+    folders: tuple[str, ...]
+    """Those of a home that hold logs."""
     file_names: str
     """How the logs are named, for a person who has pointed at a folder without any."""
+    log: type[SessionLog]
+    copies_replies = False
+    """A fork copies its original's replies and does not say so. Each reply then comes as a `Reply`."""
 
-    @abstractmethod
+    def __init__(self, home: Path) -> None:
+        self.home = home
+
+    def has_logs(self) -> bool:
+        return any(os.path.isdir(self.home / name) for name in self.folders)  # noqa: PTH112 (it never raises)
+
     def default_folder(self) -> Path:
-        """Where the harness keeps its logs. Raises `SidecarError` if that does not exist."""
+        """The home. Raises `SidecarError` if that has no folder of logs."""
+        if not self.has_logs():
+            folder = self.home / self.folders[0]
+            raise SidecarError(f"{folder}: {self.title} has no logs here; name their folder, or set {self.variable}")
+        return self.home
 
-    @abstractmethod
-    def find(self, path: Path, unreadable: Callable[[OSError], None] | None = None) -> Iterator[Path]:
-        """The logs at `path`, which is a log or a folder. `unreadable` is told of each folder that is skipped."""
+    def find(self, path: Path, unreadable: Unreadable = None) -> Iterator[Path]:
+        """The logs at `path`, which is a log, a home or any folder with logs in it."""
+        if not path.exists():
+            raise SidecarError(f"{path}: no such file or folder")
+        if not path.is_dir():
+            yield path
+            return
+        for top in [path / name for name in self.folders if (path / name).is_dir()] or [path]:
+            for folder, folders, names in os.walk(top, onerror=unreadable):
+                folders.sort()
+                logs = (Path(folder, name) for name in self.choose(sorted(names)))
+                yield from (log for log in logs if not log.is_fifo())
 
-    @abstractmethod
-    def open(self, path: Path) -> AbstractContextManager[SessionLog]:
-        """Opens a log. Entering raises `LogError` if the file is not one."""
+    def choose(self, names: list[str]) -> list[str]:
+        """The logs among one folder's files."""
+        return [name for name in names if name.endswith(SUFFIXES)]
+
+    @contextmanager
+    def open(self, path: Path) -> Iterator[SessionLog]:
+        """Entering raises `LogError` if the file is not a log of this harness."""
+        with open_lines(path) as lines:
+            yield self.log(path, lines)
+
+
+@lru_cache(1024)
+def place_of(workspace: str) -> dict[str, str]:
+    """The fields of a `wire.Session` that follow from its folder, which may be gone, or another machine's."""
+    if workspace.startswith("/") and "\0" not in workspace:
+        return {"workspace": workspace, "project": project_of(workspace)}
+    windows = workspace[1:2] == ":" or workspace.startswith("\\\\")
+    return {"workspace": workspace, "platform": "windows" if windows else "posix"}

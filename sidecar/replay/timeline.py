@@ -8,8 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from sidecar.harnesses.harness import Harness
-from sidecar.harnesses.log_reader import Complain, LogError, Rewind, SessionLog
+from policies.traits import Traits
+from sidecar.harnesses.log_lines import LogError
+from sidecar.harnesses.log_reader import Complain, Item, LogReader, Reply, Rewind, SessionLog
 from sidecar.protocol import wire
 from sidecar.store.scratch import EventSorter
 
@@ -22,9 +23,14 @@ _decode: Callable[[bytes], wire.Event] = msgspec.msgpack.Decoder(wire.AnyEvent).
 class Timeline:
     """Takes in one harness's logs, and gives out their events sorted by time, in bounded memory."""
 
-    def __init__(self, harness: Harness, tools: Mapping[str, wire.ToolFields], complain: Complain) -> None:
-        self.sessions = self.lines = self.length = 0
-        self._reader, self._tools, self._complain = harness.log_reader(), tools, complain
+    def __init__(
+        self, reader: LogReader, traits: Traits, tools: Mapping[str, wire.ToolFields], complain: Complain
+    ) -> None:
+        self.sessions = self.length = 0
+        self._reader, self._tools, self._complain = reader, tools, complain
+        self._harness = traits.name
+        # No log tells what git would have said of a path.
+        self._abilities = sorted(traits.abilities - {"inspect"} | {"task", "hold"})
         self._sorter = EventSorter()
 
     def add(self, path: Path) -> None:
@@ -35,7 +41,6 @@ class Timeline:
                     raise LogError("another log holds the same session")
                 self._take_events(log)
                 self.sessions += 1
-                self.lines += log.lines
         except LogError as error:
             self._complain(path, f"{error}. It was skipped.")
 
@@ -48,12 +53,15 @@ class Timeline:
     def _take_events(self, log: SessionLog) -> None:
         start, latest = self.length, 0
         rows: list[tuple[int, int, bytes]] = []
-        for event in log.events(self._tools, self._complain):
+        for event in self._own(log.events(self._tools, self._complain)):
             if isinstance(event, Rewind):
                 rows.clear()
                 self._sorter.drop_after(start)
                 self.length, latest = start, 0
                 continue
+            if isinstance(event, wire.Session):
+                event.harness, event.abilities = self._harness, self._abilities
+                self.sessions += event.session != log.session
             # One session's order stands, even where its clock was set back.
             latest = max(latest, event.at)
             self.length += 1
@@ -62,3 +70,26 @@ class Timeline:
                 self._sorter.add(rows)
                 rows.clear()
         self._sorter.add(rows)
+
+    def _own(self, items: Iterator[Item]) -> Iterator[wire.Event | Rewind]:
+        """Leaves out the replies that an earlier log had, with their calls, and the turns that have no others."""
+        openings: dict[str, list[wire.Event]] = {}
+        copying: set[str] = set()
+        for item in items:
+            if isinstance(item, Reply):
+                session = item.done.session
+                if not self._sorter.claim(f"reply/{item.id}"):
+                    copying.add(session)
+                    continue
+                copying.discard(session)
+                yield from openings.pop(session, ())
+                yield from (item.step, item.done) if item.step else (item.done,)
+            elif isinstance(item, Rewind | wire.Session):
+                yield item
+            elif isinstance(item, wire.TurnStart) and self._reader.copies_replies:
+                openings[item.session] = [item]
+            elif isinstance(item, wire.Message) and item.session in openings:
+                openings[item.session].append(item)
+            elif isinstance(item, wire.Event) and item.session not in openings:
+                own = item.session not in copying or isinstance(item, wire.TurnEnd)
+                yield from (item,) if own else ()

@@ -40,9 +40,9 @@ class LogFile(NamedTuple):
 def same_work(one: TurnRecord, other: TurnRecord) -> bool:
     """Whether two records of a session, one from its log and one live, tell of the same time.
 
-    Their numbers may differ, and their ends do by a little, so the middle of either has to lie within the other.
+    Their numbers may differ, and their ends do by a little. A session runs one turn at a time, so any overlap counts.
     """
-    return any(a.started_at <= (b.started_at + b.at) // 2 <= a.at for a, b in ((one, other), (other, one)))
+    return one.started_at == other.started_at or (one.started_at < other.at and other.started_at < one.at)
 
 
 class Logs(Table):
@@ -74,8 +74,8 @@ class Logs(Table):
     def old_replies(self, before: int) -> list[int]:
         return [reply for (reply,) in self._db.execute("SELECT reply FROM log_replies WHERE at < ?", (before,))]
 
-    def forget_reply(self, reply: int) -> None:
-        self._db.execute("DELETE FROM log_replies WHERE reply = ?", (reply,))
+    def forget_replies(self, replies: Iterable[int]) -> None:
+        self._db.executemany("DELETE FROM log_replies WHERE reply = ?", [(reply,) for reply in replies])
 
     def around(self, host: str, session: str, since: int, until: int) -> list[TurnRecord]:
         """The session's records that touch a span of time."""

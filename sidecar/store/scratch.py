@@ -17,11 +17,11 @@ class EventSorter:
     def __init__(self) -> None:
         self._db = sqlite3.connect("")
         self._db.execute("CREATE TABLE events (number INTEGER PRIMARY KEY, at INTEGER, event BLOB)")
-        self._db.execute("CREATE TABLE sessions (id TEXT PRIMARY KEY) WITHOUT ROWID")
+        self._db.execute("CREATE TABLE claims (id TEXT PRIMARY KEY) WITHOUT ROWID")
 
-    def claim(self, session: str) -> bool:
-        """False if the session was claimed before."""
-        return bool(self._db.execute("INSERT OR IGNORE INTO sessions (id) VALUES (?)", (session,)).rowcount)
+    def claim(self, name: str) -> bool:
+        """False if that session or reply was claimed before."""
+        return bool(self._db.execute("INSERT OR IGNORE INTO claims (id) VALUES (?)", (name,)).rowcount)
 
     def add(self, rows: Iterable[tuple[int, int, bytes]]) -> None:
         """Each is a rising number, a time and an event."""

@@ -2,8 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal, TypeVar
@@ -14,8 +14,9 @@ R = TypeVar("R")
 
 STEP_ROWS = 100
 
-Result = Literal["new", "updated", "present", "metered", "repeated", "expired"]
-"""`present`: imported before. `metered`: the sidecar has its own record. `expired`: retention would prune it."""
+Result = Literal["new", "updated", "present", "metered", "repeated", "copied", "expired", "future"]
+"""`present`: imported before. `metered`: the sidecar has its own record. `expired`: retention would prune it.
+`copied`: a fork has it from its original."""
 
 
 @dataclass
@@ -29,20 +30,29 @@ class Counts:
         return "expired"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Target:
     store: Store
     host: str
     now: int
     kept_since: int
     dry_run: bool
+    _next_step_at: float = 0
 
     def take(self, items: Iterable[R], add: Callable[[R], Result], counts: Counts) -> None:
-        """The daemon cannot decide while we hold the lock, so each step is short and leaves it as long again."""
         items = iter(items)
         while step := list(islice(items, STEP_ROWS)):
-            with nullcontext() if self.dry_run else self.store.transaction():
-                started = time.monotonic()
+            with self.step():
                 counts.results.update(map(add, step))
-            if not self.dry_run:
-                time.sleep(time.monotonic() - started)
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """The daemon cannot decide while we hold the lock, so each step is short and leaves it as long again."""
+        if self.dry_run:
+            yield
+            return
+        time.sleep(max(0, self._next_step_at - time.monotonic()))
+        with self.store.transaction():
+            started = time.monotonic()
+            yield
+        self._next_step_at = 2 * time.monotonic() - started

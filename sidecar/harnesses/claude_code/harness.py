@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sidecar.bus.login import Login
-from sidecar.errors import SidecarError
 from sidecar.harnesses.claude_code.traits import TRAITS
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.hooked import Desk, Hooked
@@ -75,7 +74,9 @@ class ClaudeCode(Hooked):
         return fault or Finding("bridge", "ok", f"the mod in {self._folder}")
 
     def log_reader(self) -> LogReader:
-        raise SidecarError("Claude Code's logs cannot be read")
+        from sidecar.harnesses.claude_code.logs.reader import ClaudeCodeLogReader
+
+        return ClaudeCodeLogReader(self.home)
 
     def _obstacles(self) -> Iterator[Finding]:
         """The settings that keep the mod from loading: an administrator's, the person's, and this folder's."""

@@ -141,7 +141,9 @@ class Codex(Hooked):
             yield Finding("hooks", "fail", "\n".join([detail, *listed["warnings"]]), "See /hooks in its terminal.")
 
     def log_reader(self) -> LogReader:
-        raise SidecarError("Codex's logs cannot be read")
+        from sidecar.harnesses.codex.logs.reader import CodexLogReader
+
+        return CodexLogReader(self.home)
 
     def _hashes(self) -> dict[str, str]:
         """By key, for those of our groups that are in the file, the hash of what they should be."""

@@ -1,19 +1,14 @@
-"""The lines of a dsh log, format 4, as far as replay reads them."""
+"""The lines of a dsh log, formats 3 and 4, as far as they are read."""
 
-import json
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from sidecar.harnesses.log_reader import LogError
+from sidecar.harnesses.log_lines import FAULTS, LogError
 from sidecar.protocol.wire import Count, Directory, Millis, Name
 
-VERSION = 4
-FAULTS = (ValueError, RecursionError)
-"""What decoding raises. msgspec's errors are ValueErrors."""
-
-T = TypeVar("T")
+VERSIONS = (3, 4)
 
 
 class Part(Struct, gc=False, rename="camel"):
@@ -60,6 +55,9 @@ class TurnEnd(Part):
 
 class Source(Part):
     kind: str = ""
+    plugin: str = ""
+    rpc_id: Any = None
+    sender_session_id: str | None = None
     provider: Name = ""
     model: Name = ""
 
@@ -93,6 +91,8 @@ class StreamItem(Part):
     time: Millis = 0
     time0: Millis = 0
     chunk: Chunk | None = None
+    texts: Raw = Raw(b"[]")
+    args: Raw = Raw(b"[]")
 
 
 class Block(Part):
@@ -173,6 +173,14 @@ class RequestHeader(Part):
     header: Request
 
 
+class Retry(Part):
+    policy_key: str = ""
+
+
+class Search(Part):
+    body: Source
+
+
 class NewDirectory(Part):
     cwd: Directory
 
@@ -183,25 +191,13 @@ class EndOfSeed(Part):
     inherited: bool = False
 
 
-def decode(decoder: msgspec.json.Decoder[T], text: bytes | str | Raw) -> T:
-    """Decodes JSON as dsh writes it, or raises one of `FAULTS`."""
-    try:
-        return decoder.decode(text)
-    except msgspec.ValidationError:
-        raise
-    except msgspec.DecodeError:
-        # A model can write half a surrogate pair, which dsh logs and msgspec refuses. The bridge sends U+FFFD for it.
-        loose = json.dumps(json.loads(text if isinstance(text, str) else bytes(text)), ensure_ascii=False)
-        return decoder.decode(loose.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-
-
 def decode_header(line: bytes) -> Header:
     if not line:
         raise LogError("it is empty")
     try:
         found = msgspec.json.decode(line, type=Format)
-        if found.type == "session" and found.version != VERSION:
-            raise LogError(f"unknown log format {found.version}; replay reads format {VERSION}")
+        if found.type == "session" and found.version not in VERSIONS:
+            raise LogError(f"unknown log format {found.version}; formats {VERSIONS[0]} to {VERSIONS[-1]} are read")
         if found.type == "session":
             return msgspec.json.decode(line, type=Header)
     except FAULTS:

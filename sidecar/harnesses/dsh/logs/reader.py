@@ -1,71 +1,36 @@
 """dsh's `LogReader`."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+import re
 from pathlib import Path
 
-from sidecar.errors import SidecarError
 from sidecar.harnesses.dsh.logs import entries
-from sidecar.harnesses.dsh.logs.files import find_logs, read_lines
-from sidecar.harnesses.dsh.logs.transcript import Transcript
-from sidecar.harnesses.log_reader import Complain, LogError, LogReader, Rewind, SessionLog
-from sidecar.protocol import wire
+from sidecar.harnesses.dsh.logs.transcript import DshTranscript
+from sidecar.harnesses.log_lines import Lines
+from sidecar.harnesses.log_reader import LogReader, SessionLog, Tools, Transcript
 
-
-class DshLogReader(LogReader):
-    """Finds and opens dsh's logs, by default those of one home."""
-
-    file_names = "session.v4.jsonl[.zstd]"
-
-    def __init__(self, home: Path) -> None:
-        self._home = home
-
-    def default_folder(self) -> Path:
-        folder = self._home / "sessions"
-        if not folder.exists():
-            raise SidecarError(f"{folder}: dsh has no logs here; name their folder, or set DSH_HOME")
-        return folder
-
-    def find(self, path: Path, unreadable: Callable[[OSError], None] | None = None) -> Iterator[Path]:
-        return find_logs(path, unreadable)
-
-    @contextmanager
-    def open(self, path: Path) -> Iterator[SessionLog]:
-        with closing(read_lines(path)) as lines:
-            yield _DshLog(path, entries.decode_header(next(lines, b"")), lines)
+_VERSIONED = re.compile(r"session(?:\.v(\d{1,9}))?\.jsonl")
 
 
 class _DshLog(SessionLog):
-    """An open log whose first line, the header, has been read."""
+    def __init__(self, path: Path, lines: Lines) -> None:
+        super().__init__(path, lines)
+        self._header = entries.decode_header(next(iter(lines), b""))
+        self.session, self.began = self._header.id, self._header.created_at
 
-    def __init__(self, path: Path, header: entries.Header, rest: Iterator[bytes]) -> None:
-        self.session, self.lines = header.id, 1
-        self._path, self._header, self._rest = path, header, rest
+    def transcript(self, tools: Tools, state: str) -> Transcript:
+        return DshTranscript(self._header, self.lines, tools, state)
 
-    def events(self, tools: Mapping[str, wire.ToolFields], complain: Complain) -> Iterator[wire.Event | Rewind]:
-        transcript = Transcript(self._header, tools)
-        seeds = bad_lines = first_bad_line = 0
-        try:
-            for line in self._rest:
-                self.lines += 1
-                try:
-                    transcript.read(line)
-                except entries.FAULTS:
-                    if line.strip():
-                        bad_lines += 1
-                        first_bad_line = first_bad_line or self.lines
-                if transcript.seeds != seeds:
-                    seeds = transcript.seeds
-                    yield Rewind()
-                yield from transcript.events
-                transcript.events.clear()
-        except LogError as error:
-            complain(self._path, f"{error}. It was replayed up to line {self.lines}.")
-        transcript.close()
-        yield from transcript.events
-        if bad_lines:
-            more = f", and {bad_lines - 1:,} more" if bad_lines > 1 else ""
-            complain(self._path, f"line {first_bad_line} is torn or has an unknown shape{more}. The rest was replayed.")
-        if self._header.is_seeded and not seeds:
-            yield Rewind()
-            complain(self._path, "it is a fork, and ends before its own events begin. It was skipped.")
+
+class DshLogReader(LogReader):
+    title = "dsh"
+    variable = "DSH_HOME"
+    folders = ("sessions",)
+    file_names = "session.v4.jsonl[.zstd]"
+    log = _DshLog
+
+    def choose(self, names: list[str]) -> list[str]:
+        """When dsh migrates a session, it leaves the older formats beside the new one."""
+        logs = super().choose(names)
+        versions = {name: int(found[1] or 0) for name in logs if (found := _VERSIONED.match(name))}
+        newest = max((version for version in versions.values() if version in entries.VERSIONS), default=0)
+        return [name for name in logs if versions.get(name, newest) >= newest]

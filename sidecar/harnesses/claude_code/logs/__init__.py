@@ -1,0 +1,4 @@
+"""Reads Claude Code's transcripts as the events that its mod would have sent.
+
+`entries` decodes a line, `transcript` finds whose it is, and `agent` turns one agent's lines into events.
+"""

@@ -1,0 +1,96 @@
+"""The lines of a Claude Code transcript, as far as they are read. Contents and outputs are skipped, not decoded."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Raw, Struct, field
+from msgspec.json import Decoder
+
+from sidecar.harnesses.log_lines import decode
+from sidecar.protocol.wire import Count, Directory, Name
+
+HEAD_BYTES = 1024
+PASSED_OVER = (
+    b'progress","data":{"type":"bash_progress"',
+    b'progress","data":{"type":"hook_progress"',
+    b'file-history-snapshot"',
+    b'call-started"',
+)
+"""What follows a line's first `"type":"` if it is of a kind that is long or frequent, and tells nothing."""
+READ = ("assistant", "user", "system", "progress")
+
+_NOTHING = Raw(b'""')
+
+
+class Part(Struct, gc=False):
+    """A JSON object of the transcript. Keys that are not declared are skipped."""
+
+
+class CacheCreation(Part):
+    ephemeral_1h_input_tokens: Count | None = 0
+
+
+class Usage(Part):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_input_tokens: Count | None = 0
+    cache_creation_input_tokens: Count | None = 0
+    cache_creation: CacheCreation | None = None
+
+
+class Block(Part):
+    type: str = ""
+    text: Raw = _NOTHING
+    id: Name = ""
+    name: Name = ""
+    input: Raw = _NOTHING
+    tool_use_id: Name = ""
+    content: Raw = _NOTHING
+    is_error: bool | None = False
+
+
+class Message(Part):
+    content: str | list[Block] = ""
+    id: str = ""
+    model: Name = ""
+    stop_reason: str | None = None
+    usage: Usage | None = None
+
+
+class Progress(Part, rename="camel"):
+    """Older versions nest a subagent's lines in its parent's."""
+
+    type: str = ""
+    agent_id: Name = ""
+    message: Raw = _NOTHING
+
+
+class Entry(Part, rename="camel"):
+    type: str = ""
+    subtype: str = ""
+    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
+    session_id: Name = ""
+    agent_id: Name | None = None
+    cwd: Directory = ""
+    is_sidechain: bool = False
+    is_meta: bool = False
+    is_compact_summary: bool = False
+    failed: bool = field(default=False, name="isApiErrorMessage")
+    message: Message | None = None
+    data: Progress | None = None
+
+
+class _Kind(Part):
+    type: str = ""
+
+
+_ENTRY, _KIND = Decoder(Entry), Decoder(_Kind)
+
+
+def decode_entry(line: bytes | Raw) -> Entry:
+    """A line of a kind that is not read may have any shape."""
+    try:
+        return _ENTRY.decode(line)
+    except ValueError:
+        kind = decode(_KIND, line).type
+        return decode(_ENTRY, line) if kind in READ else Entry(type=kind)

@@ -1,0 +1,62 @@
+"""Claude Code's `LogReader`."""
+
+import re
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from sidecar.harnesses.claude_code.logs.entries import Entry, decode_entry
+from sidecar.harnesses.claude_code.logs.transcript import ClaudeTranscript
+from sidecar.harnesses.log_lines import FAULTS, Lines, LogError, Mark, to_ms
+from sidecar.harnesses.log_reader import LogReader, SessionLog, Tools, Transcript
+
+HEAD_LINES = 10_000
+PREFACES = ("summary", "file-history-snapshot")
+"""Kinds of line that name no session. A file may hold nothing else."""
+NOT_TRANSCRIPTS = ("journal.jsonl",)
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class _ClaudeLog(SessionLog):
+    def __init__(self, path: Path, lines: Lines) -> None:
+        super().__init__(path, lines)
+        first, name = _first_entry(lines), path.name.partition(".")[0]
+        lines.seek(Mark())
+        self.began = to_ms(first.timestamp) if first.timestamp else 0
+        self._parent = None
+        if name.startswith("agent-") or (first.is_sidechain and first.agent_id):
+            self.session, self._parent = first.agent_id or name.removeprefix("agent-"), first.session_id or None
+        else:  # the lines that a fork copied may still name the original
+            self.session = name if _UUID.fullmatch(name) else first.session_id or name
+
+    def transcript(self, tools: Tools, state: str) -> Transcript:
+        return ClaudeTranscript(self.path, self.session, self._parent, self.lines, tools, state)
+
+
+class ClaudeCodeLogReader(LogReader):
+    title = "Claude Code"
+    variable = "CLAUDE_CONFIG_DIR"
+    folders = ("projects",)
+    file_names = "SESSION.jsonl"
+    log = _ClaudeLog
+    copies_replies = True
+
+    def choose(self, names: list[str]) -> list[str]:
+        return [name for name in super().choose(names) if name not in NOT_TRANSCRIPTS]
+
+
+def _first_entry(lines: Lines) -> Entry:
+    """The first that has a session and a time, or else any that is surely Claude Code's."""
+    known = None
+    for line in islice(lines, HEAD_LINES):
+        with suppress(*FAULTS):
+            entry = decode_entry(line)
+            if entry.session_id and entry.timestamp:
+                to_ms(entry.timestamp)
+                return entry
+            if not entry.timestamp and (entry.session_id or entry.type in PREFACES):
+                known = entry
+    if known is None:
+        raise LogError("not a Claude Code transcript in UTF-8" if lines.number else "it is empty")
+    return known

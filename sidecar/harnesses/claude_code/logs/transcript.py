@@ -1,0 +1,111 @@
+"""Hands each line of a transcript to the agent that it belongs to, and finds where turns begin and end."""
+
+import os
+from pathlib import Path
+
+from msgspec.json import Decoder, encode
+
+from sidecar.harnesses.claude_code.logs.agent import Agent
+from sidecar.harnesses.claude_code.logs.entries import HEAD_BYTES, PASSED_OVER, Entry, Message, decode_entry
+from sidecar.harnesses.log_lines import Lines, to_ms
+from sidecar.harnesses.log_reader import Item, Tools, Transcript
+from sidecar.protocol import wire
+
+HELD_EVENTS = 4096
+IDLE_MS = 60_000
+"""Text of Claude Code's own goes on with a turn, unless it comes this long after the answer."""
+INTERRUPTED = "[Request interrupted by user"
+NOT_A_PERSON = ("<task-notification>", "<local-command-", "<bash-", "<teammate-message")
+
+_TYPE = b'"type":"'
+_STATE = Decoder(tuple[str, dict[str, int]])
+
+
+class ClaudeTranscript(Transcript):
+    """Events are held back until the turn ends, since a reply's later lines amend its usage."""
+
+    def __init__(self, path: Path, session: str, parent: str | None, lines: Lines, tools: Tools, state: str) -> None:
+        self.events = []
+        self._path, self._lines, self._tools = path, lines, tools
+        self._held: list[Item] = []
+        self._workspace, self._turns = _STATE.decode(state or '["", {}]')
+        self._main = Agent(session, parent, self._turns.get(session, 0), tools, self._held)
+        self._subagents: dict[str, Agent | None] = {}
+        """Those of this turn whose lines are in this file. None for one that has a file of its own too."""
+
+    def read(self, line: bytes) -> None:
+        if line.startswith(PASSED_OVER, line.find(_TYPE, 0, HEAD_BYTES) + len(_TYPE)):
+            return
+        entry = decode_entry(line)
+        cwd = entry.cwd or self._workspace
+        self._workspace = self._workspace or cwd
+        if entry.type == "progress":
+            data = entry.data
+            if data and data.type == "agent_progress" and (agent := self._subagent(data.agent_id)):
+                agent.nested = True
+                self._take(agent, decode_entry(data.message), cwd)
+        elif entry.is_sidechain and not self._main.parent:
+            if agent := self._subagent(entry.agent_id or ""):
+                self._take(agent, entry, cwd)
+        else:
+            self._take(self._main, entry, cwd)
+
+    def close(self) -> None:
+        self._end_turn("interrupted")
+
+    def _take(self, agent: Agent, entry: Entry, cwd: str) -> None:
+        if not entry.timestamp:
+            return
+        kind, message = entry.type, entry.message
+        if kind == "assistant" and message:
+            if len(self._held) > HELD_EVENTS and message.id not in agent.replies and not self._subagents:
+                agent.replies.clear()
+                self._release()
+            agent.reply(entry, message, to_ms(entry.timestamp), cwd if agent.running else self._workspace)
+        elif kind == "user" and message:
+            self._hear(agent, entry, message, to_ms(entry.timestamp))
+        elif entry.subtype == "api_error":
+            agent.note(wire.ModelRetry, to_ms(entry.timestamp))
+        elif entry.subtype == "compact_boundary":
+            agent.note(wire.Compaction, to_ms(entry.timestamp))
+
+    def _hear(self, agent: Agent, entry: Entry, message: Message, at: int) -> None:
+        text = message.content
+        if not isinstance(text, str):
+            if results := [block for block in text if block.type == "tool_result"]:
+                for block in results:
+                    agent.result(block, at)
+                return
+            text = bytes(memoryview(text[-1].text)[1:64]).decode(errors="replace") if text else ""
+        own = entry.is_meta or entry.is_compact_summary
+        if text.startswith(INTERRUPTED):
+            agent.end("aborted", 0 if agent.has_answered else at)
+        elif not own or (agent.has_answered and at - agent.at > IDLE_MS):
+            if agent is self._main:
+                self._end_turn("aborted")
+                self._turns[agent.session] = agent.turn
+                self.events.append(self._lines.mark(encode([self._workspace, self._turns]).decode()))
+            agent.prompt(at, "" if own or text.startswith(NOT_A_PERSON) else "person")
+
+    def _end_turn(self, otherwise: str) -> None:
+        for agent in filter(None, self._subagents.values()):
+            agent.end(otherwise)
+            self._turns[agent.session] = agent.turn
+        self._subagents.clear()
+        self._main.end(otherwise)
+        self._release()
+
+    def _release(self) -> None:
+        self.events += self._held
+        self._held.clear()
+
+    def _subagent(self, name: str) -> Agent | None:
+        """The oldest versions give a subagent no id."""
+        main = self._main.session
+        if name not in self._subagents:
+            folder, file = self._path.parent, f"agent-{name}.jsonl"
+            places = (folder / main / "subagents" / file, folder / file)
+            session = name or f"{main[:200]}/subagent"
+            agent = Agent(session, main, self._turns.get(session, 0), self._tools, self._held)
+            self._subagents[name] = None if any(map(os.path.isfile, places)) else agent
+        return self._subagents[name]

@@ -1,0 +1,4 @@
+"""Reads Codex's transcripts as the events that the gateway would have sent.
+
+`entries` decodes a line, `calls` names a call as a hook would, and `transcript` turns entries into events.
+"""

@@ -1,0 +1,211 @@
+"""Turns one thread's transcript into events. The twin of gateway/codex/thread.py, for older versions too."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder, encode
+
+from sidecar.harnesses.codex.lines import Usage
+from sidecar.harnesses.codex.logs import calls, entries
+from sidecar.harnesses.log_lines import Lines, decode, to_ms
+from sidecar.harnesses.log_reader import Rewind, Tools, Transcript, place_of
+from sidecar.protocol import wire
+
+PROVIDER = "openai"
+COPYING_MS = 500
+"""A fork copies its original's lines under new times, in one go. The first pause this long ends them."""
+
+
+class _State(Struct, array_like=True):
+    """What has to be known to read on from the start of a turn."""
+
+    turn: int = 0
+    model: str = ""
+    total: Usage | None = None
+    has_records: bool = False
+    """It has `token_usage_record` lines, which the running totals then only repeat."""
+    has_bounds: bool = False
+    """It has `task_started` lines. In older versions a person's message begins a turn."""
+
+
+_STATE = Decoder(_State)
+
+
+class CodexTranscript(Transcript):
+    def __init__(self, header: entries.Header, began: int, lines: Lines, tools: Tools, state: str) -> None:
+        self.events = []
+        self._header, self._lines, self._tools, self._parent = header, lines, tools, header.parent
+        self._state = _STATE.decode(state or "[]")
+        self._created = self._at = self._active = self._step_began = began
+        self._cwd = header.cwd
+        self._inherits = bool(header.forked_from_id) and not state
+        self._running = self._answered = False
+        self._text_chars = 0
+        self._calls: dict[str, tuple[str, int]] = {}
+        self._items: dict[str, entries.Item] = {}
+        self._announce()
+
+    def read(self, line: bytes) -> None:
+        entry = decode(entries.ENTRY, line)
+        kind = decode(entries.KIND, entry.payload).type if entry.type in ("event_msg", "response_item") else entry.type
+        at = to_ms(entry.timestamp)
+        if self._inherits and at - max(self._at, self._created) >= COPYING_MS:
+            self._inherits = False
+        self._at = at
+        if known := _HANDLERS.get(kind):
+            decoder, handle = known
+            handle(self, decode(decoder, entry.payload))
+
+    def close(self) -> None:
+        self._end_unbounded("interrupted")
+
+    def _emit(self, kind: type[wire.Event], at: int = 0, /, **fields: Any) -> None:
+        at = at or self._at
+        self.events.append(kind(session=self._header.id, turn=self._state.turn, at=at, mono=at, **fields))
+
+    def _announce(self) -> None:
+        self._emit(wire.Session, self._created, parent=self._parent, **place_of(self._header.cwd))
+
+    def _another_header(self, header: entries.Header) -> None:
+        """A fork of an older version says nothing of its original, but copies that one's first line too."""
+        self._inherits = self._inherits or (header.id != self._header.id and not self._state.turn)
+
+    def _start_task(self, _: entries.Part) -> None:
+        self._start()
+        self._state.has_bounds = True
+
+    def _user_message(self, _: entries.Part) -> None:
+        if not self._state.has_bounds:
+            self._start()
+        self._emit(wire.Message, kind="task" if self._parent else "person")
+
+    def _start(self, *, mark: bool = True) -> None:
+        self._end_unbounded("aborted")
+        if mark and not self._inherits:
+            self.events.append(self._lines.mark(encode(self._state).decode()))
+        self._state.turn += 1
+        self._running, self._answered, self._active, self._step_began = True, False, self._at, self._at
+        self._emit(wire.TurnStart)
+
+    def _complete(self, data: entries.TurnEnd) -> None:
+        self._end("completed" if not data.error else "max-tokens" if data.error.is_cutoff else "error", self._at)
+
+    def _abort(self, _: entries.Part) -> None:
+        self._end("aborted", self._at)
+
+    def _end_unbounded(self, otherwise: str) -> None:
+        self._end("completed" if self._answered and not self._state.has_bounds else otherwise, self._active)
+
+    def _end(self, reason: str, at: int) -> None:
+        if self._running:
+            self._emit(wire.TurnEnd, at, reason=reason)
+        self._running = False
+        self._calls.clear()
+        self._items.clear()
+
+    def _context(self, data: entries.Context) -> None:
+        self._state.model, self._cwd = data.model or self._state.model, data.cwd or self._cwd
+
+    def _count(self, data: entries.TokenCount) -> None:
+        """The event is repeated, so only a total that has changed is a call."""
+        state, before = self._state, self._state.total
+        if state.has_records or not (data.info and (total := data.info.total_token_usage)) or total == before:
+            return
+        state.total = total
+        if self._inherits:
+            state.turn, self._running, self._text_chars = 0, False, 0
+            self.events.append(Rewind())
+            self._announce()
+        else:
+            self._charge(data.info.last_token_usage or _since(before or Usage(), total), state.model)
+
+    def _record(self, data: entries.UsageRecord) -> None:
+        self._state.has_records, self._inherits = True, False
+        self._charge(data.usage, data.model or self._state.model)
+
+    def _charge(self, usage: Usage, model: str) -> None:
+        if not self._running:
+            self._start(mark=False)
+        provider = self._header.model_provider or PROVIDER
+        if self._tools is not None:
+            self._emit(wire.Step, self._step_began, id=0, model=model, provider=provider)
+        self._emit(
+            wire.ModelDone,
+            model=model,
+            provider=provider,
+            ms=max(0, self._at - self._step_began),
+            input=usage.uncached,
+            output=usage.output_tokens,
+            cache_read=usage.cached_input_tokens,
+            cache_write=usage.cache_write_input_tokens,
+            text_chars=self._text_chars,
+        )
+        self._step_began, self._active, self._text_chars = self._at, self._at, 0
+
+    def _say(self, data: entries.Text) -> None:
+        self._answered, self._text_chars = True, self._text_chars + len(data.message.strip())
+
+    def _compact(self, _: entries.Part) -> None:
+        self._emit(wire.Compaction)
+
+    def _call(self, call: entries.Call) -> None:
+        self._answered = False
+        if self._running and (tool := calls.tool_of(call)):
+            self._open(call.call_id, tool, call, self._at)
+
+    def _output(self, data: entries.Output) -> None:
+        self._step_began = self._active = self._at
+        if opened := self._calls.get(data.call_id):
+            self._close(data.call_id, calls.outcome_of(opened[0], data.output), data.output)
+
+    def _item(self, data: entries.Completed) -> None:
+        item = data.item
+        if item.type == "UserMessage":
+            self._emit(wire.Message, kind="task" if self._parent else "person")
+        elif item.type == "AgentMessage" and self._tools is not None:
+            self._text_chars += calls.text_chars(item)
+        elif item.id in self._calls:
+            self._items[item.id] = entries.Item(status=item.status, exit_code=item.exit_code)
+        elif self._running and item.id.startswith("exec-") and (tool := calls.ITEM_TOOLS.get(item.type)):
+            self._open(item.id, tool, item, min(data.started_at_ms or self._at, self._at))
+            self._items[item.id] = item
+            self._close(item.id, "ok", item.aggregated_output)
+
+    def _open(self, call: str, tool: str, source: entries.Call | entries.Item, at: int) -> None:
+        described = {"digest": 0} if self._tools is None else calls.describe(tool, source, self._tools.get(tool))
+        self._calls[call] = (tool, at)
+        self._emit(wire.ToolCall, at, id=0, call=call, tool=tool, cwd=self._cwd, **described)
+
+    def _close(self, call: str, outcome: str, output: Raw) -> None:
+        result = {} if self._tools is None else calls.describe_result(output)
+        tool, started = self._calls.pop(call)
+        if item := self._items.pop(call, None):
+            result["exit"] = item.exit_code or 0
+            failed = item.status == "failed" and tool != "Bash"
+            outcome = "refused" if item.status == "declined" else "error" if failed else outcome
+        self._emit(wire.ToolDone, call=call, outcome=outcome, started=started, ms=max(0, self._at - started), **result)
+
+
+def _since(before: Usage, total: Usage) -> Usage:
+    return Usage(*(max(0, getattr(total, name) - getattr(before, name)) for name in Usage.__struct_fields__))
+
+
+_READERS: dict[str, tuple[type[entries.Part], Callable[[CodexTranscript, Any], None]]] = {
+    "session_meta": (entries.Header, CodexTranscript._another_header),
+    "task_started": (entries.Part, CodexTranscript._start_task),
+    "user_message": (entries.Part, CodexTranscript._user_message),
+    "task_complete": (entries.TurnEnd, CodexTranscript._complete),
+    "turn_aborted": (entries.Part, CodexTranscript._abort),
+    "turn_context": (entries.Context, CodexTranscript._context),
+    "token_count": (entries.TokenCount, CodexTranscript._count),
+    "token_usage_record": (entries.UsageRecord, CodexTranscript._record),
+    "agent_message": (entries.Text, CodexTranscript._say),
+    "compacted": (entries.Part, CodexTranscript._compact),
+    "function_call": (entries.Call, CodexTranscript._call),
+    "custom_tool_call": (entries.Call, CodexTranscript._call),
+    "function_call_output": (entries.Output, CodexTranscript._output),
+    "custom_tool_call_output": (entries.Output, CodexTranscript._output),
+    "item_completed": (entries.Completed, CodexTranscript._item),
+}
+_HANDLERS = {name: (Decoder(kind), handle) for name, (kind, handle) in _READERS.items()}

@@ -1,0 +1,165 @@
+"""Decides what the ledger lacks of the turns that logs tell of, and saves that."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from policies.record import TurnRecord
+from policies.units import to_nano
+from sidecar.engine.prices import Tariff
+from sidecar.store.logs import LogFile, Logs, same_work
+from sidecar.takeover.logged_turns import LoggedTurn, record_of
+from sidecar.takeover.target import Counts, Result, Target
+from sidecar.takeover.turns import FUTURE_MS
+
+NEAR_MS = 2000
+"""How far a live record's times may be from those in the log."""
+LATE_MS = 60_000
+"""Live, a turn also lasts through the hooks that follow its last reply."""
+
+
+@dataclass
+class Found:
+    """What an import found in one harness's logs."""
+
+    counts: Counts = field(default_factory=Counts)
+    read: int = 0
+    unchanged: int = 0
+    tokens: int = 0
+    """What it added to the ledger. So is `cost`, in billionths of a dollar."""
+    cost: int = 0
+    unpriced: Counter[str] = field(default_factory=Counter)
+    """Tokens by model."""
+
+    def add(self, record: TurnRecord, sign: int) -> None:
+        self.tokens += sign * record.tokens.total
+        for use in record.models:
+            if use.cost_usd is None:
+                self.unpriced[use.model] += sign * use.tokens.total
+            else:
+                self.cost += sign * to_nano(use.cost_usd)
+
+
+class Ledger:
+    def __init__(self, target: Target, harness: str, tariff: Tariff, *, copies: bool) -> None:
+        """With `copies`, one session's log may hold another's turns."""
+        self.found = Found()
+        self._target, self._harness, self._tariff, self._copies = target, harness, tariff, copies
+        self._logs = Logs(target.store.db)
+        self._trees: dict[str, tuple[str, str]] = {}
+        """Each session's root and project."""
+        self._unsaved: dict[int, int] = {}
+        """The turn of each reply that the store has none for. A dry run keeps them to its end."""
+        self._newest = 0
+
+    def save(self, turns: list[LoggedTurn], files: list[LogFile]) -> None:
+        """The store is asked and written in one transaction, so that the daemon cannot record a turn in between."""
+        target = self._target
+        whole = [(turn, record_of(turn, self._harness, self._tariff)) for turn in turns]
+        with target.step():
+            own = self._without_copies([(turn, record) for turn, record in whole if self._is_kept(record)])
+            records = self._lacking(own)
+            if not target.dry_run:
+                target.store.turns.save_all((target.host, record) for record in records)
+                self._logs.save_owners(self._unsaved, self._newest)
+                self._logs.save_files(target.host, files)
+                self._unsaved, self._newest = {}, 0
+
+    def _is_kept(self, record: TurnRecord) -> bool:
+        counts = self.found.counts
+        if record.at > self._target.now + FUTURE_MS:
+            counts.results["future"] += 1
+        elif record.at < self._target.kept_since:
+            counts.results[counts.expire(record.at)] += 1
+        else:
+            return True
+        return False
+
+    def _without_copies(self, turns: list[tuple[LoggedTurn, TurnRecord]]) -> list[TurnRecord]:
+        """A reply belongs to the first turn that was seen with it."""
+        stored, unsaved = self._logs.owners([key for turn, _ in turns for key in turn.keys]), self._unsaved
+        records = []
+        for turn, record in turns:
+            own = turn.key
+            copies = {at for key, at in turn.keys.items() if (stored.get(key) or unsaved.setdefault(key, own)) != own}
+            self._newest = max(self._newest, record.at)
+            if len(copies) == len(turn.replies):
+                self.found.counts.results["copied"] += 1
+            else:
+                records.append(record_of(turn, self._harness, self._tariff, copies) if copies else record)
+        return records
+
+    def _lacking(self, records: list[TurnRecord]) -> list[TurnRecord]:
+        lacking, host = [], self._target.host
+        known: dict[str, list[TurnRecord]] = {}
+        for session, grouped in groupby(sorted(records, key=_session), _session):
+            spans = [(record.started_at, record.at) for record in grouped]
+            known[session] = self._logs.around(host, session, min(spans)[0], max(end for _, end in spans))
+        for record in records:
+            result, saved = self._compare(self._in_tree(record), known[record.session])
+            self.found.counts.results[result] += 1
+            if saved:
+                known[record.session].insert(0, saved)
+                lacking.append(saved)
+                self.found.add(saved, 1)
+        return lacking
+
+    def _compare(self, record: TurnRecord, known: list[TurnRecord]) -> tuple[Result, TurnRecord | None]:
+        """What it is beside the session's other records, and what to save."""
+        if any(same_work(record, other) for other in known if not (other.from_log or other.imported)):
+            return "metered", None
+        if old := next((other for other in known if other.from_log and other.started_at == record.started_at), None):
+            if _worth(record) <= _worth(old):
+                return "present", None
+            self.found.add(old, -1)
+            return "updated", _with_denials(replace(record, turn=old.turn), old)
+        if self._is_copy_of_live(record):
+            return "metered", None
+        old = next((other for other in known if other.imported and other.turn == record.turn), None)
+        return "new", _with_denials(record, old) if old else record
+
+    def _is_copy_of_live(self, record: TurnRecord) -> bool:
+        """A fork holds its original's turns under another session, and may be read first, or outlast that one's log."""
+        if not self._copies:
+            return False
+        live = self._logs.live_endings(self._target.host, self._harness, record.at - NEAR_MS, record.at + LATE_MS)
+        return any(abs(other.started_at - record.started_at) <= NEAR_MS and _alike(other, record) for other in live)
+
+    def _in_tree(self, record: TurnRecord) -> TurnRecord:
+        """A subagent has the root and the project of its parent."""
+        root, project = record.parent or record.session, record.project
+        if record.parent:
+            if record.parent not in self._trees:
+                for _, parent in self._target.store.turns.newest(self._target.host, record.parent, 1):
+                    self._trees[record.parent] = (parent.root, parent.project)
+            root, project = self._trees.get(record.parent, (root, project))
+        self._trees[record.session] = (root, project)
+        return replace(record, root=root, project=project)
+
+
+def _session(record: TurnRecord) -> str:
+    return record.session
+
+
+def _worth(record: TurnRecord) -> tuple[int, int, bool, bool]:
+    """Of two readings of one turn, the one that tells more. What was spent stays, even if its log was cut short."""
+    return record.tokens.total, record.at, not record.incomplete, record.cost_usd is not None
+
+
+def _alike(live: TurnRecord, logged: TurnRecord) -> bool:
+    """The daemon also counts compactions and replies that broke off, so it may have more tokens."""
+    if live.tokens == logged.tokens:
+        return True
+    same_steps = (live.project, live.model, live.tool_calls) == (logged.project, logged.model, logged.tool_calls)
+    counted_more = live.estimated or sum(use.calls for use in live.models) > live.model_calls
+    return same_steps and counted_more and live.tokens.total > logged.tokens.total
+
+
+def _with_denials(record: TurnRecord, old: TurnRecord) -> TurnRecord:
+    """A log does not tell which of dsh-turnkeeper's guards denied a call, so its record's counts are kept."""
+    if not old.denials:
+        return record
+    counts = {name: getattr(old, name) for name in ("blocked", "by_step", "by_retry", "by_slow", "denials")}
+    return replace(record, **counts)
