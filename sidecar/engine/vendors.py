@@ -1,12 +1,14 @@
 """Finds a model in the price lists of genai-prices. Importing this takes 0.3 s and 20 MiB, so it is put off."""
 
+from bisect import bisect_left
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
 import genai_prices
 from genai_prices.data import providers
-from genai_prices.types import ModelInfo, Provider
+from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
 
 from policies.events import Usage
 from policies.units import to_nano
@@ -23,14 +25,58 @@ class Listing(NamedTuple):
     model: ModelInfo
 
     def cost(self, usage: Usage, cache_write_1h: int, when: datetime) -> int:
-        counted = genai_prices.Usage(
-            input_tokens=usage.input + usage.cache_read + usage.cache_write,
-            cache_read_tokens=usage.cache_read,
-            cache_write_tokens=usage.cache_write,
-            cache_write_1h_tokens=cache_write_1h,
-            output_tokens=usage.output,
+        price = self.model.get_prices(when)
+        starts, tiers = _TIERS.get(id(price)) or _TIERS.setdefault(id(price), _tiers_of(price))
+        prompt = usage.input + usage.cache_read + usage.cache_write
+        tier = tiers[bisect_left(starts, prompt)]
+        return to_nano(
+            tier.request
+            + tier.input * usage.input
+            + tier.output * usage.output
+            + tier.cache_read * usage.cache_read
+            + tier.cache_write * (usage.cache_write - cache_write_1h)
+            + tier.cache_write_1h * cache_write_1h
         )
-        return to_nano(self.model.calc_price(counted, self.seller, genai_request_timestamp=when).total_price)
+
+
+class _Tier(NamedTuple):
+    """Dollars for a request and for each token, while the prompt's length is within some range."""
+
+    request: Decimal
+    input: Decimal
+    output: Decimal
+    cache_read: Decimal
+    cache_write: Decimal
+    cache_write_1h: Decimal
+
+
+_TIERS: dict[int, tuple[list[int], list[_Tier]]] = {}
+"""By the id of a `ModelPrice`, which cannot be hashed and lasts as long as the process."""
+
+
+def _tiers_of(price: ModelPrice) -> tuple[list[int], list[_Tier]]:
+    """The lengths of prompt above which a rate changes, and the rates below, between and above them."""
+    tiered = [rate for rate in vars(price).values() if isinstance(rate, TieredPrices)]
+    starts = sorted({tier.start for rate in tiered for tier in rate.tiers})
+    return starts, [_tier_at(price, start + 1) for start in (-1, *starts)]
+
+
+def _tier_at(price: ModelPrice, prompt: int) -> _Tier:
+    """genai-prices is too slow to ask for each request, so it is asked once what one more token of each kind costs."""
+
+    def total(more: int = 0, **kinds: int) -> Decimal:
+        return price.calc_price(genai_prices.Usage(input_tokens=prompt + more, **kinds))["total_price"]
+
+    least = total()
+    fresh = total(1) - least
+    return _Tier(
+        request=least - fresh * prompt,
+        input=fresh,
+        output=total(output_tokens=1) - least,
+        cache_read=total(1, cache_read_tokens=1) - least,
+        cache_write=total(1, cache_write_tokens=1) - least,
+        cache_write_1h=total(1, cache_write_tokens=1, cache_write_1h_tokens=1) - least,
+    )
 
 
 def _by_plain_name() -> dict[str, list[Listing]]:

@@ -21,6 +21,7 @@ NAMES = (
     "idle",
     "history",
     "replay",
+    "import_logs",
     "overrides",
     "hooks",
     "postgres",
