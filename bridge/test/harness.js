@@ -68,15 +68,19 @@ class Agent {
     this.event('user/message', { source: { kind } })
   }
 
-  /** One model step. Returns its finish reason, which holds `failure` if the bridge stopped the turn. */
+  /**
+   * One model step. Returns its finish reason, which holds `failure` if the bridge stopped the turn.
+   * `usage` may be a function, which is awaited as the provider gets the request.
+   */
   async step({ finish = 'tool-calls', text = '', usage = { inputTokens: 100, outputTokens: 20 } } = {}) {
     const { signal } = this.#abort
     const at = { agent: this, turn: this.turn, step: ++this.#step, signal }
     const { messages } = await this.harness.emit('agent/pre-step', at, async () => ({ kind: 'enter', messages: [{}] }))
     for (const message of messages.slice(1)) this.notices.push(message.content[0].text)
     async function* reply() {
+      const counts = typeof usage === 'function' ? await usage() : usage
       yield { type: 'text-delta', text }
-      yield { type: 'usage', usage }
+      yield { type: 'usage', usage: counts }
       yield { type: 'finish', reason: { kind: finish } }
     }
     const options = { sessionId: this.id, provider: 'deepseek-official', model: 'deepseek-v4-flash', signal }

@@ -51,8 +51,10 @@ class Outbox:
 
     @property
     def has_kept_up(self) -> bool:
-        """Nothing is held back, and nothing had to be sent twice."""
-        return not self.backlog.queue and all(frame.tries == 1 and not frame.due for frame in self.backlog.frames)
+        """Nothing is held back or had to be sent twice, and no question that the daemon may lack was given up."""
+        sent_once = all(frame.tries == 1 and not frame.due for frame in self.backlog.frames)
+        given_up = (entry.question is not None and not entry.awaited for entry in self.pending())
+        return sent_once and not self.backlog.queue and not any(given_up)
 
     def pending(self) -> list[Entry]:
         return [*chain.from_iterable(frame.entries for frame in self.backlog.frames), *self.backlog.queue]

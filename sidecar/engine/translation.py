@@ -67,7 +67,7 @@ class Translator:
             return events.Reset(session.context(), "prompt") if await session.join_prompt() else None
         if message.kind not in ("person", "schedule"):
             return None
-        session.begin_prompt()
+        session.begin_prompt(by_person=message.kind == "person")
         return events.Reset(session.context(), "prompt")
 
     def _translate(self, session: Session, event: wire.Event) -> events.Event | None:

@@ -1,6 +1,7 @@
 """Turns untrusted bytes from the bus into frames and queries, within stated limits."""
 
 import re
+from contextlib import suppress
 from itertools import accumulate
 from typing import TypeVar
 
@@ -18,8 +19,19 @@ MAX_VALUES = 1 << 17
 
 M = TypeVar("M")
 
+
+class _Stamp(msgspec.Struct):
+    """What says where an event belongs, whatever else is wrong with it."""
+
+    session: wire.Name
+    turn: wire.Count
+    at: wire.Millis
+    mono: wire.Millis
+
+
 _FRAME = msgspec.json.Decoder(wire.Frame)
 _EVENT: msgspec.json.Decoder[wire.Event] = msgspec.json.Decoder(wire.AnyEvent)
+_STAMP = msgspec.json.Decoder(_Stamp)
 _QUERY = msgspec.json.Decoder(wire.Query)
 _SEQ = re.compile(rb'\s*\{\s*"seq"\s*:\s*(\d{1,15})\b')
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
@@ -45,7 +57,7 @@ class Decoded(msgspec.Struct, gc=False):
 
 
 def decode_frame(payload: bytes) -> Decoded:
-    """Decodes a frame, leaving out events that are malformed or of an unknown type. Raises RefusedError."""
+    """A malformed event becomes a gap, and one of an unknown type is left out. Raises RefusedError."""
     frame = _decode(_FRAME, payload, MAX_BYTES)
     if not (frame.seq or frame.gone):
         raise RefusedError("it has no seq")
@@ -59,6 +71,8 @@ def decode_frame(payload: bytes) -> Decoded:
             from_newer_bridge = str(error).startswith("Invalid value") and str(error).endswith("`$.type`")
             if not from_newer_bridge:
                 decoded.faults.append(_cause(error))
+                with suppress(*_FAULTS):
+                    decoded.events.append(wire.Gap(**msgspec.structs.asdict(_STAMP.decode(raw)), lost=1))
     return decoded
 
 

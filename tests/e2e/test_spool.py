@@ -10,7 +10,9 @@ from tests.support.waiting import after, until
 
 PATIENT = "[bridge]\ndeadline_ms = 20_000\n"
 KILL_AT_STEP_11 = """export function apply(ctx) {
-  ctx.on('session/event', (_, { type, data }) => type === 'step/start' && data.step === 11 && process.kill(process.pid, 9))
+  ctx.on('session/event', (_, { type, data }) => {
+    if (type === 'step/start' && data.step === 11) process.kill(process.pid, 9)
+  })
 }"""
 
 

@@ -3,6 +3,7 @@
 import argparse
 import math
 import sys
+from collections import Counter
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,17 +23,24 @@ def main():
     legs = list(product(("team",) if options.team else ("embedded", "mosquitto"), ("allow", "deny")))
     shares = {name: math.ceil(getattr(options, name) / len(legs)) for name in ("decisions", "kills")}
     print(f"seed {options.seed}, deadline {DEADLINE_MS} ms")
-    failed = False
+    in_all = Counter()
     for broker, on_failure in legs:
         print(f"\n{broker}, on_failure = {on_failure}", flush=True)
         with TemporaryDirectory() as folder:
             figures, breaches = run_leg(Path(folder), broker, on_failure, seed=options.seed, **shares)
-        for name, figure in (figures | {"breaches": len(breaches)}).items():
-            print(f"  {name:<30}{figure:>7,}")
+        _show(figures := figures | {"breaches": len(breaches)})
         for breach in breaches[:20]:
             print(f"  {breach}")
-        failed |= bool(breaches)
-    return failed
+        for name, figure in figures.items():
+            in_all[name] = max(in_all[name], figure) if name.endswith(", ms") else in_all[name] + figure
+    print("\nin all")
+    _show(in_all)
+    return bool(in_all["breaches"])
+
+
+def _show(figures):
+    for name, figure in figures.items():
+        print(f"  {name:<30}{figure:>7,}", flush=True)
 
 
 sys.exit(main())

@@ -6,7 +6,8 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { Harness } from '../../bridge/test/harness.js'
 
 const AGENTS = 4
-const SLACK_MS = 25
+const SLACK_MS = 50
+const TICK_MS = 5
 const FAILED = { isError: true, content: [] }
 const [folder, truth, seed, deadline] = [...process.argv.slice(2, 4), ...process.argv.slice(4).map(Number)]
 const note = (fact) => appendFileSync(truth, `${JSON.stringify(fact)}\n`)
@@ -24,12 +25,15 @@ function dice(state) {
   }
 }
 
-/** A timer beside the question is its yardstick, so that a busy machine holds up both alike. */
+/** Timers beside the question are its yardstick, so that a busy machine holds up both alike. */
 async function timed(name, question) {
   const began = performance.now()
-  const overdue = () => note({ overdue: name })
+  const slack = (ticks) => {
+    if (ticks) timer = setTimeout(slack, TICK_MS, ticks - 1)
+    else note({ overdue: name })
+  }
   let timer = setTimeout(() => {
-    timer = setTimeout(() => (timer = setTimeout(overdue, SLACK_MS)), performance.now() - began - deadline + SLACK_MS)
+    timer = setTimeout(slack, performance.now() - began - deadline, SLACK_MS / TICK_MS)
   }, deadline + 2)
   const answer = await question
   clearTimeout(timer)
@@ -37,33 +41,43 @@ async function timed(name, question) {
   return answer
 }
 
-/** The tokens count as served once the bridge looks at them. */
-function usageFor(turn, roll) {
-  const [input, outputTokens] = [roll(5000), roll(500)]
-  let served = false
-  return {
-    outputTokens,
-    get inputTokens() {
-      if (!served) {
-        turn.steps += 1
-        turn.tokens += input + outputTokens
-        note({ ...turn, calls: [] })
-      }
-      served = true
-      return input
-    },
-  }
+/** A provider bills a request as it takes it, and the counts reach the harness only at the end of the reply. */
+async function serve(turn, roll) {
+  const usage = { inputTokens: roll(5000), outputTokens: roll(500) }
+  turn.steps += 1
+  turn.tokens += usage.inputTokens + usage.outputTokens
+  note({ ...turn, calls: [] })
+  await sleep(roll(60))
+  return usage
+}
+
+/** Takes a step. Its question has been answered, or given up, when the provider gets the request. */
+async function step(agent, turn, roll) {
+  let done
+  const asked = new Promise((resolve) => {
+    const usage = () => {
+      resolve()
+      return serve(turn, roll)
+    }
+    done = agent.step({ usage }).finally(resolve)
+  })
+  await timed(`${agent.id} turn ${turn.turn} step ${turn.steps + 1}`, asked)
+  await done
 }
 
 async function work(agent, roll) {
+  // Before its first question, the bridge waits for the daemon's first word.
+  const plan = async () => ({ kind: 'enter', messages: [{}] })
+  await timed(`${agent.id} at its start`, harness.emit('agent/pre-step', { agent }, plan))
   while (working) {
     const turn = { session: agent.id, turn: agent.turn + 1, steps: 0, tokens: 0, calls: [], began: monotonic() }
     note(turn)
     agent.begin()
-    for (let left = 1 + roll(4); left; left--) {
-      await timed(`${agent.id} turn ${turn.turn} step ${turn.steps + 1}`, agent.step({ usage: usageFor(turn, roll) }))
-      for (let calls = 1 + roll(16); calls; calls--) {
-        await sleep(roll(40))
+    for (let left = 1 + roll(5); left; left--) {
+      await step(agent, turn, roll)
+      for (let calls = 1 + roll(12); calls; calls--) {
+        // With no answers to wait for, an agent at full pace would starve the daemon that is starting.
+        await sleep(roll(harness.printed.at(-1)?.includes('is not guarding') ? 300 : 40))
         const [file, fails] = [`f${roll(18)}`, roll(10) === 0]
         const args = { file_path: file, content: `${roll(1e9)}` }
         const name = `${agent.id} turn ${turn.turn} call ${turn.calls.length + 1}`

@@ -4,7 +4,11 @@ import json
 import subprocess
 from pathlib import Path
 
+from tests.support.waiting import until
+
 AGENTS = Path(__file__).with_name("agents.js")
+ESBUILD = Path(__file__).parents[2] / "bridge/node_modules/.bin/esbuild"
+REQUIRE = "import{createRequire as __require}from'node:module';const require=__require(import.meta.url);"
 AT_ONCE = 3
 DAY_MS = 86_400_000
 
@@ -17,6 +21,9 @@ class Harnesses:
         self._all, self._working = [], []
         self._seed = random.randrange(1000) * 100_000
         truth_folder.mkdir()
+        self._script = truth_folder / "agents.mjs"  # bundled as the bridge is, it starts in half the time
+        flags = ["--bundle", "--platform=node", "--format=esm", f"--banner:js={REQUIRE}", "--log-level=error"]
+        subprocess.run([ESBUILD, AGENTS, *flags, f"--outfile={self._script}"], check=True)
 
     def __enter__(self):
         for _ in range(AT_ONCE):
@@ -30,8 +37,9 @@ class Harnesses:
             process.stdin.close()
 
     def kill_one(self):
-        """Never the newest, which may not have begun to work."""
-        process = self._working.pop(self._random.randrange(AT_ONCE - 1))
+        """Only one that has begun to work, or the kill would prove nothing."""
+        process = self._random.choice(until(self._begun, "a harness at work", timeout=120))
+        self._working.remove(process)
         process.kill()
         process.wait()
         process.stdin.close()
@@ -63,8 +71,11 @@ class Harnesses:
                     turns[fact["session"], fact["turn"]] = fact | {"killed": process.returncode != 0}
         return list(turns.values()), overdue
 
+    def _begun(self):
+        return [process for process in self._working if (self._truths / str(self._all.index(process))).exists()]
+
     def _start(self):
         (folder, deadline_ms), number = self._arguments, len(self._all)
-        command = ["node", AGENTS, folder, self._truths / str(number), str(self._seed + number), str(deadline_ms)]
+        command = ["node", self._script, folder, self._truths / str(number), str(self._seed + number), str(deadline_ms)]
         self._all.append(process := subprocess.Popen(command, stdin=subprocess.PIPE, text=True))
         self._working.append(process)

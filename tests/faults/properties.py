@@ -1,6 +1,7 @@
 """What has to hold after a fault run. Each function yields a line for each breach."""
 
 from collections import Counter
+from decimal import Decimal
 from itertools import groupby
 
 from policies import budget
@@ -43,6 +44,24 @@ def _counts(turn, answered):
         "unchecked": sum((turn["session"], call["id"]) not in answered for call in ran),
         "lostEvents": 0,
     }
+
+
+def sum_breaches(records, total, tallied):
+    """The report's total and the caps' tallies are each the sum of the records, and the total has their marks."""
+    cost = sum(Decimal(str(record["costUsd"])) for record in records)
+    expected = (sum(record["tokens"]["total"] for record in records), cost, sum(r["incomplete"] for r in records))
+    if (found := (total["totalTokens"], Decimal(str(total["costUsd"])), total["incompleteTurns"])) != expected:
+        yield f"the report's tokens, cost and marks are {found}, and the records' {expected}"
+    if tallied != cost:
+        yield f"the caps counted ${tallied}, and the records ${cost}"
+
+
+def on_failure_breaches(turns, answered, on_failure):
+    """A call with no answer runs under `allow`, and is denied under `deny`."""
+    for turn in turns:
+        for call in turn["calls"]:
+            if (turn["session"], call["id"]) not in answered and bool(call["denial"]) != (on_failure == "deny"):
+                yield f"{turn['session']} {call} had no answer, with on_failure = {on_failure}"
 
 
 def answer_breaches(seen):

@@ -5,9 +5,14 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from random import Random
 
+from policies import spend
+from policies.units import to_usd
 from sidecar.errors import SidecarError
+from sidecar.settings import load
+from sidecar.store import Store
+from sidecar.store.keys import GLOBAL
+from tests.faults import properties
 from tests.faults.harnesses import Harnesses
-from tests.faults.properties import answer_breaches, budget_breaches, decision_breaches, ledger_breaches
 from tests.faults.relay import Relay, Seen
 from tests.faults.sites import Alone, Team
 from tests.support.waiting import until
@@ -38,12 +43,20 @@ def run_leg(folder, broker, on_failure, *, seed, decisions, kills):
             until(lambda: not any((bridge / "spool").iterdir()), timeout=120)
         turns, overdue = harnesses.truth()
         records, stored = site.sidecar.turns(), site.sidecar.decisions()
+        total, tallied = site.sidecar.json("report", "--all")[0], _tallied(site.sidecar.paths)
     ended = [turn for turn in turns if "ended" in turn]
+    guarded = [turn for turn in ended if not storm.was_paused_in(turn)]
+    served = {(turn["session"], turn["turn"]): turn["tokens"] for turn in turns}
+    marked = {(r["session"], r["turn"]): r["tokens"]["total"] for r in records if r["incomplete"]}
+    whole = [turn for turn in guarded if (turn["session"], turn["turn"]) not in marked]
     breaches = [
-        *ledger_breaches(turns, seen.answered, records),
-        *decision_breaches([turn for turn in turns if not turn["killed"]], stored),
-        *budget_breaches([turn for turn in ended if not storm.was_paused_in(turn)], seen.answered),
-        *answer_breaches(seen),
+        *properties.ledger_breaches(turns, seen.answered, records),
+        *properties.sum_breaches(records, total, tallied),
+        *properties.decision_breaches([turn for turn in turns if not turn["killed"]], stored),
+        *properties.budget_breaches(guarded, seen.answered),
+        *properties.on_failure_breaches(whole, seen.answered, on_failure),
+        *properties.answer_breaches(seen),
+        *site.breaches(),
         *(f"{question} outlived its deadline" for question in overdue),
     ]
     calls = {(turn["session"], call["id"]) for turn in ended for call in turn["calls"]}
@@ -52,11 +65,20 @@ def run_leg(folder, broker, on_failure, *, seed, decisions, kills):
         "denials by the budget": sum(d["policy"] == "budget" and d["status"] == "applied" for d in stored),
         "calls left to on_failure": len(calls - seen.answered),
         "turns": len(turns),
-        "records marked incomplete": sum(record["incomplete"] for record in records),
+        "records marked incomplete": len(marked),
+        "of them, really short": sum(tokens < served.get(turn, 0) for turn, tokens in marked.items()),
         **storm.counts,
+        **site.figures(),
         **{f"messages {fate}": seen.fates[fate] for fate in ("dropped", "delayed", "doubled")},
         "longest wait, ms": round(max(turn["longest"] for turn in ended)),
     }, breaches
+
+
+def _tallied(paths):
+    """What the caps on everyone have counted. A wrong clock can put some of it in another month."""
+    with Store.open_for(load(paths), paths) as store:
+        tallies = store.state.row(GLOBAL).get("spend", spend.State).tallies
+    return to_usd(sum(tally.spent for period, tally in tallies.items() if len(period) == len("2026-12")))
 
 
 class Storm:
@@ -74,6 +96,8 @@ class Storm:
         answered = self.relays[0].seen.answered
         target = len(answered) + calls
         until(lambda: len(answered) >= target, "guarding to resume", timeout=120 + calls / 10)
+        # A bridge may hear of a pause's end only when guarding has resumed.
+        self.pauses = [(began, ended or time.monotonic()) for began, ended in self.pauses]
 
     def round(self, number, name, cause, mend):
         harnesses = self.harnesses
@@ -108,4 +132,4 @@ class Storm:
         until(lambda: tell("pause"), "a pause", timeout=120)
         time.sleep(LONG_S / 4)
         until(lambda: tell("resume"), "the end of a pause", timeout=120)
-        self.pauses.append((began, time.monotonic()))
+        self.pauses.append((began, None))

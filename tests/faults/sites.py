@@ -9,6 +9,8 @@ from tests.faults.team import freezing
 from tests.support.mosquitto import Mosquitto
 from tests.support.sidecar import Sidecar
 
+BUGS = ("frame_failed", "frame_refused", "event_refused", "policy_failed", "state_unreadable", "spool_events_lost")
+
 
 class Alone:
     """One daemon on SQLite, with its own broker or Mosquitto."""
@@ -19,17 +21,23 @@ class Alone:
         self.sidecar.configure(settings)
         self.sidecar.cli("install")
         self.sidecar.start()
-        self.ports = [self.sidecar.port]
+        self.ports, self._bugs = [self.sidecar.port], []
 
     def faults(self):
-        daemon, other = self.sidecar, self._mosquitto or self.sidecar
+        daemon, broker = self.sidecar, self._mosquitto
         while True:
-            yield "kills of the daemon", daemon.kill, daemon.start
-            yield f"kills of the {'broker' if self._mosquitto else 'daemon'}", other.kill, other.start
+            yield (restart := ("kills of the daemon", daemon.kill, self._start_anew))
+            yield ("kills of the broker", broker.kill, broker.start) if broker else restart
             yield "freezes of the daemon", *freezing(daemon)
 
     def figures(self):
         return {}
 
     def breaches(self):
-        return ()
+        return [f"the daemon logged {entry}" for entry in (*self._bugs, *self.sidecar.logged(*BUGS))]
+
+    def _start_anew(self):
+        """With an empty log, which is read over and over until the daemon is ready."""
+        self._bugs += self.sidecar.logged(*BUGS)
+        self.sidecar.log_file.unlink()
+        self.sidecar.start()

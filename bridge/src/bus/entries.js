@@ -53,9 +53,14 @@ export function charsOf(entries) {
   return entries.reduce((sum, { json }) => sum + json.length, 0)
 }
 
+/** A question that nobody waits for any more. @param {Entry} entry */
+export function isExpired({ id, settle }) {
+  return id !== undefined && !settle
+}
+
 /** @param {Entry} entry */
-export function encode({ json, id, settle }) {
-  return id === undefined || settle ? json : `${json.slice(0, -1)},"expired":true}`
+export function encode(entry) {
+  return isExpired(entry) ? `${entry.json.slice(0, -1)},"expired":true}` : entry.json
 }
 
 /**

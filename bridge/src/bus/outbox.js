@@ -1,6 +1,6 @@
 // Events on their way to the daemon, in numbered frames that are sent until each has its reply.
 // sidecar/bus/outbox.py is the same for the gateway.
-import { charsOf, encode, entryOf, frameOf, gapsFor, groupBy, remark } from './entries.js'
+import { charsOf, encode, entryOf, frameOf, gapsFor, groupBy, isExpired, remark } from './entries.js'
 
 /** The size of the longest event. The daemon refuses a frame above 4 MiB. */
 export const MAX_EVENT_BYTES = (4 << 20) - 1024
@@ -59,9 +59,10 @@ export class Outbox {
     return !this.backlog.frames.length && !this.backlog.queue.length
   }
 
-  /** Nothing is held back, and nothing had to be sent twice. */
+  /** Nothing is held back or had to be sent twice, and dsh has gone past no question that the daemon may lack. */
   get hasKeptUp() {
-    return !this.backlog.queue.length && this.backlog.frames.every(({ tries, due }) => tries === 1 && !due)
+    const { queue, frames } = this.backlog
+    return !queue.length && frames.every(({ tries, due, entries }) => tries === 1 && !due && !entries.some(isExpired))
   }
 
   pending() {
