@@ -18,6 +18,7 @@ from sidecar.errors import SidecarError
 from sidecar.paths import Paths
 from sidecar.settings import Settings, load
 from sidecar.settings.schema import NEED_RESTART
+from sidecar.store import StoreError
 
 SETTLE_S = 0.03
 EMPTY_SETTLE_S = 1.0
@@ -92,15 +93,15 @@ class Reloader:
         self._reading = None
         if stamp_of(self._file) != reading.stamp:  # it was being saved again, and may have been read half written
             return
-        self._loaded = reading.stamp
         outcome = reading.outcome.result() if done else SidecarError(f"{self._file}: not read in {READ_S} seconds")
         if isinstance(outcome, BaseException):
             self._refuse(outcome)
-            return
-        try:
-            await self._apply(outcome)
-        except (Exception, SystemExit) as error:
-            self._refuse(error)
+        else:
+            try:
+                await self._apply(outcome)
+            except (Exception, SystemExit) as error:
+                self._refuse(error)
+        self._loaded = reading.stamp  # only now: a daemon that loses its lease meanwhile is cancelled, and reads again
 
     def _refuse(self, error: BaseException) -> None:
         # Another package's message may quote a secret of its table.
@@ -113,7 +114,8 @@ class Reloader:
         runtime, engine, old = self._runtime, self._runtime.engine, self._runtime.settings
         gate = runtime.facts.current.gate
         if new.table(step_gate.POLICY) != old.table(step_gate.POLICY):
-            gate = await runtime.facts.gate_under(new)
+            with suppress(StoreError):  # that is no fault of the settings, and the gate is worked out again later
+                gate = await runtime.facts.gate_under(new)
         engine.configure(replace(new, **{name: getattr(old, name) for name in NEED_RESTART}))
         engine.settings_error = ""
         logs.set_level(new.log.level)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sidecar.bus.login import Login
 from sidecar.daemon import sd_notify
 from sidecar.daemon.presence import retract
+from sidecar.daemon.reload import Reloader
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.tasks import race
 from sidecar.days import now_ms
@@ -27,7 +28,10 @@ log = structlog.get_logger()
 
 
 class Standby:
-    def __init__(self, runtime: Runtime, lease: "Leased", login: Login, stop: asyncio.Event) -> None:
+    def __init__(
+        self, runtime: Runtime, reloader: Reloader, lease: "Leased", login: Login, stop: asyncio.Event
+    ) -> None:
+        self._reloader = reloader
         self._runtime, self._lease, self._login, self._stop = runtime, lease, login, stop
         self._was_let_in = False
         self._said: str | None = None
@@ -36,7 +40,7 @@ class Standby:
         """Runs `serve` anew each time that this daemon gets the lease. Returns once it is told to stop."""
         while not self._stop.is_set():
             self._set_role("standby")
-            await race(self._acquire(), self._stop.wait(), _feed_watchdog())
+            await race(self._acquire(), self._stop.wait(), self._follow_settings(), _feed_watchdog())
             if self._stop.is_set():
                 return
             self._begin()
@@ -63,6 +67,13 @@ class Standby:
                 if acquired:
                     return
                 self._say("")
+            await asyncio.sleep(TRY_S)
+
+    async def _follow_settings(self) -> None:
+        """So that it takes over with the active daemon's, also if the file has a slip in it by then."""
+        while True:
+            async with self._runtime.lock:
+                await self._reloader.check()
             await asyncio.sleep(TRY_S)
 
     def _begin(self) -> None:

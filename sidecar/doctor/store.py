@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from socket import gethostname
 
 from policies.units import counted
 from sidecar.errors import SidecarError
@@ -25,8 +26,15 @@ def _check_database(settings: Settings, paths: Paths) -> Finding:
             store.check()
             turns, daemons = store.turns.count(), store.daemons()
     except SidecarError as error:
-        return Finding("store", "fail", str(error), "A daemon waits for its database; meanwhile on_failure applies.")
-    return Finding("store", "ok", f"{store.location}, {counted(turns, 'turn')}; {daemons.describe()}")
+        return Finding("store", "fail", str(error), "Until a daemon can use the database, on_failure applies.")
+    detail = f"{store.location}, {counted(turns, 'turn')}; {daemons.describe()}"
+    if not settings.broker.url and any(name.endswith(f" on {gethostname()}") for name in daemons.standbys):
+        remedy = (
+            "This machine's daemon has a broker of its own, and guards nothing while it stands by. "
+            "Give it its own [broker] prefix, or the active daemon's [broker] url."
+        )
+        return Finding("store", "fail", detail, remedy)
+    return Finding("store", "ok", detail)
 
 
 def _check_file(store: Path) -> Finding:

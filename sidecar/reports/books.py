@@ -107,8 +107,8 @@ class Books:
     def gaps(self, selection: Selection) -> tuple[int, int]:
         return self.store.history.gaps(self._own(selection))
 
-    def summed(self, since: int, until: int, host: str | None) -> Summed:
-        return self.store.history.summed(since, until, self._own(Selection(host=host)).host, self.settings.zone())
+    def summed(self, since: int, until: int, selection: Selection) -> Summed:
+        return self.store.history.summed(since, until, self._own(selection), self.settings.zone())
 
     def caps(self, selection: Selection) -> list[CapUse]:
         return cap_uses(self.store, self.settings, self._own(selection), self._now)

@@ -21,10 +21,11 @@ from sidecar.store.totals import (
     Group,
     Longest,
     Totals,
-    calls_of,
+    alike,
     denials_of,
     groups_of,
     keep_longest,
+    longest_of,
     total_of,
     totals_of,
 )
@@ -52,8 +53,8 @@ OF_WHOLE_TURNS = (
 )
 """The figures that cannot be split between models."""
 END_OF_TIME = 2**53
-BATCH = 200
-"""Records that are summed at once, a column at a time."""
+BATCH = 2000
+"""Records that are summed at once."""
 
 
 class Acts(Struct):
@@ -110,16 +111,16 @@ class _Tally:
 def _summed(turns: list[TurnRecord], days: Days) -> Summed:
     by_day: defaultdict[str, list[Totals]] = defaultdict(list)
     by_group: defaultdict[tuple[Group, str], list[Totals]] = defaultdict(list)
-    for turn in turns:
-        totals = totals_of(turn)
-        by_day[days.of(turn.at)].append(totals)
-        for group, name, part in groups_of(turn, totals):
+    for day, lot in alike(turns, days.of):
+        totals = totals_of(lot)
+        by_day[day].append(totals)
+        for group, name, part in groups_of(lot, totals):
             by_group[group, name].append(part)
     return Summed(
         [(day, total_of(parts)) for day, parts in by_day.items()],
         [(group, name, total_of(parts)) for (group, name), parts in by_group.items()],
         [count for turn in turns if turn.denials or turn.would_deny for count in denials_of(turn)],
-        [call for turn in turns for call in calls_of(turn)],
+        longest_of(turns),
     )
 
 
@@ -128,7 +129,7 @@ def summarise(history: History) -> Summary:
     first, last = whole_days(selection.since or 0, END_OF_TIME if selection.until is None else selection.until)
     if selection.is_summed and first < last:
         tally.add_records(history, replace(selection, until=first))
-        tally.add(history.books.summed(first, last, selection.host))
+        tally.add(history.books.summed(first, last, selection))
         tally.add_records(history, replace(selection, since=last))
     else:
         tally.add_records(history, selection)

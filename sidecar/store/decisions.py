@@ -1,6 +1,7 @@
 """The decision log: every command other than `allow`, with what it was based on and what became of it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -64,7 +65,7 @@ class Decisions(Table):
         """Each has its id already."""
         statement = f"INSERT INTO decisions ({COLUMNS}) VALUES ({marks(Decision.__struct_fields__)})"
         self._db.executemany(statement, [_row(decision) for decision in decisions])
-        Sums(self._db).change_decisions((Counted(d.at, d.host, d.policy, d.command, d.status) for d in decisions), 1)
+        Sums(self._db).change_decisions(map(Counted._make, map(attrgetter(*Counted._fields), decisions)), 1)
 
     def settle(self, host: str, ids: Iterable[int], status: str) -> None:
         """Notes what a bridge did with them. A host cannot settle another's."""

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from sidecar.encoding import encode_json
-from sidecar.store import alerts, logs, prefixes, running, sums, turns, views
+from sidecar.store import alerts, logs, long_names, prefixes, running, sums, turns, views
 from sidecar.store.errors import MalformedError
 from sidecar.store.sql import Db
 
@@ -71,6 +71,7 @@ STEPS = (
     *alerts.FORMAT_2,
     *turns.FORMAT_2,
     *logs.FORMAT_2,
+    *long_names.FORMAT_2,
     *views.FORMAT_2,
     *sums.FORMAT_2,
 )

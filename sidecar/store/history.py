@@ -8,8 +8,9 @@ from typing import Any, Literal
 from policies.record import TurnRecord
 from sidecar.store import decisions
 from sidecar.store.decisions import Decision, decision_from
+from sidecar.store.long_names import indexed
 from sidecar.store.sql import Table, marks
-from sidecar.store.sums import Summed, Sums, count_of
+from sidecar.store.sums import Places, Summed, Sums, count_of
 from sidecar.store.totals import Count
 from sidecar.store.turns import Position, decode_turn, listed
 
@@ -41,7 +42,7 @@ class Selection:
     @property
     def is_summed(self) -> bool:
         """Whether the stored sums can serve it."""
-        return self == Selection(self.since, self.until, host=self.host)
+        return self == Selection(self.since, self.until, projects=self.projects, host=self.host, harness=self.harness)
 
 
 class History(Table):
@@ -72,8 +73,11 @@ class History(Table):
         statement = f"SELECT policy, command, status, count(*) FROM decisions WHERE {where} GROUP BY 1, 2, 3"
         return [count for row in self._db.execute(statement, values) if (count := count_of(*row))]
 
-    def summed(self, since: int, until: int, host: str | None, zone: tzinfo) -> Summed:
-        return Sums(self._db).read(since, until, host, zone)
+    def summed(self, since: int, until: int, selection: Selection, zone: tzinfo) -> Summed:
+        """Of the selection's host, projects and harness."""
+        hosts, harnesses = (() if name is None else (name,) for name in (selection.host, selection.harness))
+        projects = tuple(map(indexed, selection.projects))
+        return Sums(self._db).read(since, until, Places(hosts, projects, harnesses), zone)
 
     def projects(self, host: str | None) -> list[str]:
         return Sums(self._db).projects(host)
@@ -119,7 +123,8 @@ def _where(table: Listed, selection: Selection) -> tuple[str, list[object]]:
         if value is not None:
             terms.append(term)
             values.append(value)
-    among: dict[str, tuple[object, ...]] = {"session": selection.sessions, "project": selection.projects}
+    projects = tuple(map(indexed, selection.projects)) if table == "turns" else selection.projects
+    among: dict[str, tuple[object, ...]] = {"session": selection.sessions, "project": projects}
     if table == "decisions":
         among |= {"policy": selection.policies, "command": selection.commands, "id": selection.ids}
     for column, allowed in among.items():

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from policies.policy import Scope
+from sidecar.store.long_names import indexed
 
 GLOBAL = "global"
 ENGINE = ""
@@ -13,10 +14,11 @@ class StateKey(NamedTuple):
     key: str
     host: str
     name: str
+    """As `indexed` gives it."""
 
 
 def state_key(scope: Scope, host: str, name: str) -> str:
-    return GLOBAL if scope == "global" else f"{scope}/{host}/{name}"
+    return GLOBAL if scope == "global" else f"{scope}/{host}/{indexed(name)}"
 
 
 def prompt_key(host: str, root: str, prompt: int) -> str:

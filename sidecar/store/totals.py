@@ -1,11 +1,14 @@
-"""What one turn adds to a report. The stored sums and a walk over the records both count by these rules."""
+"""What turns add to a report. The stored sums and a walk over the records both count by these rules."""
 
-from collections.abc import Iterable, Iterator
-from operator import add, neg
-from typing import Literal, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import add, attrgetter, neg
+from typing import Literal, NamedTuple, TypeVar
 
-from policies.record import ModelUse, TurnRecord
+from policies.record import ModelUse, Tokens, TurnRecord
 from policies.units import to_nano
+
+P = TypeVar("P")
 
 UNKNOWN_CAUSE = "UNKNOWN"
 
@@ -48,8 +51,24 @@ class Totals(NamedTuple):
 
 
 NOTHING = Totals()
-OF_TURNS = tuple(name for name in Totals._fields if name.endswith("turns"))
-"""The figures that count turns."""
+
+
+class _Columns:
+    """Fields of `Totals` that are plain sums, each with the attribute that it sums."""
+
+    def __init__(self, **attributes: str) -> None:
+        self._names, self._read = tuple(attributes), attrgetter(*attributes.values())
+
+    def sums(self, rows: Iterable[object]) -> dict[str, int]:
+        return dict(zip(self._names, map(sum, zip(*map(self._read, rows), strict=True)), strict=True))
+
+
+_TOKENS = {f"{kind}_tokens": f"tokens.{kind}" for kind in Tokens.__struct_fields__}
+_SAME_NAME = ("total_ms", "model_ms", "tool_ms", "other_ms", "model_calls", "tool_calls", "blocked", "unchecked")
+_OF_A_TURN = _Columns(**{name: name for name in _SAME_NAME}, **_TOKENS)
+_OF_A_USE = _Columns(model_calls="calls", **_TOKENS)
+_MARKS = _Columns(imported_turns="imported", incomplete_turns="incomplete", estimated_turns="estimated")
+_likeness = attrgetter("project", "host", "harness", "failure", "reason")
 
 
 class Count(NamedTuple):
@@ -96,74 +115,66 @@ def cause_of(turn: TurnRecord) -> str:
     return turn.failure or (UNKNOWN_CAUSE if turn.reason == "error" else "")
 
 
-def totals_of(turn: TurnRecord) -> Totals:
+def totals_of(turns: Sequence[TurnRecord]) -> Totals:
+    """Of a lot from `alike`."""
     return Totals(
-        turns=1,
-        total_ms=turn.total_ms,
-        model_ms=turn.model_ms,
-        tool_ms=turn.tool_ms,
-        other_ms=turn.other_ms,
-        model_calls=turn.model_calls,
-        tool_calls=turn.tool_calls,
-        blocked=turn.blocked,
-        input_tokens=turn.tokens.input,
-        output_tokens=turn.tokens.output,
-        cache_read_tokens=turn.tokens.cache_read,
-        cache_write_tokens=turn.tokens.cache_write,
-        total_tokens=turn.tokens.total,
-        known_cost=known_cost(turn),
-        unpriced_turns=int(turn.cost_usd is None),
-        imported_turns=int(turn.imported),
-        gap_turns=int(turn.gap or turn.unchecked > 0),
-        unchecked=turn.unchecked,
-        unmetered_turns=int(is_unmetered(turn)),
-        incomplete_turns=int(turn.incomplete),
-        estimated_turns=int(turn.estimated),
-        failed_turns=int(bool(cause_of(turn))),
+        turns=len(turns),
+        known_cost=sum(map(known_cost, turns)),
+        unpriced_turns=sum([turn.cost_usd is None for turn in turns]),
+        gap_turns=sum([turn.gap or turn.unchecked > 0 for turn in turns]),
+        failed_turns=len(turns) if cause_of(turns[0]) else 0,
+        **_OF_A_TURN.sums(turns),
+        **_marks(turns),
     )
 
 
-def by_model(turn: TurnRecord) -> dict[str, Totals]:
-    """Its calls, tokens and cost, split between its models. The turn itself counts once under each."""
-    uses = turn.models
-    if not uses and (turn.tokens.total or turn.cost_usd != 0):
-        uses = (ModelUse(turn.model, "", turn.model_calls, turn.tokens, turn.cost_usd),)
-    shares: dict[str, Totals] = {}
-    for use in uses:
-        share = _share(turn, use)
-        if earlier := shares.get(use.model):  # the same model from another provider
-            share = share.plus(earlier)
-            share = share._replace(**{name: min(1, getattr(share, name)) for name in OF_TURNS})
-        shares[use.model] = share
-    return shares
+def by_model(turns: Sequence[TurnRecord]) -> Iterator[tuple[str, Totals]]:
+    """Their calls, tokens and cost, split between their models. A turn counts once under each of its own."""
+    found: defaultdict[str, list[tuple[int, ModelUse]]] = defaultdict(list)
+    for place, turn in enumerate(turns):
+        for use in turn.models or _assumed_use(turn):
+            found[use.model].append((place, use))
+    for model, placed in found.items():
+        places, uses = zip(*placed, strict=True)
+        callers = [turns[place] for place in set(places)]  # a turn may have one model from two providers
+        share = Totals(
+            turns=len(callers),
+            known_cost=sum([to_nano(use.cost_usd) for use in uses if use.cost_usd]),
+            unpriced_turns=len({place for place, use in placed if use.cost_usd is None}),
+            **_OF_A_USE.sums(uses),
+            **_marks(callers),
+        )
+        yield model, share
 
 
-def _share(turn: TurnRecord, use: ModelUse) -> Totals:
-    return Totals(
-        turns=1,
-        model_calls=use.calls,
-        input_tokens=use.tokens.input,
-        output_tokens=use.tokens.output,
-        cache_read_tokens=use.tokens.cache_read,
-        cache_write_tokens=use.tokens.cache_write,
-        total_tokens=use.tokens.total,
-        known_cost=to_nano(use.cost_usd) if use.cost_usd else 0,
-        unpriced_turns=int(use.cost_usd is None),
-        imported_turns=int(turn.imported),
-        unmetered_turns=int(is_unmetered(turn)),
-        incomplete_turns=int(turn.incomplete),
-        estimated_turns=int(turn.estimated),
-    )
+def _assumed_use(turn: TurnRecord) -> tuple[ModelUse, ...]:
+    """For a record that does not list its models."""
+    spent = turn.tokens.total or turn.cost_usd != 0
+    return (ModelUse(turn.model, "", turn.model_calls, turn.tokens, turn.cost_usd),) if spent else ()
 
 
-def groups_of(turn: TurnRecord, totals: Totals) -> Iterator[tuple[Group, str, Totals]]:
-    """Each row of a report that the turn counts in, other than its day's, with what it adds there."""
-    yield "project", turn.project, totals
-    yield "host", turn.host, totals
-    yield "harness", turn.harness, totals
-    for model, share in by_model(turn).items():
+def _marks(turns: Sequence[TurnRecord]) -> dict[str, int]:
+    """The counts of turns whose figures are to be read with care."""
+    marks = _MARKS.sums(turns)
+    return marks | {"unmetered_turns": marks["imported_turns"] and sum(map(is_unmetered, turns))}
+
+
+def alike(turns: Iterable[TurnRecord], period_of: Callable[[int], P]) -> Iterator[tuple[P, list[TurnRecord]]]:
+    """The turns in lots, each of one period, project, host, harness and ending. Summing by lots is what is quick."""
+    lots: defaultdict[tuple[P, object], list[TurnRecord]] = defaultdict(list)
+    for turn in turns:
+        lots[period_of(turn.at), _likeness(turn)].append(turn)
+    return ((period, lot) for (period, _), lot in lots.items())
+
+
+def groups_of(lot: Sequence[TurnRecord], totals: Totals) -> Iterator[tuple[Group, str, Totals]]:
+    """Each row of a report that a lot from `alike` counts in, other than its day's, with what it adds there."""
+    yield "project", lot[0].project, totals
+    yield "host", lot[0].host, totals
+    yield "harness", lot[0].harness, totals
+    for model, share in by_model(lot):
         yield "model", model, share
-    if cause := cause_of(turn):
+    if cause := cause_of(lot[0]):
         yield "failure", cause, totals
 
 
@@ -175,6 +186,17 @@ def denials_of(turn: TurnRecord) -> Iterator[Count]:
 
 def calls_of(turn: TurnRecord) -> Iterator[Longest]:
     return (Longest(call.tool, call.ms, turn.at, turn.session, turn.turn) for call in turn.slowest_calls)
+
+
+def longest_of(turns: Iterable[TurnRecord]) -> list[Longest]:
+    """One for each tool."""
+    longest: dict[str, Longest] = {}
+    for turn in turns:
+        for call in turn.slowest_calls:
+            held = longest.get(call.tool)
+            if held is None or call.ms > held.ms or (call.ms == held.ms and turn.at <= held.at):
+                keep_longest(longest, [Longest(call.tool, call.ms, turn.at, turn.session, turn.turn)])
+    return [*longest.values()]
 
 
 def keep_longest(longest: dict[str, Longest], calls: Iterable[Longest]) -> None:

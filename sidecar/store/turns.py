@@ -15,6 +15,7 @@ from sidecar.days import iso
 from sidecar.encoding import encode_json
 from sidecar.store import sums
 from sidecar.store.logs import Logs
+from sidecar.store.long_names import indexed
 from sidecar.store.sql import Db, Table, marks
 from sidecar.store.sums import decode_turn as decode_turn
 from sidecar.store.totals import known_cost
@@ -195,7 +196,7 @@ def _row(turn: TurnRecord) -> dict[str, object]:
         "turn": turn.turn,
         "started": turn.started_at,
         "at": turn.at,
-        "project": turn.project,
+        "project": indexed(turn.project),
         "harness": turn.harness,
         "parent": turn.parent,
         "total_ms": turn.total_ms,

@@ -155,14 +155,14 @@ async def decisions(sidecar):
 
     async with client(sidecar, "bridge") as send:
         alone = await sample(lambda times: len(times) < ROUNDS * 2)
-        # The stored sums cannot serve this filter, so it reads every record.
-        start, arguments = perf_counter(), [*sidecar.command, "report", "--all", "--harness", "dsh", "--json"]
+        # The stored sums cannot serve this filter, so it reads a third of the records.
+        start, arguments = perf_counter(), [*sidecar.command, "report", "--all", "--model", "model-0", "--json"]
         report = await asyncio.create_subprocess_exec(*arguments, env=sidecar.env, stdout=subprocess.DEVNULL)
         beside = await sample(lambda _: report.returncode is None)
         seconds = perf_counter() - start
         assert report.returncode == 0
         alone += await sample(lambda times: len(times) < ROUNDS * 2)
-    print(f"  A report that read every record took {seconds:.1f} s, and {len(beside):,} decisions were made meanwhile.")
+    print(f"  A report on one model took {seconds:.1f} s, and {len(beside):,} decisions were made meanwhile.")
     for name, times in (("alone", alone), ("beside the report", beside)):
         p50, p99 = statistics.median(times), statistics.quantiles(times, n=100)[-1]
         print(f"  {name:<24} p50 {p50:7.3f} ms   p99 {p99:7.3f} ms   max {max(times):7.3f} ms")

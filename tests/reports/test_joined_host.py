@@ -69,7 +69,7 @@ def test_one_host_reaches_its_cap_while_another_goes_on_and_each_reads_only_its_
 
     assert [turn["session"] for _, turn in as_bob("turns", {}, FIRST)] == ["his"]
     assert as_bob("sessions_starting", "h", 9) == ["his"]
-    assert "alice" not in str([as_bob("summed", 0, 2**50, None), as_bob("caps", {})])
+    assert "alice" not in str([as_bob("summed", 0, 2**50, {}), as_bob("caps", {})])
     with pytest.raises(SidecarError, match="does not know that question"):
         as_bob("_own", {})
 

@@ -68,7 +68,7 @@ def some_turn(rng):
 
 def some_decision(rng, number):
     command, status = rng.choice(("deny", "notice", "stop", "retry", "skip")), rng.choice(("issued", "observed"))
-    where = (some_time(rng), rng.choice(HOSTS), "s0", 1, "/p0", None, None)
+    where = (some_time(rng), rng.choice(HOSTS), "s0", 1, f"/p{rng.randrange(2)}", None, None)
     return Decision(*where, rng.choice(("budget", "resume")), command, "", {}, b"{}", status, number)
 
 
@@ -98,7 +98,8 @@ def test_the_sums_equal_the_rows_in_any_zone_and_span_after_replacing_and_prunin
     for zone in ZONES:
         since, until = sorted((some_time(rng), some_time(rng)))
         for selection in (Selection(), Selection(since), Selection(until=until), Selection(since, until)):
-            chosen = replace(selection, host=rng.choice((None, *HOSTS)))
+            projects, harness = rng.choice(((), (), ("/p0",), ("/p1", "/p3"))), rng.choice((None, None, "dsh"))
+            chosen = replace(selection, host=rng.choice((None, None, *HOSTS)), projects=projects, harness=harness)
             with monkeypatch.context() as patch:
                 patch.setattr(Selection, "is_summed", False)
                 from_rows = summary(store, zone, chosen)
@@ -112,6 +113,7 @@ def test_whole_days_are_not_read_from_the_records_and_pruning_leaves_no_sums(des
     monkeypatch.setattr(history, "decode_turn", lambda text: decoded.append(decode(text)) or decoded[-1])
 
     assert summary(store, "Asia/Kathmandu", Selection(START + HOUR_MS)).total.turns > 100
+    assert summary(store, "UTC", Selection(projects=("/p1",), harness="codex")).total.turns > 10
     assert decoded and all(turn.at < START + DAY_MS for turn in decoded)
 
     sum(store.prune(Retention(record_days=1), START + 99 * DAY_MS))
@@ -124,7 +126,7 @@ def test_the_sums_by_day_project_model_host_and_harness_all_equal_the_total(desk
     rng = random.Random(seed)
     desk.configure(f'timezone = "{rng.choice(ZONES)}"')
     live(desk.rig.store, rng)
-    flags = ("--since", iso(START + rng.randrange(3 * DAY_MS)), *(("--harness", "codex") if seed % 2 else ()))
+    flags = ("--since", iso(START + rng.randrange(3 * DAY_MS)), *(("--model", "a") if seed % 2 else ()))
     turns = desk.json("turns", *flags)
     rows = list(csv.DictReader(io.StringIO(desk.run("report", "--csv", *flags).out)))
 

@@ -1,7 +1,6 @@
 """What is particular to PostgreSQL, in this process."""
 
 import asyncio
-import random
 import sys
 from contextlib import closing
 
@@ -64,9 +63,9 @@ def test_figures_take_64_bits(rig):
 
 def test_a_value_that_cannot_be_held_fails_alone_and_is_not_taken_for_an_outage(rigs):
     rig = rigs()
-    endless = "".join(random.Random(1).choices("说明路径目录文件abcdefghijklmnopqrstuvwxyz", k=4000))
+    record = TurnRecord(at=rig.now, session="huge", turn=2**63)
     with pytest.raises(SidecarError, match="cannot hold this value") as raised:
-        rig.session("long", workspace=f"/{endless}").end()
+        rig.run(rig.store.commit(Changes(records=[("h", record)])))
     assert not isinstance(raised.value, StoreError)
     rig.session("short").end()
     assert [turn.session for turn in rig.turns()] == ["short"]

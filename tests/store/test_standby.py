@@ -14,10 +14,12 @@ from sidecar.demo.model import calls
 from sidecar.demo.tools import write as write_tool
 from sidecar.protocol.wire import Topics
 from tests.daemon.peer import Peer, event, opening, question, verdicts, write
+from tests.daemon.test_logs_and_metrics import scrape
 from tests.support.dsh import Dsh, denied, stop_message
 from tests.support.postgres import PASSWORD, Postgres
+from tests.support.receiver import Receiver
 from tests.support.sidecar import Sidecar
-from tests.support.waiting import after, until
+from tests.support.waiting import after, free_port, until
 
 MODEL = "deepseek-v4-flash"
 
@@ -60,19 +62,23 @@ def spend(**where):
     return event("model_done", model=MODEL, ms=1, input=10_000_000, **where)
 
 
-def test_a_standby_is_named_by_the_doctor_and_comes_and_goes_unheard(daemons, schema):
+def test_a_standby_is_named_by_status_doctor_and_metrics_and_comes_and_goes_unheard(daemons, schema):
     active, standby = daemons("a", schema).start(), daemons("b", schema)
+    standby.configure(f"[metrics]\nenabled = true\nport = {(port := free_port())}")
     with statuses(active.login()) as heard:
         for how in (signal.SIGKILL, signal.SIGTERM):
             standby.start(until_logged="standby").stop(how)
         standby.start(until_logged="standby")
-        [store] = [found for found in standby.cli("doctor", check=False).stdout.split("\n\n") if "active:" in found]
-        assert f"active: process {active.process.pid}" in " ".join(store.split())
-        assert f"standby: process {standby.process.pid}" in " ".join(store.split())
+        for command in ("status", "doctor"):
+            said = " ".join(standby.cli(command, check=False).stdout.split())
+            assert f"active: process {active.process.pid}" in said
+            assert f"standby: process {standby.process.pid}" in said
+        assert "sidecar_active 0.0" in scrape(port)
         assert [(status["up"], status["role"]) for status in heard] == [(True, "active")]
 
         assert active.stop() == 0
         ready(standby)
+        assert "sidecar_active 1.0" in scrape(port)
         until(lambda: len(heard) == 3)
         assert [status["up"] for status in heard] == [True, False, True]
     assert PASSWORD not in active.log_file.read_text() + standby.log_file.read_text()
@@ -112,6 +118,41 @@ def test_counts_grants_holds_stops_alerts_and_the_pause_carry_over_and_back(daem
     assert first.ask("ping")["status"]["paused"]
     with Peer(first.login()) as peer:
         assert itemgetter("order", "session")(peer.reply()) == ("cancel", "held")
+
+
+def test_the_standby_delivers_a_waiting_alert_once_and_times_a_turn_that_began_before_it(daemons, schema):
+    with Receiver() as receiver:
+        receiver.status, toml = 503, f'[notify]\nurls = ["{receiver.url}"]\non = ["failed", "stalled"]'
+        first = daemons("a", schema, toml).start()
+        second = daemons("b", schema, f"{toml}\nstalled_after_ms = 400").start(until_logged="standby")
+        with Peer(first.login()) as peer:
+            peer.send(*opening(session="hung"), *opening(), event("turn_end", reason="error", failure="AUTH"))
+            until(lambda: first.logged("alert_failed"), "the first try")
+            first.kill()
+            receiver.status = 200
+            until(lambda: len(second.logged("alert_sent")) == 2, "both alerts")
+        assert receiver.titles(2) == ["a turn failed", "a turn has stalled"]
+    assert second.sql("SELECT id FROM alerts") == []
+
+
+def test_a_standby_follows_its_settings_while_the_database_is_away(daemons):
+    with Postgres() as server:
+        daemon = daemons("a", server.new_store())
+        server.kill()
+        daemon.start(until_logged="store_away")
+        daemon.configure('[budget]\nmax_files = 1\n[guards]\nstep_gate_mode = "fixed"')
+        daemon.configure("[budget]\nmax_fiels = 2")
+        server.start()
+        ready(daemon)
+        with Peer(daemon.login()) as peer:
+            assert verdicts(peer.send(*opening(), write("a"), write("b"))) == ["allow", "deny"]
+
+
+def test_the_doctor_fails_a_standby_that_has_a_broker_of_its_own(daemons, schema, tmp_path):
+    daemons("a", schema).start()
+    with Sidecar(tmp_path / "laptop", database=schema) as laptop:
+        said = laptop.start(until_logged="standby").cli("doctor", check=False).stdout
+    assert "Give it its own [broker] prefix" in " ".join(said.split())
 
 
 def test_a_frozen_daemon_loses_its_lease_answers_nothing_and_stands_by(daemons, schema):

@@ -75,6 +75,7 @@ class Node:
                 async with connect(self.cluster.login(url=self.url), print):
                     return True
             await asyncio.sleep(0.2)
+            return False
 
         until(lambda: asyncio.run(serves()), self.name, timeout=90, process=self.process, log=self.log)
 
