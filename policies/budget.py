@@ -19,6 +19,7 @@ WAY_OUT = (
     "their next message starts a fresh budget."
 )
 TOO_LARGE = "It is larger than a whole budget. Tell the person what it would change, and wait."
+IN_A_JOB = "Stop changing files, and tell the person what is done and what remains."
 WARNING = "This is only a warning. Change no more than the task needs, and tell the person how much that is."
 UNCOUNTED = "git did not count the files at {path} in time, or failed, so any folder there was taken as one file."
 KEYS = {"files": "max_files", "mutations": "max_mutations", "payload bytes": "max_bytes"}
@@ -174,6 +175,8 @@ def _advice(settings: Settings, ctx: Context, crossed: list[tuple[str, int, int]
     )
     if ctx.mode != "enforce":
         return f"To allow such work, {higher}."
+    if ctx.job:  # it will have ended by the time that anyone reads this
+        return f"{IN_A_JOB} To go on, they can {higher}."
     # With no amount, `sidecar allow` grants one more budget. It takes no amount of bytes.
     short = {name: reach - limit for name, reach, limit in crossed}
     enough = all(amount <= present[name] for name, amount in short.items())

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from policies.commands import Alert, Commands, Followup, Skip
 from policies.events import CutOff, Event, FollowupSent, Reset, TurnEnd
 from policies.policy import Policy, Table
+from policies.wording import how_to_restart
 
 SMALLER_PARTS = (
     "Your last reply was cut off inside a tool call, so that call did not run. Send it again in smaller parts."
@@ -57,7 +58,10 @@ def _answer(settings: Settings, state: State, event: CutOff) -> Followup | Skip 
     if event.queued:
         return Skip("Queued input goes first.", {"rule": "queued"})
     if cap and state.count >= cap:
-        return Alert(f"Not continued: {state.count} continuations in a row is the cap.", {"count": cap, "limit": cap})
+        text = f"Not continued: {state.count} continuations in a row is the cap."
+        topic = "" if event.ctx.parent else "stop"  # a subagent's parent goes on
+        remedy = f"The reply is still cut off. To go on, {how_to_restart(event.ctx)}."
+        return Alert(text, {"count": cap, "limit": cap}, topic, remedy)
     if event.text and event.text == state.text:
         return Skip("Two cut-off replies in a row had the same text.", {"rule": "same"})
     text = settings.text.strip()

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from policies.changes import waited
 from policies.commands import Commands, Notice, Stop
-from policies.events import Event, Granted, ModelDone, Reset, Step, ToolCall, ToolDone, TurnEnd
+from policies.events import Event, Granted, ModelDone, Reset, Step, ToolCall, ToolDone, TurnEnd, TurnStart
 from policies.policy import Policy
 from policies.stop import Settings
 
 RESULTS_KEPT = 256
 MARK_BYTES = 4
 IDLE_WAIT_MS = 5000
-"""A pause this long between two rounds is a wait, as for a subagent."""
+"""A pause this long between two turns is a wait, as for a subagent."""
 
 WAY_ON = "Send a new message to go on."
 LACK = "no change, no new result and no wait"
@@ -46,8 +46,8 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
             return replace(state, steps=state.steps + 1), ()
         case TurnEnd():
             return replace(state, ended_at=event.ctx.at), ()
-        case Reset(cause="goal") if state.ended_at and event.ctx.at - state.ended_at >= IDLE_WAIT_MS:
-            return State(state.seen, state.edits, rounds=1), ()
+        case TurnStart() if state.ended_at and event.ctx.at - state.ended_at >= IDLE_WAIT_MS:
+            return State(state.seen, state.edits), ()
         case Reset(cause="goal"):
             return replace(state, rounds=state.rounds + 1), ()
         case Step() | ToolCall() if isinstance(event, Step) or "step" not in event.ctx.origin.abilities:
@@ -89,5 +89,5 @@ def _judge(settings: Settings, state: State, event: Event) -> tuple[State, Comma
     return state, ()
 
 
-EVENTS = (Step, ToolCall, ToolDone, ModelDone, Reset, TurnEnd, Granted)
+EVENTS = (Step, ToolCall, ToolDone, ModelDone, Reset, TurnStart, TurnEnd, Granted)
 POLICY = Policy("progress", decide, Settings, State, EVENTS, table="stop", calls_for_steps=True)

@@ -5,15 +5,18 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from policies.commands import Alert, Commands, Figures, Retry, Skip, Stop
-from policies.events import Event, ModelDone, ModelError, TurnEnd
+from policies.events import Context, Event, ModelDone, ModelError, TurnEnd
 from policies.policy import Policy, Table
-from policies.units import clock_time, digest, span
+from policies.units import clock_time, digest, forget, remember, span
 from policies.wording import command_for
 
 PASSING = frozenset({"RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT", "STREAM_CLOSED"})
 NEVER = frozenset({"AUTH", "QUOTA", "ACCOUNT_QUOTA", "INVALID_REQUEST"})
 """These outrank the status: some providers answer an empty balance with 429."""
 JITTER = 0.2
+SESSIONS_KEPT = 1024
+SAME_FAULT_MS = 600_000
+"""An outage that begins this soon after another in the tree has ended, or before, sends no alert of its own."""
 
 Wait = Annotated[int, Meta(ge=1, le=7 * 86_400_000)]
 
@@ -24,31 +27,42 @@ class Settings(Table, frozen=True):
     give_up_after_ms: Wait = 3_600_000
 
 
-class State(Struct, frozen=True, gc=False, omit_defaults=True):
-    """The outage that the turn is in, if any."""
-
-    since: int = 0
+class Outage(Struct, frozen=True, gc=False, array_like=True):
+    since: int
     tries: int = 0
     cause: str = ""
 
 
+class State(Struct, frozen=True, gc=False, omit_defaults=True):
+    outages: dict[str, Outage] = {}
+    """By session."""
+    resumed_at: int = 0
+    """When a turn of the tree last outlived one."""
+
+
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
+    ctx = event.ctx
+    outage = state.outages.get(ctx.session)
     match event:
-        case ModelError() if not passes(event):
-            return state, ()
-        case ModelError():
-            state = State(state.since or event.ctx.at, state.tries + 1, _cause(event))
-            return state, (_answer(settings, state, event),)
-        case ModelDone(purpose=None) if state.tries and event.finish not in ("error", "aborted"):
-            if event.ctx.mode != "enforce":
-                return State(), ()
-            waited = event.ctx.at - state.since
-            text = f"The turn has resumed, after {span(waited)} of provider errors ({state.cause})."
-            remedy = f"Nothing is needed. {command_for(event.ctx, 'stop')} ends it."
-            return State(), (Alert(text, {"tries": state.tries, "waited_ms": waited}, "resumed", remedy),)
-        case TurnEnd() if state.tries:
-            return State(), ()
+        case ModelError() if passes(event):
+            outage = outage or Outage(ctx.at)
+            outage = Outage(outage.since, outage.tries + 1, _cause(event))
+            outages = remember(state.outages, ctx.session, outage, SESSIONS_KEPT)
+            return State(outages, state.resumed_at), (_answer(settings, outage, event),)
+        case ModelDone(purpose=None) if outage and event.finish not in ("error", "aborted"):
+            alerts = (_resumed(state, outage, ctx),) if ctx.mode == "enforce" else ()
+            return State(forget(state.outages, ctx.session), ctx.at), alerts
+        case TurnEnd() if outage:
+            return State(forget(state.outages, ctx.session), state.resumed_at), ()
     return state, ()
+
+
+def _resumed(state: State, outage: Outage, ctx: Context) -> Alert:
+    waited = ctx.at - outage.since
+    text = f"The turn has resumed, after {span(waited)} of provider errors ({outage.cause})."
+    topic = "" if state.resumed_at and outage.since - state.resumed_at < SAME_FAULT_MS else "resumed"
+    remedy = f"Nothing is needed. {command_for(ctx, 'stop')} ends it."
+    return Alert(text, {"tries": outage.tries, "waited_ms": waited}, topic, remedy)
 
 
 def passes(error: ModelError) -> bool:
@@ -59,29 +73,29 @@ def _cause(error: ModelError) -> str:
     return ", ".join(filter(None, (error.code, error.status and f"HTTP {error.status}")))  # type: ignore[arg-type]
 
 
-def _answer(settings: Settings, state: State, event: ModelError) -> Retry | Stop | Skip:
+def _answer(settings: Settings, outage: Outage, event: ModelError) -> Retry | Stop | Skip:
     ctx, limit = event.ctx, settings.give_up_after_ms
-    left = limit - max(0, ctx.at - state.since)
-    figures: Figures = {"cause": state.cause, "tries": state.tries, "limit_ms": limit}
+    left = limit - max(0, ctx.at - outage.since)
+    figures: Figures = {"cause": outage.cause, "tries": outage.tries, "limit_ms": limit}
     if left <= 0:
-        return Skip(f"Not resumed: the provider has been failing for {span(limit)} ({state.cause}).", figures)
+        return Skip(f"Not resumed: the provider has been failing for {span(limit)} ({outage.cause}).", figures)
     if event.retry_after_ms > left:
         return Stop(
-            f"Stopped by dsh-sidecar: the provider ({state.cause}) asks to wait {span(event.retry_after_ms)}, until "
+            f"Stopped by dsh-sidecar: the provider ({outage.cause}) asks to wait {span(event.retry_after_ms)}, until "
             f"{clock_time(ctx.at + event.retry_after_ms)}, which is past [resume] give_up_after_ms. "
             "Send a new message then.",
             figures | {"retry_after_ms": event.retry_after_ms},
         )
-    doubled = min(settings.first_wait_ms << min(state.tries - 1, 32), settings.max_wait_ms)
+    doubled = min(settings.first_wait_ms << min(outage.tries - 1, 32), settings.max_wait_ms)
     # Sessions that fail together must not all come back together. The digest keeps the policy pure.
     share = 1 - JITTER * (digest(f"{ctx.session} {ctx.at}") % 1000) / 1000
     wait = min(max(round(doubled * share), event.retry_after_ms), left)
     return Retry(
-        f"dsh-sidecar: the provider failed ({state.cause}). Trying again in {span(wait)}, "
+        f"dsh-sidecar: the provider failed ({outage.cause}). Trying again in {span(wait)}, "
         f"and for up to {span(left)} more.",
         figures | {"wait_ms": wait},
         delay_ms=wait,
     )
 
 
-POLICY = Policy("resume", decide, Settings, State, (ModelError, ModelDone, TurnEnd))
+POLICY = Policy("resume", decide, Settings, State, (ModelError, ModelDone, TurnEnd), "tree")

@@ -11,14 +11,14 @@ from policies.commands import Alert, Commands, Figures, Hold, Notice, Stop
 from policies.events import Context, Event, ModelDone, Step, ToolCall
 from policies.policy import Policy, Scope, Table
 from policies.units import digest, dollars, remember, to_nano, to_usd
-from policies.wording import command_for, how_to_raise
+from policies.wording import command_for, how_to_raise, how_to_restart
 
 NOTICE_PERCENT = 80
 PERIODS = 16
 """Days, and months, whose tallies are kept, so that a call reported late is still charged to its own."""
 TOLD = 1024
 """Sessions that get the notice for one cap and period. Later ones go without, and the cap holds all the same."""
-ALERTS = 16
+ALERTS = 64
 GRANTED = 256
 """Prompts whose spending past one cap is followed."""
 
@@ -88,7 +88,7 @@ class Tally(Struct, frozen=True, gc=False, omit_defaults=True):
     unpriced: str = ""
     """The last model that was warned of."""
     alerts: tuple[int, ...] = ()
-    """The latest limits that were alerted as reached or, negated, as nearly reached."""
+    """The latest limits that were alerted as reached or, negated, as nearly reached, and the grants as used up."""
     granted: dict[int, int] = {}
     """How much of its grant each prompt has spent past the cap."""
 
@@ -201,33 +201,54 @@ class _Use:
         acts_here = isinstance(event, Step) or "step" not in ctx.origin.abilities
         if not acts_here or tally.granted.get(_prompt_of(ctx), 0) < _grant(self.cap, ctx):
             return tally, alerts
+        if grant := _grant(self.cap, ctx):  # whoever gave it takes the work to be going on
+            text = f"Spend cap reached again, with the grant used up: {self.used} ({self.cap.key})."
+            tally, again = self._raise_once(tally, _prompt_of(ctx) ^ grant, "cap", text)
+            alerts += again
         return tally, (self._refusal(), *alerts)
 
+    @property
+    def _holds(self) -> bool:
+        """Nobody watches a job, and its cap is never renewed."""
+        return self.settings.at_cap == "wait" and self.cap.scope != "job"
+
     def _alert(self, tally: Tally) -> tuple[Tally, Commands]:
-        mark = self.limit if self.reached else -self.limit
-        if mark in tally.alerts or (tally.alerted and tally.limit == self.limit):
+        if tally.alerted and tally.limit == self.limit:
             return tally, ()
-        lifted = self.reached and self.event.ctx.mode not in ("enforce", "caps-only")
         text = f"Spend cap {'reached' if self.reached else 'nearly reached'}: {self.used} ({self.cap.key})."
-        text += " It is not enforced just now, so work goes on." if lifted else ""
-        alert = Alert(text, self.figures, "cap" if self.reached else "cap_near", f"To go on past it, {self.raising}.")
+        if not self.reached:
+            return self._raise_once(tally, -self.limit, "cap_near", text)
+        return self._raise_once(tally, self.limit, "cap", text)
+
+    def _raise_once(self, tally: Tally, mark: int, topic: str, text: str) -> tuple[Tally, Commands]:
+        if mark in tally.alerts:
+            return tally, ()
+        ctx, remedy = self.event.ctx, f"To go on past it, {self.raising}."
+        if self.reached and ctx.mode not in ("enforce", "caps-only"):
+            text += " It is not enforced just now, so work goes on."
+        elif self.reached and self._holds and "hold" in ctx.origin.abilities:
+            remedy = f"Further steps are held. To go on, {self._ways_past_a_hold()}."
+        elif self.reached:
+            remedy = f"Further steps are refused. To go on, {self.raising}"
+            remedy += "." if self.cap.scope == "job" else f", and {how_to_restart(ctx)}."
+        alert = Alert(text, self.figures, topic, remedy)
         return replace(tally, alerts=(*tally.alerts[1 - ALERTS :], mark)), (alert,)
 
     def _refusal(self) -> Stop | Hold:
-        cap, ctx = self.cap, self.event.ctx
-        stop = (
-            f"Stopped by dsh-sidecar: spend cap reached, {self.used} ({cap.key}). "
-            f"To go on, {cap.renewal}, or {self.raising}."
-        )
-        if self.settings.at_cap == "stop" or cap.scope == "job":  # nobody watches a job, and its cap is never renewed
+        reached = f"by dsh-sidecar: spend cap reached, {self.used} ({self.cap.key})."
+        stop = f"Stopped {reached} To go on, {self.cap.renewal}, or {self.raising}."
+        if not self._holds:
             return Stop(stop, self.figures)
+        return Hold(f"Held {reached} To go on, {self._ways_past_a_hold()}.", self.figures, stop_text=stop)
+
+    def _ways_past_a_hold(self) -> str:
+        cap, ctx = self.cap, self.event.ctx
         ways = [cap.renewal] if cap.period else []
         where = " on the daemon's machine" if cap.shared and ctx.origin.remote else ""
         ways.append(f"grant this prompt more with {command_for(ctx, 'allow', '--usd 1')}{where}")
         if not (ctx.job and f"spend.{cap.key}" in ctx.origin.overridden):
             ways.append(self.raising)
-        held = f"Held by dsh-sidecar: spend cap reached, {self.used} ({cap.key}). To go on, {', or '.join(ways)}."
-        return Hold(held, self.figures, stop_text=stop)
+        return ", or ".join(ways)
 
 
 def _events(caps: tuple[Cap, ...], settings: Settings) -> tuple[type[Event], ...]:

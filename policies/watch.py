@@ -1,8 +1,9 @@
 """`[notify]`: notices when a prompt needs its person. One cause raises one alert; the daemon delivers them.
 
-`[spend]` and `[resume]` raise their own alerts, which this table's `on` chooses among too.
+`[spend]`, `[resume]` and `[continue]` raise their own alerts, which this table's `on` chooses among too.
 """
 
+from collections.abc import Iterator
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -10,16 +11,17 @@ from msgspec.structs import replace
 
 from policies import budget, resume
 from policies.commands import Alert, Commands, Figures
-from policies.events import PERSON, Event, Gap, Granted, ModelDone, Tick, ToolDone, TurnEnd
+from policies.events import PERSON, Context, Event, Gap, Granted, Interrupted, ModelDone, Tick, ToolDone, TurnEnd
 from policies.policy import Policy, Positive, Table
 from policies.units import counted, span
-from policies.wording import command_for, how_to_raise
+from policies.wording import command_for, how_to_restart
 
 Topic = Literal[
     "stop", "cap_near", "cap", "unpriced", "budget", "failed", "resumed", "approval", "stalled", "unchecked"
 ]
 
-SEND_AGAIN = "To go on, send the session a new message."
+UNDONE_KEPT = 128
+CURES = {"AUTH": "mend the API key", "QUOTA": "top up the balance", "ACCOUNT_QUOTA": "top up the balance"}
 
 
 class Settings(Table, frozen=True):
@@ -34,70 +36,133 @@ class Settings(Table, frozen=True):
         return self.enabled and bool(self.urls or self.urls_file)
 
 
+class Undone(Struct, frozen=True, gc=False, array_like=True):
+    """A change that the budget denied, and that has not been made since."""
+
+    path: int
+    """The key of the first path that it names."""
+    session: str
+    files: int
+
+
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
     raised: frozenset[str] = frozenset()
-    """The topics whose cause has not passed since it was alerted."""
-    over_budget: int = 0
-    """Calls that the budget has denied since the last change that ran."""
+    """The causes that have not passed since they were alerted."""
+    undone: tuple[Undone, ...] = ()
+    asking: str = ""
+    """The session whose wait for a person was alerted."""
+    answered_at: int = 0
+    """When that wait ended. The person was there then."""
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
+    state = _note(settings, state, event)
+    commands: Commands = ()
+    for cause, alert in _alerts(settings, state, event):
+        if cause not in state.raised and alert.topic in settings.on:
+            asking = event.ctx.session if cause == "approval" else state.asking
+            state, commands = replace(state, raised=state.raised | {cause}, asking=asking), (alert,)
+            break
+    if isinstance(event, TurnEnd) and state.undone:
+        state = replace(state, undone=tuple(each for each in state.undone if each.session != event.ctx.session))
+    return state, commands
+
+
+def _note(settings: Settings, state: State, event: Event) -> State:
+    """Follows what is left undone, and which causes have passed."""
+    if event.ctx.session == state.asking and not (isinstance(event, Tick) and event.activity == "approval"):
+        state = replace(_passed(state, "approval"), asking="", answered_at=event.ctx.at)
     match event:
-        case ToolDone(outcome="denied") if budget.POLICY.name in event.denied_by:
-            return replace(state, over_budget=state.over_budget + 1), ()
-        case ToolDone(outcome="ok") if state.over_budget and event.call.writes:
-            state = replace(state, over_budget=0)
+        case ToolDone(outcome="denied", call=call) if call.writes and budget.POLICY.name in event.denied_by:
+            change = Undone(call.writes[0].key, event.ctx.session, len(call.changed.files) + call.changed.more)
+            others = [each for each in state.undone if each.path != change.path]
+            return replace(state, undone=(*others[1 - UNDONE_KEPT :], change))
+        case ToolDone(outcome="ok") if state.undone and event.call.writes:
+            made = {path.key for path in event.call.writes}
+            return replace(state, undone=tuple(each for each in state.undone if each.path not in made))
         case Granted():
-            return State(), ()
+            return State()
         case ModelDone(purpose=None) if event.finish != "error":
-            state = _passed(state, "failed")
-        case Tick() if event.tree_quiet_ms < min(settings.stalled_after_ms, settings.approval_after_ms):
-            state = _passed(state, "stalled", "approval")
-    alert = _alert(settings, state, event)
-    if alert is None or alert.topic in state.raised or alert.topic not in settings.on:
-        return state, ()
-    return replace(state, raised=state.raised | {alert.topic}), (alert,)
+            return _passed(state, "failed")
+        case Tick() if event.tree_quiet_ms < settings.stalled_after_ms:
+            return _passed(state, "stalled")
+    return state
 
 
-def _passed(state: State, *topics: str) -> State:
-    return state if state.raised.isdisjoint(topics) else replace(state, raised=state.raised.difference(topics))
+def _passed(state: State, cause: str) -> State:
+    return replace(state, raised=state.raised - {cause}) if cause in state.raised else state
 
 
-def _alert(settings: Settings, state: State, event: Event) -> Alert | None:
+def _alerts(settings: Settings, state: State, event: Event) -> Iterator[tuple[str, Alert]]:
+    """Each alert that fits, with its cause, the most telling first."""
     ctx = event.ctx
     match event:
-        # A cap raises its own alert, and whoever stopped a turn by hand knows of it.
-        case TurnEnd() if event.stopped_by == PERSON or (event.stopped_by == "spend" and "cap" in event.stop_text):
-            return None
-        case TurnEnd() if state.over_budget and event.reason in ("completed", "stopped"):
-            text = f"The change budget ended the work, after denying {counted(state.over_budget, 'call')}."
-            remedy = f"{SEND_AGAIN} For longer runs, {how_to_raise(ctx, 'budget.max_files', 'N')}."
-            return Alert(text, {"denied": state.over_budget}, "budget", remedy)
-        case TurnEnd() if event.reason == "error" or event.stopped_by == resume.POLICY.name:
-            figures: Figures = {"cause": event.failure or "unknown"}
-            return Alert(event.stop_text or f"The turn failed ({figures['cause']}).", figures, "failed", SEND_AGAIN)
-        case TurnEnd() if event.stopped_by:
-            return Alert(event.stop_text, {"policy": event.stopped_by}, "stop", SEND_AGAIN)
+        case TurnEnd():
+            yield from _endings(state, event)
+        case Interrupted():
+            text = "The harness went away in mid-turn: it crashed, was closed or lost its connection."
+            remedy = f"Unless `sidecar status` shows it running again, {how_to_restart(ctx)}."
+            yield "failed", Alert(text, {"turn": ctx.turn}, "failed", remedy)
         case Gap() | ToolDone(unchecked=True):
-            text = "The daemon did not answer for a time, and on_failure decided what ran."
-            return Alert(text, {"turn": ctx.turn}, "unchecked", "`sidecar doctor` checks the path to the daemon.")
-        case Tick(activity="approval") if event.tree_quiet_ms >= settings.approval_after_ms:
-            text = f"The agent has been waiting {span(event.quiet_ms)} for your answer or approval."
-            remedy = f"Answer it in the session, or end the turn with {command_for(ctx, 'stop')}."
-            return Alert(text, {"waited_ms": event.quiet_ms}, "approval", remedy)
-        case Tick(activity="model" | "tool") if event.tree_quiet_ms >= settings.stalled_after_ms:
-            if "approval" in state.raised:  # the parent of a subagent that waits for a person
-                return None
+            text = f"The daemon did not answer for a time in turn {ctx.turn}, and on_failure decided what ran."
+            remedy = "It answers again. If this recurs, run `sidecar doctor`."
+            yield "unchecked", Alert(text, {"turn": ctx.turn}, "unchecked", remedy)
+        case Tick(activity="approval"):
+            if min(event.quiet_ms, ctx.at - state.answered_at) >= settings.approval_after_ms:
+                text = f"The agent has been waiting {span(event.quiet_ms)} for your answer or approval."
+                remedy = f"Answer it in the session, or end the turn with {command_for(ctx, 'stop')}."
+                yield "approval", Alert(text, {"waited_ms": event.quiet_ms}, "approval", remedy)
+        # The parent of a subagent that waits for a person is quiet too.
+        case Tick(activity="model" | "tool") if event.tree_quiet_ms >= settings.stalled_after_ms and not state.asking:
             text = (
                 f"The turn seems stalled: nothing has happened for {span(event.quiet_ms)}, in a {event.activity} call."
             )
-            remedy = f"End it with {command_for(ctx, 'stop')}, then send a new message."
-            return Alert(text, {"quiet_ms": event.quiet_ms}, "stalled", remedy)
-    return None
+            remedy = f"End it with {command_for(ctx, 'stop')}, then {how_to_restart(ctx)}."
+            yield "stalled", Alert(text, {"quiet_ms": event.quiet_ms}, "stalled", remedy)
+
+
+def _endings(state: State, end: TurnEnd) -> Iterator[tuple[str, Alert]]:
+    ctx = end.ctx
+    # A cap raises its own alert, and whoever stopped a turn by hand knows of it.
+    if end.stopped_by == PERSON or (end.stopped_by == "spend" and "spend cap reached" in end.stop_text):
+        return
+    if end.reason == "error" or end.stopped_by == resume.POLICY.name:
+        yield "failed", _failure(end)
+        return
+    # What befalls a subagent must not hide the end of the whole prompt.
+    whose = "subagent's " if ctx.parent else ""
+    undone = [each for each in state.undone if each.session == ctx.session]
+    if undone and end.reason in ("completed", "stopped"):
+        yield f"{whose}budget", _over_budget(ctx, len(undone), sum(each.files for each in undone))
+    if end.stopped_by:
+        remedy = f"To go on, {how_to_restart(ctx)}." if ctx.job else ""  # the stop's own text says how
+        yield f"{whose}stop", Alert(end.stop_text, {"policy": end.stopped_by}, "stop", remedy)
+
+
+def _failure(end: TurnEnd) -> Alert:
+    cause = end.failure or "unknown"
+    figures: Figures = {"cause": cause}
+    if end.stop_text:
+        return Alert(end.stop_text, figures, "failed")
+    waited = f", after {span(end.waited_ms)} of waiting" if end.waited_ms else ""
+    steps = " and ".join(filter(None, (CURES.get(cause), how_to_restart(end.ctx))))
+    return Alert(f"The turn failed ({cause}){waited}.", figures, "failed", f"To go on, {steps}.")
+
+
+def _over_budget(ctx: Context, changes: int, files: int) -> Alert:
+    who = "A subagent" if ctx.parent else "A turn"
+    denied = f"{counted(changes, 'change')} to {counted(files, 'file')}"
+    text = f"{who} ended with work undone: the change budget denied {denied}."
+    if ctx.job:
+        remedy = "To go on, run the job again with a higher limit, as in `sidecar exec --set budget.max_files=N`."
+    else:
+        grant = command_for(ctx, "allow", f"--files {files} --mutations {changes}")
+        remedy = f"To go on, run {grant} and {how_to_restart(ctx)}. A goal's next round has a fresh budget by itself."
+    return Alert(text, {"denied": changes, "files": files}, "budget", remedy)
 
 
 def _events(settings: Settings) -> tuple[type[Event], ...]:
-    return (ToolDone, ModelDone, TurnEnd, Gap, Granted, Tick) if settings.sends else ()
+    return (ToolDone, ModelDone, TurnEnd, Interrupted, Gap, Granted, Tick) if settings.sends else ()
 
 
 POLICY = Policy("notify", decide, Settings, State, _events, "prompt")

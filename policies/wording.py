@@ -6,11 +6,17 @@ from policies.events import Context
 def how_to_raise(ctx: Context, key: str, to: object) -> str:
     """Follows "To go on,". `key` is dotted, as `budget.max_files`, and `to` is a higher value to suggest."""
     where = " on the daemon's machine" if ctx.origin.remote else ""
-    if key not in ctx.origin.overridden:
-        return f"raise the limit with `sidecar config set {key} {to}`{where}"
-    if ctx.job:
+    overridden = key in ctx.origin.overridden
+    if ctx.job and (overridden or not key.startswith("spend.")):  # a cap in the settings is for more than this job
         return f"run it again with `sidecar exec --set {key}={to}`"
-    return f"raise {key} in its [[override]] in sidecar.toml{where}"
+    if overridden:
+        return f"raise {key} in its [[override]] in sidecar.toml{where}"
+    return f"raise the limit with `sidecar config set {key} {to}`{where}"
+
+
+def how_to_restart(ctx: Context) -> str:
+    """Follows "To go on,", once a turn has ended."""
+    return "run the job again" if ctx.job else "send the session a new message"
 
 
 def command_for(ctx: Context, verb: str, flags: str = "") -> str:

@@ -12,9 +12,8 @@ from sidecar.job.on_demand import SERVE_FLAG, end_with_last_job
 from sidecar.job.runner import Job
 from sidecar.paths import Paths, locate
 from sidecar.settings import load, parse_value
+from sidecar.settings.layers import JOB_CAP
 from sidecar.terminal import plain
-
-JOB_CAP = "spend.max_usd_per_job"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,5 @@
 import argparse
+import shlex
 
 import msgspec
 
@@ -9,6 +10,7 @@ from sidecar.client import tell
 from sidecar.durations import EXAMPLES, parse_duration
 from sidecar.protocol import wire
 from sidecar.protocol.status import describe
+from sidecar.terminal import plain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,8 @@ def run(options: argparse.Namespace) -> None:
     if not options.session:
         print(f"The daemon is {describe(status)}.")
     else:
-        until = f"for {span(options.for_ms)}" if options.for_ms else "until `sidecar resume --session`"
+        name = plain(shlex.quote(options.session))
+        until = f"for {span(options.for_ms)}" if options.for_ms else f"until `sidecar resume --session {name}`"
         print(
             f"That session is paused {until}; its spend caps {'still hold' if options.keep_caps else 'are lifted too'}."
         )

@@ -73,7 +73,7 @@ Labelled = Iterator[tuple[tuple[str, ...], Totals]]
 
 
 def _usage(records: list[tuple[str, TurnRecord]]) -> Labelled:
-    return (((host, turn.harness, model), share) for host, turn in records for model, share in by_model(turn).items())
+    return (((host, turn.harness, model), share) for host, turn in records for model, share in by_model([turn]))
 
 
 def _failures(records: list[tuple[str, TurnRecord]]) -> Labelled:

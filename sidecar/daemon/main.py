@@ -68,7 +68,7 @@ async def serve(paths: Paths) -> None:
                 await runtime.start()
             await race(connector.keep_connected(stop), *background_work(runtime, reloader))
 
-        work = Standby(runtime, store.lease, login, stop).take_turns(guard) if store.lease else guard()
+        work = Standby(runtime, reloader, store.lease, login, stop).take_turns(guard) if store.lease else guard()
         await race(work, _reload_on(hangup, runtime, reloader))
         if isinstance(store.database, File):
             await keep_in_place(runtime, store.database)

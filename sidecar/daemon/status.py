@@ -68,4 +68,5 @@ class StatusKeeper:
         if status != self.current:
             self.current = status
             self.changed.set()
-            sd_notify.notify(f"STATUS={describe(status)}")
+            if status.role != "standby":
+                sd_notify.notify(f"STATUS={describe(status)}")

@@ -10,12 +10,10 @@ from policies import events
 from policies.events import PERSON, Grant
 from policies.units import remember
 from sidecar.engine.core import Engine, Judgement
-from sidecar.engine.sessions import NO_GRANT, Session
+from sidecar.engine.sessions import GRANTS_KEPT, NO_GRANT, Session
 from sidecar.engine.state import Halt
 from sidecar.store.decisions import Decision
 from sidecar.store.pause import Pause
-
-GRANTS_KEPT = 8
 
 
 async def stop(engine: Engine, session: Session, text: str, now: int, judgement: Judgement) -> None:
@@ -28,13 +26,16 @@ async def stop(engine: Engine, session: Session, text: str, now: int, judgement:
 
 
 async def grant(
-    engine: Engine, sessions: list[Session], more: Grant, text: str, now: int, judgement: Judgement
+    engine: Engine, sessions: list[Session], more: Grant, text: str, now: int, judgement: Judgement, *, ahead: bool
 ) -> None:
-    """`sessions` are those of one prompt. A grant also takes back a stop."""
+    """`sessions` are those of one prompt. A grant takes back a stop, unless it is `ahead`, for the next message."""
     first = sessions[0]
     tree, prompt = first.tree, first.state.prompt
-    total = Grant(*map(sum, zip(astuple(tree.grants.get(prompt, NO_GRANT)), astuple(more), strict=True)))
-    tree.grants, tree.halt = remember(tree.grants, prompt, total, GRANTS_KEPT), None
+    if ahead:
+        tree.next_grant = _sum(tree.next_grant or NO_GRANT, more)
+    else:
+        tree.grants = remember(tree.grants, prompt, _sum(tree.grants.get(prompt, NO_GRANT), more), GRANTS_KEPT)
+        tree.halt = None
     first.touch("tree")
     figures: dict[str, events.Scalar] = {
         "files": more.files,
@@ -43,7 +44,12 @@ async def grant(
         "usd": more.money / 10**9,
     }
     judgement.changes.decisions.append(_decision(first, "grant", text, figures, now, "recorded"))
-    await engine.tell([(session, events.Granted(session.context(now))) for session in sessions], judgement)
+    told = [] if ahead else [(session, events.Granted(session.context(now))) for session in sessions]
+    await engine.tell(told, judgement)
+
+
+def _sum(first: Grant, second: Grant) -> Grant:
+    return Grant(*map(sum, zip(astuple(first), astuple(second), strict=True)))
 
 
 def pause(session: Session, new: Pause, now: int, judgement: Judgement) -> None:

@@ -5,6 +5,7 @@ import msgspec
 from policies.events import Context, Grant, Mode
 from policies.facts import Facts
 from policies.policy import Scope
+from policies.units import remember
 from sidecar.days import Days
 from sidecar.engine.profiles import Profile, Profiles
 from sidecar.engine.state import JobState, TreeState
@@ -17,6 +18,7 @@ from sidecar.store.pause import Pause
 from sidecar.store.states import Row
 
 NO_GRANT = Grant()
+GRANTS_KEPT = 8
 LATE = "late/"
 """Before a session's id: the row that follows its earlier turns, when their events come after a later turn's."""
 
@@ -123,10 +125,13 @@ class Session:
         await self._settle()
         self._note_sharing()
 
-    def begin_prompt(self) -> None:
+    def begin_prompt(self, *, by_person: bool) -> None:
         if self.state.prompt > self.tree.shared and not (self.late or self.state.parent):
             self._around.store.cache.dropped.add(self._key("prompt"))
         self.tree.prompts = max(self.tree.prompts, self.state.prompt) + 1
+        if by_person and self.tree.next_grant:
+            self.tree.grants = remember(self.tree.grants, self.tree.prompts, self.tree.next_grant, GRANTS_KEPT)
+            self.tree.next_grant = None
         self.touch("tree")
         self._enter_prompt(self.tree.prompts, self.state.at)
 

@@ -70,6 +70,8 @@ class TreeState(ChangeCount, gc=False, omit_defaults=True):
     """The latest prompt that a subagent has joined. The row of any later one can go as soon as it is left."""
     grants: dict[int, Grant] = {}
     """By prompt, for the latest few."""
+    next_grant: Grant | None = None
+    """Given while nothing ran, for the prompt that a person's next message begins."""
     halt: Halt | None = None
     pause: Pause | None = None
 

@@ -23,6 +23,14 @@ class Ending:
     """None if the daemon could not be asked."""
     unguarded: str
     """Why some of the job ran unguarded, as its own side saw it."""
+    capped: bool = False
+
+    def _why_unguarded(self) -> str:
+        if self.unguarded or self.summary is None or self.summary.unguarded:
+            return self.unguarded or "a pause, observe mode or an outage"
+        if self.capped and self.summary.unpriced:
+            return "its cap cannot count a model with no price; add one under [prices.models]"
+        return ""
 
     def cause(self) -> tuple[int, str]:
         """The exit status, and the reason if that is not the command's own."""
@@ -33,11 +41,11 @@ class Ending:
         if guards := sorted(summary.stops.keys() - {resume.POLICY.name}):
             return GUARDED, f"it was stopped by {', '.join(guards)}"
         if budget.POLICY.name in summary.denials:
-            return GUARDED, "the change budget denied some of its work"
+            return GUARDED, "the change budget denied some of its work; `--set budget.max_files=N` raises it"
         if summary.ending == "max-tokens":
             return CUT_OFF, "the reply is still cut off"
-        if self.unguarded or summary.unguarded or self.summary is None:
-            return UNGUARDED, f"some of it ran unguarded ({self.unguarded or 'a pause, observe mode or an outage'})"
+        if why := self._why_unguarded():
+            return UNGUARDED, f"some of it ran unguarded ({why})"
         return self.command_status, ""
 
     def line(self) -> str:
@@ -56,7 +64,7 @@ class Ending:
             | {
                 "costUsd": fields["costUsd"] if known else None,
                 "knownCostUsd": fields["costUsd"],
-                "unguarded": bool(fields["unguarded"] or self.unguarded or self.summary is None),
+                "unguarded": bool(self._why_unguarded()),
                 "exitStatus": status,
                 "commandStatus": self.command_status,
                 "outcome": OUTCOMES[status] if reason else "ok" if status == 0 else "failed",
@@ -78,4 +86,5 @@ def _figures(summary: JobSummary) -> list[str]:
         counted(summary.tokens, "token"),
         f"denials: {by_policy}" if by_policy else "no denials",
         *([f"failed with {summary.failure}"] if summary.failure and not summary.stops else []),
+        *([f"{counted(summary.alerts_waiting, 'alert')} not delivered yet"] if summary.alerts_waiting else []),
     ]

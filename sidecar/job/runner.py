@@ -24,6 +24,7 @@ from sidecar.job.on_demand import ensure_daemon, keeping_daemon
 from sidecar.paths import Paths
 from sidecar.protocol import wire
 from sidecar.protocol.live import JobSummary
+from sidecar.settings.layers import JOB_CAP
 
 SETTLE_S = 5.0
 """How long a job's last events, and its alerts, are waited for."""
@@ -52,7 +53,8 @@ class Job:
             async with gateway(folder) if harness and harness.through_gateway else nullcontext():
                 command_status = await run_child(command, environment)
             summary = await self._settle(folder)
-            return Ending(self.id, command_status, summary, _unguarded(report, summary, command_status))
+            unguarded = _unguarded(report, summary, command_status)
+            return Ending(self.id, command_status, summary, unguarded, capped=bool(self._settings.get(JOB_CAP)))
 
     async def _register(self) -> wire.Status:
         """A cap that no daemon knows of would not hold, so without one the command does not start."""

@@ -13,6 +13,7 @@ from sidecar.settings.keys import flatten, nest
 from sidecar.settings.overrides import FOR_EVERYONE, ON_FAILURE, changed
 
 JOB = "the job"
+JOB_CAP = "spend.max_usd_per_job"
 WIDER_CAPS = frozenset(f"spend.{cap.key}" for cap in spend.CAPS if cap.shared)
 """Caps that outlast a job, which a host other than the operator may only lower."""
 
@@ -39,6 +40,8 @@ class Stack:
     def _lay(self, layer: Layer) -> None:
         barred = FOR_EVERYONE.keys() | (dict(beyond_a_host(layer.values, self.tables)) if layer.restricted else ())
         values = {key: value for key, value in layer.values.items() if key not in barred}
+        if layer.source == JOB and values.get(JOB_CAP):  # a job's cap holds even where the others are switched off
+            values.setdefault("spend.enabled", True)
         for key in values.keys() & {"mode", ON_FAILURE}:
             self.own[key], self.sources[key] = values[key], layer.source
         for name, keys in nest(values).items():

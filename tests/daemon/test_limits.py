@@ -47,6 +47,13 @@ def test_what_a_newer_bridge_adds_is_ignored_and_a_bad_event_spares_its_frame(si
     assert "$.reason" in sidecar.logged("event_refused")[0]["cause"]
 
 
+def test_a_turn_that_loses_a_malformed_event_is_marked(sidecar, peer):
+    peer.send(*opening(), event("model_done", model="m", input=-1), event("turn_end", reason="completed"))
+
+    [turn] = sidecar.turns(1)
+    assert (turn["incomplete"], turn["lostEvents"]) == (True, 1)
+
+
 def test_a_flooding_bridge_takes_a_bounded_share_of_the_inbox():
     waiting = inbox.Inbox()
     for n in range(1000):

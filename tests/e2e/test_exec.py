@@ -5,6 +5,7 @@ import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -12,8 +13,10 @@ import pytest
 from sidecar.demo.model import Reply, calls
 from sidecar.demo.stage import QUIET_PATCH
 from sidecar.demo.tools import read, subagent, write
+from sidecar.job.ending import Ending
+from sidecar.protocol.live import JobSummary
 from tests.support.dsh import DSH
-from tests.support.waiting import after, until
+from tests.support.waiting import after, free_port, until
 
 # A reply of the scripted model costs a cent.
 SETTINGS = "[bridge]\ndeadline_ms = 30000\n[prices.models.deepseek-flash]\ninput = 100\noutput = 0\n"
@@ -76,6 +79,8 @@ def test_each_way_of_falling_short_has_its_exit_status(job, sidecar, model):
     short = job(model.script("short", [calls(*map(write, "abc"))]), "--set", "budget.max_files=2")
     assert (short.returncode, short.summary["denials"], short.summary["commandStatus"]) == (91, {"budget": 1}, 0)
 
+    assert "`sidecar exec --set budget.max_files=4`" in str(model.requests[-1]["messages"])
+
     stuck = job(model.script("stuck", [calls(read("gone"))] * 20))
     assert (stuck.returncode, stuck.summary["stops"]) == (91, {"stop": 1})
 
@@ -93,6 +98,17 @@ def test_a_job_whose_daemon_died_says_so_and_is_still_charged_in_full(job, sidec
 
     assert (done.returncode, done.summary["unguarded"]) == (93, True)
     assert done.summary["tokens"] == 120 * len(model.served)
+
+
+def test_a_jobs_cap_holds_with_caps_switched_off_and_one_that_cannot_count_fails_the_job(job, sidecar, model):
+    sidecar.configure(f"{SETTINGS}[spend]\nenabled = false\n[notify]\nurls = ['json://127.0.0.1:{free_port()}']")
+    capped = job(model.script("capped", reads()), "--max-usd", "0.03")
+    assert capped.returncode == 90
+    assert "not delivered yet; exit 90" in capped.err
+
+    ending = Ending("j", 0, JobSummary(unpriced=True), "", capped=True)
+    assert (ending.cause()[0], "no price" in ending.line(), ending.fields()["unguarded"]) == (93, True, True)
+    assert replace(ending, capped=False).cause() == (0, "")
 
 
 def test_a_signal_reaches_the_command(job, model):

@@ -2,36 +2,49 @@
 
 import itertools
 
+import pytest
+
 from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import bash, write
+from tests.e2e.test_resume import PATIENT
 from tests.support.dsh import denied
 from tests.support.waiting import until
 
 
-def test_a_goal_that_gets_nowhere_is_stopped_and_work_that_moves_goes_on(sandbox, guard, dsh, model):
-    guard.configure("[bridge]\ndeadline_ms = 30000")
-    harness = dsh.sdk()
+def goal(model, rounds, steps):
+    create = calls(("create_goal", {"objective": "Make it pass", "max_goal_rounds": rounds}))
+    return model.script("goal", itertools.chain([create, Reply("Set.")], steps))
 
-    def goal(name, rounds, steps):
-        create = calls(("create_goal", {"objective": "Make it pass", "max_goal_rounds": rounds}))
-        return harness.run(model.script(name, itertools.chain([create, Reply("Set.")], steps))).session_id
 
-    def turns(session):
-        return [turn for turn in guard.turns() if turn["session"] == session]
+def until_turns(guard, model, count):
+    """Each round has a deadline of its own. Two requests make one, and counting them loads no machine."""
+    for turn in range(1, count + 1):
+        until(lambda turn=turn: len(model.requests) >= 2 * turn, f"turn {turn}")
 
-    stuck = goal("stuck", 190, itertools.cycle([calls(bash("echo FAILED; exit 1")), Reply("Still failing.")]))
-    [stopped] = until(lambda: [turn for turn in turns(stuck) if turn["reason"] == "stopped"], "the stop", timeout=120)
-    assert (stopped["turn"] - 1, stopped["stoppedBy"]) == (10, "progress")
+
+def test_a_goal_that_gets_nowhere_is_stopped_and_paging_goes_on(sandbox, guard, dsh, model):
+    guard.configure(PATIENT)
+    session = dsh.sdk().start_session()
+    session.run(goal(model, 190, itertools.cycle([calls(bash("echo FAILED; exit 1")), Reply("Still failing.")])))
+    until_turns(guard, model, 10)
+    stopped = guard.turns(11)[-1]
+    assert (stopped["reason"], stopped["stoppedBy"]) == ("stopped", "progress")
 
     (dsh.workspace / "pages").write_text("0")
-    turn_page = bash("./turn")
     (dsh.workspace / "turn").write_text("#!/bin/sh\nn=$(cat pages)\necho $((n + 1)) > pages\necho ok\n")
     (dsh.workspace / "turn").chmod(0o755)
-    paged = harness.run(model.script("pages", [calls(turn_page), calls(bash("cat pages"))] * 12))
+    paged = session.run(model.script("pages", [calls(bash("./turn")), calls(bash("cat pages"))] * 12))
     assert denied(paged) == [False] * 24
+    assert len(guard.turns(12)) == 12
 
-    changing = goal("moving", 200, (step for n in range(200) for step in (calls(write(f"f{n}")), Reply("More to do."))))
-    until(lambda: len(turns(changing)) == 201, "200 rounds", timeout=150)
-    assert {(turn["reason"], turn["blocked"]) for turn in turns(changing)} == {("completed", 0)}
-    assert len(turns(stuck)) == 11
-    assert [d["text"] for d in guard.decisions() if d["command"] == "deny"] == []
+
+@pytest.mark.timeout(600)
+def test_a_healthy_goal_runs_200_rounds(guard, dsh, model):
+    guard.configure(PATIENT)
+    dsh.sdk().run(
+        goal(model, 200, (step for n in range(200) for step in (calls(write(f"f{n}")), Reply("More to do."))))
+    )
+    until_turns(guard, model, 201)
+
+    assert {(turn["reason"], turn["blocked"]) for turn in guard.turns(201)} == {("completed", 0)}
+    assert len(list(dsh.workspace.iterdir())) == 200

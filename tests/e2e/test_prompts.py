@@ -23,9 +23,11 @@ export function apply(ctx) {
     const answers = [{ id: 'q', selected: [], custom: text }]
     if (call) return ctx.get('userQuestions').answer(ctx.get('agents').get(session), call, { answers })
     const to = { parentSessionId: session, childSessionId: child, mode: 'continuable', delivery: 'queue' }
-    ctx.get('subagents').prompt({ ...to, requestId: 'r1', content: [{ type: 'text', text }] }, AbortSignal.timeout(60_000))
+    const typed = { ...to, requestId: 'r1', content: [{ type: 'text', text }] }
+    ctx.get('subagents').prompt(typed, AbortSignal.timeout(60_000))
   }, 20).unref()
-  ctx.on('user-questions/request', ({ signal }) => new Promise((_, fail) => signal.addEventListener('abort', () => fail(signal.reason))))
+  ctx.on('user-questions/request', ({ signal }) =>
+    new Promise((_, fail) => signal.addEventListener('abort', () => fail(signal.reason))))
 }
 """
 

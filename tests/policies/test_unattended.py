@@ -90,6 +90,13 @@ def test_a_schedule_of_50_runs_is_never_denied_and_its_state_does_not_grow(rig, 
     assert state_size(rig) == (rows, pytest.approx(size, abs=40))
 
 
+def test_a_parent_that_only_waits_for_reports_is_not_idle(session):
+    for _ in range(60):
+        session.end().rig.now += 20_000
+        answer = session.begin().step(text_chars=20)
+        assert (answer.command, answer.notices) == ("allow", [])
+
+
 def compacting(session):
     for _ in range(20):
         yield from [(read(name), {"output": name}) for name in "abc"]
@@ -183,6 +190,12 @@ def test_a_step_with_a_sentence_and_ten_calls_is_what_the_accepted_advice_asks_f
     assert not any(session.call(read(f"f{n}")).denied for n in range(10))
     session.step()
     assert session.call(read("silent")).denied
+
+
+def test_a_warning_of_the_budget_does_not_tell_the_model_to_stop(rig, session):
+    rig.configure('[budget]\nmax_files = 1\naction = "warn"')
+    [warning] = [session.call(write(name)) for name in "ab"][1].notices
+    assert "only a warning" in warning and "Stop changing" not in warning and "did not run" not in warning
 
 
 def test_observing_says_that_a_call_would_not_have_run(rig, session):

@@ -1,6 +1,7 @@
 """Alerts, through Apprise to a receiver on loopback."""
 
 import json
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -88,6 +89,29 @@ def test_each_cause_sends_one_alert(sidecar, start, receivers):
     assert "`sidecar stop hung`" in "".join(alert["message"] for alert in receiver.taken)
     delivered(sidecar)
     assert len(receiver.taken) == 8
+
+
+def test_the_alert_of_a_hold_frees_it_and_another_comes_when_the_grant_is_used_up(sidecar, start, receivers):
+    receiver = receivers()
+    agent = Agent(start(f'{notify(receiver)}[spend]\nat_cap = "wait"\nmax_usd_per_day = 1'))
+    agent.step(100)
+    for count in (1, 2):
+        assert [agent.step(), agent.step()] == ["hold"] * 2
+        assert receiver.titles(count) == ["a spend cap is reached"] * count
+        sidecar.cli(*re.search(r"`sidecar (allow .*?)`", receiver.taken[-1]["message"])[1].split())
+        assert agent.step(100) == "allow"
+    assert "with the grant used up" in receiver.taken[1]["message"]
+
+
+def test_a_wait_for_approval_is_alerted_while_a_subagent_works_on(start, receivers):
+    receiver = receivers()
+    peer = start(f"{notify(receiver)}approval_after_ms = 400")
+    root, child = Agent(peer), Agent(peer, "child", parent="s")
+    for count in (1, 2):
+        root.send("approval", waiting=True)
+        until(lambda count=count: child.prompt("task") and len(receiver.taken) == count, "the alert")
+        root.send("approval", waiting=False).step()
+    assert receiver.titles(2) == ["an agent is waiting for you"] * 2
 
 
 def test_a_receiver_that_hangs_or_is_down_delays_nothing_and_misses_nothing(sidecar, start, receivers):

@@ -77,6 +77,22 @@ def test_allow_grants_files_to_one_prompt_alone(sidecar, start):
     assert sidecar.json("decisions", "--command", "grant")[0]["figures"] == {"files": 1}
 
 
+def test_a_grant_after_the_turn_has_ended_is_for_the_persons_next_message_alone(sidecar, start):
+    agent = Agent(start("[budget]\nmax_files = 1\n[spend]\nmax_usd_per_day = 1"))
+    agent.step(100)
+    agent.end()
+    granted = sidecar.cli("allow", "s", "--files", 1, "--usd", 1).stdout
+    assert granted.startswith("Granted the next prompt 1 file and $1.00 more.")
+
+    def admitted(kind):
+        agent.prompt(kind)
+        result = [agent.call(write(name)) for name in "abc"].count("allow"), agent.step()
+        agent.end()
+        return result
+
+    assert [admitted(kind) for kind in ("schedule", "person", "person")] == [(1, "stop"), (2, "allow"), (1, "stop")]
+
+
 @pytest.mark.parametrize("cap", ["prompt", "day"])
 def test_allow_frees_a_held_step_for_as_much_as_it_grants(sidecar, start, cap):
     agent = Agent(start(f"{WAITING}max_usd_per_{cap} = 1"))

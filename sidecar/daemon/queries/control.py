@@ -15,6 +15,7 @@ from sidecar.days import now_ms
 from sidecar.protocol import wire
 from sidecar.protocol.live import Trouble
 from sidecar.store.advice import LASTS_MS, AdviceAnswer, Verb
+from sidecar.store.long_names import indexed
 from sidecar.store.pause import Pause
 
 MAX_NOTE_CHARS = 2000
@@ -91,7 +92,7 @@ async def forget(runtime: Runtime, host: str, args: ForgetArgs) -> dict[str, int
     store, forgotten = runtime.store, 0
     async with runtime.lock:
         for key, owner, project in await store.run(lambda: store.state.keys("project")):
-            if may_see(runtime, host, owner) and args.project in (None, project):
+            if may_see(runtime, host, owner) and (args.project is None or indexed(args.project) == project):
                 row = await store.row(key)
                 forgotten += len(row.get(slow.POLICY.name, slow.State).runs)
                 store.cache.put(row, slow.POLICY.name, slow.State())

@@ -43,5 +43,6 @@ async def job_summary(runtime: Runtime, host: str, args: JobArgs) -> JobSummary:
         runtime.store.cache.resting.add(row.key)
         fields = msgspec.structs.asdict(row.get(job.POLICY.name, job.State))
         running = sum((s.host, s.state.job) == (host, args.job) for s in await running_sessions(runtime))
-        alerts = await runtime.store.run(runtime.store.alerts.count)
+        # A team's daemon outlives the job, and its alerts are everyone's.
+        alerts = await runtime.store.run(runtime.store.alerts.count) if is_operator(runtime, host) else 0
     return JobSummary(alerts_waiting=alerts, cost_usd=to_usd(fields.pop("cost")), running=running, **fields)

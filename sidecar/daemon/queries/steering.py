@@ -40,6 +40,8 @@ class AllowArgs(Struct):
     files: Amount = 0
     mutations: Amount = 0
     usd: Annotated[float, Meta(ge=0, le=1e6)] = 0
+    or_next: bool = False
+    """With nothing running, it is for the person's next message. Without this, the asker restarts the turn itself."""
 
 
 class ResumeArgs(Struct):
@@ -77,12 +79,14 @@ async def allow(runtime: Runtime, host: str, args: AllowArgs) -> dict[str, Any]:
         for cap in spend.CAPS:
             session.row(cap.scope)
         await runtime.store.load()
-        more = _grant(args, session, shared=is_operator(runtime, host))
+        ahead = args.or_next and not tree
+        renewed = {cap.key for cap in spend.CAPS if ahead and cap.scope == "prompt"}
+        reached = [cap.cap for cap in reached_caps(session, now) if cap.cap not in renewed]
+        more = _grant(args, session, at_cap=bool(reached), shared=is_operator(runtime, host))
         shared = {cap.key for cap in spend.CAPS if cap.shared}
-        reached = [cap.cap for cap in reached_caps(session, now)]
         held_by = [cap for cap in reached if not (more.shared_money if cap in shared else more.money)]
-        text = f"Granted this prompt {_spelled(more)} more."
-        await control.grant(runtime.engine, members, more, text, now, judgement)
+        text = f"Granted {'the next' if ahead else 'this'} prompt {_spelled(more)} more."
+        await control.grant(runtime.engine, members, more, text, now, judgement, ahead=ahead)
         await runtime.commit(judgement)
         wake_held(runtime, members)
     if beyond_reach := [cap for cap in held_by if cap in shared and not is_operator(runtime, host)]:
@@ -121,7 +125,7 @@ async def _set_pause(runtime: Runtime, host: str, name: str, new: Pause) -> wire
     return runtime.status.current
 
 
-def _grant(args: AllowArgs, session: Session, *, shared: bool) -> Grant:
+def _grant(args: AllowArgs, session: Session, *, at_cap: bool, shared: bool) -> Grant:
     settings = session.profile.rules.settings
     if args.files or args.mutations or args.usd:
         files, mutations, size, usd = args.files, args.mutations, 0, args.usd
@@ -129,7 +133,7 @@ def _grant(args: AllowArgs, session: Session, *, shared: bool) -> Grant:
         limits, caps = settings.table(budget.POLICY), settings.table(SPEND)
         files, mutations, size = limits.max_files, limits.max_mutations, limits.max_bytes
         # Money is given only where it is what the prompt lacks.
-        usd = (caps.max_usd_per_prompt or DEFAULT_USD) if reached_caps(session, now_ms()) else 0
+        usd = (caps.max_usd_per_prompt or DEFAULT_USD) if at_cap else 0
     money = to_nano(Decimal(str(usd)))
     return Grant(files, mutations, size, money, money if shared else 0)
 
