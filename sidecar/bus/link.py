@@ -107,7 +107,8 @@ class Link:
         entry.awaited = not fault
         if not self._push(entry) or fault:
             return fault or "the buffer of events is full"
-        answered = self._questions[entry] = asyncio.get_running_loop().create_future()
+        answered: asyncio.Future[list[wire.Command] | str] = asyncio.get_running_loop().create_future()
+        self._questions[entry] = answered
         wait_ms, replies = self.deadline_ms if deadline_ms is None else deadline_ms, self._replies
         try:
             await asyncio.wait([answered], timeout=wait_ms / 1000)

@@ -139,7 +139,8 @@ class Outbox:
             for entry in queue:
                 if entry.lane in asking:
                     lanes[entry.lane].append(entry)
-            queue = list(chain.from_iterable(sorted(lanes.values(), key=len)))
+            shortest_first = sorted(lanes.values(), key=len)
+            queue = list(chain.from_iterable(shortest_first))
         chosen: list[Entry] = []
         size = 0
         for entry in queue[:FRAME_EVENTS]:

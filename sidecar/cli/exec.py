@@ -37,7 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int | None:
     paths = locate(options.config)
     if options.serve_jobs:
-        return _serve(paths)
+        _serve(paths)
+        return None
     command = options.argv[options.argv[:1] == ["--"] :]
     if not command:
         raise SidecarError('give a command, as in: sidecar exec --max-usd 2 -- dsh headless "fix the tests"')

@@ -41,7 +41,7 @@ async def host_side(paths: Paths, login: Login, *, required: bool) -> AsyncItera
             asyncio.get_running_loop().call_later(1, _log_failure, str(error))
         tasks = [asyncio.create_task(coroutine) for coroutine in work]
         for task in tasks:
-            task.add_done_callback(lambda ended: ended.cancelled() or _log_failure(repr(ended.exception())))
+            task.add_done_callback(_log_ending)
         try:
             yield
         finally:
@@ -57,6 +57,11 @@ def stop_signal() -> asyncio.Event:
         loop.add_signal_handler(number, stop.set)
     loop.add_signal_handler(signal.SIGHUP, lambda: None)
     return stop
+
+
+def _log_ending(task: asyncio.Task[object]) -> None:
+    if not task.cancelled():
+        _log_failure(repr(task.exception()))
 
 
 def _log_failure(cause: str) -> None:

@@ -133,7 +133,7 @@ class Lines:
 @contextmanager
 def open_lines(path: Path) -> Iterator[Lines]:
     try:
-        file = BufferedReader(path.open("rb", buffering=0), PLAIN_CHUNK)
+        file: BufferedReader = BufferedReader(path.open("rb", buffering=0), PLAIN_CHUNK)
     except OSError as error:
         raise LogError(f"cannot be read: {error.strerror}") from None
     with file:

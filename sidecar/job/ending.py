@@ -55,7 +55,8 @@ class Ending:
 
     def fields(self) -> dict[str, Any]:
         status, reason = self.cause()
-        fields = msgspec.to_builtins(self.summary or JobSummary(incomplete=True), builtin_types=(Decimal,))
+        summary = self.summary or JobSummary(incomplete=True)
+        fields: dict[str, Any] = msgspec.to_builtins(summary, builtin_types=(Decimal,))
         del fields["running"], fields["alertsWaiting"]
         known = self.summary is not None and not self.summary.unpriced
         return (

@@ -89,7 +89,7 @@ class CodexBridge(Bridge):
             if note.denied:
                 thread.close(note.call, "denied", note.at)
         elif not note.kept:
-            self._take(thread, note)
+            self._report(thread, note)
 
     async def tend(self) -> float:
         """Covers the steps that fire no hook."""
@@ -106,7 +106,7 @@ class CodexBridge(Bridge):
         thread = await self._threads.of(note)
         if note.event == "PostToolUse":
             await self._await_exit_code(thread, note)
-        self._take(thread, note)
+        self._report(thread, note)
         if note.event == "PreToolUse":
             deny = await self._judge_call(hook, thread)
         elif note.event == "UserPromptSubmit":
@@ -126,7 +126,7 @@ class CodexBridge(Bridge):
             await hook.say("tell", text)
         return answer_for(note.event, deny=deny, notice="\n\n".join(n.text for n in notices), show="\n".join(show))
 
-    def _take(self, thread: Thread, note: Note) -> None:
+    def _report(self, thread: Thread, note: Note) -> None:
         """Reports what a hook says besides its question."""
         if note.event == "UserPromptSubmit":
             thread.report(wire.Message(**thread.stamp(note.at), kind="person"))

@@ -87,7 +87,8 @@ class Threads:
                 saved.offset = offset
                 thread.save()
             over = saved.pid in gone or now_ms() - thread.heard_at > IDLE_MS or len(self.by_id) > MAX_THREADS
-            if over and not saved.running and offset == thread.offset and self.by_id.pop(saved.id, None):
+            if over and not saved.running and offset == thread.offset and saved.id in self.by_id:
+                del self.by_id[saved.id]
                 thread.rest()
         for pid in gone:
             self.programs.pop(pid, None)

@@ -37,7 +37,7 @@ def tool_of(call: Call) -> str | None:
 
 def describe(tool: str, source: Call | Item, fields: wire.ToolFields | None) -> dict[str, Any]:
     arguments = _of_call(tool, source) if isinstance(source, Call) else _of_item(tool, source)
-    return describe_call(tool, arguments, fields and msgspec.structs.asdict(fields))
+    return describe_call(tool, arguments, msgspec.structs.asdict(fields) if fields else None)
 
 
 def outcome_of(tool: str, output: Raw) -> str:
