@@ -87,10 +87,14 @@ class Outbox:
 
     def flush(self) -> None:
         self._flushing = None
-        backlog = self.backlog
-        for frame in self._open()[: self.window]:
+        backlog, frames = self.backlog, self._open()
+        # A later frame may be making the broker hang up before the first one's reply comes.
+        room = 1 if frames and frames[0].tries >= TRIES else self.window
+        for frame in frames[:room]:
             if frame.due and not self._send(frame):
                 return
+        if any(frame.due for frame in frames):
+            return
         while entries := self._choose():
             taken = set(entries)
             backlog.queue = [entry for entry in backlog.queue if entry not in taken]

@@ -22,6 +22,7 @@ def listening(folder: Path) -> Iterator[socket.socket]:
     for each in (folder.parent, folder):
         each.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.chmod(0o700)
+    (folder / "lock").touch(0o600)
     with (folder / "lock").open("ab") as lock, socket.socket(socket.AF_UNIX) as listener:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -19,7 +19,8 @@ function begin(id) {
 async function work(agent, steps) {
   for (let left = steps; left; left--) {
     await agent.step()
-    await agent.call('read', { file_path: `f${++reads}` }, { content: [{ type: 'text', text: `${reads}` }] })
+    const file_path = `f${++reads}`
+    await agent.call('read', { file_path }, { isError: false, content: [{ type: 'text', text: file_path }] })
   }
 }
 

@@ -22,7 +22,7 @@ def test_a_planted_secret_turns_up_in_no_log_or_data_file(sandbox, guard, dsh, m
 
     assert SECRET in outputs(result)[3]
     assert {"retry", "slow", "budget", "continue"} <= {decision["policy"] for decision in guard.decisions()}
-    data = [*guard.home.iterdir(), *(guard.dsh_home / "sidecar").iterdir()]
+    data = [path for top in (guard.home, guard.dsh_home / "sidecar") for path in top.rglob("*") if path.is_file()]
     assert guard.home / "sidecar.db-wal" in data
     for file in (*data, guard.log_file):
         assert SECRET.encode() not in file.read_bytes(), file

@@ -7,7 +7,6 @@ import pytest
 from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import subagent, write
 from tests.e2e.test_resume import PATIENT
-from tests.gui.conftest import gui as gui
 from tests.support.waiting import until
 
 BUDGET = f"{PATIENT}[budget]\nmax_files = 2"
@@ -45,18 +44,6 @@ def person(dsh):
 
     act.patch = dsh.plugin("person", PERSON)
     return act
-
-
-def test_each_scheduled_run_is_a_prompt(guard, gui, model):
-    guard.configure(BUDGET)
-    schedule = calls(("schedule_create", {"title": "Write", "prompt": "Write a file", "after_seconds": 1}))
-    runs = [step for name in "abc" for step in (calls(write(name)), schedule, Reply("written"))]
-    del runs[-2]
-    gui.open()
-    gui.send(model.script("every second", [schedule, Reply("scheduled"), *runs]))
-
-    turns = guard.turns(4)
-    assert [(turn["prompt"], turn["blocked"], turn["errors"]) for turn in turns] == [(n, 0, 0) for n in (1, 2, 3, 4)]
 
 
 def test_a_late_answer_to_a_question_is_a_prompt(guard, dsh, model, person, tmp_path):

@@ -41,7 +41,7 @@ def test_a_headless_run_that_outlives_the_daemon_is_charged_in_full_once_it_is_b
     [turn] = drained(guard.start())
     assert (turn["modelCalls"], turn["toolCalls"], turn["unchecked"]) == (10, 9, 7)
     assert (turn["reason"], turn["gap"], turn["incomplete"]) == ("completed", True, False)
-    assert turn["tokens"]["total"] == 120 * len(model.requests)
+    assert turn["tokens"]["total"] == 120 * len(model.served)
     assert "max_usd_per_day" in dsh.headless(model.script("more", steps(1))).stderr
 
 

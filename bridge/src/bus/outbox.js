@@ -108,7 +108,11 @@ export class Outbox {
     this.#linger = undefined
     this.#hurrying = false
     if (this.#stopped) return
-    for (const frame of this.#open().slice(0, this.window)) if (frame.due && !this.#send(frame)) return
+    const open = this.#open()
+    // A later frame may be making the broker hang up before the first one's reply comes.
+    const room = open[0]?.tries >= TRIES ? 1 : this.window
+    for (const frame of open.slice(0, room)) if (frame.due && !this.#send(frame)) return
+    if (open.some(({ due }) => due)) return
     for (let entries = this.#choose(); entries.length; entries = this.#choose()) {
       const [frame, taken] = [frameOf(++backlog.seq, entries), new Set(entries)]
       backlog.queue = backlog.queue.filter((entry) => !taken.has(entry))
