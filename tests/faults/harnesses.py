@@ -8,7 +8,7 @@ from tests.support.waiting import until
 
 AGENTS = Path(__file__).with_name("agents.js")
 ESBUILD = Path(__file__).parents[2] / "bridge/node_modules/.bin/esbuild"
-REQUIRE = "import{createRequire as __require}from'node:module';const require=__require(import.meta.url);"
+REQUIRE = "import{createRequire as requireFor}from'node:module';const require=requireFor(import.meta.url);"
 AT_ONCE = 3
 DAY_MS = 86_400_000
 
