@@ -8,6 +8,11 @@ from policies import budget
 
 LIMITS = budget.Settings()
 BY_BUDGET = "Change budget exceeded"
+BUGS = ("frame_failed", "frame_refused", "event_refused", "policy_failed", "state_unreadable", "spool_events_lost")
+
+
+def bugs_logged(*daemons):
+    return [f"a daemon logged {entry}" for daemon in daemons for entry in daemon.logged(*BUGS)]
 
 
 def ledger_breaches(turns, answered, records):

@@ -4,12 +4,11 @@ A site has a `sidecar`, its brokers' `ports`, `faults` in turn, and at the end `
 A fault is its name, what causes it, and what mends it.
 """
 
+from tests.faults.properties import bugs_logged
 from tests.faults.team import Team as Team
 from tests.faults.team import freezing
 from tests.support.mosquitto import Mosquitto
 from tests.support.sidecar import Sidecar
-
-BUGS = ("frame_failed", "frame_refused", "event_refused", "policy_failed", "state_unreadable", "spool_events_lost")
 
 
 class Alone:
@@ -21,12 +20,12 @@ class Alone:
         self.sidecar.configure(settings)
         self.sidecar.cli("install")
         self.sidecar.start()
-        self.ports, self._bugs = [self.sidecar.port], []
+        self.ports = [self.sidecar.port]
 
     def faults(self):
         daemon, broker = self.sidecar, self._mosquitto
         while True:
-            yield (restart := ("kills of the daemon", daemon.kill, self._start_anew))
+            yield (restart := ("kills of the daemon", daemon.kill, daemon.start))
             yield ("kills of the broker", broker.kill, broker.start) if broker else restart
             yield "freezes of the daemon", *freezing(daemon)
 
@@ -34,10 +33,4 @@ class Alone:
         return {}
 
     def breaches(self):
-        return [f"the daemon logged {entry}" for entry in (*self._bugs, *self.sidecar.logged(*BUGS))]
-
-    def _start_anew(self):
-        """With an empty log, which is read over and over until the daemon is ready."""
-        self._bugs += self.sidecar.logged(*BUGS)
-        self.sidecar.log_file.unlink()
-        self.sidecar.start()
+        return bugs_logged(self.sidecar)

@@ -8,6 +8,7 @@ from datetime import datetime
 from itertools import count, groupby
 from types import SimpleNamespace
 
+from tests.faults.properties import bugs_logged
 from tests.faults.relay import Relay
 from tests.support.cluster import Cluster
 from tests.support.postgres import Postgres
@@ -63,7 +64,7 @@ class Team:
         }
 
     def breaches(self):
-        return overlaps(self._answers)
+        return [*overlaps(self._answers), *bugs_logged(*self._daemons)]
 
     def _tapped(self, stack):
         """The cluster as one daemon reaches it: through relays that note each answer that it sends."""
