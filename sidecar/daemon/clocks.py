@@ -26,6 +26,8 @@ class Clocks:
             _note(self.hosts, bridge.partition("/")[0], ahead)
         for event in frame.events:
             at = max(0, event.at - ahead)
+            if ahead and abs(now - event.at) < abs(now - at):  # it was stamped before the clock jumped
+                at = event.at
             # A question that is still awaited is of now, even if the clock has jumped since it was asked.
             is_now = isinstance(event, wire.Question) and not event.expired and now - at > TOLERANCE_MS
             event.at = now if is_now or at - now > TOLERANCE_MS else at

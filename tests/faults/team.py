@@ -85,7 +85,7 @@ class Team:
 
     def _killing(self, daemon):
         def restart():
-            self._starting = self._starter.submit(daemon.start, until_logged="standby")
+            self._starting = self._starter.submit(daemon.start, until_logged="standby active store_away")
 
         return self._with_takeover("of a kill", daemon, daemon.kill, restart)
 

@@ -67,12 +67,14 @@ class Sidecar:
         return self.process is not None and self.process.poll() is None
 
     def start(self, env=None, until_logged="ready", **options):
-        before = len(self.logged(until_logged))
+        """`until_logged` is an event, or several with spaces between them."""
+        events = until_logged.split()
+        before = len(self.logged(*events))
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
                 [*self.command, "run"], env=self.env | (env or {}), stdout=log, stderr=log, **options
             )
-        until(lambda: not self.running or len(self.logged(until_logged)) > before, "the daemon")
+        until(lambda: not self.running or len(self.logged(*events)) > before, "the daemon")
         assert self.running, self.log_file.read_text()
         return self
 
