@@ -14,11 +14,11 @@ class StateKey(NamedTuple):
     key: str
     host: str
     name: str
-    """As `indexed` gives it."""
+    """A project's is as `indexed` gives it."""
 
 
 def state_key(scope: Scope, host: str, name: str) -> str:
-    return GLOBAL if scope == "global" else f"{scope}/{host}/{indexed(name)}"
+    return GLOBAL if scope == "global" else f"{scope}/{host}/{indexed(name) if scope == 'project' else name}"
 
 
 def prompt_key(host: str, root: str, prompt: int) -> str:

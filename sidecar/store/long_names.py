@@ -1,6 +1,6 @@
 """PostgreSQL indexes no value above 2,704 bytes, and a project's path may have 16,384.
 
-So a long name stands shortened wherever it is indexed, in either database. The records keep it whole.
+So a long path stands shortened wherever it is indexed, in either database. The records keep it whole.
 """
 
 import json
@@ -9,27 +9,35 @@ from hashlib import sha256
 from sidecar.store.sql import Db
 
 LONGEST = 480
-"""In characters, of up to four bytes each. That leaves room for the longest prefix and host."""
+"""In bytes. In a key of the sums, that leaves room for a host, and for a harness and a model of 1,024 bytes each."""
 
 
-def indexed(name: str) -> str:
-    """A long name's start and digest. That is one character above `LONGEST`, and so is no other name's."""
-    if len(name) <= LONGEST:
-        return name
-    digest = sha256(name.encode()).hexdigest()
-    return name[: LONGEST + 1 - len(digest)] + digest
+def indexed(project: str) -> str:
+    """A long path's start and digest. That is one byte above `LONGEST`, and so is no other path's."""
+    encoded = _utf8(project)
+    if len(encoded) <= LONGEST:
+        return project
+    digest = sha256(encoded).hexdigest()
+    room = LONGEST + 1 - len(digest)
+    start = encoded[:room].decode(errors="ignore")
+    return start + "~" * (room - len(_utf8(start))) + digest
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
 def whole_project(db: Db, name: str) -> str:
     """Undoes `indexed`, for a project that has a record."""
     statement = "SELECT record FROM turns WHERE project = ? LIMIT 1"
-    if len(name) > LONGEST and (row := db.execute(statement, (name,)).fetchone()):
+    if len(_utf8(name)) > LONGEST and (row := db.execute(statement, (name,)).fetchone()):
         return str(json.loads(row[0])["project"])
     return name
 
 
 def _shorten_format_1(db: Db) -> None:
-    for number, project in db.execute("SELECT id, project FROM turns WHERE length(project) > ?", (LONGEST,)).fetchall():
+    maybe_long = "SELECT id, project FROM turns WHERE 4 * length(project) > ?"  # it counts characters
+    for number, project in db.execute(maybe_long, (LONGEST,)).fetchall():
         db.execute("UPDATE turns SET project = ? WHERE id = ?", (indexed(project), number))
     for (key,) in db.execute("SELECT key FROM state WHERE key > 'project/' AND key < 'project0'").fetchall():
         scope, host, project = key.split("/", 2)

@@ -17,6 +17,7 @@ from sidecar.store import Store
 from sidecar.store.copying import copy
 from sidecar.store.history import Selection
 from sidecar.store.keys import state_key
+from sidecar.store.long_names import LONGEST
 from sidecar.store.sums import day_of
 from tests.support.rig import Rig
 
@@ -45,16 +46,18 @@ def test_projects_that_differ_only_at_the_end_keep_their_own_caps_records_and_su
     assert {name: totals.turns for kind, name, totals in groups if kind == "project"} == {ONE: 2, OTHER: 1}
 
 
-def test_the_longest_of_every_name_fits_together(tmp_path, schema):
+@pytest.mark.parametrize("project", [ONE, f"/{noise(LONGEST - 1)}", f"/{noise(LONGEST // 4 - 1)}"], ids=len)
+def test_the_longest_of_every_name_fits_together(tmp_path, schema, project):
     letters = "".join(random.Random(1).choices("abcdefghijklmnopqrstuvwxyz0123456789", k=576))
     host, *parts = (letters[start : start + 64] for start in range(0, 576, 64))
     with closing(Rig(tmp_path / "unused", f'[broker]\nprefix = "{"/".join(parts)}"', database=schema)) as rig:
-        session = rig.session(noise(256), parent=noise(255), workspace=ONE, host=host, job=noise(254))
+        names = {"parent": noise(255), "job": noise(254), "harness": noise(250)}
+        session = rig.session(noise(256), workspace=project, host=host, **names)
         session.step(model=noise(253), provider=noise(252), input=1)
         session.call((noise(251), {}), ms=5)
         session.call(bash("make"), ms=600_000)
         session.end()
-        assert [turn.project for turn in rig.turns()] == [ONE]
+        assert [(turn.project, turn.harness) for turn in rig.turns()] == [(project, names["harness"])]
 
 
 @pytest.mark.sqlite_only

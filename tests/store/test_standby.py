@@ -138,13 +138,14 @@ def test_the_standby_delivers_a_waiting_alert_once_and_times_a_turn_that_began_b
 def test_a_standby_follows_its_settings_while_the_database_is_away(daemons):
     with Postgres() as server:
         daemon = daemons("a", server.new_store())
+        login = daemon.login()
         server.kill()
         daemon.start(until_logged="store_away")
         daemon.configure('[budget]\nmax_files = 1\n[guards]\nstep_gate_mode = "fixed"')
         daemon.configure("[budget]\nmax_fiels = 2")
         server.start()
         ready(daemon)
-        with Peer(daemon.login()) as peer:
+        with Peer(login) as peer:
             assert verdicts(peer.send(*opening(), write("a"), write("b"))) == ["allow", "deny"]
 
 
@@ -215,6 +216,25 @@ def test_the_daemon_waits_for_its_database_returns_by_itself_and_stops_while_it_
             peer.publish(json.dumps({"seq": peer.seq + 1, "events": [write("f13")]}))
             assert daemon.stop() == 0
             until(lambda: not heard[-1]["up"], "the status to go down")
+
+
+def test_a_slow_commit_blocks_neither_the_event_loop_nor_sigterm(daemons, schema):
+    daemon = daemons("a", schema, f"[metrics]\nenabled = true\nport = {(port := free_port())}").start()
+    schema.sql(
+        "CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(600); RETURN NULL; END';"
+        " CREATE TRIGGER slowly BEFORE INSERT ON running EXECUTE FUNCTION slowly()"
+    )
+    named = f"application_name LIKE 'process {daemon.process.pid} %'"
+    sleeping = f"FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND {named}"
+    with Peer(daemon.login()) as peer, statuses(daemon.login()) as heard:
+        peer.publish(json.dumps({"seq": 1, "events": opening()}))
+        until(lambda: schema.sql(f"SELECT 1 {sleeping}"), "the commit")
+
+        assert "sidecar_active 1.0" in scrape(port)
+        assert daemon.stop() == 0
+        until(lambda: not heard[-1]["up"], "the status to go down")
+    assert daemon.logged("lease_lost") == []
+    schema.sql(f"SELECT pg_terminate_backend(pid) {sleeping}")
 
 
 def test_a_commit_whose_outcome_is_unknown_takes_effect_once(daemons, schema):

@@ -31,7 +31,9 @@ def test_a_wrong_login_installs_nothing(team, server, sidecar):
 def test_a_certificate_that_is_not_trusted_is_named_by_the_command_and_the_bridge(
     team, server, sidecar, dsh, model, other_ca_file
 ):
-    assert "certificate verify failed" in join(sidecar, team, "--ca-file", other_ca_file).stderr
+    warning = join(sidecar, team, "--ca-file", other_ca_file).stderr
+    assert "is not trusted: self-signed certificate" in warning
+    assert "--ca-file" in warning
 
     done = dsh.headless(model.script("go", [calls(write("a"))]))
 
