@@ -1,10 +1,6 @@
 import argparse
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-
-import rich.progress
 
 from policies.facts import DAY_MS
 from policies.units import counted, dollars, to_usd
@@ -15,20 +11,20 @@ from sidecar.harnesses.dsh.home import DshHome
 from sidecar.harnesses.dsh.plugins.leftovers import installed_plugins
 from sidecar.harnesses.dsh.plugins.sources import Faults
 from sidecar.harnesses.harness import Harness, InstalledLogin
-from sidecar.harnesses.log_reader import LogReader
+from sidecar.harnesses.log_reader import LogReader, no_logs
 from sidecar.paths import Paths, dsh_home, locate
+from sidecar.replay.progress import Progress
 from sidecar.settings import Settings, load
 from sidecar.settings.checks import problems, show
 from sidecar.settings.schema import Broker
 from sidecar.store import Store
 from sidecar.takeover.answers import ACCEPTED, DECISIONS, import_answers
-from sidecar.takeover.lines import Progress
 from sidecar.takeover.log_ledger import Found
 from sidecar.takeover.logs import import_logs
 from sidecar.takeover.settings import Merge, merge_settings
 from sidecar.takeover.target import Counts, Result, Target
 from sidecar.takeover.turns import LEDGER, import_turns
-from sidecar.terminal import console, plain
+from sidecar.terminal import plain
 
 RESULTS: dict[Result, str] = {
     "updated": "updated from a later line",
@@ -67,8 +63,7 @@ def _import_logs(options: argparse.Namespace, paths: Paths, settings: Settings) 
     harnesses = [make() for name, make in HARNESSES.items() if options.harness in (None, name)]
     readers = {harness: harness.log_reader() for harness in harnesses}
     if not any(reader.has_logs() for reader in readers.values()):
-        places = "; ".join(f"{reader.home / reader.folders[0]} (set {reader.variable})" for reader in readers.values())
-        raise SidecarError(f"there are no logs to import. It looked for {places}")
+        raise no_logs(readers.values())
     complaints: list[str] = []
     found: dict[Harness, Found] = {}
 
@@ -77,19 +72,18 @@ def _import_logs(options: argparse.Namespace, paths: Paths, settings: Settings) 
 
     logins = {harness: harness.installed_login() for harness in harnesses}
     hosts = {harness: _host(options, settings, login) for harness, login in logins.items()}
-    with Store.open_for(settings, paths, write=not options.dry_run) as store, _progress() as progress:
+    with Store.open_for(settings, paths, write=not options.dry_run) as store, Progress() as progress:
         for harness, reader in readers.items():
             if reader.has_logs():
                 target = _target(store, hosts[harness], settings, options)
-                found[harness] = import_logs(reader, harness.traits.name, settings, target, complain, progress)
+                found[harness] = import_logs(reader, harness.traits.name, settings, target, complain, progress.show)
     for harness, reader in readers.items():
         _say_found(reader, found.get(harness), _added(options))
     _say_oldest([each.counts for each in found.values()])
     if len(complaints) > MAX_COMPLAINTS:
         complaints[MAX_COMPLAINTS:] = [f"and {len(complaints) - MAX_COMPLAINTS:,} more"]
     _say_faults(complaints)
-    days = settings.retention.record_days
-    _say(f"The ledger is in {store.location}. `sidecar report --since {days}d` shows all of it.")
+    _say(f"The ledger is in {store.location}. `sidecar report --all` sums it up.")
     _say("Costs are list prices, also under a subscription. Imported history counts against no cap.")
     for harness in found:
         _say_other_broker(readers[harness].title, logins[harness], settings, store.location)
@@ -105,11 +99,11 @@ def _import_plugins(options: argparse.Namespace, paths: Paths, settings: Setting
     merge = merge_settings(home, paths.settings, faults, dry_run=options.dry_run)
     _say_settings(merge, paths.settings, added)
     if any((home / name).exists() for name in (LEDGER, DECISIONS, ACCEPTED)):
-        with Store.open_for(settings, paths, write=not options.dry_run) as store, _progress() as progress:
+        with Store.open_for(settings, paths, write=not options.dry_run) as store, Progress() as progress:
             target = _target(store, host, settings, options)
             counts_of = {
-                "Turns": import_turns(home, target, faults, progress),
-                "Answers to advice": import_answers(home, target, faults, progress),
+                "Turns": import_turns(home, target, faults, progress.show),
+                "Answers to advice": import_answers(home, target, faults, progress.show),
             }
         for name, counts in counts_of.items():
             _say(f"{name}: {_results(counts, added)}.")
@@ -191,16 +185,3 @@ def _say_other_broker(title: str, installed: InstalledLogin | None, settings: Se
 def _say_faults(lines: list[str]) -> None:
     if lines:
         print("Left out:", *(f"  {plain(line)}" for line in lines), sep="\n", file=sys.stderr)
-
-
-@contextmanager
-def _progress() -> Iterator[Progress]:
-    tasks: dict[str, rich.progress.TaskID] = {}
-    with rich.progress.Progress(console=console(stderr=True)) as bars:
-
-        def advance(name: str, done: int, total: int) -> None:
-            if name not in tasks:
-                tasks[name] = bars.add_task(name)
-            bars.update(tasks[name], completed=done, total=total)
-
-        yield advance

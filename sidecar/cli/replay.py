@@ -1,6 +1,7 @@
 import argparse
 import sys
 from contextlib import closing, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,15 +10,15 @@ import structlog
 import uvloop
 
 from sidecar.errors import SidecarError
-from sidecar.harnesses import HARNESSES, default_harness
-from sidecar.harnesses.harness import Harness
+from sidecar.harnesses import HARNESSES
 from sidecar.harnesses.log_lines import LogError
+from sidecar.harnesses.log_reader import LogReader, no_logs
 from sidecar.paths import locate
 from sidecar.replay import summary
 from sidecar.replay.progress import Progress
 from sidecar.replay.run import replay
-from sidecar.replay.timeline import Timeline
-from sidecar.settings import load
+from sidecar.replay.timeline import Source, Timeline
+from sidecar.settings import Settings, load
 from sidecar.settings.bridge import bridge_settings
 from sidecar.store import Store
 from sidecar.terminal import print_json_lines
@@ -27,10 +28,10 @@ LOGS_TRIED = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "path", nargs="?", type=Path, metavar="PATH", help="a log, or a folder of them (default: the harness's own)"
+        "path", nargs="?", type=Path, metavar="PATH", help="a log, or a folder of them (default: every harness's own)"
     )
     parser.add_argument(
-        "--harness", choices=list(HARNESSES), help="whose logs they are (default: told by PATH's lines, or else dsh)"
+        "--harness", choices=list(HARNESSES), help="read only this one's (default: all, or the one that wrote PATH)"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON line for each command")
     parser.epilog = "It needs no daemon and leaves the store alone. Try other settings with --config."
@@ -38,21 +39,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     settings = load(locate(options.config))
-    harness = HARNESSES[options.harness]() if options.harness else _author_of(options.path)
-    tools = bridge_settings(settings, harness.traits).tools
-    source = options.path or harness.log_reader().default_folder()
+    sources = _sources(options, settings)
     # The engine logs a policy's faults. Standard output is for the results.
     structlog.configure([structlog.processors.LogfmtRenderer(key_order=["event"])], logger_factory=_log_to_stderr)
     progress = Progress()
     with (
         TemporaryDirectory(prefix="sidecar-replay-") as scratch,
         Store.open_scratch(Path(scratch, "replay.db")) as store,
-        closing(Timeline(harness.log_reader(), harness.traits, tools, progress.complain)) as timeline,
+        closing(Timeline(partial(_complain, progress))) as timeline,
     ):
         with progress:
-            _read(harness, source, timeline, progress)
-            progress.begin("Replaying", timeline.length)
-            faults, needs = uvloop.run(replay(store, settings, timeline, progress.advance))
+            for source in sources:
+                _read(source, options.path or source.reader.home, timeline, progress)
+            if not timeline.sessions:
+                raise SidecarError(". ".join(_nothing_in(source, options.path) for source in sources))
+            replaying = partial(progress.show, "Replaying", total=timeline.length)
+            faults, needs = uvloop.run(replay(store, settings, timeline, replaying))
         if options.json:
             print_json_lines(summary.command_fields(store))
         else:
@@ -62,33 +64,47 @@ def run(options: argparse.Namespace) -> None:
         print(f"sidecar: the {policy} policy was left out of {times:,} of the events ({fault})", file=sys.stderr)
 
 
-def _author_of(path: Path | None) -> Harness:
-    """The harness that can open one of the first logs at `path`. A pipe can be read only once, so it is dsh's."""
-    if not path or not (path.is_dir() or path.is_file()):
-        return default_harness()
-    for make in HARNESSES.values():
-        reader = (harness := make()).log_reader()
+def _sources(options: argparse.Namespace, settings: Settings) -> list[Source]:
+    """With no path, each harness that has logs. A path's are all one harness's."""
+    harnesses = [make() for name, make in HARNESSES.items() if options.harness in (None, name)]
+    sources = [
+        Source(each.log_reader(), each.traits, bridge_settings(settings, each.traits).tools) for each in harnesses
+    ]
+    if options.path:
+        return [next((source for source in sources if _can_open(source.reader, options.path)), sources[0])]
+    if found := [source for source in sources if source.reader.has_logs()]:
+        return found
+    raise no_logs(source.reader for source in sources)
+
+
+def _can_open(reader: LogReader, path: Path) -> bool:
+    """Whether one of the first logs at `path` is that harness's. A pipe can be read only once, so it is not tried."""
+    if path.is_dir() or path.is_file():
         for log in islice(reader.find(path), LOGS_TRIED):
             with suppress(LogError), reader.open(log):
-                return harness
-    return default_harness()
+                return True
+    return False
 
 
-def _read(harness: Harness, source: Path, timeline: Timeline, progress: Progress) -> None:
-    """Adds every log at `source` to the timeline."""
-    reader = harness.log_reader()
+def _read(source: Source, path: Path, timeline: Timeline, progress: Progress) -> None:
+    """Adds every log at `path` to the timeline."""
 
     def unreadable(error: OSError) -> None:
-        progress.complain(Path(error.filename), f"cannot be read: {error.strerror}. It was skipped.")
+        _complain(progress, Path(error.filename), f"cannot be read: {error.strerror}. It was skipped.")
 
-    progress.begin("Reading logs", sum(1 for _ in reader.find(source)))
-    for log in reader.find(source, unreadable):
-        timeline.add(log)
-        progress.advance(1)
-    if not timeline.sessions:
-        raise SidecarError(
-            f"{source}: no {harness.traits.name} session log to replay; they are named {reader.file_names}"
-        )
+    total = sum(1 for _ in source.reader.find(path))
+    for done, log in enumerate(source.reader.find(path, unreadable), 1):
+        timeline.add(source, log)
+        progress.show(f"Reading {source.reader.title}'s logs", done, total)
+
+
+def _complain(progress: Progress, path: Path, problem: str) -> None:
+    progress.say(f"sidecar: {path}: {problem}")
+
+
+def _nothing_in(source: Source, path: Path | None) -> str:
+    reader = source.reader
+    return f"{path or reader.home}: no {reader.title} session log to replay; they are named {reader.file_names}"
 
 
 def _log_to_stderr() -> structlog.PrintLogger:

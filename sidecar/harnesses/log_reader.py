@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -122,13 +122,6 @@ class LogReader:
     def has_logs(self) -> bool:
         return any(os.path.isdir(self.home / name) for name in self.folders)  # noqa: PTH112 (it never raises)
 
-    def default_folder(self) -> Path:
-        """The home. Raises `SidecarError` if that has no folder of logs."""
-        if not self.has_logs():
-            folder = self.home / self.folders[0]
-            raise SidecarError(f"{folder}: {self.title} has no logs here; name their folder, or set {self.variable}")
-        return self.home
-
     def find(self, path: Path, unreadable: Unreadable = None) -> Iterator[Path]:
         """The logs at `path`, which is a log, a home or any folder with logs in it."""
         if not path.exists():
@@ -151,6 +144,12 @@ class LogReader:
         """Entering raises `LogError` if the file is not a log of this harness."""
         with open_lines(path) as lines:
             yield self.log(path, lines)
+
+
+def no_logs(readers: Iterable[LogReader]) -> SidecarError:
+    """Says where each of them looked, and how to point it elsewhere."""
+    places = [f"{reader.home / reader.folders[0]} (set {reader.variable})" for reader in readers]
+    return SidecarError(f"found no session logs in {' or '.join(places)}")
 
 
 @lru_cache(1024)

@@ -1,6 +1,5 @@
-"""Progress and complaints on standard error: a bar on a terminal, and elsewhere a line every few seconds."""
+"""Progress on standard error: a bar on a terminal, and elsewhere a line every few seconds."""
 
-from pathlib import Path
 from time import monotonic
 from typing import Self
 
@@ -32,10 +31,21 @@ class Progress:
 
     def advance(self, steps: int) -> None:
         self._bar.advance(self._task, steps)
+        self._tell()
+
+    def show(self, work: str, done: int, total: int) -> None:
+        """For work that keeps its own count. Other work takes the place of what was shown."""
+        if work != self._bar.tasks[0].description:
+            self.begin(work, total)
+        self._bar.update(self._task, completed=done, total=total)
+        self._tell()
+
+    def _tell(self) -> None:
         if not self._console.is_interactive and monotonic() - self._said_at >= LINE_EVERY_S:
             self._said_at = monotonic()
             [task] = self._bar.tasks
-            self._console.print(f"{task.description}: {task.percentage:.0f}%")
+            self.say(f"{task.description}: {task.percentage:.0f}%")
 
-    def complain(self, path: Path, problem: str) -> None:
-        self._console.print(f"sidecar: {plain(str(path))}: {problem}", soft_wrap=True)
+    def say(self, text: str) -> None:
+        """Prints a line above the bar."""
+        self._console.print(plain(text), soft_wrap=True)

@@ -29,22 +29,23 @@ class Findings(NamedTuple):
 
 
 async def replay(
-    store: Store, settings: Settings, timeline: Iterable[wire.Event], advance: Callable[[int], None]
+    store: Store, settings: Settings, timeline: Iterable[wire.Event], reached: Callable[[int], None]
 ) -> Findings:
-    """Leaves the turns and decisions in the store."""
+    """Leaves the turns and decisions in the store. `reached` is told how many events are done."""
     quiet = {"meter": meter.Settings(), "notify": watch.Settings(enabled=False)}
     local = replace(settings.broker, username=HOST)  # the logs are this machine's, and not a team member's
     settings = replace(settings, mode="observe", tables=settings.tables | quiet, broker=local)
     settings = replace(settings, policies=tuple(p for p in settings.policies if _can_act(settings.table(p))))
     guards = settings.table(step_gate.POLICY)
-    store.cache.capacity = CACHED_ROWS
+    store.cache.capacity, done = CACHED_ROWS, 0
     with Engine(store, settings, TRAITS) as engine:
         engine.translator = recorder = BudgetRecorder(store, settings)
         for refresh, events in _batches(timeline):
             if refresh:
                 engine.around.facts = Facts(read_gate(store, guards, events[0].at))
             await store.commit((await engine.decide([Batch(HOST, HOST, events)])).changes)
-            advance(len(events))
+            done += len(events)
+            reached(done)
         return Findings(engine.faults, Needs(recorder.needs, recorder.cut_short))
 
 

@@ -20,7 +20,7 @@ from sidecar.terminal import plain
 
 def command_fields(store: Store) -> Iterator[dict[str, Any]]:
     for d in store.decisions.in_order():
-        where = {"at": iso(d.at), "session": d.session, "turn": d.turn, "project": d.project}
+        where = {"at": iso(d.at), "session": d.session, "turn": d.turn, "project": d.project, "harness": d.harness}
         what = {"policy": d.policy, "command": d.command, "text": d.text, "figures": d.figures}
         yield where | {"call_id": d.call_id, "tool": d.tool} | what
 
@@ -39,7 +39,8 @@ def _turns(store: Store, zone: tzinfo) -> Iterator[str]:
         unrecorded = TurnRecord(at=opening.at, session=session, turn=turn, started_at=opening.at)
         record = next(iter(store.turns.numbered(HOST, session, turn)), unrecorded)
         price = "cost unknown" if record.cost_usd is None else f"about {dollars(record.cost_usd)}"
-        yield f"{datetime.fromtimestamp(record.started_at / 1000, zone):%Y-%m-%d %H:%M}  {plain(opening.project)}"
+        began = datetime.fromtimestamp(record.started_at / 1000, zone)
+        yield f"{began:%Y-%m-%d %H:%M}  {plain(opening.project)}  ({opening.harness})"
         yield f"{plain(session)}, turn {turn}: {counted(record.tool_calls + record.blocked, 'call')}, {price}"
         for first, times in runs:
             often = f" {times:,} times" if times > 1 else ""

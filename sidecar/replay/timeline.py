@@ -5,6 +5,7 @@ Trees, projects and spend caps tie sessions together, so logs cannot be replayed
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -20,26 +21,29 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode: Callable[[bytes], wire.Event] = msgspec.msgpack.Decoder(wire.AnyEvent).decode
 
 
-class Timeline:
-    """Takes in one harness's logs, and gives out their events sorted by time, in bounded memory."""
+class Source(NamedTuple):
+    """One harness, as far as its logs need it."""
 
-    def __init__(
-        self, reader: LogReader, traits: Traits, tools: Mapping[str, wire.ToolFields], complain: Complain
-    ) -> None:
+    reader: LogReader
+    traits: Traits
+    tools: Mapping[str, wire.ToolFields]
+
+
+class Timeline:
+    """Takes in logs of any harness, and gives out their events sorted by time, in bounded memory."""
+
+    def __init__(self, complain: Complain) -> None:
         self.sessions = self.length = 0
-        self._reader, self._tools, self._complain = reader, tools, complain
-        self._harness = traits.name
-        # No log tells what git would have said of a path.
-        self._abilities = sorted(traits.abilities - {"inspect"} | {"task", "hold"})
+        self._complain = complain
         self._sorter = EventSorter()
 
-    def add(self, path: Path) -> None:
+    def add(self, source: Source, path: Path) -> None:
         """Takes what can be read of a log, and complains of the rest."""
         try:
-            with self._reader.open(path) as log:
+            with source.reader.open(path) as log:
                 if not self._sorter.claim(log.session):
                     raise LogError("another log holds the same session")
-                self._take_events(log)
+                self._take_events(source, log)
                 self.sessions += 1
         except LogError as error:
             self._complain(path, f"{error}. It was skipped.")
@@ -50,17 +54,19 @@ class Timeline:
     def close(self) -> None:
         self._sorter.close()
 
-    def _take_events(self, log: SessionLog) -> None:
+    def _take_events(self, source: Source, log: SessionLog) -> None:
         start, latest = self.length, 0
         rows: list[tuple[int, int, bytes]] = []
-        for event in self._own(log.events(self._tools, self._complain)):
+        for event in self._own(source.reader, log.events(source.tools, self._complain)):
             if isinstance(event, Rewind):
                 rows.clear()
                 self._sorter.drop_after(start)
                 self.length, latest = start, 0
                 continue
             if isinstance(event, wire.Session):
-                event.harness, event.abilities = self._harness, self._abilities
+                event.harness = source.traits.name
+                # No log tells what git would have said of a path.
+                event.abilities = sorted(source.traits.abilities - {"inspect"} | {"task", "hold"})
                 self.sessions += event.session != log.session
             # One session's order stands, even where its clock was set back.
             latest = max(latest, event.at)
@@ -71,7 +77,7 @@ class Timeline:
                 rows.clear()
         self._sorter.add(rows)
 
-    def _own(self, items: Iterator[Item]) -> Iterator[wire.Event | Rewind]:
+    def _own(self, reader: LogReader, items: Iterator[Item]) -> Iterator[wire.Event | Rewind]:
         """Leaves out the replies that an earlier log had, with their calls, and the turns that have no others."""
         openings: dict[str, list[wire.Event]] = {}
         copying: set[str] = set()
@@ -86,7 +92,7 @@ class Timeline:
                 yield from (item.step, item.done) if item.step else (item.done,)
             elif isinstance(item, Rewind | wire.Session):
                 yield item
-            elif isinstance(item, wire.TurnStart) and self._reader.copies_replies:
+            elif isinstance(item, wire.TurnStart) and reader.copies_replies:
                 openings[item.session] = [item]
             elif isinstance(item, wire.Message) and item.session in openings:
                 openings[item.session].append(item)

@@ -38,7 +38,7 @@ def changed_logs(
         complain(Path(error.filename), f"cannot be read: {error.strerror}. It was skipped.")
 
     changed, same = [], 0
-    for path in reader.find(reader.default_folder(), unreadable):
+    for path in reader.find(reader.home, unreadable):
         try:
             status, key = path.stat(), key_of(os.fsencode(path.absolute()))
             size, before = status.st_size, known.get(key)

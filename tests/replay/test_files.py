@@ -120,7 +120,7 @@ def test_no_value_in_a_log_stops_the_replay(replay, chance):
 
 def test_progress_goes_to_standard_error_as_lines_or_as_a_bar(replay, sidecar, monkeypatch):
     monkeypatch.setattr(progress, "LINE_EVERY_S", 0)
-    assert replay(looping()).err == "Reading logs: 100%\nReplaying: 100%\n"
+    assert replay(looping()).err == "Reading dsh's logs: 100%\nReplaying: 100%\n"
 
     screen, terminal = pty.openpty()
     command, drawn = [*sidecar.command, "replay", replay.logs, "--json"], b""

@@ -22,12 +22,12 @@ def looping(session="root"):
 
 def test_people_see_each_turn_the_totals_and_a_budget(replay):
     assert replay(looping(), Log("quiet").prompt().reply().end()).out == (
-        "2026-12-02 02:00  /repo\n"
+        "2026-12-02 02:00  /repo  (dsh)\n"
         "root, turn 1: 8 calls, about $0.00024\n"
         "  loop: deny 3 times, first at read\n"
-        "    Loop: this read call has just run 4 times in a row. This call did not run.\n"
-        "    Use the results that you have, try a different approach, or tell the person\n"
-        "    what blocks you.\n"
+        "    Loop: this read call has just run 4 times in a row. This call would not have\n"
+        "    run. Use the results that you have, try a different approach, or tell the\n"
+        "    person what blocks you.\n"
         "\n"
         "Replayed 2 turns of 2 sessions, with 8 tool calls.\n"
         "Tokens: 900. Estimated cost: $0.00027.\n"
@@ -51,6 +51,7 @@ def test_programs_get_a_line_for_each_command(replay):
         "session": "root",
         "turn": 1,
         "project": "/repo",
+        "harness": "dsh",
         "call_id": "call_5",
         "tool": "read",
         "policy": "loop",

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from sidecar.cli import main
+from sidecar.replay import progress
 
 
 @pytest.fixture
@@ -23,6 +24,7 @@ def sample(home):
 @pytest.fixture
 def run_import(sidecar, monkeypatch, capsys):
     """Runs the command in this process, and returns all that it printed."""
+    monkeypatch.setattr(progress, "LINE_EVERY_S", 0)
     monkeypatch.setenv("SIDECAR_HOME", str(sidecar.home))
     monkeypatch.setenv("DSH_HOME", str(sidecar.dsh_home))
 
