@@ -8,6 +8,7 @@ import argparse
 import os
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from sidecar.errors import SidecarError
@@ -15,7 +16,7 @@ from sidecar.errors import SidecarError
 COMMANDS = {
     "run": "run the daemon",
     "install": "guard dsh, Claude Code or Codex",
-    "uninstall": "stop guarding one of them",
+    "uninstall": "stop guarding dsh, Claude Code or Codex",
     "demo": "watch the guards work on a real dsh, with no key or network",
     "exec": "run one agent job under a cap, for CI",
     "status": "show the daemon, the caps and what is running now",
@@ -37,6 +38,8 @@ COMMANDS = {
     "service": "set up the daemon as a user service",
 }
 MODULES = {"import": "import_"}
+NEEDS = {"demo": "deepseek_harness"}
+"""The help offers these commands only where the module is installed."""
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -68,6 +71,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     chosen = config.parse_known_args(argv)[1][:1]
     for name, summary in COMMANDS.items():
+        if name in NEEDS and [name] != chosen and not find_spec(NEEDS[name]):
+            continue
         command = commands.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", parents=[config]
         )

@@ -8,6 +8,7 @@ from typing import Any
 from sidecar.cli.values import usd
 from sidecar.encoding import encode_json
 from sidecar.errors import SidecarError
+from sidecar.job.log import log_faults_to_stderr
 from sidecar.job.on_demand import SERVE_FLAG, end_with_last_job
 from sidecar.job.runner import Job
 from sidecar.paths import Paths, locate
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "sidecar exec [--max-usd X] [--set KEY=VALUE] [--summary FILE] [--config FILE] -- COMMAND ..."
     parser.add_argument("--max-usd", type=usd, metavar="X", help="a cap on all of the command's sessions together")
     parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="for this job alone, as budget.max_files=60"
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="for this job alone, as budget.max_files=24"
     )
     parser.add_argument("--summary", type=Path, metavar="FILE", help="write the cost and the outcome there, as JSON")
     parser.add_argument(SERVE_FLAG, action="store_true", help=argparse.SUPPRESS)
@@ -57,7 +58,7 @@ def _job_settings(options: argparse.Namespace, paths: Paths) -> dict[str, Any]:
     for given in options.set:
         key, equals, text = given.partition("=")
         if not equals:
-            raise SidecarError(f"--set {given!r} is not KEY=VALUE, such as budget.max_files=60")
+            raise SidecarError(f"--set {given!r} is not KEY=VALUE, such as budget.max_files=24")
         values[key.strip()] = parse_value(key.strip(), text.strip(), load(paths))
     if options.max_usd:  # a `--set` of the same key wins, since the message at the cap names that
         values = {JOB_CAP: options.max_usd} | values
@@ -74,6 +75,7 @@ def _write(file: Path, content: bytes) -> None:
 def _gateway(folder: Path) -> AbstractAsyncContextManager[object]:
     from sidecar.gateway.serving import serving
 
+    log_faults_to_stderr()
     return serving(folder)
 
 

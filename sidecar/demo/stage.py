@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import requires
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from sidecar.paths import Paths
 if TYPE_CHECKING:
     from deepseek_harness import DeepSeekHarness
 
+SDK = "deepseek-harness-sdk"
 QUIET_PATCH = Path(__file__).with_name("quiet.patch.yml")
 
 
@@ -55,9 +57,10 @@ def harness(folder: Path, model_url: str) -> "DeepSeekHarness":
     try:
         from deepseek_harness import DeepSeekHarness
     except ModuleNotFoundError:
+        sdk = next(each.partition(";")[0] for each in requires("dsh-sidecar") or () if each.startswith(SDK))
         raise SidecarError(
-            "the demo needs dsh in the same Python environment. In a clone, run `make demo`; "
-            "otherwise install dsh-sidecar again with its `demo` extra, as in pip install '.[demo]'"
+            f"the demo needs dsh in the sidecar's own Python environment. Add it with `pipx inject dsh-sidecar {sdk}`, "
+            f"or with pip there: `pip install {sdk}`"
         ) from None
     workspace = folder / "project"
     workspace.mkdir()

@@ -41,7 +41,8 @@ class Ending:
         if guards := sorted(summary.stops.keys() - {resume.POLICY.name}):
             return GUARDED, f"it was stopped by {', '.join(guards)}"
         if budget.POLICY.name in summary.denials:
-            return GUARDED, "the change budget denied some of its work; `--set budget.max_files=N` raises it"
+            raising = "raise max_files, max_mutations or max_bytes, as in `--set budget.max_files=N`"
+            return GUARDED, f"the change budget denied some of its work; {raising}"
         if summary.ending == "max-tokens":
             return CUT_OFF, "the reply is still cut off"
         if why := self._why_unguarded():

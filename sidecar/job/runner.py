@@ -12,14 +12,15 @@ from typing import Any
 
 import msgspec
 
-from sidecar.bus.drainer import drain
 from sidecar.bus.login import Login
+from sidecar.bus.spool_folder import next_abandoned
 from sidecar.client import ask, client_login, joined_login
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES
 from sidecar.harnesses.harness import Harness
 from sidecar.job.child import run_child
 from sidecar.job.ending import Ending
+from sidecar.job.log import log_faults_to_stderr
 from sidecar.job.on_demand import ensure_daemon, keeping_daemon
 from sidecar.paths import Paths
 from sidecar.protocol import wire
@@ -79,8 +80,7 @@ class Job:
         try:
             if not self._joined:
                 await ensure_daemon(self._paths, self._login)  # it may have been killed meanwhile
-            for spool in self._spools(folder):
-                await drain(self._login, spool)
+            await self._drain_spools(folder)
             deadline = monotonic() + SETTLE_S
             while not summary or ((summary.running or summary.alerts_waiting) and monotonic() < deadline):
                 await asyncio.sleep(0.02 if summary else 0)
@@ -91,9 +91,13 @@ class Job:
             self._keep_spool(folder)
         return summary
 
-    def _spools(self, folder: Path) -> list[Path]:
+    async def _drain_spools(self, folder: Path) -> None:
         """This job's, and what earlier ones have left."""
-        return [*folder.rglob(SPOOL), self._paths.data / SPOOL]
+        for spool in filter(next_abandoned, (*folder.rglob(SPOOL), self._paths.data / SPOOL)):
+            from sidecar.bus.drainer import drain  # most jobs leave nothing, and are spared its imports
+
+            log_faults_to_stderr()
+            await drain(self._login, spool)
 
     def _keep_spool(self, folder: Path) -> None:
         """What no daemon has taken goes where `sidecar run`, or the next job, will send it from."""

@@ -1,4 +1,6 @@
 import re
+import sys
+from importlib.metadata import version
 
 
 def test_the_demo_shows_its_four_scenes_and_their_ledger_and_leaves_nothing(sidecar, tmp_path):
@@ -17,3 +19,14 @@ def test_the_demo_shows_its_four_scenes_and_their_ledger_and_leaves_nothing(side
     assert "more. model Twelve modules are written" in scenes
     assert len(re.findall(r"\d\d:\d\d", ledger)) == 5
     assert {*tmp_path.rglob("*")} == before
+
+
+def test_without_dsh_the_demo_is_not_offered_and_says_what_to_install(sidecar):
+    assert "demo" in sidecar.cli("--help").stdout
+
+    without_dsh = "import sys, sidecar.cli; sys.modules['deepseek_harness'] = None; sys.exit(sidecar.cli.main())"
+    sidecar.command = (sys.executable, "-c", without_dsh)
+    assert "demo" not in sidecar.cli("--help").stdout
+    asked = sidecar.cli("demo", check=False)
+    assert asked.returncode == 1
+    assert f"`pipx inject dsh-sidecar deepseek-harness-sdk=={version('deepseek-harness-sdk')}`" in asked.stderr

@@ -96,7 +96,7 @@ def test_a_job_whose_daemon_died_says_so_and_is_still_charged_in_full(job, sidec
     sidecar.start()
     done = job(model.script("alone", [after(sidecar.kill, calls(write("a"))), calls(write("b"))]))
 
-    assert (done.returncode, done.summary["unguarded"]) == (93, True)
+    assert (done.returncode, done.summary["unguarded"], done.out) == (93, True, "done\n")
     assert done.summary["tokens"] == 120 * len(model.served)
 
 

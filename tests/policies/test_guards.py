@@ -186,6 +186,13 @@ def test_which_runs_are_slow(rig, command, ms, promoted, denied):
     assert session.call(bash(command)).denied == denied
 
 
+def test_long_variables_do_not_make_another_command_slow(rig):
+    session, variables = rig.session(), f"PATH={'/some/folder:' * 20} HOME=/home/someone"
+    session.call(bash(f"{variables} sh tool rebuild"), ms=120_000)
+    assert not session.call(bash(f"{variables} sh tool --version")).denied
+    assert session.call(bash(f"{variables} sh tool rebuild")).denied
+
+
 def test_with_no_background_flag_it_only_warns_and_a_faster_run_clears_it(rig):
     session = rig.session()
     session.call(bash("make"), ms=70_000)
