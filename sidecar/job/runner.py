@@ -80,7 +80,7 @@ class Job:
         try:
             if not self._joined:
                 await ensure_daemon(self._paths, self._login)  # it may have been killed meanwhile
-            await self._drain_spools(folder)
+            await self._drain(self._spools(folder))
             deadline = monotonic() + SETTLE_S
             while not summary or ((summary.running or summary.alerts_waiting) and monotonic() < deadline):
                 await asyncio.sleep(0.02 if summary else 0)
@@ -91,9 +91,12 @@ class Job:
             self._keep_spool(folder)
         return summary
 
-    async def _drain_spools(self, folder: Path) -> None:
-        """This job's, and what earlier ones have left."""
-        for spool in filter(next_abandoned, (*folder.rglob(SPOOL), self._paths.data / SPOOL)):
+    def _spools(self, folder: Path) -> list[Path]:
+        """Those that hold events: this job's, and what earlier ones have left."""
+        return list(filter(next_abandoned, (*folder.rglob(SPOOL), self._paths.data / SPOOL)))
+
+    async def _drain(self, spools: list[Path]) -> None:
+        for spool in spools:
             from sidecar.bus.drainer import drain  # most jobs leave nothing, and are spared its imports
 
             log_faults_to_stderr()
