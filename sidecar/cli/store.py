@@ -9,8 +9,13 @@ from sidecar.paths import Paths, locate
 from sidecar.replay.progress import Progress
 from sidecar.settings import Settings, load
 from sidecar.store import Store
-from sidecar.store.copying import copy
+from sidecar.store.copying import NotEmptyError, copy
 from sidecar.terminal import plain
+
+EMPTY_TARGET = {
+    "postgresql": "Name a new database or schema in [store] url, and copy before any daemon starts on it.",
+    "sqlite": "Move that file away, or name a new one with --file.",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +44,10 @@ def run(options: argparse.Namespace) -> None:
             raise SidecarError(f"{server.location}: there is no store here")
         with Store.open_to_read(file) if upwards else Store.open(file) as local, Progress() as progress:
             source, target = (local, server) if upwards else (server, local)
-            copied = copy(source.database, target.database, progress)
+            try:
+                copied = copy(source.database, target.database, progress)
+            except NotEmptyError as error:
+                raise SidecarError(f"{error}. {EMPTY_TARGET[options.to]}") from None
     turns, decisions = counted(copied.rows["turns"], "turn"), counted(copied.rows["decisions"], "decision")
     print(f"Copied {turns} and {decisions} from {plain(source.location)} to {plain(target.location)}.")
     print(

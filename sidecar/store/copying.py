@@ -10,6 +10,10 @@ from sidecar.store.prefixes import Prefixes, key_mark
 Page = list[tuple[Any, ...]]
 
 
+class NotEmptyError(SidecarError):
+    """The target has rows already."""
+
+
 class Progress(Protocol):
     def begin(self, work: str, total: int) -> None: ...
 
@@ -29,7 +33,7 @@ def copy(source: Database, target: Database, progress: Progress) -> Copied:
     with source.explained(), source.snapshot(), target.explained(), target.transaction():
         tables = {table: columns for table, columns in target.tables().items() if table != "prefixes"}
         if used := [table for table in tables if target.db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone()]:
-            raise SidecarError(f"{target.location}: it is not empty (it has {', '.join(used)}); nothing was copied")
+            raise NotEmptyError(f"{target.location}: it is not empty (it has {', '.join(used)}); nothing was copied")
         others = Prefixes(source.db, source.prefix).others()
         if target.prefix in others:
             raise SidecarError(

@@ -2,6 +2,7 @@
 
 from sidecar.paths import Paths
 from sidecar.settings.schema import Core
+from sidecar.store.errors import StoreError
 from sidecar.store.store import Store
 
 
@@ -9,5 +10,8 @@ def describe_daemons(settings: Core, paths: Paths) -> str:
     """Those of the settings' prefix. Empty on SQLite."""
     if not settings.store.url:
         return ""
-    with Store.open_for(settings, paths) as store:
-        return store.daemons().describe()
+    try:
+        with Store.open_for(settings, paths) as store:
+            return store.daemons().describe()
+    except StoreError as error:
+        return f"unknown, since {error.cause}"

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 
@@ -77,8 +78,8 @@ def test_other_prefixes_keep_their_spending_through_a_file(command, schema, post
 def test_a_target_that_is_not_empty_is_refused(command, file):
     before = contents(file)
     command("--to", "postgresql")
-    for target in ("postgresql", "sqlite"):
-        assert "it is not empty" in command("--to", target, status=1)
+    for target, remedy in (("postgresql", "before any daemon starts"), ("sqlite", "a new one with --file")):
+        assert re.search(f"it is not empty .* {remedy}", command("--to", target, status=1))
     assert contents(file) == before
 
 

@@ -16,6 +16,7 @@ from sidecar.store.facts import read_spent_elsewhere
 from sidecar.store.history import Selection
 from tests.support.postgres import PASSWORD
 from tests.support.rig import Rig, Session
+from tests.support.waiting import free_port
 
 ODD = ["a\0b", "a", "a\ufdd00b", "'); DROP TABLE turns; --", "\\x00 ? $1 %s", "说明 😀"]
 
@@ -157,10 +158,13 @@ def test_the_password_comes_from_a_file_beside_the_settings_or_the_environment(s
         assert store.location == f"postgresql://admin@127.0.0.1:{schema.server.port}/postgres"
 
 
-def test_a_wrong_password_is_named_as_the_cause_and_not_printed(schema, paths, monkeypatch):
+@pytest.mark.parametrize("hosts", ["{up}", "{up},{down}", "{down},{up}"])
+def test_a_wrong_password_is_named_as_the_cause_and_not_printed(schema, paths, monkeypatch, hosts):
+    up = f"127.0.0.1:{schema.server.port}"
+    toml = schema.toml().replace(up, hosts.format(up=up, down=f"127.0.0.1:{free_port()}"))
     monkeypatch.setenv("SIDECAR_STORE_PASSWORD", "a-wrong-one")
     with pytest.raises(StoreError, match=r"refused the login .* check \[store\] url") as raised:
-        Store.open_for(parse(schema.toml()), paths)
+        Store.open_for(parse(toml), paths)
     assert "a-wrong-one" not in str(raised.value)
 
 

@@ -208,6 +208,7 @@ def test_the_daemon_waits_for_its_database_returns_by_itself_and_stops_while_it_
             server.kill()
             until(lambda: not heard[-1]["up"], "the status to go down, so that on_failure applies at once")
             assert "the database is away" in " ".join(daemon.cli("doctor", check=False).stdout.split())
+            assert "the database is away" in daemon.cli("status", check=False).stderr
             server.start()
             ready(daemon, 2)
             assert verdicts(peer.send(write("f11"), write("f12"))) == ["allow", "deny"]

@@ -27,13 +27,18 @@ def explain(location: str, error: BaseException) -> SidecarError:
             cause = "the store is locked by another program; close it"
         case errors.InsufficientPrivilege() | errors.ReadOnlySqlTransaction() | errors.InvalidSchemaName():
             cause = f"this role may not do that ({said}); grant it the right, or name another in [store] url"
-        case psycopg.OperationalError() if not code and any(words in said for words in REFUSALS):
-            said = said.rpartition("FATAL: ")[2]
+        case psycopg.OperationalError() if not code and (refusal := _refusal_in(str(error))):
             return RefusedError(
-                location, f"the database refused the login ({said}); check [store] url and password_file"
+                location, f"the database refused the login ({refusal}); check [store] url and password_file"
             )
         case psycopg.OperationalError() | errors.IdleInTransactionSessionTimeout():
             cause = f"the database is away ({said}); check that it runs and can be reached"
         case _:
             cause = f"the store cannot be used ({said})"
     return StoreError(location, cause)
+
+
+def _refusal_in(text: str) -> str:
+    """The text has a line for each address that was tried. One that is down must not hide another's refusal."""
+    line = next((line for line in text.splitlines() if any(words in line for words in REFUSALS)), "")
+    return " ".join(line.rpartition("FATAL: ")[2].split())
