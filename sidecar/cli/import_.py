@@ -79,7 +79,6 @@ def _import_logs(options: argparse.Namespace, paths: Paths, settings: Settings) 
                 found[harness] = import_logs(reader, harness.traits.name, settings, target, complain, progress.show)
     for harness, reader in readers.items():
         _say_found(reader, found.get(harness), _added(options))
-    _say_oldest([each.counts for each in found.values()])
     if len(complaints) > MAX_COMPLAINTS:
         complaints[MAX_COMPLAINTS:] = [f"and {len(complaints) - MAX_COMPLAINTS:,} more"]
     _say_faults(complaints)
@@ -158,11 +157,14 @@ def _say_found(reader: LogReader, found: Found | None, added: str) -> None:
     _say(f"{reader.title}: {counted(found.read, 'log')} read in {reader.home}{same}.")
     if found.read:
         _say(f"  Turns: {_results(found.counts, added)}.")
+    unpriced = sorted(+found.unpriced)
     if found.tokens:
-        _say(f"  Tokens: {found.tokens:,} {added}, costing about {dollars(to_usd(found.cost))}.")
-    if unpriced := sorted(+found.unpriced):
+        cost = f", costing about {dollars(to_usd(found.cost))}" if found.cost or not unpriced else ""
+        _say(f"  Tokens: {found.tokens:,} {added}{cost}.")
+    if unpriced:
         names = ", ".join(name or "an unnamed model" for name in unpriced)
         _say(f"  No price is known for {names}. Set one under [prices.models] and import again.")
+    _say_oldest([found.counts])
 
 
 def _results(counts: Counts, added: str) -> str:

@@ -49,7 +49,7 @@ class Needed(Struct, gc=False):
 
     limits: Limits | None = None
     denied: bool = False
-    """One of its changes was denied at the time, so it may have wanted more than the log shows."""
+    """One of its calls was denied at the time, so it may have wanted more than the log shows."""
 
 
 class BudgetRecorder(Translator):
@@ -66,12 +66,15 @@ class BudgetRecorder(Translator):
     async def translate(self, session: Session, event: wire.Event) -> Translated:
         translated = await super().translate(session, event)
         for each in translated:
-            if isinstance(each, events.ToolDone) and budget.counts(self._budget, each.call):
-                self._charge(session, each)
+            if isinstance(each, events.ToolDone):
+                if each.outcome == "denied":
+                    _needed(session).denied = True
+                if budget.counts(self._budget, each.call):
+                    self._charge(session, each)
             elif isinstance(each, events.Reset) and budget.refills(self._budget, each):
                 self._store.cache.put(self._budget_row(session), OWNER, Spent())
             elif isinstance(each, events.TurnEnd):
-                needed = session.row("session").get(f"{OWNER}/turn", Needed)
+                needed = _needed(session)
                 if needed.limits and (needed.denied or each.reason not in WHOLE):
                     self.cut_short += 1
                 elif needed.limits:
@@ -87,18 +90,21 @@ class BudgetRecorder(Translator):
 
     def _charge(self, session: Session, done: events.ToolDone) -> None:
         row = self._budget_row(session)
-        spent, needed = row.get(OWNER, Spent), session.row("session").get(f"{OWNER}/turn", Needed)
+        spent, needed = row.get(OWNER, Spent), _needed(session)
         new = {path.key for path in done.call.writes} - spent.files
         size = done.call.size
         # The budget holds a call only to the limits that it adds to.
         asked = Limits(len(spent.files) + len(new) if new else 0, spent.mutations + 1, spent.size + size if size else 0)
         needed.limits = Limits(*map(max, asked, needed.limits or asked))
-        needed.denied |= done.outcome == "denied"
         if done.outcome == "ok":
             spent.files |= new
             spent.mutations += 1
             spent.size += size
             self._store.cache.changed.add(row)
+
+
+def _needed(session: Session) -> Needed:
+    return session.row("session").get(f"{OWNER}/turn", Needed)
 
 
 def fitting(needs: Counter[Limits], limits: Limits) -> int:

@@ -6,6 +6,8 @@ import tomllib
 import pytest
 
 from sidecar.demo.tools import bash, edit, read, write
+from tests.replay.claude_logs import ClaudeLog
+from tests.replay.codex_logs import CodexLog
 from tests.replay.logs import Log
 
 DOLLAR = 10_000_000 // 3
@@ -211,3 +213,35 @@ def test_text_from_a_log_cannot_drive_the_terminal(replay):
     replay.configure("[budget]\nmax_bytes = 1")
     printed = replay(Log("s\x1b[2J", cwd="/r\x07").prompt().step(write("\x1b]0;x[bold]")).end())
     assert not re.search("[\x07\x1b]", printed.out) and "\\x1b]0;x[bold]" in printed.out
+
+
+def test_a_warning_does_not_tell_the_agent_to_stop(replay):
+    replay.configure('[budget]\nmax_files = 1\naction = "warn"')
+    [notice] = replay.json(job("a", 2).end())
+    assert notice["command"] == "notice" and not re.search("Stop changing|not (have )?run", notice["text"])
+
+
+def test_one_day_s_cap_falls_over_the_logs_of_all_three_harnesses(replay, user_home):
+    replay.configure("[spend]\nmax_usd_per_day = 1")
+    early = Log().prompt().reply(tokens=2 * DOLLAR).end()
+    ClaudeLog(at=early.now).prompt().reply().save(user_home / ".claude")
+    CodexLog(early.now + 60_000).prompt().reply().save(user_home / ".codex")
+    assert [(command["harness"], command["command"]) for command in replay.json(early)] == [
+        ("dsh", "alert"),
+        ("claude-code", "stop"),
+        ("codex", "stop"),
+    ]
+    assert "Replayed 1 turn of 1 session" in replay(args=["--harness", "codex"]).out
+
+
+def test_a_path_s_lines_tell_its_harness_and_a_fork_repeats_no_command(replay, tmp_path):
+    claude, codex = ClaudeLog().prompt(), CodexLog(records=False).prompt()
+    for _ in range(3):
+        claude.step(("Bash", {"command": "make"}), output="Exit code 2\nfailed", error=True)
+        codex.step("make", "failed", status=2)
+    for name, log in (("claude-code", claude.reply()), ("codex", codex.reply())):
+        log.save(tmp_path / name)
+        log.fork().prompt().reply().save(tmp_path / name)
+        printed = replay(args=[tmp_path / name])
+        assert printed.out.count(f"({name})") == printed.out.count("retry: deny at Bash") == 1
+        assert "Replayed 2 turns of 2 sessions, with 3 tool calls. Tokens: 600." in printed.prose

@@ -15,7 +15,9 @@ from sidecar.harnesses.log_lines import FAULTS, decode
 from sidecar.protocol import digests, wire
 
 SHELLS = ("shell", "shell_command", "exec_command", "container.exec")
-UNHOOKED = ("exec", "wait", "write_stdin")
+SCRIPT = "exec"
+"""Code mode's one tool. The calls that its script makes fire the hooks."""
+UNHOOKED = (SCRIPT, "wait", "write_stdin")
 ITEM_TOOLS = {"CommandExecution": "Bash", "FileChange": "apply_patch"}
 """In code mode a call shows only as the item that it completed."""
 
@@ -25,6 +27,7 @@ _HEADING = re.compile(r"(?:(?:Chunk ID|Wall time|Process|Exit code|Original toke
 _EXIT = re.compile(r"(?:exited with code|Exit code:) (-?\d{1,9})")
 _REFUSED = re.compile(rb"rejected by user|aborted by user|^\"aborted")
 _DENIED = re.compile(rb"blocked by PreToolUse hook")
+_SCRIPT_DENIED = re.compile(rb'"text":"Script error:\\n[\w ]* blocked by PreToolUse hook')
 _PATCH_FAILED = re.compile(rb'"(apply_patch verification failed|error:|Exit code: [1-9])')
 
 
@@ -47,6 +50,11 @@ def outcome_of(tool: str, output: Raw) -> str:
     if _REFUSED.search(head):
         return "refused"
     return "error" if tool == "apply_patch" and _PATCH_FAILED.match(head) else "ok"
+
+
+def was_blocked(output: Raw) -> bool:
+    """Whether a denial ended a script. Its error follows whatever the script had printed."""
+    return bool(_SCRIPT_DENIED.search(memoryview(output)))
 
 
 def describe_result(output: Raw) -> dict[str, Any]:

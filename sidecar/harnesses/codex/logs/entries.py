@@ -1,9 +1,10 @@
 """The lines of a Codex transcript of any version, as far as they are read."""
 
+from collections.abc import Container
 from datetime import datetime
 from typing import Annotated, Any
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, ValidationError
 from msgspec.json import Decoder
 
 from sidecar.harnesses.codex.lines import Error, Usage
@@ -101,6 +102,16 @@ class Completed(Part):
 
 
 ENTRY, KIND, _HEADER = Decoder(Entry), Decoder(Kind), Decoder(Header)
+
+
+def decode_entry(line: bytes, read: Container[str]) -> Entry | None:
+    """None for a line of another shape, if its kind is not among those that are read."""
+    try:
+        return decode(ENTRY, line)
+    except ValidationError:
+        if decode(KIND, line).type in read:
+            raise
+        return None
 
 
 def decode_header(line: bytes) -> tuple[Header, int]:

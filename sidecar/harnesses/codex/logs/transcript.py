@@ -13,6 +13,8 @@ from sidecar.harnesses.log_reader import Rewind, Tools, Transcript, place_of
 from sidecar.protocol import wire
 
 PROVIDER = "openai"
+WRAPPERS = ("event_msg", "response_item")
+"""Lines whose payload names their kind."""
 COPYING_MS = 500
 """A fork copies its original's lines under new times, in one go. The first pause this long ends them."""
 
@@ -44,11 +46,13 @@ class CodexTranscript(Transcript):
         self._text_chars = 0
         self._calls: dict[str, tuple[str, int]] = {}
         self._items: dict[str, entries.Item] = {}
+        self._scripts: dict[str, entries.Call] = {}
         self._announce()
 
     def read(self, line: bytes) -> None:
-        entry = decode(entries.ENTRY, line)
-        kind = decode(entries.KIND, entry.payload).type if entry.type in ("event_msg", "response_item") else entry.type
+        if not (entry := entries.decode_entry(line, _KINDS)):
+            return
+        kind = decode(entries.KIND, entry.payload).type if entry.type in WRAPPERS else entry.type
         at = to_ms(entry.timestamp)
         if self._inherits and at - max(self._at, self._created) >= COPYING_MS:
             self._inherits = False
@@ -103,6 +107,7 @@ class CodexTranscript(Transcript):
         self._running = False
         self._calls.clear()
         self._items.clear()
+        self._scripts.clear()
 
     def _context(self, data: entries.Context) -> None:
         self._state.model, self._cwd = data.model or self._state.model, data.cwd or self._cwd
@@ -153,11 +158,17 @@ class CodexTranscript(Transcript):
         self._answered = False
         if self._running and (tool := calls.tool_of(call)):
             self._open(call.call_id, tool, call, self._at)
+        elif self._running and call.name == calls.SCRIPT:
+            self._scripts[call.call_id] = call
 
     def _output(self, data: entries.Output) -> None:
         self._step_began = self._active = self._at
         if opened := self._calls.get(data.call_id):
             self._close(data.call_id, calls.outcome_of(opened[0], data.output), data.output)
+        elif (script := self._scripts.pop(data.call_id, None)) and calls.was_blocked(data.output):
+            # A call that was denied leaves no item, so its script stands for it.
+            self._open(data.call_id, calls.SCRIPT, script, self._at)
+            self._close(data.call_id, "denied", data.output)
 
     def _item(self, data: entries.Completed) -> None:
         item = data.item
@@ -209,3 +220,4 @@ _READERS: dict[str, tuple[type[entries.Part], Callable[[CodexTranscript, Any], N
     "item_completed": (entries.Completed, CodexTranscript._item),
 }
 _HANDLERS = {name: (Decoder(kind), handle) for name, (kind, handle) in _READERS.items()}
+_KINDS = {*WRAPPERS, *_READERS}
