@@ -1,6 +1,7 @@
 """Claude Code's side of the gateway. The mod makes the events itself, so this passes them on, and orders back."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -20,7 +21,8 @@ from sidecar.harnesses.claude_code.traits import TRAITS
 from sidecar.harnesses.hooked import Desk
 from sidecar.protocol import wire
 
-POLL_S = 25
+POLL_S = 2
+"""`claude -p` does not exit while its mod waits for orders, so a wait is short, and ends with the last turn."""
 MAX_PROCESSES = 1024
 MAX_ORDERS = 256
 
@@ -44,7 +46,9 @@ class _Process:
     running: dict[str, wire.Event] = field(default_factory=dict)
     """The latest event of each session that is in a turn."""
     workspace: str = ""
-    orders: asyncio.Queue[wire.Order] = field(default_factory=lambda: asyncio.Queue(MAX_ORDERS))
+    orders: deque[wire.Order] = field(default_factory=lambda: deque(maxlen=MAX_ORDERS))
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+    """Ends the mod's wait for orders."""
 
 
 class ClaudeCodeBridge(Bridge):
@@ -61,8 +65,9 @@ class ClaudeCodeBridge(Bridge):
 
     def obey(self, order: wire.Order) -> None:
         for process in self._processes.values():
-            if order.session in process.running and not process.orders.full():
-                process.orders.put_nowait(order)
+            if order.session in process.running:
+                process.orders.append(order)
+                process.woken.set()
 
     async def take_missed(self, content: bytes) -> None:
         self._report(msgspec.json.decode(content, type=_Request))
@@ -94,10 +99,13 @@ class ClaudeCodeBridge(Bridge):
         return {}
 
     async def _await_orders(self, asked: _Request) -> dict[str, Any]:
-        try:
-            return {"orders": [await asyncio.wait_for(self._process(asked.pid).orders.get(), POLL_S)]}
-        except TimeoutError:
-            return {"orders": []}
+        process = self._process(asked.pid)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(process.woken.wait(), POLL_S)
+        orders = list(process.orders)
+        process.orders.clear()
+        process.woken.clear()
+        return {"orders": orders}
 
     def _report(self, asked: _Request) -> _Process:
         process = self._process(asked.pid)
@@ -106,6 +114,7 @@ class ClaudeCodeBridge(Bridge):
                 process.workspace = self.describe(event).workspace
             elif isinstance(event, wire.TurnEnd):
                 process.running.pop(event.session, None)
+                process.woken.set()
             elif isinstance(event, wire.TurnStart) or event.session in process.running:
                 process.running[event.session] = _heading(event)
             self.link.report(event)

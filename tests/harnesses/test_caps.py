@@ -1,6 +1,8 @@
 """Caps, holds and a person's stop, with the real programs."""
 
-from tests.harnesses.checks import PRICES, guard, served, tokens
+import pytest
+
+from tests.harnesses.checks import PRICES, guard, overhearing, served, tokens
 from tests.harnesses.model import Step
 from tests.harnesses.programs import finish
 from tests.support.waiting import until
@@ -28,12 +30,17 @@ def test_a_cap_ends_the_run_and_refuses_the_next(agent):
     assert (len(agent.model.requests), sidecar.turns(2)[1]["reason"]) == (asked, "stopped")
 
 
+def held_session(sidecar):
+    holds = "SELECT session FROM decisions WHERE command = 'hold' AND status = 'applied'"
+    return until(lambda: sidecar.sql(holds), "a hold", timeout=90)[0]["session"]
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex-direct"], indirect=True)
 def test_a_hold_lasts_until_a_grant_and_a_stop_ends_a_running_command(agent):
     sidecar = guard(agent, f'[spend]\nmax_usd_per_prompt = 0.15\nat_cap = "wait"\n{PRICES}')
-    process = agent.start([*writes(agent, 4), Step(calls=[agent.shell("touch begun; sleep 9")]), *writes(agent, 9)])
+    process = agent.start([*writes(agent, 4), Step(calls=[agent.shell("touch begun; sleep 600")]), *writes(agent, 9)])
 
-    until(lambda: any(d["command"] == "hold" and d["status"] == "applied" for d in sidecar.decisions()), timeout=90)
-    session = sidecar.decisions()[0]["session"]
+    session = held_session(sidecar)
     assert len(agent.model.requests) <= 3
     assert agent.name in sidecar.cli("status").stdout
     sidecar.cli("allow", session, "--usd", "5")
@@ -45,3 +52,34 @@ def test_a_hold_lasts_until_a_grant_and_a_stop_ends_a_running_command(agent):
     (turn,) = sidecar.turns(1)
     assert (turn["reason"], turn["stoppedBy"], len(agent.files())) == ("stopped", "person", 4)
     assert tokens([turn]) == served(agent.model)
+
+
+def test_a_call_that_codex_holds_for_long_is_not_taken_for_many(codex):
+    codex.direct = True
+    sidecar = guard(codex, f'[spend]\nmax_usd_per_prompt = 0.15\nat_cap = "wait"\n{PRICES}')
+    process = codex.start([*writes(codex, 3), Step("done")])
+    session = held_session(sidecar)
+
+    with overhearing(sidecar) as frames:
+        until(lambda: sum(b'"hold"' in frame for frame in frames) >= 2, "two more questions")
+    sidecar.cli("allow", session, "--usd", "5")
+
+    assert (finish(process).stdout.strip(), len(codex.files())) == ("done", 3)
+    assert not any(b'"tool_call"' in frame for frame in frames)
+
+
+IMPATIENT = '// @exec: {"yield_time_ms": 3000}\n'
+
+
+@pytest.mark.parametrize("calls_a_tool", [True, False])
+def test_codex_is_stopped_when_its_steps_get_past_a_hold(codex, calls_a_tool):
+    sidecar = guard(codex, f'[spend]\nmax_usd_per_prompt = 0.15\nat_cap = "wait"\n{PRICES}')
+    idle = "await new Promise((resolve) => setTimeout(resolve, 600_000))"
+    scripts = [codex.write(f"{n}.txt")[1] if calls_a_tool else idle for n in range(9)]
+
+    run = codex.run([Step(calls=[("exec", IMPATIENT + script)]) for script in scripts])
+
+    assert "Stopped by dsh-sidecar: spend cap reached" in run.stderr
+    (turn,) = sidecar.turns(1)
+    assert (turn["reason"], turn["stoppedBy"]) == ("stopped", "spend")
+    assert len(codex.model.requests) <= 5

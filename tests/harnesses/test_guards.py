@@ -34,7 +34,9 @@ def test_a_prompt_writes_12_of_14_files_and_the_next_has_a_fresh_budget(agent):
 
 
 def test_a_loop_is_denied_a_subagent_is_charged_to_its_prompt_and_no_content_is_kept(agent):
-    sidecar = guard(agent, '[log]\nlevel = "debug"\n[budget]\nmax_files = 2\n[guards]\nretry_action = "warn"')
+    sidecar = guard(
+        agent, '[log]\nlevel = "debug"\n[budget]\nmax_files = 2\nscope = "prompt"\n[guards]\nretry_action = "warn"'
+    )
     (agent.workspace / "notes").write_text("secret-output")
     looping = [Step(calls=[agent.shell("cat notes; exit 3")]) for _ in range(6)]
     writing = [Step(calls=[agent.write(name, "secret-content")]) for name in ("a.txt", "b.txt", "c.txt")]

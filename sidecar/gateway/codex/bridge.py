@@ -174,33 +174,65 @@ class CodexBridge(Bridge):
         return verdict.text or "Denied by dsh-sidecar."
 
     async def _ask_step(self, thread: Thread, until: int) -> wire.Command | None:
-        """A stop, if the step that has begun should not have. It is under way, so it cannot be held."""
+        """A stop, if the step that has begun should not have.
+
+        It is under way, so a hold is left to its first call. The daemon is told that holding does not work once a step
+        gets past one: by making no call that has a hook, or because Codex has given up waiting for a script.
+        """
         if not thread.stepping or thread.stop:
             return None
         thread.stepping = False
+        thread.announce_holding(works=not (thread.due_hold or thread.held_hooks))
         verdict = await self._ask(thread, _step(thread), until)
+        thread.settle_hold("cancelled")
+        if verdict.command == "hold":
+            thread.due_hold = verdict
+        elif verdict.command != "stop":
+            thread.announce_holding(works=True)
         return verdict if verdict.command == "stop" else None
 
     async def _ask_through_hold(self, hook: _Hook, thread: Thread, question: wire.Question) -> wire.Command:
-        hold = None
-        while not thread.stop:
-            thread.woken.clear()
-            try:
-                verdict = await self._ask(thread, question, hook.until) if not (hold and self.link.fault) else hold
-            except _UnansweredError:
-                if not hold:
-                    raise
-                verdict = hold
-            if verdict.command != "hold":
-                return verdict
-            if not hold:
-                thread.applied(verdict)
-                await hook.say("tell", verdict.text)
-            hold, deadline_ms = verdict, self.deadline_ms(thread.saved.cwd)
-            await hook.say("hold", hold.delay_ms + deadline_ms)
+        thread.woken.clear()
+        verdict = thread.stop or await self._ask(thread, question, hook.until)
+        thread.settle_hold("applied" if verdict.command == "hold" else "cancelled")
+        if verdict.command != "hold":
+            return verdict
+        thread.applied(verdict)
+        thread.held_hooks += 1
+        try:
+            await hook.say("tell", verdict.text)
+            return await self._sit_out(hook, thread, question, verdict)
+        finally:
+            thread.held_hooks -= 1
+
+    async def _sit_out(
+        self, hook: _Hook, thread: Thread, question: wire.Question, verdict: wire.Command
+    ) -> wire.Command:
+        """The verdict that ends a hold.
+
+        Policies count a call each time that they are asked about it. So while a step would be held as well, it is the
+        step that is asked about again.
+        """
+        by_step = isinstance(question, wire.ToolCall)
+        while verdict.command == "hold":
+            hold = verdict
+            await hook.say("hold", hold.delay_ms + 2 * self.deadline_ms(thread.saved.cwd))
             with suppress(TimeoutError):
                 await asyncio.wait_for(thread.woken.wait(), max(FOLLOW_S, hold.delay_ms / 1000))
-            question, hook.until = msgspec.structs.replace(question, **thread.stamp()), now_ms() + deadline_ms
+            thread.woken.clear()
+            if by_step:
+                verdict = await self._ask_again(thread, _step(thread)) or hold
+                by_step = verdict.command != "allow"
+            if not by_step:
+                verdict = await self._ask_again(thread, msgspec.structs.replace(question, **thread.stamp())) or hold
+        return verdict
+
+    async def _ask_again(self, thread: Thread, question: wire.Question) -> wire.Command | None:
+        """None while the daemon is away, which a hold outlasts."""
+        if not (thread.stop or self.link.fault):
+            with suppress(_UnansweredError):
+                verdict = await self._ask(thread, question, now_ms() + self.deadline_ms(thread.saved.cwd))
+                return thread.stop or verdict
         return thread.stop
 
     async def _ask(self, thread: Thread, question: wire.Question, until: int) -> wire.Command:

@@ -63,9 +63,13 @@ class Thread:
         self.model, self.heard_at = "", now_ms()
         self.stepping = False
         """A model step has begun that the daemon has not been asked about."""
+        self.due_hold: wire.Command | None = None
+        """The answer to a step that was under way, which no call has been held to yet."""
+        self.held_hooks = 0
         self.woken = asyncio.Event()
         self._reading = asyncio.Lock()
         self._announced = self._has_gap = False
+        self._holding_works = True
         self._step_began = self._text_chars = self._step_calls = 0
 
     @property
@@ -79,8 +83,16 @@ class Thread:
         if not self._announced:
             self._announced = True
             announcement = wire.Session(**stamp, workspace=saved.cwd, parent=saved.parent, job=saved.job)  # type: ignore[arg-type]
-            self._bridge.link.report(self._bridge.describe(announcement))
+            self._bridge.describe(announcement)
+            if not self._holding_works:
+                announcement.abilities = sorted(self._bridge.traits.abilities - {"hold"})
+            self.report(announcement)
         return stamp
+
+    def announce_holding(self, *, works: bool) -> None:
+        """The daemon stops a thread that cannot be held."""
+        if works != self._holding_works:
+            self._holding_works, self._announced = works, False
 
     def report(self, event: wire.Event) -> None:
         self._bridge.link.report(event)
@@ -148,6 +160,7 @@ class Thread:
         if turn_id == self.saved.running:
             for name, call in list(self.calls.items()):  # a command that nobody waited for has no PostToolUse
                 self.close(name, "refused" if call.asked_person else "ok" if call.tool == "Bash" else "error", at)
+            self.settle_hold("cancelled")
             self.saved.running, self.stepping = "", False
             reason = "stopped" if self.stop else reason
         if turn_id in self.saved.turns:
@@ -164,6 +177,11 @@ class Thread:
                 wire.Applied(**self.stamp(), command=command.command, decisions=command.decisions, status=status)
             )
 
+    def settle_hold(self, status: str) -> None:
+        if self.due_hold:
+            self.applied(self.due_hold, status)
+        self.due_hold = None
+
     def notify(self, notice: wire.Command) -> None:
         self.notices.append(notice)
         if len(self.notices) > MAX_NOTICES:
@@ -175,7 +193,7 @@ class Thread:
             return
         saved.turns, saved.running = remember(saved.turns, turn_id, self.turn + 1, TURNS_KEPT), turn_id
         self.save()
-        self.stop, self._step_began = None, at
+        self.stop, self._step_began, self._holding_works = None, at, True
         self._announced = self._has_gap = False  # the daemon may have pruned a session that was idle for long
         self.calls.clear()
         self.report(wire.TurnStart(**self.stamp(at), place=place))

@@ -27,6 +27,8 @@ export class Agent {
   calls = new Map()
   /** The calls of the latest step, and the steps in a row whose calls `on_failure` all denied. */
   denials = { denied: 0, passed: 0, steps: 0 }
+  /** The commands that a stop found running, which Claude Code has only moved to the background. @type {string[]} */
+  strayTasks = []
   /** A permission prompt may be open. */
   asking = false
   /** Rises with each `wake` order. */

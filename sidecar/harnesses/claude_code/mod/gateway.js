@@ -7,7 +7,8 @@ const FLUSH_MS = 100
 const GRACE_MS = 250
 /** After a request has timed out, questions wait for no gateway for this long. */
 const SHUN_MS = 5000
-const POLL_MS = 30_000
+/** The gateway ends a wait for orders after two seconds. */
+const POLL_MS = 4000
 const MAX_MISSED_FILES = 20_000
 const NOT_RUNNING = '`sidecar run` is not running'
 /** Claude Code gives a mod no stderr. Text appended to a file that is also its stdout would tear its output. */

@@ -57,6 +57,7 @@ export interface Host {
   run(argv: string[]): Promise<{ stdout: string }>
   log(text: string): void
   abort(turnId: string): Promise<void>
+  stopTask(id: string): Promise<unknown>
   submit(text: string): Promise<unknown>
   sessionId(): Promise<string>
   root(): Promise<string>

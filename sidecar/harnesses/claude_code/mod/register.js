@@ -20,6 +20,7 @@ function turns($) {
     run: (argv) => $.process.run(argv),
     log: (text) => $.ui.log(text),
     abort: (turnId) => $.turn.abort({ turnId }),
+    stopTask: (id) => $.tool.call({ tool: 'TaskStop', task_id: id }),
     submit: (text) => $.prompt.submit({ text }),
     sessionId: () => $.session.id(),
     root: () => $.session.root(),

@@ -13,6 +13,7 @@ const REPLY_END_MS = 1000
 export async function guardCall(agent, event, next) {
   const { gateway } = agent
   const { tool, tool_use_id: id, agentId, requestMeta: _, ...input } = event
+  if (tool === 'TaskStop' && agent.strayTasks.includes(input.task_id)) return next(event) // the mod's own call
   const fields = Object.hasOwn(gateway.settings.tools, tool) ? gateway.settings.tools[tool] : undefined
   if (agent.speaking) await Promise.race([agent.speaking, pause(REPLY_END_MS)])
   const own = fields && agentId ? (await gateway.host.agents()).find((each) => each.id === agentId) : undefined
@@ -33,6 +34,7 @@ export async function guardCall(agent, event, next) {
   } finally {
     agent.closeCall(call, describeResult(tool, result, call.started > 0))
   }
+  if (agent.stop && result.result?.backgroundedByTurnAbort) agent.strayTasks.push(result.result.backgroundTaskId)
   const notices = result.deny === undefined ? agent.takeNotices() : []
   return notices.length ? { ...result, context: [...(result.context ?? []), ...notices] } : result
 }

@@ -84,6 +84,8 @@ export class Turns {
   async complete(event, signal) {
     const agent = await this.agentOf(event)
     if (agent.turnId !== event.turnId) return ''
+    for (const task of agent.strayTasks) await this.host.stopTask(task).catch(() => {})
+    agent.strayTasks = []
     const cut = event.reason === 'error' && agent.reply?.finish === 'max-tokens' && !agent.stop
     const asked = cut && !agent.parent && { ...agent.reply, queued: Boolean(this.#message) }
     const verdict = asked ? await agent.ask('cutoff', asked, signal) : undefined
