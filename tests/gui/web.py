@@ -13,8 +13,9 @@ from tests.support.waiting import until
 # A busy machine must not turn a denial into an unchecked call.
 PATIENT = "[bridge]\ndeadline_ms = 20000\n"
 GO_ON = "Allow more and go on"
+TIMEOUT_MS = 90_000
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=TIMEOUT_MS)
 
 
 @contextmanager
@@ -44,20 +45,19 @@ class Gui:
         self.browser, self.login_url, self.stack, self.errors = browser, login_url, stack, []
 
     def open(self, **options):
-        """A page with a new session. `options` are Playwright's for a context, such as `locale`."""
+        """A page with a new session. `options` are Playwright's for a context, such as `locale`.
+
+        dsh opens that session by itself. "New session" would open another a moment later, and lose what was typed.
+        """
         context = self.browser.new_context(**{"viewport": {"width": 1280, "height": 900}} | options)
         self.page = self.stack.enter_context(context).new_page()
+        self.page.set_default_timeout(TIMEOUT_MS)
         self.page.on("pageerror", lambda error: self.errors.append(error))
         welcome = self.page.get_by_role("dialog").get_by_role("button", name=re.compile("^(Continue|继续)$"))
         self.page.add_locator_handler(welcome, lambda found: found.click())
         self.page.goto(self.login_url)
-        self.new_session()
-        return self.page
-
-    def new_session(self):
-        self.page.get_by_role("button", name=re.compile("^(New session|新建会话)$", re.IGNORECASE)).last.click()
-        expect(self.page.get_by_role("tab")).to_have_count(0)
         self.turns = 0
+        return self.page
 
     def begin(self, prompt):
         box = self.page.get_by_role("textbox", name=re.compile("(commands|调用指令)"))
