@@ -18,11 +18,11 @@ def test_a_denial_shows_its_policy_figures_and_the_settings_of_its_time(desk):
 
     text = desk.text("decisions")
     assert "02:00:00 denied budget root 1 write 1" in text
-    assert 'Figures: files="2/1" Settings: enabled=true, max_files=1, max_mutations=24' in text
+    assert 'Figures: files="2/1", path="b" Settings: enabled=true, max_files=1, max_mutations=24' in text
     assert text.endswith("Settings: as for id 1")
     [second] = desk.json("decisions", "--id", 2)
     assert (second["at"], second["command"], second["tool"]) == ("2026-12-02T02:00:00.000Z", "deny", "write")
-    assert (second["figures"], second["settings"]["max_files"]) == ({"files": "2/1"}, 1)
+    assert (second["figures"], second["settings"]["max_files"]) == ({"files": "2/1", "path": "c"}, 1)
 
 
 def test_a_run_of_equal_denials_is_printed_once_and_then_the_stop(desk):
