@@ -170,9 +170,7 @@ def _advice(settings: Settings, ctx: Context, crossed: list[tuple[str, int, int]
     if settings.action != "deny":
         return WARNING
     present = {name: getattr(settings, key) for name, key in KEYS.items()}
-    higher = " and ".join(
-        how_to_raise(ctx, f"budget.{KEYS[name]}", max(reach, 2 * present[name])) for name, reach, _ in crossed
-    )
+    higher = how_to_raise(ctx, {f"budget.{KEYS[name]}": max(reach, 2 * present[name]) for name, reach, _ in crossed})
     if ctx.mode != "enforce":
         return f"To allow such work, {higher}."
     if ctx.job:  # it will have ended by the time that anyone reads this

@@ -12,13 +12,13 @@ from policies.commands import Commands, Notice, Stop
 from policies.events import Event, Granted, ModelDone, Reset, Step, ToolCall, ToolDone, TurnEnd, TurnStart
 from policies.policy import Policy
 from policies.stop import Settings
+from policies.wording import after_a_stop
 
 RESULTS_KEPT = 256
 MARK_BYTES = 4
 IDLE_WAIT_MS = 5000
 """A pause this long between two turns is a wait, as for a subagent."""
 
-WAY_ON = "Send a new message to go on."
 LACK = "no change, no new result and no wait"
 
 
@@ -76,7 +76,8 @@ def _judge(settings: Settings, state: State, event: Event) -> tuple[State, Comma
     )
     for rule, count, limit, what in measures:
         if count >= limit:
-            reason = f"Stopped by dsh-sidecar: the last {count} {what} made no progress ({LACK}). {WAY_ON}"
+            finding = f"the last {count} {what} made no progress ({LACK})"
+            reason = f"Stopped by dsh-sidecar: {finding}. {after_a_stop(event.ctx)}"
             return state, (Stop(reason, {"rule": rule, "count": count, "limit": limit}),)
     for rule, count, limit, what in measures:
         if count * 2 >= limit and not state.warned:

@@ -83,7 +83,7 @@ def _answer(settings: Settings, outage: Outage, event: ModelError) -> Retry | St
         return Stop(
             f"Stopped by dsh-sidecar: the provider ({outage.cause}) asks to wait {span(event.retry_after_ms)}, until "
             f"{clock_time(ctx.at + event.retry_after_ms)}, which is past [resume] give_up_after_ms. "
-            "Send a new message then.",
+            f"{'Run the job again' if ctx.job else 'Send a new message'} then.",
             figures | {"retry_after_ms": event.retry_after_ms},
         )
     doubled = min(settings.first_wait_ms << min(outage.tries - 1, 32), settings.max_wait_ms)

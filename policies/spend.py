@@ -181,9 +181,8 @@ class _Use:
         self.used = f"about {dollars(to_usd(spent))} of {dollars(to_usd(limit))} spent by {cap.spender}"
         self.figures: Figures = {"cap": cap.key, "spent_usd": f"{to_usd(spent):f}", "limit_usd": f"{to_usd(limit):f}"}
         # Twice the limit, or as many times as it takes to be above what is spent.
-        self.raising = how_to_raise(
-            event.ctx, f"spend.{cap.key}", f"{to_usd(limit * (spent // limit + 1 + (not self.reached))):f}"
-        )
+        higher = to_usd(limit * (spent // limit + 1 + (not self.reached)))
+        self.raising = how_to_raise(event.ctx, {f"spend.{cap.key}": f"{higher:f}"})
 
     def judge(self, tally: Tally) -> tuple[Tally, Commands]:
         tally, alerts = self._alert(tally)

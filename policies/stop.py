@@ -5,6 +5,7 @@ from msgspec import Struct
 from policies.commands import Commands, Stop
 from policies.events import Event, Granted, ModelDone, Reset, Step, ToolCall, ToolDone, TurnEnd
 from policies.policy import Policy, Positive, Table
+from policies.wording import after_a_stop
 
 
 class Settings(Table, frozen=True):
@@ -27,7 +28,7 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
         case Step() | ToolCall() if state.streak >= settings.after_denials and _opens_step(state, event):
             reason = (
                 f"Stopped by dsh-sidecar: every tool call in the last {state.streak} model steps was denied "
-                f"({', '.join(state.by)}). Send a new message to go on."
+                f"({', '.join(state.by)}). {after_a_stop(event.ctx)}"
             )
             return state, (Stop(reason, {"steps": state.streak, "limit": settings.after_denials}),)
         case ModelDone(purpose=None) if state.judged:

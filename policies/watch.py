@@ -135,8 +135,7 @@ def _endings(state: State, end: TurnEnd) -> Iterator[tuple[str, Alert]]:
     if undone and end.reason in ("completed", "stopped"):
         yield f"{whose}budget", _over_budget(ctx, len(undone), sum(each.files for each in undone))
     if end.stopped_by:
-        remedy = f"To go on, {how_to_restart(ctx)}." if ctx.job else ""  # the stop's own text says how
-        yield f"{whose}stop", Alert(end.stop_text, {"policy": end.stopped_by}, "stop", remedy)
+        yield f"{whose}stop", Alert(end.stop_text, {"policy": end.stopped_by}, "stop")  # its text says how to go on
 
 
 def _failure(end: TurnEnd) -> Alert:

@@ -1,17 +1,30 @@
 """Sentences that several policies need, and that have to be true wherever the session runs."""
 
+from collections.abc import Mapping
+
 from policies.events import Context
 
 
-def how_to_raise(ctx: Context, key: str, to: object) -> str:
-    """Follows "To go on,". `key` is dotted, as `budget.max_files`, and `to` is a higher value to suggest."""
+def how_to_raise(ctx: Context, limits: Mapping[str, object]) -> str:
+    """Follows "To go on,". `limits` has a higher value to suggest for each dotted key, as `budget.max_files`."""
     where = " on the daemon's machine" if ctx.origin.remote else ""
-    overridden = key in ctx.origin.overridden
-    if ctx.job and (overridden or not key.startswith("spend.")):  # a cap in the settings is for more than this job
-        return f"run it again with `sidecar exec --set {key}={to}`"
-    if overridden:
-        return f"raise {key} in its [[override]] in sidecar.toml{where}"
-    return f"raise the limit with `sidecar config set {key} {to}`{where}"
+    flags, ways = [], []
+    for key, to in limits.items():
+        overridden = key in ctx.origin.overridden
+        if ctx.job and (overridden or not key.startswith("spend.")):  # a cap in the settings is for more than this job
+            flags.append(f"--set {key}={to}")
+        elif overridden:
+            ways.append(f"raise {key} in its [[override]] in sidecar.toml{where}")
+        else:
+            ways.append(f"raise the limit with `sidecar config set {key} {to}`{where}")
+    if flags:
+        ways.append(f"run it again with `sidecar exec {' '.join(flags)}`")
+    return " and ".join(ways)
+
+
+def after_a_stop(ctx: Context) -> str:
+    """The last sentence of a guard's stop."""
+    return "Run the job again to go on." if ctx.job else "Send a new message to go on."
 
 
 def how_to_restart(ctx: Context) -> str:

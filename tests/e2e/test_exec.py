@@ -76,13 +76,14 @@ def test_each_way_of_falling_short_has_its_exit_status(job, sidecar, model):
     assert 0.06 <= capped.summary["costUsd"] <= 0.08
     assert "sidecar exec --set spend.max_usd_per_job=" in capped.err
 
-    short = job(model.script("short", [calls(*map(write, "abc"))]), "--set", "budget.max_files=2")
+    limits = ("--set", "budget.max_files=2", "--set", "budget.max_mutations=2")
+    short = job(model.script("short", [calls(*map(write, "abc"))]), *limits)
     assert (short.returncode, short.summary["denials"], short.summary["commandStatus"]) == (91, {"budget": 1}, 0)
-
-    assert "`sidecar exec --set budget.max_files=4`" in str(model.requests[-1]["messages"])
+    assert "`sidecar exec --set budget.max_files=4 --set budget.max_mutations=4`" in str(model.requests[-1]["messages"])
 
     stuck = job(model.script("stuck", [calls(read("gone"))] * 20))
     assert (stuck.returncode, stuck.summary["stops"]) == (91, {"stop": 1})
+    assert "Run the job again to go on." in stuck.err
 
     pieces = [Reply(f"part {n}", cut_off=True) for n in range(5)]
     assert job(model.script("cut", pieces), "--set", "continue.min_interval_ms=0").returncode == 92
