@@ -5,6 +5,7 @@ import queue
 import signal
 from contextlib import ExitStack, contextmanager
 from operator import itemgetter
+from types import SimpleNamespace
 
 import pytest
 from paho.mqtt.client import Client
@@ -15,6 +16,7 @@ from sidecar.demo.tools import write as write_tool
 from sidecar.protocol.wire import Topics
 from tests.daemon.peer import Peer, event, opening, question, verdicts, write
 from tests.daemon.test_logs_and_metrics import scrape
+from tests.faults.relay import Relay
 from tests.support.dsh import Dsh, denied, stop_message
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.receiver import Receiver
@@ -176,6 +178,24 @@ def test_a_frozen_daemon_loses_its_lease_answers_nothing_and_stands_by(daemons, 
         standby.kill()
         ready(frozen, 2)
         assert verdicts(peer.send(write("f13"))) == ["deny"]
+
+
+def test_a_daemon_that_is_cut_off_from_the_broker_alone_gives_way_to_a_standby(daemons, schema, mosquitto, tmp_path):
+    toml = "[budget]\nmax_files = 1"
+    with Relay(mosquitto.port) as relay:
+        way = SimpleNamespace(url=relay.url, port=None, password_file=mosquitto.password_file, ca_file="")
+        with Sidecar(tmp_path / "a", way, database=schema) as cut_off:
+            cut_off.configure(toml)
+            cut_off.start()
+            standby = daemons("b", schema, toml).start(until_logged="standby")
+            with Peer(standby.login()) as peer:
+                assert verdicts(peer.send(*opening(), write("a"))) == ["allow"]
+                relay.broker_port = free_port()
+                relay.cut()
+                ready(standby)
+                assert verdicts(peer.send(write("b"))) == ["deny"]
+            until(lambda: cut_off.logged("standby"), "the old daemon to stand by")
+            assert "no connection to the broker" in cut_off.logged("lease_lost")[0]["cause"]
 
 
 @pytest.mark.parametrize("asked", ["a copy of a frame", "a new frame", "a query"])

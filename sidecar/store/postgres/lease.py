@@ -27,6 +27,8 @@ HEARTBEAT_S = 1.0
 TRUST_S = 20
 """After waiting so long for the server, the daemon takes its lease for lost, before the server does."""
 LOCK_WAIT_S = 2
+HEAD_START_S = 1.0
+"""What a daemon that gives way leaves to the standbys, before it tries for the lease again."""
 TAKEN_OVER = "another daemon has taken over"
 SILENT = f"the database has not answered for {TRUST_S} seconds"
 
@@ -63,11 +65,13 @@ class Leased(Postgres):
         self._worker = Worker()
         self._connection: Connection | None = None
         self._id = self._fence = 0
+        self._not_before = 0.0
         self._idle_readers: list[_Reader] = []
         self._lost, self._cause = asyncio.Event(), ""
 
     async def acquire(self) -> bool:
         """Tries once. False if another daemon has the lease. Raises StoreError if the database is away."""
+        await asyncio.sleep(self._not_before - monotonic())
         try:
             if self._connection is None:
                 await self._worker.do(self._join)
@@ -90,6 +94,12 @@ class Leased(Postgres):
         finally:
             heartbeat.cancel()
         return self._cause
+
+    async def give_way(self, cause: str) -> None:
+        """Steps down if a standby is there to take over. Returns only if none is."""
+        if any(found.standbys for found in await self.run(self.daemons) if found.prefix == self.prefix):
+            self._not_before = monotonic() + HEAD_START_S
+            await self._step_down(cause)
 
     def release(self) -> None:
         connection, self._connection, self._fence = self._connection, None, 0
