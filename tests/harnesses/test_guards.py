@@ -40,7 +40,7 @@ def test_a_loop_is_denied_a_subagent_is_charged_to_its_prompt_and_no_content_is_
     (agent.workspace / "notes").write_text("secret-output")
     looping = [Step(calls=[agent.shell("cat notes; exit 3")]) for _ in range(6)]
     writing = [Step(calls=[agent.write(name, "secret-content")]) for name in ("a.txt", "b.txt", "c.txt")]
-    steps = [*looping, writing[0], *agent.delegate("SUB secret-prompt"), Step("secret-reply")]
+    steps = [*looping, writing[0], *agent.delegate("SUB secret-prompt"), writing[2], Step("secret-reply")]
 
     with overhearing(sidecar) as frames:
         run = agent.run(steps, prompt="secret-prompt", SUB=[*writing[1:], Step("sub done")])
@@ -48,6 +48,7 @@ def test_a_loop_is_denied_a_subagent_is_charged_to_its_prompt_and_no_content_is_
 
     assert run.returncode == 0, run.stderr
     assert root["denials"].get("loop")
+    assert root["denials"]["budget"] == 1, "the subagent's result refills nothing"
     assert agent.files() == ["a.txt", "b.txt"]
     assert (subagent["parent"], subagent["prompt"], subagent["denials"]) == (root["session"], 1, {"budget": 1})
     assert tokens([root, subagent]) == served(agent.model)

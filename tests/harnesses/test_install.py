@@ -100,6 +100,18 @@ def test_codex_is_guarded_only_once_trusted_and_its_files_come_back_as_they_were
     assert (hooks.read_bytes(), config.read_bytes()) == before
 
 
+def test_install_says_when_codex_cannot_use_the_hooks_file(codex):
+    hooks = codex.home / ".codex/hooks.json"
+    hooks.mkdir()
+    assert f"{hooks}: it is not a plain file" in codex.sidecar.cli("install", "--harness", "codex", check=False).stderr
+    hooks.rmdir()
+    hooks.write_text('{"hooks": {"Stop": [{"hooks": [{"type": "http"}]}]}}')
+
+    said = codex.install().stdout
+
+    assert "Codex is unguarded" in said and "unknown variant `http`" in said
+
+
 def test_install_and_doctor_say_where_the_mod_cannot_load(claude):
     sidecar, settings = claude.sidecar.start(), claude.home / ".claude/settings.json"
     settings.write_text('\ufeff{"disableAllHooks": true}\r\n')

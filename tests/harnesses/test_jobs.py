@@ -28,6 +28,17 @@ def test_exec_caps_one_run_and_charges_it_once(agent, installed, folder):
     assert ([file.exists() for file in theirs], sorted(agent.home.glob(".codex/config.toml"))) == before
 
 
+@pytest.mark.parametrize("option", [["-c", "hide_agent_reasoning=true"], ["--config=hide_agent_reasoning=true"]])
+def test_exec_guards_a_codex_that_has_options_of_its_own(codex, option):
+    codex.sidecar.configure(PATIENT)
+    wrapper = [*codex.sidecar.command, "exec", "--set", "budget.max_files=1", "--"]
+    writes = [Step(calls=[codex.write(f"{n}.txt")]) for n in range(2)]
+
+    run = codex.run([*writes, Step("done")], *option, wrapper=wrapper)
+
+    assert (run.returncode, codex.files()) == (91, ["0.txt"]), run.stderr
+
+
 def test_a_joined_host_runs_the_gateway_alone_and_outlasts_the_teams_daemon(agent, folder):
     with Sidecar(folder / "team") as team:
         team.configure(f"[budget]\nmax_files = 1\n{PATIENT}")

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sidecar.bus.login import Login
+from sidecar.errors import SidecarError
 from sidecar.harnesses.claude_code.traits import TRAITS
 from sidecar.harnesses.finding import Finding
-from sidecar.harnesses.hooked import Desk, Hooked
+from sidecar.harnesses.hooked import Desk, Hooked, socket_in
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.paths import write_atomically
 from sidecar.protocol import wire
@@ -38,8 +39,12 @@ class ClaudeCode(Hooked):
         return self.home / "skills" / NAME
 
     def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> list[str]:
+        socket_in(self.desk.path.parent)  # a path that is too long stops the install before any change
+        try:
+            _write_mod(self._folder, self.desk)
+        except OSError as error:
+            raise SidecarError(f"{self._folder}: cannot write the mod there: {error.strerror}") from None
         self.desk.set_up(login, settings, joined=joined)
-        _write_mod(self._folder, self.desk)
         lines = [f"Installed the mod in {self._folder}. Restart any Claude Code that is running."]
         for finding in (*self._obstacles(), self.check_version()):
             if finding.status == "fail":

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -71,8 +72,9 @@ class Codex(Hooked):
         _write_hook(self.desk)
         _write(self._hooks, text)
         lines = [f"Added the hooks to {self._hooks}. Restart any Codex that is running."]
-        if off := self._switched_off():
-            lines.append(f"The hooks cannot run, so Codex is unguarded: {off.detail}. {off.remedy}")
+        for finding in (self._switched_off() or self._refused(), self.check_version()):
+            if finding and finding.status == "fail":
+                lines.append(f"The hooks cannot run, so Codex is unguarded: {finding.detail}. {finding.remedy}")
         return lines
 
     def consent_needed(self) -> str:
@@ -106,7 +108,8 @@ class Codex(Hooked):
         state = {trust.key_of(FLAGS_SOURCE, e, 0): {"trusted_hash": trust.hash_of(e, g)} for e, g in groups.items()}
         hooks = {event: [group] for event, group in groups.items()} | {"state": state}
         # Codex drops the `-c` options before a subcommand if there are any after it.
-        at = max((n for n, word in enumerate(command) if word in ("-c", "--config")), default=1)
+        options = takewhile(lambda word: word != "--", command)
+        at = max((n for n, word in enumerate(options) if word.startswith(("-c", "--config"))), default=1)
         return [*command[:at], "-c", f"hooks={_inline(hooks)}", *command[at:]], {"SIDECAR_CODEX_JOB": folder.name}
 
     def check_bridge(self, expected: Login | None) -> Finding:
@@ -132,8 +135,7 @@ class Codex(Hooked):
         if listed is None:
             yield Finding("hooks", "warn", "Codex does not say which hooks it runs", "See /hooks in its terminal.")
             return
-        ours = [hook for hook in listed["hooks"] if hooks_file.MARK in str(hook.get("command"))]
-        running = sum(hook["enabled"] and hook["trustStatus"] == "trusted" for hook in ours)
+        running = sum(hook["enabled"] and hook["trustStatus"] == "trusted" for hook in _ours(listed))
         detail = f"Codex runs {running} of the {len(TIMEOUTS)} hooks"
         if running >= len(TIMEOUTS):
             yield Finding("hooks", "ok", detail)
@@ -155,6 +157,15 @@ class Codex(Hooked):
         state = trust.table(_read(self._config, trust.parse), "hooks", "state")
         return sum(trust.table(state, key).get("trusted_hash") != digest for key, digest in self._hashes().items())
 
+    def _refused(self) -> Finding | None:
+        """Codex drops the whole file for one handler that it does not take, whoever wrote that."""
+        program = shutil.which(self.program)
+        listed = list_hooks(program, Path.cwd()) if program else None
+        if listed is None or _ours(listed):
+            return None
+        detail = "; ".join(listed["warnings"]) or "Codex lists none of them"
+        return Finding("hooks", "fail", detail, "Correct that, then run `sidecar doctor`.")
+
     def _switched_off(self) -> Finding | None:
         config = _read(self._config, trust.parse)
         if any(trust.table(config, "features").get(name) is False for name in ("hooks", "codex_hooks")):
@@ -163,6 +174,10 @@ class Codex(Hooked):
             detail = f"a hook of the sidecar's is switched off in {self._config}"
             return Finding("bridge", "fail", detail, "Switch it on under /hooks in Codex's terminal.")
         return None
+
+
+def _ours(listed: dict[str, Any]) -> list[dict[str, Any]]:
+    return [hook for hook in listed["hooks"] if hooks_file.MARK in str(hook.get("command"))]
 
 
 def _groups(desk: Desk) -> dict[str, Any]:
@@ -199,9 +214,15 @@ def _inline(value: Any) -> str:
 def _read(file: Path, read: Callable[[str], R], missing: str = "") -> R:
     """Applies a function to a file's text, and names the file in its errors."""
     try:
-        if file.exists() and file.stat().st_size > MAX_FILE_BYTES:
+        if not file.exists():
+            return read(missing)
+        if not file.is_file():
+            raise SidecarError("it is not a plain file")
+        if file.stat().st_size > MAX_FILE_BYTES:
             raise SidecarError("it is longer than the limit of 4 MiB")
-        return read(file.read_bytes().decode() if file.exists() else missing)
+        return read(file.read_bytes().decode())
+    except OSError as error:
+        raise SidecarError(f"{file}: cannot read it: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SidecarError(f"{file}: not UTF-8 text; save it as UTF-8. It was left as it is.") from None
     except SidecarError as error:
