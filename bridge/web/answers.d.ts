@@ -33,6 +33,7 @@ export interface TurnRecord {
   reason: string
   firstChunkMs: number | null
   model: string
+  models: { model: string; costUsd: number | null }[]
   tokens: { input: number; output: number; cacheRead: number; cacheWrite: number; total: number }
   costUsd: number | null
   parent: string | null
@@ -41,6 +42,7 @@ export interface TurnRecord {
   unchecked: number
   gap: boolean
   imported: boolean
+  fromLog: boolean
   harness: string
   root: string
   failure: string

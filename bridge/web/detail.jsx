@@ -3,7 +3,7 @@ import { Fragment } from 'react'
 import { Advice } from './advice.jsx'
 import { Decisions } from './decisions.jsx'
 import { Legend } from './figures.jsx'
-import { duration, listed, named, number, plain, t } from './language.js'
+import { dollars, duration, listed, named, number, plain, t } from './language.js'
 import { Remarks } from './remarks.jsx'
 import { useQuery } from './use_query.js'
 
@@ -14,6 +14,8 @@ export function Detail({ id, record }) {
     <section id={id} className="sidecar-card" aria-label={t('card', { turn: record.turn })}>
       <Legend record={record} />
       <Remarks record={record} />
+      {result && <Decisions runs={result} session={record.session} />}
+      {error && <p role="alert">{t('unreachable', { cause: plain(error) })}</p>}
       <dl className="sidecar-details">
         {detailsOf(record).map(([name, value]) => (
           <Fragment key={name}>
@@ -22,8 +24,6 @@ export function Detail({ id, record }) {
           </Fragment>
         ))}
       </dl>
-      {result && <Decisions runs={result} session={record.session} />}
-      {error && <p role="alert">{t('unreachable', { cause: plain(error) })}</p>}
       <Advice record={record} />
     </section>
   )
@@ -35,7 +35,7 @@ function detailsOf(record) {
   return Object.entries({
     reason: named('reason', record.reason),
     harness: record.harness,
-    model: record.model,
+    model: modelsOf(record),
     firstChunk: record.firstChunkMs !== null && duration(record.firstChunkMs),
     tokens: record.tokens.total && t('usage', usage),
     slowest: record.slowest.join(', '),
@@ -47,4 +47,11 @@ function detailsOf(record) {
     session: record.session,
     parent: record.parent,
   }).filter(([, value]) => value)
+}
+
+/** With several, each has its share of the cost. @param {import('./answers.js').TurnRecord} record */
+function modelsOf({ model, models }) {
+  if (models.length < 2) return model
+  const costOf = (/** @type {number | null} */ usd) => (usd === null ? t('cost.unknown') : dollars(usd))
+  return listed(models.map((use) => use.model + t('share', { cost: costOf(use.costUsd) })))
 }

@@ -57,18 +57,19 @@ export function number(value) {
   return value.toLocaleString(t('locale'))
 }
 
-/** As in policies/units.py, so that the card and the terminal agree. @param {number} ms */
+/** As `span` in policies/units.py, so that the card and the terminal agree. @param {number} ms */
 export function duration(ms) {
   if (ms < 1000) return `${ms}ms`
   if (ms < 59_950) return `${(ms / 1000).toFixed(1)}s`
-  const seconds = Math.round(ms / 1000)
-  return `${Math.floor(seconds / 60)}m${seconds % 60}s`
+  const [seconds, minutes] = [Math.round(ms / 1000), Math.round(ms / 60_000)]
+  if (ms < 3_600_000) return `${Math.floor(seconds / 60)}m${seconds % 60}s`
+  return `${Math.floor(minutes / 60)}h${minutes % 60}m`
 }
 
 /** As in policies/units.py. @param {number} usd */
 export function dollars(usd) {
   const maximumFractionDigits = usd >= 1 ? 2 : usd >= 0.001 ? 4 : 6
-  return `$${usd.toLocaleString('en', { minimumFractionDigits: 2, maximumFractionDigits })}`
+  return `$${usd.toLocaleString('en', { minimumFractionDigits: 2, maximumFractionDigits, useGrouping: false })}`
 }
 
 /** In the browser's time zone. @param {string | number} at */

@@ -25,6 +25,7 @@ export function Marks({ record }) {
       {record.observed && <Mark tone="warning">{t('wasObserved')}</Mark>}
       {resumes > 0 && <Mark tone="info">{counted('resumes', resumes)}</Mark>}
       {record.continued && <Mark>{t('continuation')}</Mark>}
+      {record.fromLog && <Mark>{t('fromLog')}</Mark>}
       {record.estimated && <Mark>{t('estimated')}</Mark>}
     </>
   )

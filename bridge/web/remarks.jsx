@@ -14,6 +14,7 @@ export function Remarks({ record }) {
     record.estimated && t('remark.estimated'),
     record.paused && t('remark.paused'),
     record.observed && t('remark.observed'),
+    record.fromLog && t('remark.fromLog'),
   )
   return (
     text && (

@@ -1,4 +1,5 @@
 // What some turns add up to: those of a prompt, or of a day.
+import { Fragment } from 'react'
 import { counted, dollars, t } from './language.js'
 import { Mark } from './marks.jsx'
 
@@ -18,7 +19,14 @@ export function Totals({ totals, title }) {
   return (
     <p className="sidecar-line sidecar-totals">
       <strong>{title ? `${title} · ${cost}` : cost}</strong>
-      <span className="sidecar-quiet">{counts.filter(Boolean).join(' · ')}</span>
+      <span className="sidecar-quiet sidecar-counts">
+        {counts.filter(Boolean).map((count, index) => (
+          <Fragment key={count}>
+            {index > 0 && ' · '}
+            <span>{count}</span>
+          </Fragment>
+        ))}
+      </span>
       {stopped > 0 && <Mark tone="stop">{t('total.stopped', { count: stopped })}</Mark>}
       {failed > 0 && <Mark tone="stop">{t('total.failed', { count: failed })}</Mark>}
       {blocked > 0 && <Mark tone="danger">{t('denied', { count: blocked })}</Mark>}

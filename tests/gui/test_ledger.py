@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from playwright.sync_api import expect
 
-from policies.record import Tokens, TurnRecord
+from policies.record import ModelUse, Tokens, TurnRecord
 from sidecar.demo.model import Reply
 from sidecar.store import Store
 from tests.gui.looks import check_readable
@@ -48,11 +48,15 @@ def test_a_busy_day_is_told_by_its_totals_a_filter_and_a_date_at_any_width(guard
     rows = ledger.get_by_role("listitem")
     shows(rows.first, "Split the orders module")
     shows(rows.nth(1), "Turn 136 codex 0a1b2c3d shop")
-    shows(ledger, "at least $6.80 136 turns · 5,440,000 tokens 1 stopped 1 failed 3 denied 1 may be short")
+    shows(ledger, "at least $6.80 136 turns · 5,440,000 tokens 1 stopped 1 failed 3 denied 1 partly recorded")
     assert not any(b"Split the orders" in file.read_bytes() for file in guard.home.iterdir() if file.is_file())
 
     ledger.get_by_label("Only turns that need a look").check()
-    marks = ["interrupted may be short tokens estimated", "failed: key refused resumed 2 times", "stopped: spend cap"]
+    marks = [
+        "interrupted partly recorded tokens estimated",
+        "failed: key refused resumed 2 times",
+        "stopped: spend cap",
+    ]
     expect(rows).to_contain_text([*marks, "3 denied"], use_inner_text=True)
     expect(rows).to_have_count(4)
     shows(ledger, "136 turns")
@@ -102,6 +106,27 @@ def test_older_pages_keep_up_with_new_turns_and_the_time_zone_and_say_what_faile
     expect(ledger.get_by_role("alert")).to_have_count(0)
 
 
+def test_a_long_turn_from_a_log_is_marked_and_split_between_its_models_as_in_the_terminal(guard, gui):
+    uses = (ModelUse("large", "", 1, Tokens(), Decimal(1200)), ModelUse("small", "", 1, Tokens(), Decimal("0.5")))
+    figures = {"total_ms": 485 * MINUTE_MS, "models": uses, "model": "small", "cost_usd": Decimal("1200.5")}
+    guard.stop()
+    with Store.open(guard.paths.store) as store, store.transaction():
+        night = TurnRecord(at=millis("2026-11-09T06:00Z"), session="night", turn=7, from_log=True, **figures)
+        store.turns.save("sidecar", night)
+    guard.start()
+    gui.open()
+    gui.send("hello")
+    ledger = gui.ledger()
+    ledger.get_by_role("tab", name="All sessions").click()
+
+    row = ledger.get_by_role("button", name="Turn 7")
+    shows(row, "from a log", "8h5m", "$1200.50")
+    listed = guard.cli("turns").stdout
+    assert all(text in listed for text in ("read from the harness's log", "8h5m", "$1200.50"))
+    row.click()
+    shows(gui.card(7), "nothing guarded it", "large ($1200.00), small ($0.50)")
+
+
 def test_a_turn_whose_dsh_was_killed_is_marked(guard, gui, dsh, model):
     gui.open()
     gui.send("hello")
@@ -118,7 +143,7 @@ def test_a_turn_whose_dsh_was_killed_is_marked(guard, gui, dsh, model):
 
     ledger = gui.ledger()
     ledger.get_by_role("tab", name="All sessions").click()
-    ledger.get_by_role("button", name="interrupted may be short").click()
+    ledger.get_by_role("button", name="interrupted partly recorded").click()
     shows(ledger, "The agent went away before this turn ended. Part of it was not recorded")
 
 

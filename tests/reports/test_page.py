@@ -42,7 +42,8 @@ def test_the_page_draws_its_charts_to_scale_in_both_themes_and_fetches_nothing(d
         budget, loop = sizes(page, '[aria-label="Denials by policy"] i', "width")
         bash, read = sizes(page, '[aria-label="Longest call of each tool"] i', "width")
         assert (budget / loop, bash / read) == pytest.approx((2, 4), abs=0.05)
-        assert "1 call ran unchecked" in page.get_by_role("note").inner_text()
+        assert "1 call ran unchecked. sidecar turns marks them." in page.get_by_role("note").inner_text()
+        assert page.inner_text("[role=note] code") == "sidecar turns"
         assert "Estimated cost\nunknown" in page.inner_text("dl")
 
         backgrounds = []
