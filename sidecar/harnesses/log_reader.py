@@ -1,6 +1,7 @@
 """How a harness's own session logs are read: as the events that its bridge would have sent."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from sidecar.protocol import wire
 from sidecar.protocol.projects import project_of
 
 SUFFIXES = (".jsonl", ".jsonl.zstd", ".jsonl.zst")
+OWN_DENIAL = re.compile(rb"This call did not run\.|Denied by dsh-sidecar")
+"""Finds the sidecar's denial in a result, where a log keeps only the text."""
 
 Complain = Callable[[Path, str], None]
 """Told of a log and what is wrong with it. The text quotes nothing from the log."""

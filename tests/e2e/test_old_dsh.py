@@ -8,6 +8,7 @@ import pytest
 from sidecar.demo.model import Reply, ScriptedModel, calls
 from sidecar.demo.tools import read, write
 from tests.e2e.test_charges import patch
+from tests.takeover.test_real_dsh import figures, imported
 from tests.install.test_job import guarded
 from tests.support.dsh import ROOT, headless_command
 
@@ -58,6 +59,9 @@ def test_dsh_0_1_5_is_guarded_metered_resumed_and_known_to_the_doctor(guard, dsh
     first, second = guard.turns(2)
     assert (first["blocked"], first["resumes"], second["reason"]) == (1, 1, "completed")
     assert sum(turn["tokens"]["output"] for turn in (first, second)) >= 4 * 20
+    assert "Turns: 0 added, 2 that the sidecar recorded itself." in guard.cli("import", "--logs").stdout
+    assert imported(dsh, tmp_path / "afresh") == figures([first, second])
+    assert ("budget", "deny") in [(row["policy"], row["command"]) for row in guard.json("replay")]
 
     report = guard.cli("doctor", "--json", env={"PATH": f"{OLD_DSH.parent}{os.pathsep}{os.environ['PATH']}"}).stdout
     [finding] = [line for line in map(json.loads, report.splitlines()) if line["check"] == "dsh"]

@@ -10,9 +10,17 @@ MODEL = "deepseek-v4-flash"
 
 
 class Log:
-    def __init__(self, session="root", at=None, cwd="/repo", **header):
+    def __init__(self, session="root", at=None, cwd="/repo", version=4, **header):
+        self.version = version
         self.session, self.now, self.turn, self.calls = session, at or millis(PEAK), 0, 0
-        first = {"type": "session", "version": 4, "id": session, "createdAt": self.now, "cwd": cwd, "isSeeded": False}
+        first = {
+            "type": "session",
+            "version": version,
+            "id": session,
+            "createdAt": self.now,
+            "cwd": cwd,
+            "isSeeded": False,
+        }
         self.lines = [json.dumps(first | header)]
 
     def add(self, kind, /, ms=10, **data):
@@ -42,6 +50,8 @@ class Log:
         """Without `output`, each result is new."""
         content = [{"type": "text", "text": f"result {self.calls}" if output is None else output}]
         message = {"toolCallId": f"call_{self.calls}", "content": content, "isError": error is not None}
+        if self.version == 3:
+            message = {"content": [{"type": "tool-result"} | message]}
         return self.add("tool/result", ms, message=message, **{"error": {"code": error}} if error else {})
 
     def step(self, *uses, text="Here is what I do next.", **result):
@@ -54,7 +64,7 @@ class Log:
         return self.add("turn/end", turn=self.turn, reason={"kind": reason})
 
     def fork(self, session):
-        fork = Log(session, self.now + 10, isSeeded=True, parentSession=self.session)
+        fork = Log(session, self.now + 10, version=self.version, isSeeded=True, parentSession=self.session)
         fork.lines += self.lines[1:]
         fork.turn, fork.calls = self.turn, self.calls
         return fork.add("session/end-seed", inherited=True)
@@ -65,7 +75,7 @@ class Log:
     def save(self, folder, compressed=False):
         """Compressed as dsh does it: in many frames."""
         lines = [f"{line}\n".encode() for line in self.lines]
-        path = folder / "--repo--" / self.session / f"session.v4.jsonl{'.zstd' if compressed else ''}"
+        path = folder / "--repo--" / self.session / f"session.v{self.version}.jsonl{'.zstd' if compressed else ''}"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(b"".join(map(zstandard.ZstdCompressor().compress, lines) if compressed else lines))
         return path

@@ -72,6 +72,7 @@ FORMATS = {
     "codex with totals only": Codex(records=False),
     "codex with no turn bounds": Codex(records=False, bounds=False),
     "dsh": Dsh(),
+    "dsh 0.1.5": Dsh(version=3),
 }
 each_format = pytest.mark.parametrize("writer", FORMATS.values(), ids=FORMATS)
 
@@ -278,6 +279,20 @@ def test_what_was_too_old_or_unpriced_is_named_and_comes_in_once_the_settings_al
     sidecar.configure("[retention]\nrecord_days = 50\n[prices.models.home-made]\ninput = 1000\noutput = 0")
     assert "Turns: 1 added, 1 updated" in import_logs()
     assert float(sidecar.turns()[1]["costUsd"]) == 0.1
+
+
+def test_a_logged_turn_takes_the_place_of_dsh_turnkeeper_s_and_keeps_its_denials(sidecar, sample, run_import):
+    run_import()
+    old = next(turn for turn in sidecar.turns() if turn["blocked"])
+    log = Log(old["session"], old["startedAt"])
+    log.turn = old["turn"] - 1
+    Dsh().turn(log).save(sample / "sessions")
+
+    run_import("--logs")
+    run_import()
+
+    (turn,) = [turn for turn in sidecar.turns() if (turn["session"], turn["turn"]) == (old["session"], old["turn"])]
+    assert (turn["tokens"]["total"], turn["blocked"]) == (240, old["blocked"])
 
 
 def test_a_file_that_is_no_log_is_named_and_the_rest_go_on(sidecar, import_logs, claude_home):

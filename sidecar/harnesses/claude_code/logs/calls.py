@@ -9,6 +9,7 @@ from msgspec.json import Decoder
 from policies.events import Outcome
 from sidecar.harnesses.claude_code.logs.entries import Block
 from sidecar.harnesses.log_lines import decode
+from sidecar.harnesses.log_reader import OWN_DENIAL
 from sidecar.protocol import digests, wire
 
 HEAD_BYTES = 256
@@ -20,7 +21,6 @@ _REFUSED = re.compile(
     rb"doesn't want to (proceed|take this action)|requested permissions? to|^\"Permission (to|for) .* denied"
     rb"|requires approval|^\"PreToolUse:\w+ hook error|^\"\[Request interrupted"
 )
-_DENIED = re.compile(rb"This call did not run\.|Denied by dsh-sidecar")
 _NO_OUTPUT = ("", "(Bash completed with no output)")
 
 
@@ -31,7 +31,7 @@ def outcome_of(tool: str, result: Block) -> Outcome:
     head = bytes(memoryview(result.content)[:HEAD_BYTES])
     if tool == "Bash" and _EXITED.match(head):
         return "ok"
-    if _DENIED.search(memoryview(result.content)[: 8 * HEAD_BYTES]):
+    if OWN_DENIAL.search(memoryview(result.content)[: 8 * HEAD_BYTES]):
         return "denied"
     return "refused" if _REFUSED.search(head) else "error"
 

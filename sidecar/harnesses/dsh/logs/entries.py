@@ -9,6 +9,8 @@ from sidecar.harnesses.log_lines import FAULTS, LogError
 from sidecar.protocol.wire import Count, Directory, Millis, Name
 
 VERSIONS = (3, 4)
+CODED_DENIALS = 4
+"""The first format in which a denied call's result has our error code."""
 
 
 class Part(Struct, gc=False, rename="camel"):
@@ -22,6 +24,7 @@ class Format(Part):
 
 class Header(Part):
     id: Annotated[str, Meta(min_length=1, max_length=256)]
+    version: int
     created_at: Millis
     cwd: Directory = ""
     is_seeded: bool = False
@@ -131,9 +134,20 @@ class Output(Part):
     is_error: bool = False
 
 
+class ResultMessage(Output):
+    tool_call_id: str = ""
+    content: list[dict[str, Any]] = []
+
+
 class Result(Part):
-    message: Output
+    message: ResultMessage
     error: ErrorCode | None = None
+
+    @property
+    def output(self) -> Output:
+        """Format 3 wraps it in the message's one block."""
+        message = self.message
+        return message if message.tool_call_id else msgspec.convert(next(iter(message.content), None), Output)
 
 
 class NestedCall(Part):

@@ -10,7 +10,7 @@ from msgspec.json import Decoder, encode
 from policies.events import Outcome
 from sidecar.harnesses.dsh.logs import entries, usage
 from sidecar.harnesses.log_lines import FAULTS, Lines, decode
-from sidecar.harnesses.log_reader import Rewind, Tools, Transcript, place_of
+from sidecar.harnesses.log_reader import OWN_DENIAL, Rewind, Tools, Transcript, place_of
 from sidecar.protocol import wire
 from sidecar.protocol.digests import NAME_CHARS, describe_call, describe_result, digest
 
@@ -252,7 +252,8 @@ class DshTranscript(Transcript):
         )
 
     def _result(self, data: entries.Result) -> None:
-        self._close_call(data.message.tool_call_id, data.message, data.error)
+        output = data.output
+        self._close_call(output.tool_call_id, output, data.error)
 
     def _nested_result(self, data: entries.NestedResult) -> None:
         self._close_call(data.sub_call_id, data, data.error)
@@ -263,8 +264,7 @@ class DshTranscript(Transcript):
         opened = self._calls.pop(call, None)
         if opened is None:
             return
-        not_run = "refused" if opened.refused else error and NOT_RUN.get(error.code)
-        if not_run and output.is_error:
+        if output.is_error and (not_run := "refused" if opened.refused else self._why_not_run(output, error)):
             self._emit(wire.ToolDone, call=call[:NAME_CHARS], outcome=not_run)
             return
         self._emit(
@@ -275,6 +275,14 @@ class DshTranscript(Transcript):
             ms=max(0, self._at - opened.started),
             **({} if self._tools is None else describe_result(output.content)._asdict()),
         )
+
+    def _why_not_run(
+        self, output: entries.Output | entries.NestedResult, error: entries.ErrorCode | None
+    ) -> Outcome | None:
+        if error:
+            return NOT_RUN.get(error.code)
+        uncoded = self._header.version < entries.CODED_DENIALS
+        return "denied" if uncoded and OWN_DENIAL.search(encode(output.content)) else None
 
     def _ask_approval(self, data: entries.Approval) -> None:
         if opened := self._calls.get(data.call_id):

@@ -1,0 +1,36 @@
+"""`sidecar import --logs` on the logs that the real dsh leaves."""
+
+from sidecar.demo.model import Reply, calls
+from sidecar.demo.tools import read, subagent, write
+from tests.support.sidecar import Sidecar
+
+FIGURES = ("session", "turn", "parent", "project", "reason", "modelCalls", "toolCalls", "blocked", "tokens", "costUsd")
+
+
+def figures(turns):
+    return sorted(([turn[name] for name in FIGURES] for turn in turns), key=lambda turn: turn[:2])
+
+
+def imported(dsh, folder):
+    """What a new user's ledger would hold of these logs."""
+    with Sidecar(folder) as newcomer:
+        printed = newcomer.cli("import", "--logs", env={"DSH_HOME": str(dsh.home)})
+        assert "Left out" not in printed.stderr
+        return figures(newcomer.turns())
+
+
+def test_an_import_gives_the_live_figures_and_doubles_no_live_record(guard, dsh, model, tmp_path):
+    guard.configure("[bridge]\ndeadline_ms = 20000\n[budget]\nmax_files = 1")
+    model.aside = Reply("A title, whose tokens no log holds", usage={"input_tokens": 0, "output_tokens": 0})
+    harness = dsh.sdk()
+    session = harness.start_session()
+    session.run(model.script("write", [calls(write("a"), write("b")), Reply(status=429), calls(read("a"))]))
+    model.script("look", [calls(read("a"))])
+    waited_for = subagent("look")[1] | {"run_in_background": False}
+    session.run(model.script("fork", [calls(("subagent_fork", waited_for))]))
+    live = guard.turns(3)
+    harness.close()
+
+    assert "Turns: 0 added, 3 that the sidecar recorded itself." in guard.cli("import", "--logs").stdout
+    assert guard.turns() == live
+    assert imported(dsh, tmp_path / "afresh") == figures(live)
