@@ -164,7 +164,7 @@ async def decisions(sidecar):
         alone += await sample(lambda times: len(times) < ROUNDS * 2)
     print(f"  A report on one model took {seconds:.1f} s, and {len(beside):,} decisions were made meanwhile.")
     for name, times in (("alone", alone), ("beside the report", beside)):
-        p50, p99 = statistics.median(times), statistics.quantiles(times, n=100)[-1]
+        p50, p99 = statistics.median(times), statistics.quantiles(times, n=100, method="inclusive")[-1]
         print(f"  {name:<24} p50 {p50:7.3f} ms   p99 {p99:7.3f} ms   max {max(times):7.3f} ms")
     check("Median decision beside the report", statistics.median(beside) / statistics.median(alone), "<=", 2)
     check("Slowest decision, against the deadline", max(beside) / Bridge().deadline_ms, "<=", 1)
