@@ -18,7 +18,7 @@ from sidecar.replay import summary
 from sidecar.replay.progress import Progress
 from sidecar.replay.run import replay
 from sidecar.replay.timeline import Source, Timeline
-from sidecar.settings import Settings, load
+from sidecar.settings import load
 from sidecar.settings.bridge import bridge_settings
 from sidecar.store import Store
 from sidecar.terminal import print_json_lines
@@ -39,7 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     settings = load(locate(options.config))
-    sources = _sources(options, settings)
+    harnesses = [make() for name, make in HARNESSES.items() if options.harness in (None, name)]
+    known = [Source(each.log_reader(), each.traits, bridge_settings(settings, each.traits).tools) for each in harnesses]
+    sources = _choose(known, options.path)
     # The engine logs a policy's faults. Standard output is for the results.
     structlog.configure([structlog.processors.LogfmtRenderer(key_order=["event"])], logger_factory=_log_to_stderr)
     progress = Progress()
@@ -52,7 +54,7 @@ def run(options: argparse.Namespace) -> None:
             for source in sources:
                 _read(source, options.path or source.reader.home, timeline, progress)
             if not timeline.sessions:
-                raise SidecarError(". ".join(_nothing_in(source, options.path) for source in sources))
+                raise _nothing_to_replay(known, options.path)
             replaying = partial(progress.show, "Replaying", total=timeline.length)
             faults, needs = uvloop.run(replay(store, settings, timeline, replaying))
         if options.json:
@@ -64,17 +66,11 @@ def run(options: argparse.Namespace) -> None:
         print(f"sidecar: the {policy} policy was left out of {times:,} of the events ({fault})", file=sys.stderr)
 
 
-def _sources(options: argparse.Namespace, settings: Settings) -> list[Source]:
+def _choose(known: list[Source], path: Path | None) -> list[Source]:
     """With no path, each harness that has logs. A path's are all one harness's."""
-    harnesses = [make() for name, make in HARNESSES.items() if options.harness in (None, name)]
-    sources = [
-        Source(each.log_reader(), each.traits, bridge_settings(settings, each.traits).tools) for each in harnesses
-    ]
-    if options.path:
-        return [next((source for source in sources if _can_open(source.reader, options.path)), sources[0])]
-    if found := [source for source in sources if source.reader.has_logs()]:
-        return found
-    raise no_logs(source.reader for source in sources)
+    if path:
+        return [next((source for source in known if _can_open(source.reader, path)), known[0])]
+    return [source for source in known if source.reader.has_logs()]
 
 
 def _can_open(reader: LogReader, path: Path) -> bool:
@@ -102,9 +98,10 @@ def _complain(progress: Progress, path: Path, problem: str) -> None:
     progress.say(f"sidecar: {path}: {problem}")
 
 
-def _nothing_in(source: Source, path: Path | None) -> str:
-    reader = source.reader
-    return f"{path or reader.home}: no {reader.title} session log to replay; they are named {reader.file_names}"
+def _nothing_to_replay(known: list[Source], path: Path | None) -> SidecarError:
+    readers = [source.reader for source in known]
+    kinds = " or ".join(f"{reader.title} ({reader.file_names})" for reader in readers)
+    return SidecarError(f"{path}: found no session log of {kinds}") if path else no_logs(readers)
 
 
 def _log_to_stderr() -> structlog.PrintLogger:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harnesses.checks import guard, served, tokens
+from tests.harnesses.checks import PRICES, guard, served, tokens
 from tests.harnesses.model import Step
 from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
@@ -74,12 +74,15 @@ def test_an_import_doubles_no_live_record_and_replay_gives_the_live_denials(agen
         assert commands(sidecar.json("replay")) == commands(sidecar.decisions()) != []
 
 
-def test_a_live_record_takes_the_place_of_a_running_turn_s_import_and_not_of_earlier_history(agent):
+def test_imported_history_stays_and_counts_against_no_cap_and_a_running_turn_gives_way_to_its_live_record(agent):
     sidecar = agent.sidecar
-    agent.run([Step("before the sidecar came", usage={"output": 3})])
+    settings = f"[spend]\nmax_usd_per_day = 5\n{PRICES}"
+    sidecar.configure(settings)
+    agent.run([Step("before the sidecar came", usage={"input": 10_000})])
     sidecar.cli("import", "--logs")
     (history,) = sidecar.turns()
-    guard(agent)
+    assert float(history["costUsd"]) == 10
+    guard(agent, settings)
     meanwhile = []
 
     def import_now():
@@ -89,6 +92,7 @@ def test_a_live_record_takes_the_place_of_a_running_turn_s_import_and_not_of_ear
     steps = [Step(calls=[agent.shell("true")]), Step(calls=[agent.shell("pwd")]), Step("done", before=import_now)]
     agent.run(steps, *agent.resume(history["session"]))
 
+    assert not agent.model.left()
     assert [turn["fromLog"] for turn in meanwhile] == [True, True]
     until(lambda: not sidecar.turns()[-1]["fromLog"], "the live record")
     sidecar.cli("import", "--logs")

@@ -86,7 +86,7 @@ def test_a_dead_link_and_an_endless_line_are_named(replay):
 
 
 def test_with_no_logs_it_says_where_it_looked(replay, tmp_path):
-    for args, message in [((), "set DSH_HOME"), ([tmp_path / "typo"], "no such file"), ([tmp_path], "no dsh session")]:
+    for args, message in [((), "set DSH_HOME"), ([tmp_path / "typo"], "no such file"), ([tmp_path], "or Codex (")]:
         printed = replay(args=args)
         assert printed.status == 1 and str(tmp_path) in printed.err and message in printed.err
 
