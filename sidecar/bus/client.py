@@ -16,7 +16,7 @@ import aiomqtt
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
 
-KEEPALIVE_S = 15
+KEEPALIVE_S = 10
 TIMEOUT_S = 5
 CATCH_UP_EVERY = 8
 CATCH_UP_MESSAGES = 256

@@ -63,7 +63,7 @@ class History:
             return f"The team's daemon has no {table} of this host yet. If there should be some, try `sidecar doctor`."
         return (
             f"No {table} yet in {self.books.store.location}. Run `sidecar install` and `sidecar run`, then use dsh. "
-            "If you have, try `sidecar doctor`. A team's store is on the daemon's machine: run this there."
+            "If you have, try `sidecar doctor`, and check that the daemon uses this store."
         )
 
     def warnings(self) -> list[str]:

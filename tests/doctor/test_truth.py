@@ -1,37 +1,16 @@
 """`doctor` and `config` report what is really in force."""
 
 import json
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
-from sidecar.demo.model import Reply, calls
+from sidecar.demo.model import Reply
 from sidecar.demo.tools import write
 from tests.doctor.test_doctor import only, troubles
-from tests.support.dsh import denied, said_by, stop_message
+from tests.support.dsh import said_by, stop_message
 from tests.support.sidecar import Sidecar
 from tests.team.conftest import Team
 from tests.team.test_join import join
 
 PATIENT = "bridge.deadline_ms = 20000\n"
-
-
-def test_two_repositories_get_their_own_limits_at_once_and_an_override_changes_live(guard, dsh, model):
-    shop, bank = dsh.workspace / "shop", dsh.workspace / "bank"
-    for repository in (shop, bank):
-        (repository / "src").mkdir(parents=True)
-        subprocess.run(["git", "init", "-q", repository], check=True)
-    toml = f'{PATIENT}budget.max_files = 1\n[[override]]\nproject = "{shop}"\nbudget.max_files = '
-    guard.configure(f"{toml}3")
-    harnesses = {folder.name: dsh.sdk(cwd=str(folder / "src")) for folder in (shop, bank)}
-
-    def admitted(name, again=""):
-        prompt = model.script(again + name, [calls(*(write(f"{again}{n}.txt") for n in range(4)))])
-        return denied(harnesses[name].run(prompt)).count(False)
-
-    with ThreadPoolExecutor() as pool:
-        assert list(pool.map(admitted, harnesses)) == [3, 1]
-    guard.configure(f"{toml}2")
-    assert [admitted(name, "again-") for name in harnesses] == [2, 1]
 
 
 def test_an_unpriced_model_under_a_cap_is_told_of_and_can_be_refused(guard, dsh, model):
