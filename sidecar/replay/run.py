@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from policies import meter, spend, watch
+from policies import job, meter, resume, spend, watch
 from policies.facts import Facts
 from policies.guards import step_gate
 from policies.policy import Table
@@ -20,6 +20,8 @@ from sidecar.store.facts import GATE_REFRESH_MS, read_gate
 
 HOST = "replay"
 CACHED_ROWS = 256
+ONLY_LIVE = (resume.POLICY, job.POLICY)
+"""No log asks what to do about a provider's error, or names a job."""
 
 
 class Findings(NamedTuple):
@@ -35,7 +37,8 @@ async def replay(
     quiet = {"meter": meter.Settings(), "notify": watch.Settings(enabled=False)}
     local = replace(settings.broker, username=HOST)  # the logs are this machine's, and not a team member's
     settings = replace(settings, mode="observe", tables=settings.tables | quiet, broker=local)
-    settings = replace(settings, policies=tuple(p for p in settings.policies if _can_act(settings.table(p))))
+    acting = [policy for policy in settings.policies if policy not in ONLY_LIVE and _can_act(settings.table(policy))]
+    settings = replace(settings, policies=tuple(acting))
     guards = settings.table(step_gate.POLICY)
     store.cache.capacity, done = CACHED_ROWS, 0
     with Engine(store, settings, TRAITS) as engine:

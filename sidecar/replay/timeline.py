@@ -57,13 +57,15 @@ class Timeline:
     def _take_events(self, source: Source, log: SessionLog) -> None:
         start, latest = self.length, 0
         rows: list[tuple[int, int, bytes]] = []
-        for event in self._own(source.reader, log.events(source.tools, self._complain)):
-            if isinstance(event, Rewind):
-                rows.clear()
-                self._sorter.drop_after(start)
-                self.length, latest = start, 0
+        items = log.events(source.tools, self._complain)
+        for event in self._own(items) if source.reader.copies_replies else items:
+            if not isinstance(event, wire.Event):
+                if type(event) is Rewind:
+                    rows.clear()
+                    self._sorter.drop_after(start)
+                    self.length, latest = start, 0
                 continue
-            if isinstance(event, wire.Session):
+            if type(event) is wire.Session:
                 event.harness = source.traits.name
                 # No log tells what git would have said of a path.
                 event.abilities = sorted(source.traits.abilities - {"inspect"} | {"task", "hold"})
@@ -77,7 +79,7 @@ class Timeline:
                 rows.clear()
         self._sorter.add(rows)
 
-    def _own(self, reader: LogReader, items: Iterator[Item]) -> Iterator[wire.Event | Rewind]:
+    def _own(self, items: Iterator[Item]) -> Iterator[wire.Event | Rewind]:
         """Leaves out the replies that an earlier log had, with their calls, and the turns that have no others."""
         openings: dict[str, list[wire.Event]] = {}
         copying: set[str] = set()
@@ -92,7 +94,7 @@ class Timeline:
                 yield from (item.step, item.done) if item.step else (item.done,)
             elif isinstance(item, Rewind | wire.Session):
                 yield item
-            elif isinstance(item, wire.TurnStart) and reader.copies_replies:
+            elif isinstance(item, wire.TurnStart):
                 openings[item.session] = [item]
             elif isinstance(item, wire.Message) and item.session in openings:
                 openings[item.session].append(item)
