@@ -25,12 +25,16 @@ def test_an_import_gives_the_live_figures_and_doubles_no_live_record(guard, dsh,
     harness = dsh.sdk()
     session = harness.start_session()
     session.run(model.script("write", [calls(write("a"), write("b")), Reply(status=429), calls(read("a"))]))
-    model.script("look", [calls(read("a"))])
-    waited_for = subagent("look")[1] | {"run_in_background": False}
-    session.run(model.script("fork", [calls(("subagent_fork", waited_for))]))
-    live = guard.turns(3)
+
+    def after_the_parent_s_turn(_):
+        guard.turns(2)
+        return calls(read("a"))
+
+    model.script("look", [after_the_parent_s_turn])
+    session.run(model.script("fork", [calls(("subagent_fork", subagent("look")[1]))]))
+    live = guard.turns(4)  # the subagent's end wakes the parent
     harness.close()
 
-    assert "Turns: 0 added, 3 that the sidecar recorded itself." in guard.cli("import", "--logs").stdout
+    assert "Turns: 0 added, 4 that the sidecar recorded itself." in guard.cli("import", "--logs").stdout
     assert guard.turns() == live
     assert imported(dsh, tmp_path / "afresh") == figures(live)
