@@ -24,6 +24,8 @@ export class Turns {
   provider = new Provider()
   /** @type {Map<string, Agent>} */
   #agents = new Map()
+  /** The main loop that was heard of last. @type {Agent | undefined} */
+  #main
   /** The kind of a message that has been submitted, and has not reached the model yet. */
   #message = ''
   #listening = false
@@ -35,9 +37,12 @@ export class Turns {
     this.ready = this.gateway.start()
   }
 
-  /** @param {{agentId?: string}} event */
-  async agentOf({ agentId }) {
+  /** @param {{agentId?: string, turnId?: string}} event */
+  async agentOf({ agentId, turnId }) {
     await this.ready
+    // Each call to Claude Code takes a millisecond or two, and a session keeps its id throughout a turn.
+    const main = this.#main
+    if (!agentId && main?.turnId && (turnId ?? main.turnId) === main.turnId) return main
     const id = agentId ?? (await this.host.sessionId())
     if (!this.#agents.has(id)) {
       const listed = agentId ? (await this.host.agents()).find((each) => each.id === agentId) : undefined
@@ -46,7 +51,9 @@ export class Turns {
       if (idle) this.#agents.delete(idle.id)
       if (!this.#agents.has(id)) this.#agents.set(id, new Agent(this.gateway, id, parent))
     }
-    return /** @type {Agent} */ (this.#agents.get(id))
+    const agent = /** @type {Agent} */ (this.#agents.get(id))
+    if (!agentId) this.#main = agent
+    return agent
   }
 
   /** The event's agent, in a turn. A turn's start is not heard if it came before the mod was loaded. @param {Untyped} event */
