@@ -1,5 +1,6 @@
 """The engine: hands a batch of events to the policies' tasks, and says what is to be stored and answered."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -228,8 +229,10 @@ class Engine:
     async def _judge(self, judgement: Judgement) -> None:
         """Ends the round: loads its state, lets every policy answer, and weighs the answers."""
         await self.store.load()
-        for finished in [worker.work() for worker in self._workers if worker.inbox]:
-            await finished
+        while busy := [worker for worker in self._workers if worker.inbox]:
+            for worker in busy:
+                worker.wake()
+            await asyncio.sleep(0)
         for posted in self._round:
             self._conclude(posted, judgement)
         self._round.clear()

@@ -78,16 +78,12 @@ class Worker:
         self._overruns: deque[float] = deque(maxlen=OVERRUNS)
         self._loop = asyncio.get_running_loop()
         self._woken: asyncio.Future[None] = self._loop.create_future()
-        self._finished: asyncio.Future[None] = self._loop.create_future()
-        self._finished.set_result(None)
         self._start()
 
-    def work(self) -> asyncio.Future[None]:
-        """Has the task empty the inbox. The future is done when it has."""
-        self._finished = self._loop.create_future()
+    def wake(self) -> None:
+        """Has the task empty the inbox in the event loop's next turn. One that is only just starting misses this."""
         if not self._woken.done():
             self._woken.set_result(None)
-        return self._finished
 
     def stop(self) -> None:
         self._task.remove_done_callback(self._restart)
@@ -104,15 +100,12 @@ class Worker:
 
     async def _serve(self) -> None:
         while True:
-            if self._finished.done():  # or else a round was asked for while the task was being restarted
-                self._woken = self._loop.create_future()
-                await self._woken
+            self._woken = self._loop.create_future()
+            await self._woken
             try:
                 self._empty_inbox()
             finally:
                 self.inbox.clear()  # a shell command must not linger in memory
-                if not self._finished.done():
-                    self._finished.set_result(None)
 
     def _empty_inbox(self) -> None:
         name, kind, decide = self.name, self.policy.state, self._decide
