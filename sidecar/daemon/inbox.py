@@ -12,7 +12,7 @@ MAX_FRAMES = 10_000
 MAX_BYTES = 64 << 20
 BATCH_FRAMES = 128
 BATCH_BYTES = 256 << 10
-SECOND_HELPING_BYTES = 32 << 10
+SECOND_HELPING_BYTES = 8 << 10
 """While a batch is shorter than this, bridges may add further frames. A backlog goes a frame at a time."""
 
 

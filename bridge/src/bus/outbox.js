@@ -6,6 +6,8 @@ import { charsOf, encode, entryOf, frameOf, gapsFor, groupBy, isExpired, remark 
 export const MAX_EVENT_BYTES = (4 << 20) - 1024
 const FRAME_EVENTS = 512
 const FRAME_CHARS = 60_000
+/** Many questions at once go in several frames, so that the daemon judges some while dsh acts on the others. */
+const FRAME_QUESTIONS = 32
 const MAX_EVENTS = 20_000
 const MAX_CHARS = 16 << 20
 /** The frames under way while no question waits. The next question will have to follow them. */
@@ -171,9 +173,11 @@ export class Outbox {
       queue = lanes.sort((one, other) => one.length - other.length).flat()
     }
     const chosen = []
-    let chars = 0
+    let [chars, questions] = [0, 0]
     for (const entry of queue) {
       chars += entry.json.length
+      if (questions === FRAME_QUESTIONS && frames.length + 1 < this.window) break
+      if (entry.settle) questions += 1
       if (chosen.length === FRAME_EVENTS || (chosen.length && chars > this.#maxFrameChars)) break
       chosen.push(entry)
     }
