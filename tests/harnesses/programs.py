@@ -92,7 +92,7 @@ class Program(ExitStack):
         """Codex's terminal leaves a server behind. This test's processes are known by their scratch home."""
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.pid != os.getpid() and self.env.items() <= process.environ().items():
+                if process.pid != os.getpid() and process.environ().get("CODEX_HOME") == self.env["CODEX_HOME"]:
                     process.send_signal(signal.SIGKILL)
 
 

@@ -1,5 +1,6 @@
 """Caps, holds and a person's stop, with the real programs."""
 
+import psutil
 import pytest
 
 from tests.harnesses.checks import PRICES, guard, overhearing, served, tokens
@@ -83,3 +84,25 @@ def test_codex_is_stopped_when_its_steps_get_past_a_hold(codex, calls_a_tool):
     (turn,) = sidecar.turns(1)
     assert (turn["reason"], turn["stoppedBy"]) == ("stopped", "spend")
     assert len(codex.model.requests) <= 5
+
+
+def test_a_held_hook_does_not_outlive_codex_and_the_daemon(codex):
+    codex.direct = True
+    sidecar = guard(codex, f'[spend]\nmax_usd_per_prompt = 0.15\nat_cap = "wait"\n{PRICES}')
+    process = codex.start(writes(codex, 9))
+    held_session(sidecar)
+    children = psutil.Process(process.pid).children(recursive=True)
+    [hook] = [child for child in children if "sidecar_hook" in " ".join(child.cmdline())]
+
+    process.kill()
+    process.wait()
+    sidecar.kill()
+
+    until(lambda: has_ended(hook), "the hook's end")
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

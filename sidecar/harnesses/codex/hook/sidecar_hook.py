@@ -76,14 +76,13 @@ class Hook:
 
 
 def main() -> None:
-    hook = Hook(sys.argv[1])
+    codex, hook = posix.getppid(), Hook(sys.argv[1])
     if b"SIDECAR_JOB_REPORT" in posix.environ:
         from sidecar_alone import enter_job
 
         if not enter_job(hook.desk):
             return
     answer = hook.ask()
-    codex = posix.getppid()
     while hook.held and isinstance(answer, str) and posix.getppid() == codex:
         time.sleep(AGAIN_S)
         answer = hook.ask()
