@@ -5,6 +5,7 @@ Only the chosen one is imported, to keep start-up short.
 """
 
 import argparse
+import gc
 import os
 import sys
 from importlib import import_module
@@ -43,6 +44,7 @@ NEEDS = {"demo": "deepseek_harness"}
 
 
 def main(argv: list[str] | None = None) -> int:
+    gc.set_threshold(20_000)  # imports and batches of events make thousands of objects, and hardly any garbage cycles
     options = _parse(sys.argv[1:] if argv is None else argv)
     try:
         status: int = options.run(options) or 0

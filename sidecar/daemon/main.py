@@ -60,7 +60,6 @@ async def serve(paths: Paths) -> None:
         reloader = Reloader(runtime, stamp)
         shell.read(">x")  # loads the parser now, and not inside some call's deadline
         gc.freeze()  # a full collection would otherwise walk every module, inside some policy's 100 ms
-        gc.set_threshold(20_000)  # a batch makes thousands of tuples, and no cycles
         connector = Connector(runtime, reloader, login)
 
         async def guard() -> None:
