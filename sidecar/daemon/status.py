@@ -24,6 +24,8 @@ class StatusKeeper:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._pause = Pause()
+        self._basis: object = None
+        """What the status was last worked out from."""
         self.current = wire.Status(
             up=True, daemon=secrets.token_hex(8), since=now_ms(), version=version("dsh-sidecar"), window=frames.WINDOW
         )
@@ -52,6 +54,10 @@ class StatusKeeper:
                 log.warning("paused", until=until and iso(until), keep_caps=self._pause.keep_caps)
             else:
                 log.info("resumed")
+        basis = (engine.settings, pause, engine.suspended())
+        if basis == self._basis:
+            return
+        self._basis = basis
         first, *others = TRAITS.values()
         lifted, usual = (asdict(bridge_settings(engine.settings, first, paused=p)) for p in (paused, False))
         status = replace(

@@ -182,7 +182,8 @@ class Store:
 
     async def row(self, key: str) -> Row:
         row = self.cache.row(key)
-        await self.load()
+        if self.cache.unloaded:
+            await self.load()
         return row
 
     async def allot_ids(self, decisions: list[Decision]) -> None:

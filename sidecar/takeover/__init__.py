@@ -1,1 +1,1 @@
-"""Takes over from three dsh plugins. Their files are only ever read."""
+"""`sidecar import`: takes in harnesses' logs, and the data of three dsh plugins. Their files are only ever read."""

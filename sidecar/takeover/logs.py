@@ -1,16 +1,19 @@
 """Fills the ledger from a harness's logs. Each step commits its turns together with how far the logs were read."""
 
+from contextlib import closing
+
 import msgspec
 
 from sidecar.engine.prices import Tariff
-from sidecar.harnesses.log_lines import LogError, Mark
+from sidecar.harnesses.log_lines import Mark
 from sidecar.harnesses.log_reader import Complain, LogReader
 from sidecar.settings import Settings
 from sidecar.store.logs import LogFile, Logs
 from sidecar.takeover.lines import Progress
 from sidecar.takeover.log_files import Changed, changed_logs
 from sidecar.takeover.log_ledger import Found, Ledger
-from sidecar.takeover.logged_turns import LoggedTurn, gather, key_of
+from sidecar.takeover.log_pieces import read_pieces
+from sidecar.takeover.logged_turns import LoggedTurn, key_of
 from sidecar.takeover.target import Target
 
 READING = 1
@@ -29,20 +32,19 @@ def import_logs(
     ledger.found.read, ledger.found.unchanged = len(logs), unchanged
     step, task = _Step(ledger), f"Reading {reader.title}'s logs"
     done, total = 0, sum(log.unread for log in logs)
-    for log in logs:
-        mark = log.since
-        try:
-            with reader.open(log.path) as opened:
-                for turns, reached in gather(opened.events(None, complain, log.since)):
-                    mark = reached or mark
-                    if step.add(turns) and mark:
-                        progress(task, done + min(log.unread, log.unread - log.found.size + mark.offset), total)
-                if not opened.lines.failed:
+    with closing(read_pieces(reader, [(log.path, log.since, log.unread) for log in logs])) as read:
+        for log, pieces in zip(logs, read, strict=True):
+            mark = log.since
+            for piece in pieces:
+                mark = piece.mark or mark
+                for problem in piece.problems:
+                    complain(log.path, problem)
+                if step.add(piece.turns) and mark:
+                    progress(task, done + min(log.unread, log.unread - log.found.size + mark.offset), total)
+                if piece.is_last:
                     step.files.append(_read_to(log, mark))
-        except LogError as error:
-            complain(log.path, f"{error}. It was skipped.")
-        done += log.unread
-        progress(task, done, total)
+            done += log.unread
+            progress(task, done, total)
     if logs:
         step.commit()
         _forget_old_replies(target)

@@ -11,7 +11,7 @@ from sidecar.days import now_ms
 from sidecar.demo.tools import read
 from sidecar.harnesses import log_lines
 from sidecar.replay.progress import Progress
-from sidecar.takeover import logs
+from sidecar.takeover import log_pieces, logs
 from tests.replay.claude_logs import ClaudeLog
 from tests.replay.codex_logs import CodexLog
 from tests.replay.logs import Log
@@ -216,6 +216,21 @@ def test_an_import_that_was_interrupted_is_finished_by_the_next(sidecar, import_
     assert ledger(sidecar) == whole(1, 2)
     import_logs()
     assert ledger(sidecar) == whole(*range(1, 6))
+
+
+@pytest.mark.parametrize("writer", [Claude(), Codex()], ids=["claude-code", "codex"])
+def test_a_long_history_is_read_ahead_with_the_same_result(sidecar, import_logs, writer, tmp_path, monkeypatch):
+    histories = [history(writer, turns=turns) for turns in (1, 2, 9, 3, 1)]
+    files = [log.save(tmp_path / writer.folder) for log in histories]
+    with files[1].open("ab") as torn:
+        torn.write(b'{"type":"assi')
+    alone = import_logs("--dry-run")
+    monkeypatch.setattr(log_pieces, "WORTH_WORKERS_BYTES", 0)
+    monkeypatch.setattr(log_pieces, "AHEAD_BYTES", files[2].stat().st_size - 1)
+
+    assert import_logs("--dry-run") == alone and "torn" in alone
+    import_logs()
+    assert sum(turn["tokens"]["total"] for turn in sidecar.turns()) == 16 * 240
 
 
 def test_claude_code_s_reply_counts_once_at_its_highest_and_at_its_cache_s_price(sidecar, import_logs, claude_home):
