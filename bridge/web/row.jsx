@@ -5,7 +5,8 @@ import { Bar, costOf, tokensOf } from './figures.jsx'
 import { duration, plain, t } from './language.js'
 import { Mark, Marks } from './marks.jsx'
 
-const ID_CHARS = 8
+/** A UUID of version 7, as Codex makes, begins with its time. Eight digits of it stay the same for a minute. */
+const ID_START = /^.{0,8}(-.{4}(?=-7))?/
 
 /** @param {{row: import('./answers.js').Row, sessions: DshSessions, mixed: boolean}} props */
 export function Row({ row, sessions, mixed }) {
@@ -56,7 +57,7 @@ export function Row({ row, sessions, mixed }) {
  * @param {DshSessions} sessions
  */
 function titleOf({ root, harness }, sessions) {
-  return sessions[root]?.title || `${harness} ${root.replace(/^session-/, '').slice(0, ID_CHARS)}`.trim()
+  return sessions[root]?.title || `${harness} ${root.replace(/^session-/, '').match(ID_START)?.[0]}`.trim()
 }
 
 /** @param {string} path */

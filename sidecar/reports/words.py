@@ -27,7 +27,8 @@ CAUSES = {
     "UNKNOWN": "cause not recorded",
 }
 
-_GENERATED_ID = re.compile(rf"(?:{SESSION_PREFIX})?([0-9a-f]{{8}})[0-9a-f-]{{24,}}")
+_GENERATED_ID = re.compile(rf"(?:{SESSION_PREFIX})?([0-9a-f]{{8}}(?:-[0-9a-f]{{4}}(?=-7))?)[0-9a-f-]{{23,}}")
+"""A UUID of version 7, as Codex makes, begins with its time. Eight digits of it stay the same for a minute."""
 
 
 def compact(number: int) -> str:
@@ -39,7 +40,7 @@ def compact(number: int) -> str:
 
 
 def short(session: str) -> str:
-    """The first eight digits of an id that dsh generated, which `--session` accepts. A chosen name stays whole."""
+    """The start of an id that a harness generated, which `--session` accepts. A chosen name stays whole."""
     generated = _GENERATED_ID.fullmatch(session)
     return generated[1] if generated else session
 

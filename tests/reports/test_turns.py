@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from policies.facts import DAY_MS
 from sidecar.demo.tools import bash, write
 from sidecar.protocol import wire
+from sidecar.reports.words import short
 from sidecar.store import history
 from tests.support.rig import millis
 
@@ -124,3 +125,10 @@ def test_a_damaged_record_is_named_as_such(desk):
     desk.rig.db.execute("UPDATE turns SET record = substr(record, 1, 20)")
 
     assert f"{desk.rig.store.location}: a record is damaged" in desk.run("turns", status=1).err
+
+
+def test_sessions_that_codex_began_in_one_minute_have_short_names_of_their_own():
+    ids = [f"019b6a3c-{ms}-7d42-9c1e-5f0a8b7c6d5e" for ms in ("10aa", "2b00")]
+
+    assert [short(each) for each in ids] == ["019b6a3c-10aa", "019b6a3c-2b00"]
+    assert short("3f2a9c1e-10aa-4d42-9c1e-5f0a8b7c6d5e") == "3f2a9c1e"
