@@ -88,10 +88,18 @@ def _read(source: Source, path: Path, timeline: Timeline, progress: Progress) ->
     def unreadable(error: OSError) -> None:
         _complain(progress, Path(error.filename), f"cannot be read: {error.strerror}. It was skipped.")
 
-    total = sum(1 for _ in source.reader.find(path))
-    for done, log in enumerate(source.reader.find(path, unreadable), 1):
+    logs = list(source.reader.find(path, unreadable))
+    if source.reader.copies_replies:  # a reply belongs to the first log that has it, which should not be a fork
+        logs.sort(key=_modified)
+    for done, log in enumerate(logs, 1):
         timeline.add(source, log)
-        progress.show(f"Reading {source.reader.title}'s logs", done, total)
+        progress.show(f"Reading {source.reader.title}'s logs", done, len(logs))
+
+
+def _modified(log: Path) -> int:
+    with suppress(OSError):  # reading it will say why
+        return log.stat().st_mtime_ns
+    return 0
 
 
 def _complain(progress: Progress, path: Path, problem: str) -> None:

@@ -1,3 +1,5 @@
+import json
+import os
 import random
 import re
 import tempfile
@@ -245,3 +247,15 @@ def test_a_path_s_lines_tell_its_harness_and_a_fork_repeats_no_command(replay, t
         printed = replay(args=[tmp_path / name])
         assert printed.out.count(f"({name})") == printed.out.count("retry: deny at Bash") == 1
         assert "Replayed 2 turns of 2 sessions, with 3 tool calls. Tokens: 600." in printed.prose
+
+
+def test_a_command_goes_to_the_original_whatever_its_fork_is_called(replay, tmp_path):
+    original = ClaudeLog().prompt()
+    for _ in range(3):
+        original.step(("Bash", {"command": "make"}), output="Exit code 2\nfailed", error=True)
+    fork = original.reply().fork()
+    fork.session = "00000000-0000-4000-8000-000000000000"
+    os.utime(original.save(tmp_path / "claude"), (1, 1))
+    fork.prompt().reply().save(tmp_path / "claude")
+
+    assert json.loads(replay(args=[tmp_path / "claude", "--json"]).out)["session"] == original.session
