@@ -4,23 +4,14 @@ import statistics
 import subprocess
 import time
 
-import psutil
-
 from sidecar.demo.model import Reply, ScriptedModel
 from sidecar.demo.stage import QUIET_PATCH
 from tests.bench.lab import Lab, check
 from tests.support.dsh import DSH, Dsh
 from tests.support.sidecar import Sidecar
-from tests.support.waiting import until
+from tests.support.waiting import has_ended, until
 
 ROUNDS = 5
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def main():

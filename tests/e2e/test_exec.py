@@ -7,7 +7,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import psutil
 import pytest
 
 from sidecar.demo.model import Reply, calls
@@ -16,7 +15,7 @@ from sidecar.demo.tools import read, subagent, write
 from sidecar.job.ending import Ending
 from sidecar.protocol.live import JobSummary
 from tests.support.dsh import DSH
-from tests.support.waiting import after, free_port, until
+from tests.support.waiting import after, free_port, has_ended, until
 
 # A reply of the scripted model costs a cent.
 SETTINGS = "[bridge]\ndeadline_ms = 30000\n[prices.models.deepseek-flash]\ninput = 100\noutput = 0\n"
@@ -45,7 +44,7 @@ def job(sidecar, dsh, tmp_path):
     yield run
     if not sidecar.running and (lock := sidecar.home / "daemon.lock").exists():
         pid = int(lock.read_text())
-        until(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie", "the jobs' daemon to end")
+        until(lambda: has_ended(pid), "the jobs' daemon to end")
 
 
 def reads():

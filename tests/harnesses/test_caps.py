@@ -6,7 +6,7 @@ import pytest
 from tests.harnesses.checks import PRICES, guard, overhearing, served, tokens
 from tests.harnesses.model import Step
 from tests.harnesses.programs import finish
-from tests.support.waiting import until
+from tests.support.waiting import has_ended, until
 
 
 def writes(agent, count):
@@ -98,11 +98,4 @@ def test_a_held_hook_does_not_outlive_codex_and_the_daemon(codex):
     process.wait()
     sidecar.kill()
 
-    until(lambda: has_ended(hook), "the hook's end")
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+    until(lambda: has_ended(hook.pid), "the hook's end")

@@ -14,7 +14,7 @@ import psutil
 import psycopg
 from psycopg.rows import dict_row
 
-from tests.support.waiting import free_port, program, until
+from tests.support.waiting import free_port, has_ended, program, until
 
 PASSWORD = "a p@ssword/for:tests"
 
@@ -95,7 +95,7 @@ class Postgres:
         if self.process and self.process.poll() is None:
             processes = self._signal(signal.SIGKILL)
             self.process.wait()
-            until(lambda: all(map(_ended, processes)), "PostgreSQL's end")
+            until(lambda: all(has_ended(process.pid) for process in processes), "PostgreSQL's end")
 
     def __enter__(self):
         return self.start()
@@ -106,13 +106,6 @@ class Postgres:
             self.process.send_signal(signal.SIGQUIT)  # at once, but it frees its shared memory
             self.process.wait()
         shutil.rmtree(self.folder)
-
-
-def _ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 class Schema:

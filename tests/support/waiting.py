@@ -2,6 +2,7 @@ import shutil
 import socket
 import time
 
+import psutil
 import pytest
 
 from sidecar.demo.ports import free_port as free_port
@@ -20,6 +21,14 @@ def until(condition, what="", timeout=30, process=None, log=None):
         assert status is None, f"exit status {status} while waiting for {what}\n{log.read_text() if log else ''}"
         assert time.monotonic() < deadline, f"timed out waiting for {what or condition}"
         time.sleep(0.01)
+
+
+def has_ended(pid):
+    """A process that is not our child may stay a zombie."""
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def after(action, reply):
