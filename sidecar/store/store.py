@@ -182,8 +182,7 @@ class Store:
 
     async def row(self, key: str) -> Row:
         row = self.cache.row(key)
-        if self.cache.unloaded:
-            await self.load()
+        await self.load()
         return row
 
     async def allot_ids(self, decisions: list[Decision]) -> None:
