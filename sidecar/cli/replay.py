@@ -84,11 +84,7 @@ def _can_open(reader: LogReader, path: Path) -> bool:
 
 def _read(source: Source, path: Path, timeline: Timeline, progress: Progress) -> None:
     """Adds every log at `path` to the timeline."""
-
-    def unreadable(error: OSError) -> None:
-        _complain(progress, Path(error.filename), f"cannot be read: {error.strerror}. It was skipped.")
-
-    logs = list(source.reader.find(path, unreadable))
+    logs = list(source.reader.find(path, partial(_complain, progress)))
     if source.reader.copies_replies:  # a reply belongs to the first log that has it, which should not be a fork
         logs.sort(key=_modified)
     for done, log in enumerate(logs, 1):

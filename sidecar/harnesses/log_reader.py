@@ -21,8 +21,6 @@ OWN_DENIAL = re.compile(rb"This call did not run\.|Denied by dsh-sidecar")
 
 Complain = Callable[[Path, str], None]
 """Told of a log and what is wrong with it. The text quotes nothing from the log."""
-Unreadable = Callable[[OSError], None] | None
-"""Told of each folder that is skipped."""
 Tools = Mapping[str, wire.ToolFields] | None
 """None where only the ledger is wanted. Calls and results then have no digests or arguments."""
 
@@ -125,8 +123,13 @@ class LogReader:
     def has_logs(self) -> bool:
         return any(os.path.isdir(self.home / name) for name in self.folders)  # noqa: PTH112 (it never raises)
 
-    def find(self, path: Path, unreadable: Unreadable = None) -> Iterator[Path]:
+    def find(self, path: Path, complain: Complain | None = None) -> Iterator[Path]:
         """The logs at `path`, which is a log, a home or any folder with logs in it."""
+
+        def unreadable(error: OSError) -> None:
+            if complain:
+                complain(Path(error.filename), f"cannot be read: {error.strerror}. It was skipped.")
+
         if not path.exists():
             raise SidecarError(f"{path}: no such file or folder")
         if not path.is_dir():

@@ -33,12 +33,8 @@ def changed_logs(
     reader: LogReader, known: Mapping[int, LogFile], terms: int, complain: Complain
 ) -> tuple[list[Changed], int]:
     """Those to read, with originals before their forks and parents before their subagents, and the number of others."""
-
-    def unreadable(error: OSError) -> None:
-        complain(Path(error.filename), f"cannot be read: {error.strerror}. It was skipped.")
-
     changed, same = [], 0
-    for path in reader.find(reader.home, unreadable):
+    for path in reader.find(reader.home, complain):
         try:
             status, key = path.stat(), key_of(os.fsencode(path.absolute()))
             size, before = status.st_size, known.get(key)
