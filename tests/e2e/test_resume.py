@@ -27,7 +27,8 @@ def test_a_headless_turn_outlives_an_outage_and_a_restart_of_the_daemon(guard, d
     assert (done.returncode, done.stdout) == (0, "finished\n")
     assert done.stderr.count("dsh-sidecar: the provider failed (SERVER") == 5
     # If dsh has left a spool, the turn is on record as interrupted until that is drained.
-    [turn] = until(lambda: [turn for turn in guard.turns() if turn["reason"] == "completed"], "the whole record")
+    until(lambda: any(turn["reason"] == "completed" for turn in guard.turns()), "the whole record")
+    [turn] = guard.turns()
     assert (turn["resumes"], turn["retries"], turn["estimated"], turn["incomplete"]) == (5, 10, False, False)
 
 
