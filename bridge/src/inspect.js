@@ -1,4 +1,4 @@
-// Answers `inspect`: what is at some paths, and what git makes of it. The twin of sidecar/harnesses/git_files.py.
+// Answers `inspect`: what is at some paths, and what git makes of it. The twin of sidecar/host/workspace/git_files.py.
 import { execFile } from 'node:child_process'
 import { lstat, readdir, realpath } from 'node:fs/promises'
 import { devNull } from 'node:os'

@@ -6,6 +6,7 @@ import ssl
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -82,3 +83,11 @@ def generated_password(file: Path) -> str:
         with suppress(FileExistsError):  # `install` and `run` may start together; the first one's stands
             write_atomically(file, f"{secrets.token_hex(24)}\n".encode(), replace=False)
     return read_secret(file)
+
+
+class InstalledLogin(NamedTuple):
+    """The login with which an installed bridge reaches the broker."""
+
+    login: Login
+    joined: bool
+    """It was given with `sidecar install --url`, and does not come from this machine's settings."""

@@ -73,10 +73,11 @@ def _write(file: Path, content: bytes) -> None:
 
 
 def _gateway(folder: Path) -> AbstractAsyncContextManager[object]:
-    from sidecar.gateway.serving import serving
+    from sidecar.harnesses import adapters
+    from sidecar.host.gateway.serving import serving
 
     log_faults_to_stderr()
-    return serving(folder)
+    return serving(folder, adapters)
 
 
 def _serve(paths: Paths) -> None:

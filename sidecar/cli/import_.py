@@ -4,26 +4,27 @@ from pathlib import Path
 
 from policies.facts import DAY_MS
 from policies.units import counted, dollars, to_usd
+from sidecar.bus.login import InstalledLogin
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES
 from sidecar.harnesses.dsh.home import DshHome
 from sidecar.harnesses.dsh.plugins.leftovers import installed_plugins
 from sidecar.harnesses.dsh.plugins.sources import Faults
-from sidecar.harnesses.harness import Harness, InstalledLogin
+from sidecar.harnesses.harness import Harness
 from sidecar.harnesses.log_reader import LogReader, no_logs
+from sidecar.importer.answers import ACCEPTED, DECISIONS, import_answers
+from sidecar.importer.log_ledger import Found
+from sidecar.importer.logs import import_logs
+from sidecar.importer.settings import Merge, merge_settings
+from sidecar.importer.target import Counts, Result, Target
+from sidecar.importer.turns import LEDGER, import_turns
 from sidecar.paths import Paths, dsh_home, locate
 from sidecar.replay.progress import Progress
 from sidecar.settings import Settings, load
 from sidecar.settings.checks import problems, show
 from sidecar.settings.schema import Broker
 from sidecar.store import Store
-from sidecar.takeover.answers import ACCEPTED, DECISIONS, import_answers
-from sidecar.takeover.log_ledger import Found
-from sidecar.takeover.logs import import_logs
-from sidecar.takeover.settings import Merge, merge_settings
-from sidecar.takeover.target import Counts, Result, Target
-from sidecar.takeover.turns import LEDGER, import_turns
 from sidecar.terminal import plain
 
 RESULTS: dict[Result, str] = {

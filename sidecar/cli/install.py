@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from sidecar.bus.login import Login, login_for, read_secret
+from sidecar.bus.login import InstalledLogin, Login, login_for, read_secret
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES
-from sidecar.harnesses.harness import Harness, InstalledLogin
-from sidecar.harnesses.hooked import gateway_answers, gateway_folder
+from sidecar.harnesses.harness import Harness
+from sidecar.host.gateway.hook_folder import gateway_answers, gateway_folder
 from sidecar.paths import Paths, locate
 from sidecar.protocol import wire
 from sidecar.settings import load

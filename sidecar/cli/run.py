@@ -13,16 +13,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     import uvloop
 
-    from sidecar.gateway.host import team_login
+    from sidecar.cli.host_side import team_login
 
     paths = locate(options.config)
     uvloop.run(_gateway_alone(paths) if team_login(paths) else _daemon_and_gateway(paths))
 
 
 async def _daemon_and_gateway(paths: Paths) -> None:
+    from sidecar.cli.host_side import host_side
     from sidecar.client import client_login
     from sidecar.daemon.main import serve
-    from sidecar.gateway.host import host_side
 
     async with host_side(paths, client_login(paths), required=False):
         await serve(paths)
@@ -34,9 +34,9 @@ async def _gateway_alone(paths: Paths) -> None:
     import structlog
 
     from sidecar import logs
+    from sidecar.cli.host_side import host_side, stop_signal
     from sidecar.client import client_login
     from sidecar.daemon import sd_notify
-    from sidecar.gateway.host import host_side, stop_signal
     from sidecar.settings import load
 
     logs.configure(load(paths).log.level)

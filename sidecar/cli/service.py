@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from sidecar.bus.client import BusError
 from sidecar.bus.login import Login, login_for
+from sidecar.cli.host_side import team_login
 from sidecar.client import client_login, health
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
-from sidecar.gateway.host import team_login
-from sidecar.harnesses.hooked import gateway_answers, gateway_folder
+from sidecar.host.gateway.hook_folder import gateway_answers, gateway_folder
 from sidecar.os_service.launchd import Launchd
 from sidecar.os_service.manager import ServiceManager, launch_for
 from sidecar.os_service.systemd import Systemd

@@ -2,7 +2,7 @@
 
 from collections.abc import Coroutine
 
-from sidecar.daemon.courier import Courier
+from sidecar.daemon.alert_sender import Courier
 from sidecar.daemon.reload import Reloader
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.timers import keep_ticking

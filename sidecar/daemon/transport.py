@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from sidecar.bus.client import Connection, connect
 from sidecar.bus.login import Login
-from sidecar.daemon.floodgate import Floodgate
+from sidecar.daemon.flood_guard import Floodgate
 from sidecar.daemon.presence import DOWN, Presence
 from sidecar.daemon.query_queue import QueryQueue
 from sidecar.daemon.reload import Reloader

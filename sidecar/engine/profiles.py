@@ -13,14 +13,14 @@ from policies.events import Kind, Origin
 from policies.policy import Scope
 from policies.tools import Tool
 from policies.traits import Traits
-from sidecar.engine.worker import Seat, Worker
+from sidecar.engine.worker import BoundPolicy, Worker
 from sidecar.settings import Settings
 from sidecar.settings.bridge import bridge_settings
 
 CACHED = 4096
 TOPICS: list[Topic] = [*events.Event.__subclasses__(), *product((events.ToolCall, events.ToolDone), get_args(Kind))]
 
-Listeners = dict[Topic, list[tuple[Scope, list[Seat]]]]
+Listeners = dict[Topic, list[tuple[Scope, list[BoundPolicy]]]]
 
 
 class Rules(NamedTuple):
@@ -74,10 +74,10 @@ class Profiles:
 
     def _rules_for(self, settings: Settings, traits: Traits, *, in_job: bool, asks_steps: bool) -> Rules:
         # A built-in policy that is switched off still counts, so that its state is true when it comes back.
-        seats = [Seat(w, settings) for w in self._workers if w.built_in or settings.table(w.policy).enabled]
+        seats = [BoundPolicy(w, settings) for w in self._workers if w.built_in or settings.table(w.policy).enabled]
         listeners: Listeners = {}
         for topic in TOPICS:
-            by_scope: dict[Scope, list[Seat]] = {}
+            by_scope: dict[Scope, list[BoundPolicy]] = {}
             for seat in seats:
                 if hears(seat.worker.policy, seat.events, topic, asks_steps=asks_steps) and (
                     in_job or seat.scope != "job"

@@ -27,7 +27,7 @@ SUSPENSION_S = 300
 log = structlog.get_logger()
 
 
-class Seat:
+class BoundPolicy:
     """A policy under one set of settings."""
 
     __slots__ = ("enabled", "events", "scope", "settings_json", "table", "worker")
@@ -43,12 +43,12 @@ class Seat:
 class Answer(NamedTuple):
     """One thing that a policy said to an event."""
 
-    seat: Seat
+    seat: BoundPolicy
     command: Command | None
     """None if it abstained."""
 
 
-Delivery = tuple[Seat, Event, Row, list[Answer]]
+Delivery = tuple[BoundPolicy, Event, Row, list[Answer]]
 """An event on its way to a policy, with the row that holds the policy's state and the list for its answers.
 A plain tuple, since one is made for each policy at each event."""
 

@@ -13,6 +13,7 @@ from sidecar.harnesses.dsh import traits as dsh
 
 if TYPE_CHECKING:
     from sidecar.harnesses.harness import Harness
+    from sidecar.host.gateway.bridge import Bridge
 
 
 def _dsh() -> "Harness":
@@ -38,6 +39,14 @@ TRAITS: dict[str, Traits] = {traits.name: traits for traits in (dsh.TRAITS, clau
 
 HARNESSES: dict[str, Callable[[], "Harness"]] = dict(zip(TRAITS, (_dsh, _claude_code, _codex), strict=True))
 """By name, in the same order. Each imports its harness when called, so that the daemon loads no installer."""
+
+
+def adapters() -> dict[str, type["Bridge"]]:
+    """Loads the gateway's adapter for each harness that has one."""
+    from sidecar.harnesses.claude_code.adapter import ClaudeCodeBridge
+    from sidecar.harnesses.codex.adapter.bridge import CodexBridge
+
+    return {claude_code.TRAITS.name: ClaudeCodeBridge, codex.TRAITS.name: CodexBridge}
 
 
 def default_harness() -> "Harness":

@@ -3,22 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from policies.traits import Traits
-from sidecar.bus.login import Login
+from sidecar.bus.login import InstalledLogin, Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.protocol import wire
-
-
-class InstalledLogin(NamedTuple):
-    """The login with which an installed bridge reaches the broker."""
-
-    login: Login
-    joined: bool
-    """It was given with `sidecar install --url`, and does not come from this machine's settings."""
 
 
 class Harness(ABC):

@@ -13,11 +13,11 @@ from typing import Any
 import msgspec
 
 from sidecar.bus.login import Login
-from sidecar.bus.spool_folder import next_abandoned
 from sidecar.client import ask, client_login, joined_login
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES
 from sidecar.harnesses.harness import Harness
+from sidecar.host.link.spool_folder import next_abandoned
 from sidecar.job.child import run_child
 from sidecar.job.ending import Ending
 from sidecar.job.log import log_faults_to_stderr
@@ -97,7 +97,7 @@ class Job:
 
     async def _drain(self, spools: list[Path]) -> None:
         for spool in spools:
-            from sidecar.bus.drainer import drain  # most jobs leave nothing, and are spared its imports
+            from sidecar.host.link.drainer import drain  # most jobs leave nothing, and are spared its imports
 
             log_faults_to_stderr()
             await drain(self._login, spool)

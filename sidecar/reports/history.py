@@ -13,8 +13,8 @@ from sidecar.client import joined_login
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
-from sidecar.reports.books import Books
 from sidecar.reports.clock import moment
+from sidecar.reports.report_source import Books
 from sidecar.reports.selection import describe
 from sidecar.reports.team import TeamBooks
 from sidecar.settings import load

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from sidecar.errors import SidecarError
 from sidecar.protocol.projects import project_of
-from sidecar.reports.books import Books
 from sidecar.reports.clock import moment
+from sidecar.reports.report_source import Books
 from sidecar.reports.times import parse_time
 from sidecar.reports.words import SESSION_PREFIX, short
 from sidecar.store.history import Selection

@@ -12,7 +12,7 @@ from sidecar.client import ask
 from sidecar.encoding import encode_json
 from sidecar.errors import SidecarError
 from sidecar.protocol.frames import MAX_QUERY_BYTES
-from sidecar.reports.books import signature
+from sidecar.reports.report_source import signature
 from sidecar.terminal import plain
 
 WAIT_S = 30.0

@@ -11,10 +11,10 @@ import structlog
 from policies.policy import Scope
 from sidecar.days import now_ms
 from sidecar.store.errors import MalformedError
-from sidecar.store.fitting import salvage, version_of
 from sidecar.store.keys import StateKey, split_key
 from sidecar.store.prefixes import Prefixes, key_mark
 from sidecar.store.sql import Db, Table, marks
+from sidecar.store.state_upgrade import salvage, version_of
 
 S = TypeVar("S", bound=msgspec.Struct)
 

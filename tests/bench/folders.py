@@ -11,7 +11,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from sidecar.harnesses import git_files
+from sidecar.host.workspace import git_files
 from sidecar.settings import parse
 from tests.bench.lab import check
 from tests.support.dsh import ROOT

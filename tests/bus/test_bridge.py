@@ -8,9 +8,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from sidecar.bus import embedded, spool_folder
+from sidecar.bus import embedded
 from sidecar.bus.client import TrustError, connect
 from sidecar.bus.login import Login, read_login
+from sidecar.host.link import spool_folder
 from tests.bus.scenes import folder_of, play, playing, said
 from tests.faults.relay import Relay
 from tests.support.certificates import issue

@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from sidecar.bus import spool_folder
-from sidecar.bus.drainer import drain
-from sidecar.bus.link import Link
 from sidecar.errors import SidecarError
+from sidecar.host.link import spool_folder
+from sidecar.host.link.drainer import drain
+from sidecar.host.link.link import Link
 from sidecar.protocol import wire
 
 PATIENT_MS = 30_000

@@ -8,9 +8,9 @@ import pytest
 from sidecar.demo.model import Reply, ScriptedModel, calls
 from sidecar.demo.tools import read, write
 from tests.e2e.test_charges import patch
+from tests.importer.test_real_dsh import figures, imported
 from tests.install.test_job import guarded
 from tests.support.dsh import ROOT, headless_command
-from tests.takeover.test_real_dsh import figures, imported
 
 OLD_DSH = ROOT / ".venv/dsh-0.1.5/bin/dsh"
 pytestmark = pytest.mark.skipif(not OLD_DSH.exists(), reason="dsh 0.1.5 is not installed; `make test` installs it")

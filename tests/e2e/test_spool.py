@@ -2,9 +2,9 @@
 
 import json
 
-from sidecar.bus import spool_folder
 from sidecar.demo.model import calls
 from sidecar.demo.tools import read, write
+from sidecar.host.link import spool_folder
 from tests.faults.relay import Relay
 from tests.support.waiting import after, until
 

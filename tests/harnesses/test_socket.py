@@ -3,8 +3,8 @@
 import socket
 import subprocess
 
-from sidecar.gateway.server import MAX_BODY_BYTES
-from sidecar.harnesses.hooked import gateway_answers
+from sidecar.host.gateway.hook_folder import gateway_answers
+from sidecar.host.gateway.server import MAX_BODY_BYTES
 from tests.support.waiting import program
 
 NOBODY = 65534

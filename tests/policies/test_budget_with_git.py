@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from policies.touched import Found
 from sidecar.demo.tools import bash, write
 from sidecar.engine.core import Batch
-from sidecar.harnesses import git_files
+from sidecar.host.workspace import git_files
 from tests.support.dsh import ROOT
 from tests.support.repository import git, make_files, make_repository
 from tests.support.rig import Answer

@@ -20,7 +20,7 @@ from sidecar.store.decisions import Decision
 OPERATOR = "sidecar"
 
 
-class Desk:
+class HookFolder:
     """A real store, and the daemon's queries on it, with no bus in between."""
 
     def __init__(self, paths, store):
@@ -53,4 +53,4 @@ class Desk:
 def desk(tmp_path, database):
     paths = Paths(tmp_path / "sidecar.toml", tmp_path)
     with Store.open_for(parse(database.toml() if database else ""), paths, write=True) as store:
-        yield Desk(paths, store)
+        yield HookFolder(paths, store)

@@ -9,7 +9,7 @@ from sidecar.store.format_2 import slowest_calls
 from tests.support.rig import Rig
 
 
-class Desk:
+class HookFolder:
     """The real engine on a real store, and the command line reading it, all in this process and with no daemon."""
 
     def __init__(self, home, rig, capsys):
@@ -55,4 +55,4 @@ def desk(tmp_path, monkeypatch, capsys, database):
         # The commands read the rig's clock, so that no test depends on the hour at which it runs.
         monkeypatch.setattr("sidecar.reports.history.now_ms", lambda: rig.now)
         monkeypatch.setattr("sidecar.store.states.now_ms", lambda: rig.now)
-        yield Desk(tmp_path, rig, capsys)
+        yield HookFolder(tmp_path, rig, capsys)

@@ -9,7 +9,7 @@ from sidecar.client import ask
 from sidecar.days import now_ms
 from sidecar.encoding import encode_json
 from sidecar.errors import SidecarError
-from sidecar.reports.books import PAGE_BYTES
+from sidecar.reports.report_source import PAGE_BYTES
 from sidecar.store import Store
 from sidecar.store.history import FIRST
 from tests.daemon.peer import Peer, event, opening, question, verdicts

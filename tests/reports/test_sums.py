@@ -16,8 +16,8 @@ from policies.facts import DAY_MS, HOUR_MS
 from policies.record import ModelUse, SlowCall, Tokens, TurnRecord
 from sidecar.days import iso
 from sidecar.paths import locate
-from sidecar.reports.books import Books
 from sidecar.reports.history import History
+from sidecar.reports.report_source import Books
 from sidecar.reports.summary import summarise
 from sidecar.settings import parse
 from sidecar.settings.schema import Retention

@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
+from tests.importer.test_logs import Claude, Codex, Dsh, history
 from tests.releases.old_store import listings
-from tests.takeover.test_logs import Claude, Codex, Dsh, history
 
-PLUGINS_HOME = Path(__file__).parents[1] / "takeover/home"
+PLUGINS_HOME = Path(__file__).parents[1] / "importer/home"
 KEEP_ALL = "[retention]\nrecord_days = 36500"
 
 

@@ -1,5 +1,5 @@
 // Events on their way to the daemon, in numbered frames that are sent until each has its reply.
-// sidecar/bus/outbox.py is the same for the gateway.
+// sidecar/host/link/outbox.py is the same for the gateway.
 import { charsOf, encode, entryOf, frameOf, gapsFor, groupBy, isExpired, remark } from './entries.js'
 
 /** The size of the longest event. The daemon refuses a frame above 4 MiB. */

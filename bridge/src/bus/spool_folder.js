@@ -1,4 +1,4 @@
-// The folder of spools, and who may work on which. The same rules are in sidecar/bus/spool_folder.py.
+// The folder of spools, and who may work on which. The same rules are in sidecar/host/link/spool_folder.py.
 // A file is named `STARTED.INSTANCE.OWNER.jsonl`, and changes hands by a rename, which only one process can win.
 import { createHash } from 'node:crypto'
 import { readdirSync, readFileSync, readlinkSync, renameSync, rmSync, statSync, utimesSync } from 'node:fs'

@@ -7,7 +7,7 @@ import msgspec
 from sidecar.daemon.queries.control import is_operator
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import now_ms
-from sidecar.reports.books import Books, signature
+from sidecar.reports.report_source import Books, signature
 
 
 class BooksArgs(msgspec.Struct):

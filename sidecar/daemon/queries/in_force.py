@@ -7,7 +7,7 @@ import msgspec
 from policies import meter, spend
 from policies.guards import step_gate
 from sidecar.daemon.queries.control import is_operator
-from sidecar.daemon.queries.folding import describe
+from sidecar.daemon.queries.group_decisions import describe
 from sidecar.daemon.queries.steering import DEFAULT_USD
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import iso, now_ms

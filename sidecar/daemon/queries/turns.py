@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from policies.record import TurnRecord
 from policies.units import to_usd
-from sidecar.daemon.queries.folding import fold
+from sidecar.daemon.queries.group_decisions import fold
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import start_of
 from sidecar.errors import SidecarError

@@ -11,8 +11,9 @@ from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.claude_code.traits import TRAITS
 from sidecar.harnesses.finding import Finding
-from sidecar.harnesses.hooked import Desk, Hooked, socket_in
+from sidecar.harnesses.hooked import Hooked
 from sidecar.harnesses.log_reader import LogReader
+from sidecar.host.gateway.hook_folder import HookFolder, socket_in
 from sidecar.paths import write_atomically
 from sidecar.protocol import wire
 
@@ -62,7 +63,7 @@ class ClaudeCode(Hooked):
         self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
     ) -> tuple[list[str], dict[str, str]]:
         """A mod from `--plugin-dir` takes the place of an installed one of the same name."""
-        desk = Desk(folder / self.traits.name)
+        desk = HookFolder(folder / self.traits.name)
         desk.set_up(login, settings, joined=False)
         _write_mod(folder / NAME, desk)
         return [command[0], f"--plugin-dir={folder / NAME}", *command[1:]], {}
@@ -103,7 +104,7 @@ class ClaudeCode(Hooked):
                 yield Finding("bridge", "fail", f"{cause} in {file}", remedy)
 
 
-def _files(desk: Desk) -> dict[str, bytes]:
+def _files(desk: HookFolder) -> dict[str, bytes]:
     manifest = {"name": NAME, "description": "Guards and meters this session. `sidecar status` shows more."}
     return {f"hooks/{file.name}": file.read_bytes() for file in MOD.glob("*.js")} | {
         "hooks/desk.js": f"export const DESK = {json.dumps(str(desk.path))}\n".encode(),
@@ -112,6 +113,6 @@ def _files(desk: Desk) -> dict[str, bytes]:
     }
 
 
-def _write_mod(folder: Path, desk: Desk) -> None:
+def _write_mod(folder: Path, desk: HookFolder) -> None:
     for name, content in _files(desk).items():
         write_atomically(folder / name, content)

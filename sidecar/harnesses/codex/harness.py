@@ -15,8 +15,9 @@ from sidecar.harnesses.codex import hooks_file, trust
 from sidecar.harnesses.codex.app_server import list_hooks
 from sidecar.harnesses.codex.traits import TRAITS
 from sidecar.harnesses.finding import Finding
-from sidecar.harnesses.hooked import Desk, Hooked
+from sidecar.harnesses.hooked import Hooked
 from sidecar.harnesses.log_reader import LogReader
+from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.paths import write_atomically
 from sidecar.protocol import wire
 
@@ -100,7 +101,7 @@ class Codex(Hooked):
         self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
     ) -> tuple[list[str], dict[str, str]]:
         """The hooks, and the trust in them alone, go on the command line. Installed ones stand aside."""
-        desk = Desk(folder / self.traits.name)
+        desk = HookFolder(folder / self.traits.name)
         desk.set_up(login, settings, joined=False)
         _write_hook(desk)
         (desk.path / "job").touch()
@@ -180,7 +181,7 @@ def _ours(listed: dict[str, Any]) -> list[dict[str, Any]]:
     return [hook for hook in listed["hooks"] if hooks_file.MARK in str(hook.get("command"))]
 
 
-def _groups(desk: Desk) -> dict[str, Any]:
+def _groups(desk: HookFolder) -> dict[str, Any]:
     """By event. A script that has gone would exit with 2, which denies every call; a failed import exits with 1."""
     code = f"import sys; sys.path.insert(0, sys.argv[1]); {hooks_file.MARK}; sidecar_hook.main()"
     # With `exec`, the hook's parent is Codex under any shell.
@@ -192,12 +193,12 @@ def _groups(desk: Desk) -> dict[str, Any]:
     return groups
 
 
-def _write_hook(desk: Desk) -> None:
+def _write_hook(desk: HookFolder) -> None:
     for file in HOOK.glob("sidecar_*.py"):
         write_atomically(desk.path / file.name, file.read_bytes())
 
 
-def _is_current(desk: Desk) -> bool:
+def _is_current(desk: HookFolder) -> bool:
     copies = {desk.path / file.name: file for file in HOOK.glob("sidecar_*.py")}
     return all(copy.is_file() and copy.read_bytes() == file.read_bytes() for copy, file in copies.items())
 

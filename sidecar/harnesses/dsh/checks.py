@@ -10,7 +10,6 @@ from pathlib import Path
 
 import msgspec
 
-from sidecar.bus import spool_folder
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.dsh import patch
@@ -18,6 +17,7 @@ from sidecar.harnesses.dsh.home import BUNDLE, CODE, DshHome
 from sidecar.harnesses.dsh.plugins.leftovers import installed_plugins
 from sidecar.harnesses.dsh.plugins.sources import Faults, read_rows
 from sidecar.harnesses.finding import Finding
+from sidecar.host.link import spool_folder
 
 TESTED_DSH = "0.2.1-rc.2"
 SUPPORTED = {(0, 1, 5): "0.1.5-rc.1", (0, 2, 1): TESTED_DSH}

@@ -10,10 +10,9 @@ from typing import TypeVar
 
 import msgspec
 
-from sidecar.bus.login import Login
+from sidecar.bus.login import InstalledLogin, Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.dsh import patch
-from sidecar.harnesses.harness import InstalledLogin
 from sidecar.paths import write_atomically
 from sidecar.protocol import wire
 

@@ -10,8 +10,8 @@ from policies.facts import DAY_MS
 from sidecar.days import now_ms
 from sidecar.demo.tools import read
 from sidecar.harnesses import log_lines
+from sidecar.importer import log_pieces, logs
 from sidecar.replay.progress import Progress
-from sidecar.takeover import log_pieces, logs
 from tests.replay.claude_logs import ClaudeLog
 from tests.replay.codex_logs import CodexLog
 from tests.replay.logs import Log

@@ -1,7 +1,7 @@
 import asyncio
 from types import SimpleNamespace
 
-from sidecar.daemon import floodgate
+from sidecar.daemon import flood_guard as floodgate
 from sidecar.daemon.inbox import PER_BRIDGE, Inbox
 from sidecar.daemon.transport import MqttTransport
 from sidecar.protocol import wire

@@ -5,14 +5,20 @@ import fcntl
 import os
 import shutil
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from sidecar.errors import SidecarError
-from sidecar.harnesses.hooked import Desk, gateway_folder, socket_in
+from sidecar.host.gateway.hook_folder import HookFolder, gateway_folder, socket_in
 from sidecar.paths import locate
+
+if TYPE_CHECKING:
+    from sidecar.host.gateway.bridge import Bridge
+
+Adapters = Callable[[], Mapping[str, type["Bridge"]]]
+"""Loads the adapter of each harness, by the harness's name."""
 
 
 @contextmanager
@@ -38,7 +44,7 @@ def listening(folder: Path) -> Iterator[socket.socket]:
             path.unlink(missing_ok=True)
 
 
-async def serve(folder: Path, listener: socket.socket) -> NoReturn:
+async def serve(folder: Path, listener: socket.socket, adapters: Adapters) -> NoReturn:
     """Runs until it is cancelled. Until a harness has a desk or somebody connects, it loads no server."""
     loop = asyncio.get_running_loop()
     if not any(desk.login() for desk in _desks(folder)):
@@ -49,37 +55,37 @@ async def serve(folder: Path, listener: socket.socket) -> NoReturn:
         finally:
             loop.remove_reader(listener.fileno())
     with listener:  # or hooks would wait in the queue of a gateway that has failed
-        from sidecar.gateway.server import Server
+        from sidecar.host.gateway.server import Server
 
-        async with Server(folder, listener):
+        async with Server(folder, listener, adapters()):
             await loop.create_future()
     raise AssertionError
 
 
 @asynccontextmanager
-async def serving(folder: Path) -> AsyncIterator[None]:
+async def serving(folder: Path, adapters: Adapters) -> AsyncIterator[None]:
     """A gateway for one job, whose desk `Harness.guard_job` has put in that folder.
 
     What the daemon has not taken by the end moves to the user's own gateway, which sends it later.
     """
-    from sidecar.gateway.server import Server
+    from sidecar.host.gateway.server import Server
 
     try:
         with listening(folder) as listener:
-            async with Server(folder, listener) as server:
+            async with Server(folder, listener, adapters()) as server:
                 yield
                 await server.finish()
     finally:
         for desk in _desks(folder):
             with suppress(OSError, SidecarError):
-                _hand_over(desk, Desk(gateway_folder(locate()) / desk.path.name))
+                _hand_over(desk, HookFolder(gateway_folder(locate()) / desk.path.name))
 
 
-def _desks(folder: Path) -> list[Desk]:
-    return [Desk(file.parent) for file in folder.glob("*/settings.json")]
+def _desks(folder: Path) -> list[HookFolder]:
+    return [HookFolder(file.parent) for file in folder.glob("*/settings.json")]
 
 
-def _hand_over(job: Desk, own: Desk) -> None:
+def _hand_over(job: HookFolder, own: HookFolder) -> None:
     left = [*job.missed.glob("*.json"), *job.sessions.glob("*.json"), *job.spool.glob("*")]
     installed, settings = job.login(), job.settings()
     if not (left and installed and settings):

@@ -13,7 +13,7 @@ import msgspec
 
 from sidecar.harnesses.log_lines import LogError, Mark
 from sidecar.harnesses.log_reader import LogReader
-from sidecar.takeover.logged_turns import LoggedTurn, gather
+from sidecar.importer.logged_turns import LoggedTurn, gather
 
 WORKERS = 2
 """More would only wait for the store."""

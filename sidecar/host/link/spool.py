@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sidecar.bus import spool_folder
-from sidecar.bus.entries import Entry, Frame, dumps
+from sidecar.host.link import spool_folder
+from sidecar.host.link.entries import Entry, Frame, dumps
 
 REWRITE_BYTES = 24 << 20
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from sidecar.importer.settings import KEYS
 from sidecar.settings import load
-from sidecar.takeover.settings import KEYS
 
 
 def tables(sidecar):

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -9,16 +10,11 @@ from typing import Self
 import structlog
 from aiohttp import web
 
-from sidecar.bus.link import Link
 from sidecar.bus.login import Login
-from sidecar.gateway.bridge import Bridge
-from sidecar.gateway.claude_code import ClaudeCodeBridge
-from sidecar.gateway.codex.bridge import CodexBridge
-from sidecar.harnesses.hooked import Desk
+from sidecar.host.gateway.bridge import Bridge
+from sidecar.host.gateway.hook_folder import HookFolder
+from sidecar.host.link.link import Link
 
-BRIDGES: dict[str, type[ClaudeCodeBridge | CodexBridge]] = {
-    kind.traits.name: kind for kind in (ClaudeCodeBridge, CodexBridge)
-}
 MAX_BODY_BYTES = 16 << 20
 LAST_WORK_S = 5
 
@@ -28,8 +24,8 @@ log = structlog.get_logger()
 class Server:
     """Use it in an `async with` block."""
 
-    def __init__(self, folder: Path, listener: socket.socket) -> None:
-        self._folder, self._listener = folder, listener
+    def __init__(self, folder: Path, listener: socket.socket, adapters: Mapping[str, type[Bridge]]) -> None:
+        self._folder, self._listener, self._adapters = folder, listener, adapters
         self._open: dict[str, tuple[Login, Bridge, AsyncExitStack]] = {}
         self._opening = asyncio.Lock()
 
@@ -81,8 +77,8 @@ class Server:
 
     async def _open_all(self) -> None:
         async with self._opening:
-            for name, kind in BRIDGES.items():
-                desk = Desk(self._folder / name)
+            for name, kind in self._adapters.items():
+                desk = HookFolder(self._folder / name)
                 (login, _), settings = desk.login() or (None, False), desk.settings()
                 if name in self._open and self._open[name][0] != login:
                     await self._open.pop(name)[2].aclose()

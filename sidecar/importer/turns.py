@@ -11,11 +11,11 @@ from policies import advice
 from policies.facts import DAY_MS, AdviceKind
 from policies.record import SlowCall, TurnRecord
 from sidecar.harnesses.dsh.plugins.sources import Faults
+from sidecar.importer.lines import Progress, Time, read_lines, to_ms
+from sidecar.importer.target import STEP_ROWS, Counts, Result, Target
 from sidecar.protocol import wire
 from sidecar.store.format_2 import slowest_calls
 from sidecar.store.scratch import LatestRecords
-from sidecar.takeover.lines import Progress, Time, read_lines, to_ms
-from sidecar.takeover.target import STEP_ROWS, Counts, Result, Target
 
 LEDGER = "turnkeeper.jsonl"
 FUTURE_MS = 3650 * DAY_MS

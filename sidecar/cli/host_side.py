@@ -7,13 +7,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import structlog
 
-from sidecar.bus.drainer import keep_draining
 from sidecar.bus.login import Login
 from sidecar.client import joined_login
 from sidecar.errors import SidecarError
-from sidecar.gateway.serving import listening, serve
-from sidecar.harnesses import HARNESSES
-from sidecar.harnesses.hooked import gateway_folder
+from sidecar.harnesses import HARNESSES, adapters
+from sidecar.host.gateway.hook_folder import gateway_folder
+from sidecar.host.gateway.serving import listening, serve
+from sidecar.host.link.drainer import keep_draining
 from sidecar.paths import Paths
 
 log = structlog.get_logger()
@@ -32,7 +32,7 @@ async def host_side(paths: Paths, login: Login, *, required: bool) -> AsyncItera
     async with AsyncExitStack() as stack:
         work = [keep_draining(login, filter(None, (make().spool_folder() for make in HARNESSES.values())))]
         try:
-            work.append(serve(folder, stack.enter_context(listening(folder))))
+            work.append(serve(folder, stack.enter_context(listening(folder)), adapters))
         except (SidecarError, OSError) as error:
             if required:
                 work[0].close()

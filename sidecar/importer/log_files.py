@@ -10,8 +10,8 @@ import msgspec
 
 from sidecar.harnesses.log_lines import LogError, Mark
 from sidecar.harnesses.log_reader import Complain, LogReader
+from sidecar.importer.logged_turns import key_of
 from sidecar.store.logs import LogFile
-from sidecar.takeover.logged_turns import key_of
 
 EDGE_BYTES = 4096
 

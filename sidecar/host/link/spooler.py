@@ -6,10 +6,10 @@ from pathlib import Path
 from time import monotonic
 from typing import NoReturn
 
-from sidecar.bus import spool_folder
-from sidecar.bus.entries import Entry, outline
-from sidecar.bus.outbox import Outbox
-from sidecar.bus.spool import Spool
+from sidecar.host.link import spool_folder
+from sidecar.host.link.entries import Entry, outline
+from sidecar.host.link.outbox import Outbox
+from sidecar.host.link.spool import Spool
 
 BEHIND_S = 0.2
 """The daemon is behind if an event waits from one look to the next."""

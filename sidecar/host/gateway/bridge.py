@@ -13,10 +13,10 @@ from aiohttp import web
 
 from policies.traits import Traits
 from policies.units import remember
-from sidecar.bus.link import Link
 from sidecar.days import now_ms
-from sidecar.harnesses import git_files
-from sidecar.harnesses.hooked import Desk
+from sidecar.host.gateway.hook_folder import HookFolder
+from sidecar.host.link.link import Link
+from sidecar.host.workspace import git_files
 from sidecar.protocol import wire
 from sidecar.protocol.projects import project_of
 
@@ -49,7 +49,7 @@ class Bridge(ABC):
 
     traits: Traits
 
-    def __init__(self, desk: Desk, link: Link, settings: wire.BridgeSettings) -> None:
+    def __init__(self, desk: HookFolder, link: Link, settings: wire.BridgeSettings) -> None:
         self.desk, self.link, self.settings = desk, link, settings
         self.stamp = now_ms()
         """It changes whenever the settings in the desk do."""

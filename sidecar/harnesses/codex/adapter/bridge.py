@@ -9,16 +9,16 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from sidecar.bus.link import Link
 from sidecar.days import now_ms
-from sidecar.gateway.bridge import IDLE_S, LATE, Bridge, verdict_of
-from sidecar.gateway.codex.interrupt import exec_that_ran
-from sidecar.gateway.codex.note import Note
-from sidecar.gateway.codex.thread import PROVIDER, Thread
-from sidecar.gateway.codex.threads import Program, Threads
+from sidecar.harnesses.codex.adapter.interrupt import exec_that_ran
+from sidecar.harnesses.codex.adapter.note import Note
+from sidecar.harnesses.codex.adapter.thread import PROVIDER, Thread
+from sidecar.harnesses.codex.adapter.threads import Program, Threads
 from sidecar.harnesses.codex.hook.sidecar_note import answer_for, note_of
 from sidecar.harnesses.codex.traits import TRAITS
-from sidecar.harnesses.hooked import Desk
+from sidecar.host.gateway.bridge import IDLE_S, LATE, Bridge, verdict_of
+from sidecar.host.gateway.hook_folder import HookFolder
+from sidecar.host.link.link import Link
 from sidecar.protocol import wire
 
 FOLLOW_S = 0.2
@@ -45,7 +45,7 @@ class _Hook:
 class CodexBridge(Bridge):
     traits = TRAITS
 
-    def __init__(self, desk: Desk, link: Link, settings: wire.BridgeSettings) -> None:
+    def __init__(self, desk: HookFolder, link: Link, settings: wire.BridgeSettings) -> None:
         super().__init__(desk, link, settings)
         self._threads = Threads(self)
 

@@ -8,12 +8,12 @@ from typing import NoReturn
 
 import structlog
 
-from sidecar.bus import spool_folder
-from sidecar.bus.line import Line, Message
 from sidecar.bus.login import Login, read_login
-from sidecar.bus.outbox import Outbox
-from sidecar.bus.spool import Spool
 from sidecar.errors import SidecarError
+from sidecar.host.link import spool_folder
+from sidecar.host.link.connection import Line, Message
+from sidecar.host.link.outbox import Outbox
+from sidecar.host.link.spool import Spool
 from sidecar.protocol import wire
 
 LOOK_S = 1.0

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from policies.record import TurnRecord
 from policies.units import to_nano
 from sidecar.engine.prices import Tariff
+from sidecar.importer.logged_turns import LoggedTurn, record_of
+from sidecar.importer.target import Counts, Result, Target
+from sidecar.importer.turns import FUTURE_MS
 from sidecar.store.logs import LogFile, Logs, same_work
-from sidecar.takeover.logged_turns import LoggedTurn, record_of
-from sidecar.takeover.target import Counts, Result, Target
-from sidecar.takeover.turns import FUTURE_MS
 
 NEAR_MS = 2000
 """How far a live record's times may be from those in the log."""

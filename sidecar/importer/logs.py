@@ -7,14 +7,14 @@ import msgspec
 from sidecar.engine.prices import Tariff
 from sidecar.harnesses.log_lines import Mark
 from sidecar.harnesses.log_reader import Complain, LogReader
+from sidecar.importer.lines import Progress
+from sidecar.importer.log_files import Changed, changed_logs
+from sidecar.importer.log_ledger import Found, Ledger
+from sidecar.importer.log_pieces import read_pieces
+from sidecar.importer.logged_turns import LoggedTurn, key_of
+from sidecar.importer.target import Target
 from sidecar.settings import Settings
 from sidecar.store.logs import LogFile, Logs
-from sidecar.takeover.lines import Progress
-from sidecar.takeover.log_files import Changed, changed_logs
-from sidecar.takeover.log_ledger import Found, Ledger
-from sidecar.takeover.log_pieces import read_pieces
-from sidecar.takeover.logged_turns import LoggedTurn, key_of
-from sidecar.takeover.target import Target
 
 READING = 1
 """Raise it when the readers learn something new, so that every log is read again."""

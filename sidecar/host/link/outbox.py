@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain
 
-from sidecar.bus.entries import Entry, Frame, dumps, gaps_for
-from sidecar.bus.spool import Backlog, Spool
 from sidecar.days import now_ms
+from sidecar.host.link.entries import Entry, Frame, dumps, gaps_for
+from sidecar.host.link.spool import Backlog, Spool
 from sidecar.protocol import wire
 
 FRAME_EVENTS = 512

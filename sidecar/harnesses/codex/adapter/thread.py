@@ -11,10 +11,10 @@ from msgspec import Struct
 from policies.events import Outcome
 from policies.units import remember
 from sidecar.days import now_ms
-from sidecar.gateway.bridge import Bridge, replace_file
-from sidecar.gateway.codex import transcript
-from sidecar.gateway.codex.note import Note
+from sidecar.harnesses.codex.adapter import transcript
+from sidecar.harnesses.codex.adapter.note import Note
 from sidecar.harnesses.codex.lines import Line
+from sidecar.host.gateway.bridge import Bridge, replace_file
 from sidecar.protocol import wire
 
 PROVIDER = "openai"

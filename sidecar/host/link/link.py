@@ -14,12 +14,12 @@ from typing import Any, Self
 import msgspec
 
 from sidecar.bus.client import BusError, LoginError
-from sidecar.bus.entries import Entry, dumps
-from sidecar.bus.line import Line, Message
 from sidecar.bus.login import Login
-from sidecar.bus.outbox import Outbox
-from sidecar.bus.spooler import Spooler
 from sidecar.errors import SidecarError
+from sidecar.host.link.connection import Line, Message
+from sidecar.host.link.entries import Entry, dumps
+from sidecar.host.link.outbox import Outbox
+from sidecar.host.link.spooler import Spooler
 from sidecar.protocol import frames, wire
 
 EXIT_WAIT_S = 0.7

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from policies.advice import ACCEPT_MS, EFFECTS
 from policies.facts import ADVISED_GATE, ADVISED_RETRY_GATE, ADVISED_SLOW_BLOCK_MS, DAY_MS, AdviceKind
 from sidecar.harnesses.dsh.plugins.sources import Faults, Location, read_object
+from sidecar.importer.lines import Progress, Time, checked, read_lines, to_ms
+from sidecar.importer.target import Counts, Result, Target
+from sidecar.importer.turns import FUTURE_MS, Text
 from sidecar.protocol import wire
 from sidecar.settings.checks import show
 from sidecar.store.advice import LASTS_MS, AdviceAnswer
-from sidecar.takeover.lines import Progress, Time, checked, read_lines, to_ms
-from sidecar.takeover.target import Counts, Result, Target
-from sidecar.takeover.turns import FUTURE_MS, Text
 
 DECISIONS, ACCEPTED = "turnkeeper.decisions.jsonl", "turnkeeper.policy.json"
 LIMITS: dict[AdviceKind, tuple[str, int]] = {

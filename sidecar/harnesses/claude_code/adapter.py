@@ -13,12 +13,12 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from policies.units import counted, dollars, duration
-from sidecar.bus.link import Link
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
-from sidecar.gateway.bridge import IDLE_S, LATE, Bridge
 from sidecar.harnesses.claude_code.traits import TRAITS
-from sidecar.harnesses.hooked import Desk
+from sidecar.host.gateway.bridge import IDLE_S, LATE, Bridge
+from sidecar.host.gateway.hook_folder import HookFolder
+from sidecar.host.link.link import Link
 from sidecar.protocol import wire
 
 POLL_S = 2
@@ -54,7 +54,7 @@ class _Process:
 class ClaudeCodeBridge(Bridge):
     traits = TRAITS
 
-    def __init__(self, desk: Desk, link: Link, settings: wire.BridgeSettings) -> None:
+    def __init__(self, desk: HookFolder, link: Link, settings: wire.BridgeSettings) -> None:
         super().__init__(desk, link, settings)
         self._processes: dict[int, _Process] = {}
 

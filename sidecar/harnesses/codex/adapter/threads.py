@@ -10,11 +10,11 @@ import psutil
 import structlog
 
 from sidecar.days import now_ms
-from sidecar.gateway.bridge import Bridge
-from sidecar.gateway.codex import transcript
-from sidecar.gateway.codex.interrupt import interrupt_exec, interrupt_turn
-from sidecar.gateway.codex.note import Note
-from sidecar.gateway.codex.thread import FOLLOWED, RESTING, Saved, Thread
+from sidecar.harnesses.codex.adapter import transcript
+from sidecar.harnesses.codex.adapter.interrupt import interrupt_exec, interrupt_turn
+from sidecar.harnesses.codex.adapter.note import Note
+from sidecar.harnesses.codex.adapter.thread import FOLLOWED, RESTING, Saved, Thread
+from sidecar.host.gateway.bridge import Bridge
 from sidecar.protocol import wire
 
 MAX_THREADS = 1024

@@ -1,0 +1,1 @@
+"""Runs on the agent's machine: the gateway, the link to the daemon, and work on files. It names no harness."""

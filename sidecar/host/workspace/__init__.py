@@ -1,0 +1,1 @@
+"""Reads the folders that agents work in: projects and their git repositories."""
