@@ -6,7 +6,7 @@ BRIDGE := sidecar/_bridge/index.js
 HARNESSES := tests/harnesses/node_modules/.stamp
 OLD_DSH := .venv/dsh-0.1.5/bin/dsh
 
-.PHONY: run demo test lint lowest bench faults wheel
+.PHONY: run demo test quick lint lowest bench faults wheel
 
 run: .venv/.demo $(BRIDGE)
 	$(BIN)/sidecar install
@@ -18,6 +18,9 @@ demo: .venv/.demo $(BRIDGE)
 test: .venv/.dev $(BRIDGE) $(HARNESSES) $(OLD_DSH)
 	cd bridge && npm test
 	$(BIN)/pytest -n 2 $(ARGS)
+
+quick: lint
+	$(BIN)/pytest -n 2 -p tests.quick $(ARGS)
 
 lint: .venv/.dev $(BRIDGE)
 	$(BIN)/ruff check .

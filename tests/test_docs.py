@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCE = ("bridge/src", "bridge/web", "config", "examples", "policies", "sidecar", "systemd", "tests/bench")
 
 
@@ -37,7 +37,7 @@ def test_every_link_leads_to_one_place(page):
 
 def test_the_readme_lists_every_page():
     readme, *manual = PAGES
-    assert {f"docs/{page.name}" for page in manual} - set(links(readme)) == set()
+    assert {str(page.relative_to(ROOT)) for page in manual} - set(links(readme)) == set()
 
 
 def test_every_page_that_the_source_names_exists():
