@@ -1,4 +1,4 @@
-"""The advice on a turn, and what answering it does."""
+"""Picks the advice for a turn from its times, and holds the text and the effect of each kind of advice."""
 
 from policies.facts import DAY_MS, AdviceKind
 
@@ -23,7 +23,7 @@ EFFECTS: dict[AdviceKind, str] = {
 
 
 def kind_for(total_ms: int, model_ms: int, tool_ms: int, troubles: int) -> AdviceKind:
-    """The advice for a turn with these times. `troubles` counts retries and errors."""
+    """Returns the kind of advice for a turn with these times. `troubles` counts retries and errors."""
     if total_ms <= 0:
         return "empty"
     if troubles:

@@ -1,4 +1,4 @@
-"""`[budget]`: limits how much an agent may change. Admission reserves; only a successful body commits."""
+"""`[budget]`: limits the files, mutations and bytes that an agent may change. Only what succeeds is charged."""
 
 from typing import Literal
 
@@ -14,12 +14,12 @@ LISTED_PAST_LIMIT = 128
 CHARGES_KEPT = 128
 CHARGE_FILES = 64
 
-WAY_OUT = (
+ADVICE = (
     "Stop changing files, tell the person what is done and what remains, and wait: "
     "their next message starts a fresh budget."
 )
-TOO_LARGE = "It is larger than a whole budget. Tell the person what it would change, and wait."
-IN_A_JOB = "Stop changing files, and tell the person what is done and what remains."
+TOO_LARGE_ADVICE = "It is larger than a whole budget. Tell the person what it would change, and wait."
+JOB_ADVICE = "Stop changing files, and tell the person what is done and what remains."
 WARNING = "This is only a warning. Change no more than the task needs, and tell the person how much that is."
 UNCOUNTED = "git did not count the files at {path} in time, or failed, so any folder there was taken as one file."
 KEYS = {"files": "max_files", "mutations": "max_mutations", "payload bytes": "max_bytes"}
@@ -36,7 +36,7 @@ class Settings(Table, frozen=True):
 
 
 class Reservation(Struct, frozen=True, gc=False, array_like=True):
-    """What a call that was admitted, and has not ended, holds of the budget."""
+    """The part of the budget that an admitted call holds until it ends."""
 
     session: str
     call: str
@@ -47,7 +47,7 @@ class Reservation(Struct, frozen=True, gc=False, array_like=True):
 
 
 class Charge(Struct, frozen=True, gc=False, array_like=True):
-    """A mutation that is given back if git turns out to ignore all its files."""
+    """A charged mutation, kept so that it can be refunded if git turns out to ignore all its files."""
 
     files: tuple[int, ...]
     size: int
@@ -67,13 +67,13 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     match event:
         case ToolCall(call=call):
-            state, commands = _refund(state, frozenset(call.ignored)) if call.ignored else state, _mark(call)
+            state, commands = _refund(state, frozenset(call.ignored)) if call.ignored else state, _note_uncounted(call)
             if counts(settings, call):
                 state, objection = _admit(settings, state, event.ctx, call)
                 commands += objection
             return state, commands
         case ToolDone(call=call) if call.writes or call.touched:
-            state = replace(state, pending=_others(state, event.ctx, call))
+            state = replace(state, pending=_other_reservations(state, event.ctx, call))
             return _charge(settings, state, event) if event.outcome == "ok" and counts(settings, call) else state, ()
         case TurnEnd() if state.pending:
             return replace(state, pending=tuple(r for r in state.pending if r.session != event.ctx.session)), ()
@@ -83,7 +83,7 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
 
 
 def used(state: State) -> tuple[int, int, int]:
-    """The files, mutations and bytes that are charged."""
+    """Returns the files, mutations and bytes that are charged."""
     return len(state.files) + state.unlisted, state.mutations, state.size
 
 
@@ -98,11 +98,11 @@ def refills(settings: Settings, event: Reset) -> bool:
     return settings.scope == "turn" or (event.cause == "goal" and not event.ctx.parent)
 
 
-def _others(state: State, ctx: Context, call: Call) -> tuple[Reservation, ...]:
+def _other_reservations(state: State, ctx: Context, call: Call) -> tuple[Reservation, ...]:
     return tuple(r for r in state.pending if (r.session, r.call) != (ctx.session, call.id))
 
 
-def _mark(call: Call) -> Commands:
+def _note_uncounted(call: Call) -> Commands:
     if not call.uncounted:
         return ()
     path = call.writes[0].shown if call.writes else "."
@@ -139,7 +139,7 @@ def _refund(state: State, ignored: frozenset[int]) -> State:
 
 
 def _admit(settings: Settings, state: State, ctx: Context, call: Call) -> tuple[State, Commands]:
-    pending, changed = _others(state, ctx, call), call.changed  # a call that is held is asked about again
+    pending, changed = _other_reservations(state, ctx, call), call.changed  # a call that is held is asked about again
     held = state.files.union(*(r.files for r in pending))
     new = [path for path in changed.files if path.key not in held]
     files, max_files = len(held) + state.unlisted + sum(r.more for r in pending), settings.max_files + ctx.grant.files
@@ -157,7 +157,7 @@ def _admit(settings: Settings, state: State, ctx: Context, call: Call) -> tuple[
         figures: Figures = {name: f"{reach}/{limit}" for name, reach, limit in crossed}
         too_large = any(more > getattr(settings, KEYS[name]) for name, _, more, _ in usage)
         finding = f"Change budget exceeded at {blocked}: {limits}."
-        advice = _advice(settings, ctx, crossed, TOO_LARGE if too_large else WAY_OUT)
+        advice = _advice(settings, ctx, crossed, TOO_LARGE_ADVICE if too_large else ADVICE)
         commands = object_to(settings.action, finding, advice, figures | {"path": blocked}, ctx)
         if settings.action == "deny":
             return state, commands
@@ -165,8 +165,8 @@ def _admit(settings: Settings, state: State, ctx: Context, call: Call) -> tuple[
     return replace(state, pending=(*pending, reservation)), commands
 
 
-def _advice(settings: Settings, ctx: Context, crossed: list[tuple[str, int, int]], way_out: str) -> str:
-    """What follows the finding. It fits what became of the call, and each way on that it names admits the call."""
+def _advice(settings: Settings, ctx: Context, crossed: list[tuple[str, int, int]], advice: str) -> str:
+    """Returns the text that follows the finding. Each way to go on that it names is enough to admit the call."""
     if settings.action != "deny":
         return WARNING
     present = {name: getattr(settings, key) for name, key in KEYS.items()}
@@ -174,14 +174,14 @@ def _advice(settings: Settings, ctx: Context, crossed: list[tuple[str, int, int]
     if ctx.mode != "enforce":
         return f"To allow such work, {higher}."
     if ctx.job:  # it will have ended by the time that anyone reads this
-        return f"{IN_A_JOB} To go on, they can {higher}."
+        return f"{JOB_ADVICE} To go on, they can {higher}."
     # With no amount, `sidecar allow` grants one more budget. It takes no amount of bytes.
     short = {name: reach - limit for name, reach, limit in crossed}
     enough = all(amount <= present[name] for name, amount in short.items())
     if not enough and "payload bytes" in short:
-        return f"{way_out} To go on, they can {higher}."
+        return f"{advice} To go on, they can {higher}."
     flags = "" if enough else " ".join(f"--{name} {amount}" for name, amount in short.items())
-    return f"{way_out} To go on, they can run {command_for(ctx, 'allow', flags)} or {higher}."
+    return f"{advice} To go on, they can run {command_for(ctx, 'allow', flags)} or {higher}."
 
 
 def scope(settings: Settings) -> Scope:

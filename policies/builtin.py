@@ -1,4 +1,4 @@
-"""The built-in policies, in the order in which their reasons are given."""
+"""Lists the built-in policies, in the order in which their reasons are given."""
 
 from typing import Any
 

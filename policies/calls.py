@@ -1,4 +1,4 @@
-"""A tool call, as the policies see it."""
+"""Defines `Call`, which is all that a policy knows of a tool call."""
 
 from typing import Literal
 
@@ -9,6 +9,8 @@ Outcome = Literal["ok", "error", "denied", "refused"]
 
 
 class Path(Struct, frozen=True, gc=False, array_like=True):
+    """A file that a call names: a key to compare, and the text to show."""
+
     key: int
     """Equal for two spellings of one file."""
     shown: str
@@ -24,7 +26,7 @@ class Touched(Struct, frozen=True, gc=False, array_like=True):
 
 
 class Move(Struct, frozen=True, gc=False, array_like=True):
-    """Where a call leaves a shell that keeps its directory."""
+    """The directory in which a call leaves a shell that keeps its directory between calls."""
 
     shell: str
     directory: str
@@ -33,7 +35,7 @@ class Move(Struct, frozen=True, gc=False, array_like=True):
 
 
 class Call(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A tool call, as the tool table reads it. Safe to store: it holds no content and no command line."""
+    """A tool call, reduced to what policies need. It holds no content and no command line, so it may be stored."""
 
     id: str
     tool: str
@@ -67,7 +69,7 @@ class Call(Struct, frozen=True, gc=False, omit_defaults=True):
 
     @property
     def changed(self) -> Touched:
-        """The files that it changes, as well as they are known."""
+        """Returns the files that the call changes: those that git confirmed, or else those that it names."""
         return self.touched or Touched(self.writes)
 
     @property

@@ -1,4 +1,4 @@
-"""What counts as a change or a wait, for the engine and for `Trial` alike."""
+"""Decides whether a finished call counts as a change or as a wait. The engine and `Trial` both use it."""
 
 import msgspec
 
@@ -13,17 +13,17 @@ WAIT_MS = 500
 
 
 def waited(done: ToolDone) -> bool:
-    """Whether time was spent waiting. A slow call that fails may as well be a test that nobody has mended."""
+    """Whether a call spent its time waiting. A slow call that fails does not count: it may be a failing test."""
     return done.ms >= WAIT_MS if done.call.waits else done.ms >= SLOW_MS and not done.failed
 
 
 def exit_status(call: Call, reported: int) -> int:
-    """Only a shell command has one. Another tool's output may merely look as if it did."""
+    """Returns the exit status of a shell command, and 0 for other tools, whose output may only look like one."""
     return reported if call.kind == "shell" else 0
 
 
 class ChangeCount(msgspec.Struct, gc=False, omit_defaults=True):
-    """The source of `Context.changes` and `Context.edits`, for one tree of sessions."""
+    """Counts the changes and edits in one tree of sessions, for `Context.changes` and `Context.edits`."""
 
     changes: int = 0
     edits: int = 0

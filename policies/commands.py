@@ -1,4 +1,4 @@
-"""What a policy may answer. Text is stored in the decision log, so it must quote no content or command line."""
+"""Defines the commands that a policy may return. Their text is stored, so it must quote no content or command."""
 
 from typing import Literal
 
@@ -75,7 +75,7 @@ Commands = tuple[Command, ...]
 
 
 def object_to(action: Action, finding: str, advice: str, figures: Figures, ctx: Context | None = None) -> Commands:
-    """A guard's objection to a call, in the form that its action asks for. `ctx` tells whether it is enforced."""
+    """Returns a `Deny`, a `Notice` or nothing, as a guard's action asks. `ctx` tells whether a denial is enforced."""
     if action == "deny":
         effect = "This call did not run." if ctx is None or ctx.mode == "enforce" else "This call would not have run."
         return (Deny(f"{finding} {effect} {advice}", figures),)

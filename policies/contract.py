@@ -1,7 +1,4 @@
-"""The contract between a policy and whatever runs it. The engine and `Trial` both hold policies to it.
-
-It says which events a policy hears, which command answers which, and what a result may hold.
-"""
+"""Says which events a policy receives and which results it may return. The engine and `Trial` both apply it."""
 
 from typing import Any
 
@@ -53,7 +50,7 @@ class ContractError(Exception):
 
 
 def check_result(policy: Policy[Any, Any], event: Event, before: object, after: object, commands: Commands) -> None:
-    """Raises if a result could not be stored or sent, or oversteps. In the engine that would fail a whole batch."""
+    """Raises `ContractError` for a result that is not allowed, before it can fail a whole batch in the engine."""
     if after is not before:
         stored = msgspec.msgpack.encode(after)
         if type(after) is not policy.state or len(stored) > MAX_STATE_BYTES:

@@ -1,4 +1,4 @@
-"""What a policy is told. Times are milliseconds; money is in billionths of a US dollar."""
+"""Defines the events that a policy receives. Times are milliseconds; money is in billionths of a US dollar."""
 
 from typing import Literal
 
@@ -78,7 +78,7 @@ class Context(Struct, frozen=True, gc=False):
 
 
 class Usage(Struct, frozen=True, gc=False):
-    """Tokens. `input` leaves out the cache's; reasoning is inside `output`."""
+    """Counts of tokens. `input` leaves out the cache's; reasoning is inside `output`."""
 
     input: int = 0
     output: int = 0
@@ -147,7 +147,7 @@ class Reset(Event, frozen=True):
 
 
 class TurnStart(Event, frozen=True):
-    pass
+    """A turn has begun."""
 
 
 class TurnEnd(Event, frozen=True):
@@ -189,7 +189,7 @@ class ModelRetry(Event, frozen=True):
 
 
 class Compacted(Event, frozen=True):
-    pass
+    """The harness has replaced the conversation with a summary."""
 
 
 class ToolDone(Event, frozen=True):
@@ -220,7 +220,7 @@ class ToolDone(Event, frozen=True):
 
 
 class FollowupSent(Event, frozen=True):
-    pass
+    """The harness has sent the text of a `Followup`."""
 
 
 class Granted(Event, frozen=True):

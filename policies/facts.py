@@ -1,4 +1,4 @@
-"""The snapshot of shared facts that every event carries: the step gate and the person's answers to advice."""
+"""Defines `Facts`: what all sessions share, such as the step gate and the person's answers to advice."""
 
 from typing import Literal
 

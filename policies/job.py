@@ -1,4 +1,4 @@
-"""Sums up the sessions of one `sidecar exec`, for its closing line and its exit status. It never acts."""
+"""Adds up the turns, cost and denials of one `sidecar exec`, for its closing line and exit status. It never acts."""
 
 from msgspec import Struct
 from msgspec.structs import replace

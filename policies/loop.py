@@ -25,9 +25,9 @@ CALLS_KEPT = 64
 PENDING_KEPT = 16
 OTHERS_KEPT = 8
 
-WAY_OUT = "Use the results that you have, try a different approach, or tell the person what blocks you."
-POLL_WAY_OUT = "If you are waiting for something, {phrases.wait_between_polls}."
-WRITE_WAY_OUT = "Read the file to see what it holds, make a different change, or tell the person what blocks you."
+ADVICE = "Use the results that you have, try a different approach, or tell the person what blocks you."
+POLL_ADVICE = "If you are waiting for something, {phrases.wait_between_polls}."
+WRITE_ADVICE = "Read the file to see what it holds, make a different change, or tell the person what blocks you."
 
 
 class Settings(Table, frozen=True):
@@ -45,7 +45,7 @@ class Streak(Struct, frozen=True, gc=False, array_like=True):
 
 
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A session's recent calls. A repeat is a call that was made before and had that result before."""
+    """A session's recent calls. A repeat is a call that was made before and had the same result."""
 
     edits: int = 0
     """`Context.edits` when this was written. Any later edit voids the history."""
@@ -82,11 +82,11 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
         return State(edits, self.pending, step=self.step, told=self.told)
 
 
-class Breach(NamedTuple):
+class BrokenRule(NamedTuple):
     rule: str
     calls: int
     finding: str
-    advice: str = WAY_OUT
+    advice: str = ADVICE
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
@@ -101,7 +101,7 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
             # After a wait, looking again is how an agent finds out what has changed.
             if event.outcome == "ok" and (call.waits or waited(event)):
                 return replace(state.cleared(state.edits), writes=state.writes), ()
-            return (_learn(state, event) if event.ran and not call.waits and event.ms < SLOW_MS else state), ()
+            return (_note_result(state, event) if event.ran and not call.waits and event.ms < SLOW_MS else state), ()
         case ModelDone(purpose=None):
             return replace(state, step=state.step + 1), ()
         case Compacted() | Reset(cause="goal"):
@@ -120,52 +120,52 @@ def _current(state: State, event: Event) -> State:
 def _admit(settings: Settings, state: State, event: ToolCall) -> tuple[State, Commands]:
     call, ctx = event.call, event.ctx
     commands: Commands = ()
-    if breach := _find(state, call, ctx.origin.phrases):
-        figures: Figures = {"rule": breach.rule, "calls": breach.calls}
-        commands = object_to(settings.action, f"Loop: {breach.finding}.", breach.advice, figures, ctx)
-        if breach.rule == "failure":  # it would otherwise ban the tool, whose next call may well be the cure
+    if broken := _broken_rule(state, call, ctx.origin.phrases):
+        figures: Figures = {"rule": broken.rule, "calls": broken.calls}
+        commands = object_to(settings.action, f"Loop: {broken.finding}.", broken.advice, figures, ctx)
+        if broken.rule == "failure":  # it would otherwise block the tool, whose next call may well be the fix
             state = replace(state, failures=forget(state.failures, call.tool))
         if settings.action == "deny":
             return state, commands
     elif (polls := state.polls.get(call.key, 0)) >= POLLS and call.key not in state.told and settings.action != "off":
         # Polling cannot be told from paging through results, so it is warned of first.
         finding = f"This {call.tool} call has run {polls} times with no wait in between."
-        advice = POLL_WAY_OUT.format(phrases=ctx.origin.phrases)
+        advice = POLL_ADVICE.format(phrases=ctx.origin.phrases)
         commands = object_to("warn", finding, advice, {"rule": "polling", "calls": polls})
         state = replace(state, told=(*state.told[1 - OTHERS_KEPT :], call.key))
     return replace(state, pending=(*state.pending[1 - PENDING_KEPT :], (call.id, call.key))), commands
 
 
-def _find(state: State, call: Call, phrases: Phrases) -> Breach | None:
-    """The first rule that the call breaks."""
+def _broken_rule(state: State, call: Call, phrases: Phrases) -> BrokenRule | None:
+    """Returns the first rule that the call breaks."""
     same, tool = state.same, call.tool
     stale = state.stale and same.value == call.key
     for _, key in state.pending:
         same, stale = same.then(key), stale and key == call.key
     run = same.length if same.value == call.key else 0
     # One full round of write and check has given nothing new, and a write is no way to look for news.
-    in_vain = not run and state.repeats >= ROUND
-    if (n := state.writes.get(call.key, 0)) >= (ROUND if in_vain else REWRITES):
+    no_news = not run and state.repeats >= ROUND
+    if (n := state.writes.get(call.key, 0)) >= (ROUND if no_news else REWRITES):
         finding = f"this same {tool} has been made {n} times, with no new change in between"
-        return Breach("rewrite", n, finding, WRITE_WAY_OUT)
+        return BrokenRule("rewrite", n, finding, WRITE_ADVICE)
     at_once = len(state.pending) >= POLLS and run >= POLLS
     if at_once or (stale and run >= IDENTICAL):
-        return Breach("identical", run, f"this {tool} call has just run {run} times in a row")
+        return BrokenRule("identical", run, f"this {tool} call has just run {run} times in a row")
     # A test that prints its time is new each time too. Another tool may be a pager, and is only ever warned.
     if call.kind == "shell" and run >= SHELL_POLLS:
         finding = f"this {tool} call has just run {run} times in a row"
-        return Breach("poll", run, finding, POLL_WAY_OUT.format(phrases=phrases))
+        return BrokenRule("poll", run, finding, POLL_ADVICE.format(phrases=phrases))
     if call.key in state.seen:
         if (n := state.repeats) >= REPEATS:
-            return Breach("cycle", n, f"the last {n} calls repeated earlier ones, with the same results")
+            return BrokenRule("cycle", n, f"the last {n} calls repeated earlier ones, with the same results")
         if (n := max(state.noisy_repeats, state.echoes.length)) >= NOISY_REPEATS:
-            return Breach("noisy_cycle", n, f"{n} of the latest calls repeated earlier ones, with the same results")
+            return BrokenRule("noisy_cycle", n, f"{n} of the latest calls repeated earlier ones, with the same results")
     if (failed := state.failures.get(tool)) and (n := failed.length) >= FAILURES:
-        return Breach("failure", n, f"the last {n} {tool} calls failed with the same result")
+        return BrokenRule("failure", n, f"the last {n} {tool} calls failed with the same result")
     return None
 
 
-def _learn(state: State, event: ToolDone) -> State:
+def _note_result(state: State, event: ToolDone) -> State:
     call, result = event.call, event.result
     last, replaced, polls = state.seen.get(call.key), state.replaced, state.polls
     repeat = last == result or (last is not None and call.key ^ result in replaced)
@@ -176,16 +176,16 @@ def _learn(state: State, event: ToolDone) -> State:
     if call.kind == "write" and event.outcome == "ok":
         writes = remember(writes, call.key, writes.get(call.key, 0) + 1, OTHERS_KEPT)
     # A call that succeeds may move something though its reply stays the same, as a click on "next" does.
-    inert = event.failed or call.kind in ("read", "write")
+    had_no_effect = event.failed or call.kind in ("read", "write")
     same = state.same.then(call.key)
     return replace(
         state,
         seen=remember(state.seen, call.key, result, CALLS_KEPT),
         replaced=replaced,
         repeats=state.repeats + 1 if repeat else 0,
-        noisy_repeats=0 if last is None else state.noisy_repeats + (repeat and inert),
+        noisy_repeats=0 if last is None else state.noisy_repeats + (repeat and had_no_effect),
         same=same,
-        stale=same.length > 1 and (repeat or (state.stale and inert)),
+        stale=same.length > 1 and (repeat or (state.stale and had_no_effect)),
         writes=writes,
         failures=_failures(state, event),
         failed_in=state.step if event.failed else state.failed_in,

@@ -1,4 +1,4 @@
-"""The policy interface, for built-in and third-party policies alike."""
+"""Defines `Policy`, the interface of built-in and third-party policies alike."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
-"""`[stop]`'s second rule: ends a turn, or a goal, that has long made no progress.
+"""`[stop]`'s second rule: ends a turn, or a goal, that has made no progress for many steps or rounds.
 
-The other guards forget at a round, a compaction or a wait, and pass over some tools. This one hears every call, and
-only a new prompt makes it forget. Progress is a change, a result not seen before, or time spent waiting.
+Progress is a change, a result not seen before, or time spent waiting. The other guards reset at a round, a compaction
+or a wait, and skip some tools. This one receives every call, and resets only at a new prompt.
 """
 
 from msgspec import Struct
@@ -19,7 +19,7 @@ MARK_BYTES = 4
 IDLE_WAIT_MS = 5000
 """A pause this long between two turns is a wait, as for a subagent."""
 
-LACK = "no change, no new result and no wait"
+NOTHING = "no change, no new result and no wait"
 
 
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -41,7 +41,7 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
         state = State(state.seen, event.ctx.edits)
     match event:
         case ToolDone() if event.ran:
-            return _learn(state, event), ()
+            return _note_result(state, event), ()
         case ModelDone(purpose=None, finish="tool-calls" | "stop"):
             return replace(state, steps=state.steps + 1), ()
         case TurnEnd():
@@ -51,11 +51,11 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
         case Reset(cause="goal"):
             return replace(state, rounds=state.rounds + 1), ()
         case Step() | ToolCall() if isinstance(event, Step) or "step" not in event.ctx.origin.abilities:
-            return _judge(settings, state, event)
+            return _check_limits(settings, state, event)
     return state, ()
 
 
-def _learn(state: State, event: ToolDone) -> State:
+def _note_result(state: State, event: ToolDone) -> State:
     call = event.call
     if call.kind == "ask" or waited(event):
         return State(state.seen, state.edits) if event.outcome == "ok" else state
@@ -69,20 +69,20 @@ def _learn(state: State, event: ToolDone) -> State:
     return replace(state, seen=seen, steps=state.steps if event.failed else 0)
 
 
-def _judge(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
+def _check_limits(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     measures = (
         ("idle_rounds", state.rounds - 1, settings.after_idle_rounds, "rounds of this goal"),
         ("idle_steps", state.steps, settings.after_idle_steps, "model steps"),
     )
     for rule, count, limit, what in measures:
         if count >= limit:
-            finding = f"the last {count} {what} made no progress ({LACK})"
+            finding = f"the last {count} {what} made no progress ({NOTHING})"
             reason = f"Stopped by dsh-sidecar: {finding}. {after_a_stop(event.ctx)}"
             return state, (Stop(reason, {"rule": rule, "count": count, "limit": limit}),)
     for rule, count, limit, what in measures:
         if count * 2 >= limit and not state.warned:
             warning = (
-                f"No progress: the last {count} {what} brought {LACK}, and after {limit} the work is stopped. Try a "
+                f"No progress: the last {count} {what} brought {NOTHING}, and after {limit} the work is stopped. Try a "
                 "different approach, or tell the person what blocks you. If you are waiting for something, "
                 f"{event.ctx.origin.phrases.wait_between_polls}."
             )

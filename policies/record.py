@@ -1,4 +1,4 @@
-"""One turn in the ledger. Its JSON form is what `sidecar turns --json` prints."""
+"""Defines `TurnRecord`, one turn in the ledger. Its JSON form is what `sidecar turns --json` prints."""
 
 from decimal import Decimal
 

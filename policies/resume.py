@@ -1,4 +1,4 @@
-"""`[resume]`: has a turn wait out a provider's passing fault, once the harness's own retries are spent."""
+"""`[resume]`: retries a failed model request through a provider's outage, after the harness's own retries."""
 
 from typing import Annotated
 
@@ -12,7 +12,7 @@ from policies.wording import command_for
 
 PASSING = frozenset({"RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT", "STREAM_CLOSED"})
 NEVER = frozenset({"AUTH", "QUOTA", "ACCOUNT_QUOTA", "INVALID_REQUEST"})
-"""These outrank the status: some providers answer an empty balance with 429."""
+"""Codes that are never retried, whatever the status: some providers answer an empty balance with 429."""
 JITTER = 0.2
 SESSIONS_KEPT = 1024
 SAME_FAULT_MS = 600_000
@@ -37,14 +37,14 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     outages: dict[str, Outage] = {}
     """By session."""
     resumed_at: int = 0
-    """When a turn of the tree last outlived one."""
+    """When a turn of the tree last went on after an outage."""
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     ctx = event.ctx
     outage = state.outages.get(ctx.session)
     match event:
-        case ModelError() if passes(event):
+        case ModelError() if _is_transient(event):
             outage = outage or Outage(ctx.at)
             outage = Outage(outage.since, outage.tries + 1, _cause(event))
             outages = remember(state.outages, ctx.session, outage, SESSIONS_KEPT)
@@ -65,7 +65,7 @@ def _resumed(state: State, outage: Outage, ctx: Context) -> Alert:
     return Alert(text, {"tries": outage.tries, "waited_ms": waited}, topic, remedy)
 
 
-def passes(error: ModelError) -> bool:
+def _is_transient(error: ModelError) -> bool:
     return error.code not in NEVER and (error.code in PASSING or error.status in (408, 429) or error.status >= 500)
 
 

@@ -1,4 +1,4 @@
-"""`[spend]`: caps in money. One policy for each scope that a cap can have; they share a name and a table."""
+"""`[spend]`: stops or holds work at a cap in dollars. Each scope of a cap has its own policy, under one name."""
 
 from decimal import Decimal
 from functools import partial
@@ -14,12 +14,12 @@ from policies.units import digest, dollars, remember, to_nano, to_usd
 from policies.wording import command_for, how_to_raise, how_to_restart
 
 NOTICE_PERCENT = 80
-PERIODS = 16
+PERIODS_KEPT = 16
 """Days, and months, whose tallies are kept, so that a call reported late is still charged to its own."""
-TOLD = 1024
+NOTICES_KEPT = 1024
 """Sessions that get the notice for one cap and period. Later ones go without, and the cap holds all the same."""
-ALERTS = 64
-GRANTED = 256
+ALERTS_KEPT = 64
+GRANTS_KEPT = 256
 """Prompts whose spending past one cap is followed."""
 
 Usd = Annotated[float, Meta(ge=0.000001, le=1e9)] | None
@@ -47,11 +47,11 @@ class Cap(Struct, frozen=True):
 
     @property
     def shared(self) -> bool:
-        """Whether other prompts than one's own count on it. A host cannot grant itself past such a cap."""
+        """Whether other prompts count on this cap too. A host cannot grant itself past such a cap."""
         return bool(self.period)
 
     def limit(self, settings: Settings) -> int:
-        """0 if the cap is not set."""
+        """Returns the cap in billionths of a dollar, or 0 if it is not set."""
         usd = getattr(settings, self.key)
         return 0 if usd is None else to_nano(Decimal(str(usd)))
 
@@ -102,9 +102,12 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
         return self.tallies.get(cap.tally_key(day)) or Tally()
 
     def with_tally(self, key: str, tally: Tally) -> "State":
-        """The earliest period makes room, so that no run of old dates can push out the present one."""
+        """Returns the state with this tally. It drops the earliest period, so old dates cannot push out today."""
         tallies = self.tallies | {key: tally}
-        if key not in self.tallies and len(alike := [other for other in tallies if len(other) == len(key)]) > PERIODS:
+        if (
+            key not in self.tallies
+            and len(alike := [other for other in tallies if len(other) == len(key)]) > PERIODS_KEPT
+        ):
             del tallies[min(alike)]
         return State(tallies, self.told_unpriced)
 
@@ -112,7 +115,7 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
 def decide(caps: tuple[Cap, ...], settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     commands: Commands = ()
     if isinstance(event, Step) and not event.priced and caps[0].scope == "tree":
-        state, commands = _meet_unpriced(settings, state, event)
+        state, commands = _check_unpriced(settings, state, event)
     for cap in caps:
         before = tally = state.tally(cap, event.ctx.day)
         limit = cap.limit(settings)
@@ -122,7 +125,7 @@ def decide(caps: tuple[Cap, ...], settings: Settings, state: State, event: Event
         if limit and (spent := tally.spent + cap.spent_elsewhere(event.ctx)) * 100 >= limit * NOTICE_PERCENT:
             if not tally.limit:
                 tally = replace(tally, limit=limit)
-            tally, more = _Use(cap, settings, spent, limit, event).judge(tally)
+            tally, more = _CapCheck(cap, settings, spent, limit, event).judge(tally)
             commands += more
         if tally is not before:
             state = state.with_tally(cap.tally_key(event.ctx.day), tally)
@@ -144,7 +147,7 @@ def _charge(cap: Cap, limit: int, tally: Tally, event: ModelDone) -> tuple[Tally
         if limit and past > 0 and (grant := _grant(cap, ctx)):
             # A call that overshoots one grant takes nothing from the next.
             used = min(grant, granted.get(_prompt_of(ctx), 0) + min(past, event.cost))
-            granted = remember(granted, _prompt_of(ctx), used, GRANTED)
+            granted = remember(granted, _prompt_of(ctx), used, GRANTS_KEPT)
         return replace(tally, spent=tally.spent + event.cost, granted=granted), ()
     if event.cost is None and limit and tally.unpriced != event.model:
         warning = f"{cap.key} cannot count {event.model}: its price is unknown. Add it under [prices.models]."
@@ -155,7 +158,7 @@ def _charge(cap: Cap, limit: int, tally: Tally, event: ModelDone) -> tuple[Tally
     return tally, ()
 
 
-def _meet_unpriced(settings: Settings, state: State, event: Step) -> tuple[State, Commands]:
+def _check_unpriced(settings: Settings, state: State, event: Step) -> tuple[State, Commands]:
     figures: Figures = {"model": event.model}
     if settings.unpriced == "stop":
         reason = (
@@ -172,8 +175,8 @@ def _meet_unpriced(settings: Settings, state: State, event: Step) -> tuple[State
     return replace(state, told_unpriced=event.model), (Notice(warning, figures, for_person=True),)
 
 
-class _Use:
-    """A cap that is nearly or fully used, at one event."""
+class _CapCheck:
+    """Works out the notice, alert or refusal for a cap that is nearly or fully used, at one event."""
 
     def __init__(self, cap: Cap, settings: Settings, spent: int, limit: int, event: Event) -> None:
         self.cap, self.settings, self.reached, self.event = cap, settings, spent >= limit, event
@@ -191,7 +194,7 @@ class _Use:
             return tally, alerts
         if not self.reached:
             session = digest(ctx.session) ^ tally.limit ^ self.limit
-            if session in tally.told or len(tally.told) >= TOLD:
+            if session in tally.told or len(tally.told) >= NOTICES_KEPT:
                 return tally, alerts
             advice = "Wrap up: finish this step and report what remains."
             notice = Notice(f"Spend cap nearly reached: {self.used} ({self.cap.key}). {advice}", self.figures)
@@ -202,13 +205,13 @@ class _Use:
             return tally, alerts
         if grant := _grant(self.cap, ctx):  # whoever gave it takes the work to be going on
             text = f"Spend cap reached again, with the grant used up: {self.used} ({self.cap.key})."
-            tally, again = self._raise_once(tally, _prompt_of(ctx) ^ grant, "cap", text)
+            tally, again = self._alert_once(tally, _prompt_of(ctx) ^ grant, "cap", text)
             alerts += again
         return tally, (self._refusal(), *alerts)
 
     @property
     def _holds(self) -> bool:
-        """Nobody watches a job, and its cap is never renewed."""
+        """Whether work waits at this cap. A job's cap always stops it, since that cap is never renewed."""
         return self.settings.at_cap == "wait" and self.cap.scope != "job"
 
     def _alert(self, tally: Tally) -> tuple[Tally, Commands]:
@@ -216,10 +219,10 @@ class _Use:
             return tally, ()
         text = f"Spend cap {'reached' if self.reached else 'nearly reached'}: {self.used} ({self.cap.key})."
         if not self.reached:
-            return self._raise_once(tally, -self.limit, "cap_near", text)
-        return self._raise_once(tally, self.limit, "cap", text)
+            return self._alert_once(tally, -self.limit, "cap_near", text)
+        return self._alert_once(tally, self.limit, "cap", text)
 
-    def _raise_once(self, tally: Tally, mark: int, topic: str, text: str) -> tuple[Tally, Commands]:
+    def _alert_once(self, tally: Tally, mark: int, topic: str, text: str) -> tuple[Tally, Commands]:
         if mark in tally.alerts:
             return tally, ()
         ctx, remedy = self.event.ctx, f"To go on past it, {self.raising}."
@@ -231,7 +234,7 @@ class _Use:
             remedy = f"Further steps are refused. To go on, {self.raising}"
             remedy += "." if self.cap.scope == "job" else f", and {how_to_restart(ctx)}."
         alert = Alert(text, self.figures, topic, remedy)
-        return replace(tally, alerts=(*tally.alerts[1 - ALERTS :], mark)), (alert,)
+        return replace(tally, alerts=(*tally.alerts[1 - ALERTS_KEPT :], mark)), (alert,)
 
     def _refusal(self) -> Stop | Hold:
         reached = f"by dsh-sidecar: spend cap reached, {self.used} ({self.cap.key})."
@@ -255,8 +258,8 @@ def _events(caps: tuple[Cap, ...], settings: Settings) -> tuple[type[Event], ...
     # A notice on a tool's question reaches the model one step sooner than one on the step's.
     if any(cap.limit(settings) for cap in caps):
         return ModelDone, Step, ToolCall
-    minds_unpriced = settings.unpriced == "stop" or any(cap.limit(settings) for cap in CAPS)
-    return (ModelDone, Step) if minds_unpriced and caps[0].scope == "tree" else (ModelDone,)
+    checks_unpriced = settings.unpriced == "stop" or any(cap.limit(settings) for cap in CAPS)
+    return (ModelDone, Step) if checks_unpriced and caps[0].scope == "tree" else (ModelDone,)
 
 
 def _policy(scope: Scope) -> Policy[Settings, State]:

@@ -1,4 +1,4 @@
-"""Tries a policy with plain values: no daemon, broker or harness. docs/plugins.md has an example."""
+"""Provides `Trial`, which runs a policy in a test with no daemon, broker or harness. See docs/plugins.md."""
 
 from typing import Any, Generic
 
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from policies.changes import ChangeCount, exit_status
 from policies.commands import Commands, Deny, Stop
-from policies.contract import check_result
+from policies.contract import check_result, hears, topic_of
 from policies.events import Call, Context, Event, Outcome, Reset, Scalar, ToolCall, ToolDone
 from policies.policy import Policy, S, T
 from policies.tools import OTHER, TOOLS, Folder, describe
@@ -17,7 +17,7 @@ WORKSPACE = "/workspace"
 
 
 class Trial(Generic[T, S]):
-    """One session under one policy. `settings` are the keys of its table, checked as the daemon checks them."""
+    """Runs one session under one policy. `settings` are the keys of its table, checked as the daemon checks them."""
 
     def __init__(self, policy: Policy[T, S], **settings: object) -> None:
         self.policy = policy
@@ -29,11 +29,12 @@ class Trial(Generic[T, S]):
         self._count = ChangeCount()
 
     def send(self, event: Event) -> Commands:
-        """Delivers an event if the policy asked for its kind, and stores the state as a restart would.
+        """Delivers an event if the daemon would deliver it, and stores the state as a restart would.
 
         Raises ContractError for a result that the daemon would drop.
         """
-        if not isinstance(event, self.policy.events_for(self.settings)):
+        wanted, asks_steps = self.policy.events_for(self.settings), "step" in event.ctx.origin.abilities
+        if not hears(self.policy, wanted, topic_of(event), asks_steps=asks_steps):
             return ()
         stored = msgspec.msgpack.encode(self.state)
         after, commands = self.policy.decide(self.settings, self.state, event)
@@ -44,7 +45,7 @@ class Trial(Generic[T, S]):
         return commands if self.settings.enabled else ()
 
     def prompt(self) -> Commands:
-        """A new message from the person."""
+        """Sends the `Reset` of a new message from the person."""
         return self.send(Reset(self.ctx, "prompt"))
 
     def call(

@@ -1,4 +1,4 @@
-"""How a tool is described, and how a call is read with that description.
+"""Turns a tool call's arguments into a `Call`, using a `Tool` that says which argument holds what.
 
 Each harness has a table of tools in its `Traits`, which `[tools.NAME]` in the settings extends.
 """
@@ -62,11 +62,11 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
             raise ValueError(f'kind = "{self.kind}" needs {needed}, the name of the argument that holds the {needed}')
 
     def required_field(self) -> str:
-        """The argument without which a call cannot succeed, if there is one."""
+        """Returns the argument without which a call cannot succeed, if there is one."""
         return self.selector or self.command or self.path
 
     def text_fields(self) -> set[str]:
-        """The arguments that have to travel as text."""
+        """Returns the arguments that a bridge has to send as text."""
         own = {self.path, self.command, self.workdir, self.background, self.selector, self.terminal} - {""}
         return own.union(*(variant.text_fields() for variant in self.variants.values()))
 
@@ -117,7 +117,7 @@ class Folder(Struct, frozen=True, gc=False):
     windows: bool = False
 
     def resolve(self, *parts: str) -> str:
-        """An absolute path, spelled one way for each file."""
+        """Returns an absolute path, spelled one way for each file."""
         if self.windows:
             return ntpath.normcase(ntpath.normpath(ntpath.join(self.cwd, *parts)))
         path = posixpath.normpath(posixpath.join(self.cwd, *parts))
@@ -187,7 +187,7 @@ def read_call(
 
 
 def _kept_shell(call: Call, tool: Tool, text: Mapping[str, Scalar], sizes: Mapping[str, int | None]) -> str:
-    """A name for the shell that runs the call, if it keeps its directory."""
+    """Returns a name for the shell that runs the call, or nothing if that shell does not keep its directory."""
     if tool.terminal:
         return f"{call.tool}/{digest(str(text.get(tool.terminal)))}"
     return call.tool if tool.fresh_with and tool.fresh_with not in sizes and not call.can_background else ""
@@ -228,7 +228,7 @@ def _read_shell(call: Call, tool: Tool, text: Mapping[str, Scalar], folder: Fold
 
 
 def _destination(script: shell.Script, folder: Folder, call: Call) -> str:
-    """A shell that is lost is taken to be in a new directory of the workspace, so that its writes still count."""
+    """Returns the shell's next directory. An unknown one is put inside the workspace, so that writes still count."""
     directory = script.ends_in and folder.resolve(script.ends_in)
     if directory is None or len(directory) > MAX_DIRECTORY:
         return folder.resolve(folder.workspace, f"{LOST}{call.key}")

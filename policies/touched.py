@@ -1,7 +1,7 @@
-"""Works out what a call really changes, from what the harness's side has found with git.
+"""Counts the files that a call changes, from what the bridge has found at its paths with git.
 
-A look costs a second question and a git process. So a plain write gets none while the budget is sure to admit it;
-the look that comes when it is no longer sure covers the earlier writes too.
+Asking costs a second question and a git process. So a plain write is not asked about while the budget is sure to
+admit it; the first call that is asked about covers the earlier writes too.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Set
@@ -47,7 +47,7 @@ class Allowance(NamedTuple):
 
 
 def allowance(table: Callable[[Policy[Any, Any]], Any], call: Call) -> Allowance | None:
-    """None if no count of this call's files could matter. `table` gives a policy's settings."""
+    """Returns the budget's limits, or None if this call's files cannot matter. `table` gives a policy's settings."""
     limits: budget.Settings = table(budget.POLICY)
     if not (limits.enabled and limits.git) or limits.action == "off" or (call.kind == "shell" and not limits.shell):
         return None
@@ -84,7 +84,7 @@ class Tally(Struct, gc=False, omit_defaults=True):
 
 
 def to_inspect(targets: Iterable[Target], unchecked: list[str], folder: Folder) -> list[str]:
-    """The paths to look at, those that may be folders first."""
+    """Returns the paths to ask git about, those that may be folders first."""
     paths: list[str] = []
     for target in sorted(filter(_askable, targets), key=lambda target: target.change.how == "write")[:MAX_PATHS]:
         change = target.change
@@ -94,7 +94,7 @@ def to_inspect(targets: Iterable[Target], unchecked: list[str], folder: Folder) 
 
 
 def count(targets: Iterable[Target], found: Mapping[str, Found], folder: Folder, prompt_age: int) -> Touched:
-    """The files to charge. A path that was not looked at stands as one file."""
+    """Returns the files to charge. A path that git was not asked about counts as one file."""
     files: dict[int, Path] = {}
     more = 0
     for target in targets:
@@ -118,13 +118,13 @@ def without(changed: Touched, keys: Set[int]) -> Touched:
 
 
 def _askable(target: Target) -> bool:
-    """A question's answer is stored, so it may name only what is surely a path."""
+    """Whether the target is surely a path. The request is stored, so it must never hold part of a command."""
     change = target.change
     return change.sure and LOST not in change.path + change.source and len(change.path) <= MAX_DIRECTORY
 
 
 def _inside(target: Target, folder: Folder) -> str:
-    """Where a copy lands if the target is a folder. A rule like `build/` shows only on a path inside a missing one."""
+    """Returns where a copy lands in a folder. An ignore rule like `build/` matches only a path inside it."""
     name = (target.change.source or target.change.path).replace("\\", "/").rpartition("/")[2]
     return folder.resolve(target.change.path, name)
 

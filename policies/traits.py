@@ -1,11 +1,9 @@
-"""What the engine and the policies know of a harness, as plain data."""
+"""Defines `Traits`: what the engine and the policies know of a harness, as plain data."""
 
 from msgspec import Struct
 
 from policies.phrases import Phrases
 from policies.tools import Tool
-
-__all__ = ["Phrases", "Traits"]
 
 
 class Traits(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Digests, counts, durations and money, spelled one way everywhere."""
+"""Small helpers: formats counts, durations and money, makes digests, and keeps dicts to a size."""
 
 from decimal import Decimal
 from hashlib import blake2b
@@ -19,7 +19,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def duration(ms: int) -> str:
-    """A duration in words, as `340ms`, `1.2s` or `2m5s`."""
+    """Formats a duration, as `340ms`, `1.2s` or `2m5s`."""
     if ms < 1000:
         return f"{ms}ms"
     if ms < 59_950:
@@ -37,7 +37,7 @@ def to_nano(usd: Decimal) -> int:
 
 
 def dollars(usd: Decimal | None) -> str:
-    """A sum of money, to the cent or to as many more places, up to six, as a small sum needs."""
+    """Formats a sum of money, to the cent or to as many more places, up to six, as a small sum needs."""
     if usd is None:
         return "unknown"
     places = 2 if usd >= 1 else 4 if usd >= Decimal("0.001") else 6
@@ -46,7 +46,7 @@ def dollars(usd: Decimal | None) -> str:
 
 
 def remember(entries: dict[K, V], key: K, value: V, limit: int) -> dict[K, V]:
-    """A copy with `key` as the newest entry, less the oldest if that makes more than `limit`."""
+    """Returns a copy with `key` as the newest entry, less the oldest if that makes more than `limit`."""
     copy = forget(entries, key)
     copy[key] = value
     if len(copy) > limit:
@@ -61,7 +61,7 @@ def forget(entries: dict[K, V], key: K) -> dict[K, V]:
 
 
 def span(ms: int) -> str:
-    """Like `duration`, with hours."""
+    """Formats a duration like `duration`, with hours."""
     if ms < 3_600_000:
         return duration(ms)
     hours, minutes = divmod(round(ms / 60_000), 60)
@@ -69,6 +69,6 @@ def span(ms: int) -> str:
 
 
 def clock_time(at: int) -> str:
-    """As `14:05 UTC`, rounded up to the minute."""
+    """Formats a time as `14:05 UTC`, rounded up to the minute."""
     hours, minutes = divmod(-(-at // 60_000) % 1440, 60)
     return f"{hours:02}:{minutes:02} UTC"

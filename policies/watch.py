@@ -1,4 +1,4 @@
-"""`[notify]`: notices when a prompt needs its person. One cause raises one alert; the daemon delivers them.
+"""`[notify]`: raises an alert when a prompt needs its person, once for each cause. The daemon sends the alerts.
 
 `[spend]`, `[resume]` and `[continue]` raise their own alerts, which this table's `on` chooses among too.
 """
@@ -20,8 +20,8 @@ Topic = Literal[
     "stop", "cap_near", "cap", "unpriced", "budget", "failed", "resumed", "approval", "stalled", "unchecked"
 ]
 
-UNDONE_KEPT = 128
-CURES = {"AUTH": "mend the API key", "QUOTA": "top up the balance", "ACCOUNT_QUOTA": "top up the balance"}
+DENIED_KEPT = 128
+REMEDIES = {"AUTH": "mend the API key", "QUOTA": "top up the balance", "ACCOUNT_QUOTA": "top up the balance"}
 
 
 class Settings(Table, frozen=True):
@@ -36,7 +36,7 @@ class Settings(Table, frozen=True):
         return self.enabled and bool(self.urls or self.urls_file)
 
 
-class Undone(Struct, frozen=True, gc=False, array_like=True):
+class DeniedChange(Struct, frozen=True, gc=False, array_like=True):
     """A change that the budget denied, and that has not been made since."""
 
     path: int
@@ -48,7 +48,7 @@ class Undone(Struct, frozen=True, gc=False, array_like=True):
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
     raised: frozenset[str] = frozenset()
     """The causes that have not passed since they were alerted."""
-    undone: tuple[Undone, ...] = ()
+    undone: tuple[DeniedChange, ...] = ()
     asking: str = ""
     """The session whose wait for a person was alerted."""
     answered_at: int = 0
@@ -69,32 +69,32 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
 
 
 def _note(settings: Settings, state: State, event: Event) -> State:
-    """Follows what is left undone, and which causes have passed."""
+    """Updates the denied changes that are still not made, and clears the causes that have passed."""
     if event.ctx.session == state.asking and not (isinstance(event, Tick) and event.activity == "approval"):
-        state = replace(_passed(state, "approval"), asking="", answered_at=event.ctx.at)
+        state = replace(_clear_cause(state, "approval"), asking="", answered_at=event.ctx.at)
     match event:
         case ToolDone(outcome="denied", call=call) if call.writes and budget.POLICY.name in event.denied_by:
-            change = Undone(call.writes[0].key, event.ctx.session, len(call.changed.files) + call.changed.more)
+            change = DeniedChange(call.writes[0].key, event.ctx.session, len(call.changed.files) + call.changed.more)
             others = [each for each in state.undone if each.path != change.path]
-            return replace(state, undone=(*others[1 - UNDONE_KEPT :], change))
+            return replace(state, undone=(*others[1 - DENIED_KEPT :], change))
         case ToolDone(outcome="ok") if state.undone and event.call.writes:
             made = {path.key for path in event.call.writes}
             return replace(state, undone=tuple(each for each in state.undone if each.path not in made))
         case Granted():
             return State()
         case ModelDone(purpose=None) if event.finish != "error":
-            return _passed(state, "failed")
+            return _clear_cause(state, "failed")
         case Tick() if event.tree_quiet_ms < settings.stalled_after_ms:
-            return _passed(state, "stalled")
+            return _clear_cause(state, "stalled")
     return state
 
 
-def _passed(state: State, cause: str) -> State:
+def _clear_cause(state: State, cause: str) -> State:
     return replace(state, raised=state.raised - {cause}) if cause in state.raised else state
 
 
 def _alerts(settings: Settings, state: State, event: Event) -> Iterator[tuple[str, Alert]]:
-    """Each alert that fits, with its cause, the most telling first."""
+    """Yields each alert that fits the event, with its cause, the most specific first."""
     ctx = event.ctx
     match event:
         case TurnEnd():
@@ -129,7 +129,7 @@ def _endings(state: State, end: TurnEnd) -> Iterator[tuple[str, Alert]]:
     if end.reason == "error" or end.stopped_by == resume.POLICY.name:
         yield "failed", _failure(end)
         return
-    # What befalls a subagent must not hide the end of the whole prompt.
+    # A subagent's alert must not hide the end of the whole prompt.
     whose = "subagent's " if ctx.parent else ""
     undone = [each for each in state.undone if each.session == ctx.session]
     if undone and end.reason in ("completed", "stopped"):
@@ -144,7 +144,7 @@ def _failure(end: TurnEnd) -> Alert:
     if end.stop_text:
         return Alert(end.stop_text, figures, "failed")
     waited = f", after {span(end.waited_ms)} of waiting" if end.waited_ms else ""
-    steps = " and ".join(filter(None, (CURES.get(cause), how_to_restart(end.ctx))))
+    steps = " and ".join(filter(None, (REMEDIES.get(cause), how_to_restart(end.ctx))))
     return Alert(f"The turn failed ({cause}){waited}.", figures, "failed", f"To go on, {steps}.")
 
 

@@ -1,4 +1,4 @@
-"""Sentences that several policies need, and that have to be true wherever the session runs."""
+"""Words the ways to go on after a limit, so that they are true in a terminal, a job or a team's host."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from policies.events import Context
 
 
 def how_to_raise(ctx: Context, limits: Mapping[str, object]) -> str:
-    """Follows "To go on,". `limits` has a higher value to suggest for each dotted key, as `budget.max_files`."""
+    """Says how to raise limits, after "To go on,". `limits` suggests a value for each key, as `budget.max_files`."""
     where = " on the daemon's machine" if ctx.origin.remote else ""
     flags, ways = [], []
     for key, to in limits.items():
@@ -23,17 +23,17 @@ def how_to_raise(ctx: Context, limits: Mapping[str, object]) -> str:
 
 
 def after_a_stop(ctx: Context) -> str:
-    """The last sentence of a guard's stop."""
+    """Returns the last sentence of a guard's stop."""
     return "Run the job again to go on." if ctx.job else "Send a new message to go on."
 
 
 def how_to_restart(ctx: Context) -> str:
-    """Follows "To go on,", once a turn has ended."""
+    """Says how to start work again once a turn has ended, after "To go on,"."""
     return "run the job again" if ctx.job else "send the session a new message"
 
 
 def command_for(ctx: Context, verb: str, flags: str = "") -> str:
-    """A command that acts on the session, as `sidecar stop ID`. An id that a shell would act on is quoted."""
+    """Returns a command that acts on the session, as `sidecar stop ID`. An id is quoted if a shell needs that."""
     session = ctx.root or ctx.session
     if not session.replace("-", "").replace("_", "").isalnum():
         session = "'" + session.replace("'", "'\\''") + "'"

@@ -1,4 +1,4 @@
-"""`[guards]`: three policies that share one table: the step gate, the retry breaker and the slow-command block."""
+"""`[guards]`: the settings table that the step gate, the retry breaker and the slow-command block share."""
 
 from typing import Annotated, Literal
 

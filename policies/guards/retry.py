@@ -13,8 +13,8 @@ from policies.guards import Settings
 from policies.policy import Policy
 from policies.units import remember
 
-REMEMBERED = 64
-PATIENCE = 5
+FAILURES_KEPT = 64
+SLOW_FACTOR = 5
 """A slow call may fail this many times as often before it is denied."""
 PERIODS = {"prompt": "since the last prompt", "goal": "in this round of the goal", "turn": "this turn"}
 """The time that a count covers, by the cause of the `Reset` that began it."""
@@ -75,7 +75,7 @@ def _judge(settings: Settings, state: State, event: ToolCall) -> Commands:
         return object_to(action, finding, advice, figures | {"by_tool": True}, ctx)
     finding = f"Retry breaker: this {call.tool} call has failed the same way {times}, with no change since."
     advice = "Fix the cause first, try something else, or tell the person what is failing."
-    if failure and failure.slow and action == "deny" and count < gate * PATIENCE and not advised:
+    if failure and failure.slow and action == "deny" and count < gate * SLOW_FACTOR and not advised:
         if count > gate:
             return ()
         action = "warn"
@@ -89,19 +89,21 @@ def _failed(state: State, event: ToolDone) -> State:
     count = last.count + 1 if last and last.result == event.result else 1
     errors = state.errors
     if event.outcome == "error":
-        errors = remember(errors, call.tool, errors.get(call.tool, 0) + 1, REMEMBERED)
-    failures = remember(failures, call.key, Failure(event.result, count, call.path, event.ms >= SLOW_MS), REMEMBERED)
+        errors = remember(errors, call.tool, errors.get(call.tool, 0) + 1, FAILURES_KEPT)
+    failures = remember(failures, call.key, Failure(event.result, count, call.path, event.ms >= SLOW_MS), FAILURES_KEPT)
     return replace(state, failures=failures, changes=event.ctx.changes, errors=errors)
 
 
 def _succeeded(state: State, event: ToolDone) -> State:
     if not state.failures:
         return state
-    # A harness may refuse to overwrite a file that was not read, so a read is the cure for that path's failures.
+    # A harness may refuse to overwrite a file that was not read, so a read clears that path's failures.
     call = event.call
-    cured = call.path if call.kind == "read" else None
+    read_path = call.path if call.kind == "read" else None
     failures = _current(state, event.ctx).items()
-    return replace(state, failures={k: f for k, f in failures if k != call.key and (cured is None or f.path != cured)})
+    return replace(
+        state, failures={k: f for k, f in failures if k != call.key and (read_path is None or f.path != read_path)}
+    )
 
 
 POLICY = Policy("retry", decide, Settings, State, (ToolCall, ToolDone, Reset, Granted), table="guards")

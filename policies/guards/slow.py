@@ -1,4 +1,4 @@
-"""The slow-command block: a command known to be slow in this project has to run in the background."""
+"""The slow-command block: denies a command that was slow in this project, unless it runs in the background."""
 
 from msgspec import Struct
 
@@ -9,8 +9,8 @@ from policies.guards import Settings
 from policies.policy import Policy
 from policies.units import duration, forget, remember
 
-REMEMBERED = 256
-LAPSE_MS = 7 * DAY_MS
+RUNS_KEPT = 256
+EXPIRY_MS = 7 * DAY_MS
 
 
 class Run(Struct, frozen=True, gc=False, array_like=True):
@@ -37,7 +37,7 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
     if event.outcome != "ok":
         return state, ()
     if event.ms >= min(settings.slow_learn_ms, block_ms):
-        return State(remember(state.runs, call.head, Run(event.ms, event.promoted, event.ctx.at), REMEMBERED)), ()
+        return State(remember(state.runs, call.head, Run(event.ms, event.promoted, event.ctx.at), RUNS_KEPT)), ()
     if call.head in state.runs and not event.promoted:
         return State(forget(state.runs, call.head)), ()
     return state, ()
@@ -51,7 +51,7 @@ def _block_ms(settings: Settings, ctx: Context) -> int:
 def _judge(settings: Settings, state: State, event: ToolCall, block_ms: int) -> Commands:
     call = event.call
     run = state.runs.get(call.head)
-    if not run or event.ctx.at - run.at >= LAPSE_MS or (run.ms < block_ms and not run.promoted):
+    if not run or event.ctx.at - run.at >= EXPIRY_MS or (run.ms < block_ms and not run.promoted):
         return ()
     took = f"was still running after {duration(run.ms)}" if run.promoted else f"took {duration(run.ms)}"
     finding = f"Slow command: this {call.program or 'shell'} command {took} last time (limit {duration(block_ms)})."

@@ -1,4 +1,4 @@
-"""The step gate: a long run of tool calls with no word to the person earns a warning or a denial."""
+"""The step gate: warns or denies after a long run of tool calls with no word to the person."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -14,7 +14,7 @@ from policies.guards import Settings
 from policies.policy import Policy
 
 REPORT_CHARS = 12
-WAY_OUT = "Tell the person in a sentence or two what you have found and what comes next, then go on."
+ADVICE = "Tell the person in a sentence or two what you have found and what comes next, then go on."
 
 
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -57,7 +57,7 @@ def _admit(settings: Settings, state: State, event: ToolCall) -> tuple[State, Co
         return replace(state, pending=pending), ()
     finding = f"Step gate: {silent} tool calls without a progress report; the limit is {gate.limit} ({origin(gate)})."
     commands = object_to(
-        action, finding, WAY_OUT, {"calls": silent, "limit": gate.limit, "source": gate.source}, event.ctx
+        action, finding, ADVICE, {"calls": silent, "limit": gate.limit, "source": gate.source}, event.ctx
     )
     return (state if action == "deny" else replace(state, pending=pending, warned_at=silent)), commands
 
@@ -72,7 +72,7 @@ def origin(gate: Gate) -> str:
 
 
 def gate_from(settings: Settings, histogram: Sequence[tuple[int, int]]) -> Gate:
-    """The gate, given (tool calls, number of turns) for the window's work turns, in rising order of calls."""
+    """Computes the gate from (tool calls, number of turns) for recent work turns, in rising order of calls."""
     if settings.step_gate_mode == "fixed":
         return Gate(settings.step_gate, "fixed")
     samples = sum(turns for _, turns in histogram)

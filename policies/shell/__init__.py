@@ -110,7 +110,7 @@ def read_typed(text: str) -> Script:
 
 
 def _key(command: str) -> int:
-    """Variables, or one long path, must not fill the head and hide what the command is asked to do."""
+    """Returns a digest of a command's variables and first words. Long variables or paths cannot hide the words."""
     end = variables.end() if (variables := _VARIABLES.match(command)) else 0
     words = command[end:].split(None, HEAD_CHARS)[:HEAD_CHARS]
     head = max(" ".join(words)[:HEAD_CHARS], " ".join(words[:HEAD_WORDS]), key=len)

@@ -41,7 +41,7 @@ class Scanner(SimpleScanner):
         self._whole = 0
 
     def scan(self) -> None:
-        """Leaves in the skeleton the whole statements before a limit, and nothing if there is a syntax error."""
+        """Reads the script. At a limit the skeleton keeps the whole statements before it; at a syntax error, none."""
         try:
             self._script(self.outline, nested=False)
         except LimitError:

@@ -15,7 +15,7 @@ class Arguments(Struct):
 
 
 class Syntax:
-    """A program's options, as `name|alias ...`. A final `=` takes a value, and `?` only one that is attached.
+    """Parses a program's options, given as `name|alias ...`. A final `=` takes a value, and `?` only an attached one.
 
     An option that is left out makes the whole command unreadable, since the next word may be its value.
     """
@@ -85,7 +85,7 @@ _NOT_A_PROGRAM = re.compile(rf"[^=:]*+[=:]|(?![/.{ONE}])\S*+\s")
 
 
 def unwrap(words: list[str]) -> tuple[str, list[str]]:
-    """The name and arguments of the program that really runs. A wrapper that cannot be read is itself the program."""
+    """Returns the name and arguments of the program behind `sudo`, `env` and the like, or of an unreadable wrapper."""
     name = ""
     for _ in range(_MAX_WRAPPERS):
         if not words or MANY in words[0] or _NOT_A_PROGRAM.match(words[0]):
@@ -103,7 +103,7 @@ def unwrap(words: list[str]) -> tuple[str, list[str]]:
 
 
 def inline_script(name: str, words: list[str]) -> str | None:
-    """The script of `bash -c SCRIPT`. One with an expansion in it could be anything."""
+    """Returns the script of `bash -c SCRIPT`, unless it has an expansion and so could be anything."""
     arguments = _SHELL_OPTIONS.parse(words) if name in _SHELLS else None
     if arguments and "c" in arguments.options and arguments.operands and literal(arguments.operands[0]):
         return arguments.operands[0]

@@ -27,11 +27,11 @@ _BASH = Language(tree_sitter_bash.language())
 _MOVES = re.compile(r"\b(?:cd|pushd|popd)\b")
 _PSEUDO = ("/dev/", "/proc/")
 # Commands that nobody expects to fail: `mkdir -p a && cd a; touch b` writes `a/b`.
-_SURE = frozenset({"mkdir", "rm", "touch", "cp", "mv", "echo", "export", "set", "true", ":"})
+_EXPECTED_TO_SUCCEED = frozenset({"mkdir", "rm", "touch", "cp", "mv", "echo", "export", "set", "true", ":"})
 
 Place = tuple[str | None, ...] | Literal["exited"]
 """The directory stack, with the current directory first. None is a directory that cannot be known."""
-_LOST: Place = (None,)
+_UNKNOWN: Place = (None,)
 
 
 class Flow(Struct, frozen=True, gc=False):
@@ -68,7 +68,7 @@ class Effects(Struct, frozen=True, gc=False):
 
 
 def _either(a: Place, b: Place) -> Place:
-    return a if b in (a, "exited") else b if a == "exited" else _LOST
+    return a if b in (a, "exited") else b if a == "exited" else _UNKNOWN
 
 
 def _resolve(place: Place, word: str) -> str | None:
@@ -84,16 +84,16 @@ def _resolve(place: Place, word: str) -> str | None:
 
 def _move(place: tuple[str | None, ...], name: str, words: list[str]) -> Place:
     if name == "popd":
-        return _LOST if words else place[1:] or _LOST
+        return _UNKNOWN if words else place[1:] or _UNKNOWN
     if words[:1] in (["--"], ["-L"]):
         words = words[1:]
     if len(words) != 1 or words[0].startswith(("-", "+")) or len(place) > _MAX_PUSHED:
-        return (None, *place[1:]) if name == "cd" else _LOST
+        return (None, *place[1:]) if name == "cd" else _UNKNOWN
     return (_resolve(place, words[0]), *(place[1:] if name == "cd" else place))
 
 
 def _pipelines(chain: Node, pipes: set[int]) -> list[tuple[str, list[Node]]]:
-    """The stages of each pipeline in a chain, with the `&&` or `||` before it."""
+    """Returns the stages of each pipeline in a chain, with the `&&` or `||` before it."""
     pipelines: list[tuple[str, list[Node]]] = [("", [])]
     # Not recursive, because a chain nests as deep as it is long.
     todo = [chain]
@@ -108,13 +108,8 @@ def _pipelines(chain: Node, pipes: set[int]) -> list[tuple[str, list[Node]]]:
     return pipelines
 
 
-def files(outline: Outline) -> dict[str, int]:
-    """Each file that the script writes, with the bytes of the here-documents that go to it."""
-    return follow(outline).sizes
-
-
 def follow(outline: Outline) -> Effects:
-    walk, end = _Walk(), _LOST
+    walk, end = _Walk(), _UNKNOWN
     with suppress(LimitError):
         end = walk.script(outline, (".",))
     sizes: dict[str, int] = {}
@@ -164,7 +159,7 @@ class _Walk:
         kind = node.type
         if kind == "command":
             command = self._outline.commands.get(node.start_byte)
-            return self._command(command, place, piped) if command else Flow(_LOST, _LOST)
+            return self._command(command, place, piped) if command else Flow(_UNKNOWN, _UNKNOWN)
         if kind == "function_definition":
             self._functions.update(self._outline.commands[node.start_byte].words)
             return Flow(place, place)
@@ -188,7 +183,7 @@ class _Walk:
             case "for_statement" | "while_statement":
                 place = self._loop(node, place)
             case _:
-                place = _LOST
+                place = _UNKNOWN
         return Flow(place, place)
 
     def _pipeline(self, stages: list[Node], place: Place) -> Flow:
@@ -231,7 +226,7 @@ class _Walk:
 
     def _loop(self, node: Node, place: Place) -> Place:
         *head, body = node.children
-        mark, jumps, end = len(self.writes), len(self._jumps), _LOST
+        mark, jumps, end = len(self.writes), len(self._jumps), _UNKNOWN
         try:
             start = self._sequence(head, place).after if node.type == "while_statement" else place
             end = _either(_either(place, start), self._sequence(body.children, start).after)
@@ -253,7 +248,7 @@ class _Walk:
     def _command(self, command: Command, place: tuple[str | None, ...], piped: int) -> Flow:
         self._prepare(command, place)
         if command.words and command.words[0] in self._functions:
-            return Flow(_LOST, _LOST)
+            return Flow(_UNKNOWN, _UNKNOWN)
         name, words = unwrap(command.words)
         wrapped = len(command.words) - len(words)
         self._steps.take(4 * wrapped + len(words) // 2 + 6 * writers.may_write(name, words))
@@ -266,7 +261,7 @@ class _Walk:
         if name in ("break", "continue"):
             self._jumps.append(place)
         elif name == "eval" and any(len(word) > MAX_PATH or _MOVES.search(word) for word in words):
-            return Flow(_LOST, _LOST)
+            return Flow(_UNKNOWN, _UNKNOWN)
         elif name == "mkdir":
             self._steps.take(2 * len(words))
             self._made.update(_resolve(place, word) for word in writers.directories(words))
@@ -280,7 +275,7 @@ class _Walk:
         passed = size if name != "dd" else 0
         if passed and command.stdout:
             self._write(place, Change(command.stdout), passed)
-        return Flow(place, place, name in _SURE, passed if command.stdout is None else 0)
+        return Flow(place, place, name in _EXPECTED_TO_SUCCEED, passed if command.stdout is None else 0)
 
     def _inline(self, script: str, place: Place) -> None:
         self._steps.take(20 + len(script) // 32)

@@ -1,4 +1,4 @@
-"""Bash's lexical rules: quoting, expansions and here-documents, under limits that need no clock."""
+"""Reads bash's words, quotes, expansions and here-documents, within a limit on work that needs no clock."""
 
 import re
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""The programs that change the files named on their command line, and which of their arguments those are."""
+"""Lists the programs that change files named on their command line, and finds those files among the arguments."""
 
 import posixpath
 import re
@@ -155,13 +155,8 @@ def may_write(name: str, words: list[str]) -> bool:
     return _named(name, words)[0] in _WRITERS
 
 
-def targets(name: str, words: list[str], is_directory: IsDirectory) -> list[str]:
-    """The words that name a file which the program changes. Some of them may not be literal."""
-    return [change.path for change in changes(name, words, is_directory) if change.path != MANY]
-
-
 def changes(name: str, words: list[str], is_directory: IsDirectory) -> list[Change]:
-    """What the program does, with each path as it is written. `MANY` stands for paths that cannot be told."""
+    """Returns the program's changes, with each path as it is written. `MANY` stands for paths that cannot be told."""
     name, words = _named(name, words)
     if name not in _WRITERS:
         return []
@@ -188,7 +183,7 @@ def changes(name: str, words: list[str], is_directory: IsDirectory) -> list[Chan
 
 
 def _edited(arguments: Arguments, words: list[str]) -> list[Change]:
-    """sed and perl take a script among their files, and where it stands differs between their versions."""
+    """Returns the files of `sed -i` or `perl -i`. A word that may be the script is marked as not sure."""
     first, second, *_ = [*arguments.operands[:2], "", ""]
     after_suffix = "e" not in arguments.options and len(arguments.operands) > 2 and _MAYBE_SUFFIX.fullmatch(first)
     doubtful = (second, second + arguments.options.get("i", "")) if after_suffix else ()
@@ -196,6 +191,6 @@ def _edited(arguments: Arguments, words: list[str]) -> list[Change]:
 
 
 def directories(words: list[str]) -> list[str]:
-    """What `mkdir` makes."""
+    """Returns the directories that `mkdir` makes."""
     arguments = _MKDIR.parse(words)
     return [word for word in arguments.operands if literal(word)] if arguments else []
