@@ -1,9 +1,16 @@
-"""The clock, and calendar days in the configured time zone. Times are milliseconds since the Unix epoch."""
+"""Times, durations and calendar days in the configured time zone. Times are milliseconds since the Unix epoch."""
 
+import re
 import time
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
+from policies.facts import DAY_MS, HOUR_MS
+
 EPOCH = datetime.fromtimestamp(0, UTC)
+DURATION_EXAMPLES = "90s, 30m, 1h30m, 2d or 2w"
+UNIT_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": HOUR_MS, "m": 60_000, "s": 1000}
+
+_PART = r"(\d{1,9}(?:\.\d{1,9})?) ?([wdhms]) ?"
 
 
 def now_ms() -> int:
@@ -30,3 +37,19 @@ class Days:
             self._day = day.isoformat()
             self._start, self._end = start_of(day, self.zone), start_of(day + timedelta(1), self.zone)
         return self._day
+
+
+def local(at: int, zone: tzinfo) -> datetime:
+    return datetime.fromtimestamp(at / 1000, zone)
+
+
+def moment(at: int, zone: tzinfo) -> str:
+    return f"{local(at, zone):%Y-%m-%d %H:%M}"
+
+
+def parse_duration(text: str) -> int | None:
+    """The milliseconds in one or more numbers with units, such as `1.5h` or `2d 10s`. None for any other text."""
+    spelled = text.strip().lower()
+    if not re.fullmatch(f"(?:{_PART})+", spelled):
+        return None
+    return round(sum(float(number) * UNIT_MS[unit] for number, unit in re.findall(_PART, spelled)))

@@ -1,7 +1,7 @@
-"""The `sidecar` command.
+"""The `sidecar` command: parses the command line and runs the chosen subcommand.
 
-Each subcommand is a module with `add_arguments(parser)` and `run(options)`, which may return an exit status.
-Only the chosen one is imported, to keep start-up short.
+A subcommand NAME is two functions: `add_NAME(parser)` adds its arguments, and `run_NAME(options)` may return an exit
+status. They are in `NAME.py`, or in the module that `MODULES` gives. Only that one is imported, to keep start-up short.
 """
 
 import argparse
@@ -38,7 +38,8 @@ COMMANDS = {
     "store": "copy the store between SQLite and PostgreSQL",
     "service": "set up the daemon as a user service",
 }
-MODULES = {"import": "import_"}
+MODULES = {"import": "import_", "uninstall": "install", "turns": "lists", "decisions": "lists"}
+MODULES |= dict.fromkeys(("stop", "allow", "pause", "resume", "forget"), "control")
 NEEDS = {"demo": "deepseek_harness"}
 """The help offers these commands only where the module is installed."""
 
@@ -80,8 +81,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         )
         if [name] == chosen:
             module = import_module(f"sidecar.cli.{MODULES.get(name, name)}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            getattr(module, f"add_{name}")(command)
+            command.set_defaults(run=getattr(module, f"run_{name}"))
     return parser.parse_args(argv or ["--help"], argparse.Namespace(config=None))
 
 

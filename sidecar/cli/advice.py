@@ -5,13 +5,13 @@ from typing import Any, get_args
 import msgspec
 
 from policies.facts import AdviceKind
-from sidecar.cli.filters import filled, utf8
+from sidecar.cli.values import filled, utf8
 from sidecar.client import tell
 from sidecar.errors import SidecarError
 from sidecar.paths import locate
 from sidecar.reports.advice import advice_lines, answer_fields, describe, in_force, latest_turn, print_advice
 from sidecar.reports.history import History, open_own_history
-from sidecar.reports.listing import print_remarks
+from sidecar.reports.remarks import print_remarks
 from sidecar.reports.selection import find_session
 from sidecar.reports.words import say
 from sidecar.store.advice import AdviceAnswer, Verb
@@ -20,7 +20,7 @@ from sidecar.terminal import plain, print_json_lines
 KINDS = get_args(AdviceKind)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_advice(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("verb", nargs="?", default="show", choices=("show", *get_args(Verb)), help="default: show")
     parser.add_argument(
         "kind",
@@ -35,10 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Accepting tightens a guard for 24 hours, in every session. Rejecting mutes a kind for seven days."
 
 
-def run(options: argparse.Namespace) -> None:
+def run_advice(options: argparse.Namespace) -> None:
     with open_own_history(locate(options.config)) as history:
         if options.session:
-            history.selection = replace(history.selection, sessions=(find_session(history.books, options.session),))
+            history.selection = replace(history.selection, sessions=(find_session(history.source, options.session),))
         if options.verb != "show":
             _answer(history, options)
         elif options.kind or options.note:

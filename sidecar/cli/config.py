@@ -18,9 +18,9 @@ from sidecar.paths import Paths, locate
 from sidecar.protocol.projects import project_of
 from sidecar.settings import load
 from sidecar.settings.checks import show, without_secrets
+from sidecar.settings.command_line import key_path
 from sidecar.settings.reader import URL_VARIABLE
 from sidecar.settings.schema import NEED_RESTART
-from sidecar.settings.typed import key_path
 from sidecar.settings.view import View, view_of
 from sidecar.settings.writer import set_value
 from sidecar.store import Store
@@ -29,7 +29,7 @@ from sidecar.terminal import plain, print_json_lines
 NAMED_OVERRIDES = 5
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_config(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Invalid settings are listed on standard error, and the exit status is 1."
     parser.add_argument("action", nargs="?", choices=("set",), metavar="set", help="change one value in the file")
     parser.add_argument("key", nargs="?", metavar="KEY", help="as budget.max_files")
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--harness", choices=tuple(TRAITS), help="the same for a harness (default: dsh)")
 
 
-def run(options: argparse.Namespace) -> None:
+def run_config(options: argparse.Namespace) -> None:
     paths = locate(options.config)
     if options.action:
         _set(paths, options)

@@ -2,9 +2,9 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sidecar.demo import stage
+from sidecar.demo import throwaway
+from sidecar.demo.dialogue import dialogue
 from sidecar.demo.model import ScriptedModel
-from sidecar.demo.narrator import dialogue
 from sidecar.demo.scenes import SCENES
 from sidecar.reports.turns import print_turns
 from sidecar.settings import load
@@ -13,17 +13,17 @@ from sidecar.store.history import Selection
 from sidecar.terminal import console
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_demo(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "It runs in a temporary folder, and leaves your dsh home, settings and ledger alone."
 
 
-def run(options: argparse.Namespace) -> None:
+def run_demo(options: argparse.Namespace) -> None:
     out = console()
     with TemporaryDirectory(prefix="sidecar-demo-") as name, ScriptedModel() as model:
         folder = Path(name)
-        harness = stage.harness(folder, model.url)
+        harness = throwaway.harness(folder, model.url)
         out.print("Starting the real dsh, a scripted model and a throwaway daemon.")
-        with stage.daemon(folder) as paths, harness:
+        with throwaway.daemon(folder) as paths, harness:
             session = harness.start_session()
             for number, scene in enumerate(SCENES, 1):
                 out.print(f"\n{number}. {scene.title}", style="bold cyan")

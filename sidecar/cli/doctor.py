@@ -9,13 +9,13 @@ from sidecar.paths import locate
 from sidecar.terminal import plain, print_json_lines
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_doctor(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quick", action="store_true", help="only settings, broker and daemon: for a health check")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
     parser.epilog = "It exits with 1 if a check fails. A warning, such as a pause, is not a failure."
 
 
-def run(options: argparse.Namespace) -> int:
+def run_doctor(options: argparse.Namespace) -> int:
     failed = False
     for finding in examine(locate(options.config), [make() for make in HARNESSES.values()], quick=options.quick):
         failed |= finding.status == "fail"

@@ -8,16 +8,15 @@ from typing import Any
 from sidecar.cli.values import usd
 from sidecar.encoding import encode_json
 from sidecar.errors import SidecarError
-from sidecar.job.log import log_faults_to_stderr
 from sidecar.job.on_demand import SERVE_FLAG, end_with_last_job
-from sidecar.job.runner import Job
+from sidecar.job.runner import Job, log_faults_to_stderr
 from sidecar.paths import Paths, locate
 from sidecar.settings import load, parse_value
 from sidecar.settings.layers import JOB_CAP
 from sidecar.terminal import plain
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_exec(parser: argparse.ArgumentParser) -> None:
     parser.usage = "sidecar exec [--max-usd X] [--set KEY=VALUE] [--summary FILE] [--config FILE] -- COMMAND ..."
     parser.add_argument("--max-usd", type=usd, metavar="X", help="a cap on all of the command's sessions together")
     parser.add_argument(
@@ -35,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(options: argparse.Namespace) -> int | None:
+def run_exec(options: argparse.Namespace) -> int | None:
     paths = locate(options.config)
     if options.serve_jobs:
         _serve(paths)

@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sidecar.cli.values import filled, positive
 from sidecar.harnesses import TRAITS
 from sidecar.paths import locate
 from sidecar.reports.history import History, open_history
-from sidecar.reports.selection import Filters, select
-from sidecar.reports.times import FORMS
+from sidecar.reports.selection import TIME_FORMS, Filters, select
 
 LATEST = 20
 
@@ -18,12 +18,12 @@ def filtered_history(options: argparse.Namespace) -> Iterator[History]:
     filters = Filters(**{name: getattr(options, name) for name in Filters._fields})
     with open_history(locate(options.config)) as history:
         filters = filters._replace(host=filters.host or history.member)
-        history.selection = select(filters, history.books, history.zone, history.now)
+        history.selection = select(filters, history.source, history.zone, history.now)
         yield history
 
 
 def add_filters(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("filters", f"WHEN is {FORMS}. Days follow the `timezone` setting.")
+    group = parser.add_argument_group("filters", f"WHEN is {TIME_FORMS}. Days follow the `timezone` setting.")
     group.add_argument("--since", metavar="WHEN", help="from this time on")
     group.add_argument("--until", metavar="WHEN", help="up to this time, or to the end of this day")
     group.add_argument(
@@ -53,22 +53,3 @@ def add_limit(parser: argparse.ArgumentParser) -> None:
 def limit_of(options: argparse.Namespace) -> int | None:
     limit: int | None = options.limit or (None if options.all or options.format else LATEST)
     return limit
-
-
-def positive(text: str) -> int:
-    if not (text.isdecimal() and 0 < int(text) < 10**15):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number of up to 15 digits")
-    return int(text)
-
-
-def utf8(text: str) -> str:
-    if text != text.encode(errors="replace").decode():
-        raise argparse.ArgumentTypeError(f"{text!r} is not UTF-8 text")
-    return text
-
-
-def filled(text: str) -> str:
-    """An empty one, from an unset variable say, must not select everything."""
-    if not text:
-        raise argparse.ArgumentTypeError("it is empty")
-    return utf8(text)

@@ -39,7 +39,7 @@ RESULTS: dict[Result, str] = {
 MAX_COMPLAINTS = 100
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_import(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Reads $DSH_HOME (default ~/.dsh) for dsh-plugin-continue-on-limit, dsh-change-budget and dsh-turnkeeper, "
         "or with --logs the session logs there, in $CLAUDE_CONFIG_DIR (~/.claude) and in $CODEX_HOME (~/.codex). "
@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", metavar="LOGIN", help="on a team's daemon: the login that the turns belong to")
 
 
-def run(options: argparse.Namespace) -> None:
+def run_import(options: argparse.Namespace) -> None:
     if options.harness and not options.logs:
         raise SidecarError("--harness goes with --logs")
     paths = locate(options.config)

@@ -1,3 +1,5 @@
+"""`sidecar install` and `uninstall`: put the bridge into a harness, or take it out."""
+
 import argparse
 import sys
 from collections.abc import Iterable
@@ -20,7 +22,7 @@ from sidecar.settings.schema import Broker
 JOIN_FLAGS = ("username", "password_file", "ca_file", "prefix")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_install(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "The bridge goes into $DSH_HOME (default ~/.dsh), $CLAUDE_CONFIG_DIR (~/.claude) or $CODEX_HOME (~/.codex)."
     )
@@ -37,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--prefix", help="with --url: the daemon's topic prefix (default: dsh)")
 
 
-def run(options: argparse.Namespace) -> None:
+def run_install(options: argparse.Namespace) -> None:
     paths, harness = locate(options.config), HARNESSES[options.harness]()
     settings = load(paths)
     others = {name: make() for name, make in HARNESSES.items() if name != options.harness}
@@ -112,3 +114,13 @@ def _settings_of_daemon(login: Login, harness_name: str) -> wire.BridgeSettings 
     except BusError as error:
         print(f"sidecar: warning: {error}. {harness_name} is unguarded until that changes.", file=sys.stderr)
         return None
+
+
+def add_uninstall(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--harness", choices=HARNESSES, default="dsh", help="the one to leave (default: dsh)")
+    parser.epilog = "The settings, the store and the service stay."
+
+
+def run_uninstall(options: argparse.Namespace) -> None:
+    for line in HARNESSES[options.harness]().uninstall():
+        print(line)

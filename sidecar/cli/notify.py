@@ -13,12 +13,12 @@ from sidecar.terminal import plain
 OFF = "No alerts are sent, since [notify] enabled is false."
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_notify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--test", action="store_true", help="send a message to each URL, and say which took it")
     parser.epilog = "URLs are set under [notify], and never printed. With --test it exits with 1 if one fails."
 
 
-def run(options: argparse.Namespace) -> int:
+def run_notify(options: argparse.Namespace) -> int:
     paths = locate(options.config)
     if login := joined_login(paths):
         raise SidecarError(f"this host has joined {login.url}, whose daemon sends the alerts; run this on its machine")

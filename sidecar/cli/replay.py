@@ -26,7 +26,7 @@ from sidecar.terminal import print_json_lines
 LOGS_TRIED = 20
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_replay(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "path", nargs="?", type=Path, metavar="PATH", help="a log, or a folder of them (default: every harness's own)"
     )
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "It needs no daemon and leaves the store alone. Try other settings with --config."
 
 
-def run(options: argparse.Namespace) -> None:
+def run_replay(options: argparse.Namespace) -> None:
     settings = load(locate(options.config))
     harnesses = [make() for name, make in HARNESSES.items() if options.harness in (None, name)]
     known = [Source(each.log_reader(), each.traits, bridge_settings(settings, each.traits).tools) for each in harnesses]

@@ -4,11 +4,10 @@ from datetime import timedelta
 from pathlib import Path
 
 from sidecar.cli.filters import add_filters, filtered_history
-from sidecar.days import start_of
+from sidecar.days import local, start_of
 from sidecar.errors import SidecarError
-from sidecar.reports.clock import local
-from sidecar.reports.listing import print_remarks
 from sidecar.reports.page import render_page
+from sidecar.reports.remarks import print_remarks
 from sidecar.reports.report import print_report
 from sidecar.reports.sections import alarms
 from sidecar.reports.spreadsheet import print_sums
@@ -18,7 +17,7 @@ from sidecar.terminal import print_json_lines
 DEFAULT_DAYS = 30
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_report(parser: argparse.ArgumentParser) -> None:
     add_filters(parser)
     parser.add_argument(
         "--all", action="store_true", help=f"all time (default: {DEFAULT_DAYS} days, unless a time or session is given)"
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     formats.add_argument("--html", type=Path, metavar="FILE", help="write one self-contained page with charts")
 
 
-def run(options: argparse.Namespace) -> None:
+def run_report(options: argparse.Namespace) -> None:
     with filtered_history(options) as history:
         if not (options.all or options.since or options.until or options.session):
             first = local(history.now, history.zone).date() - timedelta(DEFAULT_DAYS - 1)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sidecar.bus.client import BusError
 from sidecar.bus.login import Login, login_for
-from sidecar.cli.host_side import team_login
+from sidecar.cli.run import team_login
 from sidecar.client import client_login, health
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
@@ -21,7 +21,7 @@ from sidecar.terminal import plain
 START_S = 20
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_service(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("install", "uninstall", "status"))
     parser.epilog = (
         "It uses systemd on Linux and launchd on macOS. Run `install` again after an upgrade. "
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(options: argparse.Namespace) -> int | None:
+def run_service(options: argparse.Namespace) -> int | None:
     paths = locate(options.config)
     manager = next((kind() for kind in (Launchd, Systemd) if shutil.which(kind.program[0])), None)
     if options.action == "status":

@@ -9,7 +9,7 @@ from sidecar.client import Health, joined_login, tell
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths, locate
 from sidecar.protocol.live import Present
-from sidecar.reports.present import json_lines, print_present
+from sidecar.reports.status import json_lines, print_status
 from sidecar.settings import load
 from sidecar.store.daemons import describe_daemons
 from sidecar.terminal import console, plain, print_json_lines
@@ -17,13 +17,13 @@ from sidecar.terminal import console, plain, print_json_lines
 EVERY_S = 2
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_status(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--watch", action="store_true", help=f"show it again every {EVERY_S} seconds, until Ctrl-C")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
     parser.epilog = "It exits with 1 if no daemon answers. On a team's broker, a host sees only its own sessions."
 
 
-def run(options: argparse.Namespace) -> None:
+def run_status(options: argparse.Namespace) -> None:
     if not options.watch:
         _show(options)
         return
@@ -48,7 +48,7 @@ def _show(options: argparse.Namespace) -> None:
     if options.json:
         print_json_lines(json_lines(health, present))
     else:
-        print_present(health, present, _daemons(paths) if health.status.role else "")
+        print_status(health, present, _daemons(paths) if health.status.role else "")
 
 
 def _daemons(paths: Paths) -> str:

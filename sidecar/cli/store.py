@@ -18,7 +18,7 @@ EMPTY_TARGET = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_store(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     summary = "copy all of the store between the SQLite file and the database of [store] url"
     copying = actions.add_parser("copy", help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     copying.epilog = "Stop the daemons first. The target has to be empty, and the source is left as it is."
 
 
-def run(options: argparse.Namespace) -> None:
+def run_store(options: argparse.Namespace) -> None:
     paths = locate(options.config)
     settings, file = load(paths), (options.file or paths.store).expanduser().absolute()
     if not settings.store.url:

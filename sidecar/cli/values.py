@@ -22,3 +22,22 @@ def session_id(text: str) -> str:
     if not (0 < len(text) <= 256 and text.isprintable()):
         raise argparse.ArgumentTypeError(f"{text[:40]!r} is not a session's id; `sidecar status` lists them")
     return text
+
+
+def positive(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 10**15):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number of up to 15 digits")
+    return int(text)
+
+
+def utf8(text: str) -> str:
+    if text != text.encode(errors="replace").decode():
+        raise argparse.ArgumentTypeError(f"{text!r} is not UTF-8 text")
+    return text
+
+
+def filled(text: str) -> str:
+    """An empty one, from an unset variable say, must not select everything."""
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty")
+    return utf8(text)

@@ -1,8 +1,10 @@
-"""Runs one job: finds it a daemon, guards its command, and waits until the daemon has heard all of it."""
+"""Runs one job: finds it a daemon, guards its command, and waits until the daemon has received all its events."""
 
 import asyncio
+import logging
 import secrets
 import shutil
+import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
@@ -20,7 +22,6 @@ from sidecar.harnesses.harness import Harness
 from sidecar.host.link.spool_folder import next_abandoned
 from sidecar.job.child import run_child
 from sidecar.job.ending import Ending
-from sidecar.job.log import log_faults_to_stderr
 from sidecar.job.on_demand import ensure_daemon, keeping_daemon
 from sidecar.paths import Paths
 from sidecar.protocol import wire
@@ -118,3 +119,14 @@ def _unguarded(report: Path, summary: JobSummary | None, command_status: int) ->
     if lines or (summary and summary.turns) or command_status:  # a command that failed to start keeps its own status
         return ""
     return "no bridge was loaded; for a script or a wrapper, run `sidecar install` first"
+
+
+def log_faults_to_stderr() -> None:
+    """Call it before any code that logs. Until then structlog, which is slow to import, stays unloaded."""
+    import structlog
+
+    structlog.configure(
+        processors=[structlog.processors.KeyValueRenderer(key_order=["event"]), lambda _, __, line: f"sidecar: {line}"],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )

@@ -9,8 +9,7 @@ import msgspec
 from policies.advice import EFFECTS, SUGGESTIONS
 from policies.guards import step_gate
 from policies.record import TurnRecord
-from sidecar.days import iso
-from sidecar.reports.clock import moment
+from sidecar.days import iso, moment
 from sidecar.reports.history import History
 from sidecar.reports.words import say, short, span
 from sidecar.store.advice import AdviceAnswer
@@ -23,7 +22,7 @@ def latest_turn(history: History) -> TurnRecord | None:
 
 def in_force(history: History) -> list[AdviceAnswer]:
     """Oldest first."""
-    answers = [a for a in history.books.store.advice.latest() if a.decision != "undo" and a.until > history.now]
+    answers = [a for a in history.source.store.advice.latest() if a.decision != "undo" and a.until > history.now]
     return sorted(answers, key=lambda answer: answer.at)
 
 
@@ -77,10 +76,10 @@ def _suggestion(history: History, turn: TurnRecord) -> str:
 
 
 def _describe_gate(history: History) -> str:
-    guards = history.books.settings.table(step_gate.POLICY)
+    guards = history.source.settings.table(step_gate.POLICY)
     if not guards.enabled:
         return "The guards are off ([guards] enabled = false), so accepted advice has no effect."
-    gate = read_facts(history.books.store, read_gate(history.books.store, guards, history.now)).gate_at(history.now)
+    gate = read_facts(history.source.store, read_gate(history.source.store, guards, history.now)).gate_at(history.now)
     action = "deny" if gate.source == "advice" else guards.step_action
     if action == "off":
         return "The step gate is off."

@@ -9,10 +9,9 @@ import msgspec
 from policies import spend
 from policies.traits import Traits
 from policies.units import to_usd
-from sidecar.days import start_of
+from sidecar.days import local, start_of
 from sidecar.engine.state import SessionState
 from sidecar.harnesses import TRAITS
-from sidecar.reports.clock import local
 from sidecar.settings import Settings
 from sidecar.store import Store
 from sidecar.store.history import Selection

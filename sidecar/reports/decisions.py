@@ -8,9 +8,8 @@ from typing import Any
 import msgspec
 
 from policies.events import PERSON
-from sidecar.days import iso
+from sidecar.days import iso, local
 from sidecar.encoding import encode_json
-from sidecar.reports.clock import local
 from sidecar.reports.words import BELOW, elsewhere, say, short
 from sidecar.store.decisions import Decision
 from sidecar.store.sums import TAKEN

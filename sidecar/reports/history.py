@@ -10,13 +10,12 @@ import msgspec
 
 from policies.record import TurnRecord
 from sidecar.client import joined_login
-from sidecar.days import now_ms
+from sidecar.days import moment, now_ms
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
-from sidecar.reports.clock import moment
-from sidecar.reports.report_source import Books
+from sidecar.reports.report_source import ReportSource
 from sidecar.reports.selection import describe
-from sidecar.reports.team import TeamBooks
+from sidecar.reports.team_source import TeamSource
 from sidecar.settings import load
 from sidecar.store import Store
 from sidecar.store.decisions import Decision
@@ -27,31 +26,31 @@ T = TypeVar("T")
 
 
 class History:
-    """The books, a selection from them, and what a report needs to put that into words."""
+    """The source, a selection from them, and what a report needs to put that into words."""
 
-    def __init__(self, books: Books, paths: Paths, member: str | None = None) -> None:
-        """`member` is this host's login, if the books are a team's."""
-        self.books, self._paths, self._outline = books, paths, books.outline()
+    def __init__(self, source: ReportSource, paths: Paths, member: str | None = None) -> None:
+        """`member` is this host's login, if the source are a team's."""
+        self.source, self._paths, self._outline = source, paths, source.outline()
         self.now, self.operator, self._joined = self._outline.now, self._outline.operator, member is not None
-        self.zone = ZoneInfo(self._outline.timezone) if member else books.settings.zone()
+        self.zone = ZoneInfo(self._outline.timezone) if member else source.settings.zone()
         self.member = None if member == self.operator else member
         """The one host whose records can be read, if not all can."""
         self.selection = Selection(host=self.member)
 
     def latest(self, table: Listed, limit: int | None) -> Position:
         """The last row to skip so that `limit` are left. `FIRST` if that is all of them."""
-        return FIRST if limit is None else self.books.skip_to_latest(table, self.selection, limit)
+        return FIRST if limit is None else self.source.skip_to_latest(table, self.selection, limit)
 
     def turns(self, after: Position = FIRST) -> Iterator[TurnRecord]:
-        return through_pages(self.books.turns, self.selection, after)
+        return through_pages(self.source.turns, self.selection, after)
 
     def decisions(self, after: Position = FIRST) -> Iterator[Decision]:
-        return through_pages(self.books.decisions, self.selection, after)
+        return through_pages(self.source.decisions, self.selection, after)
 
     def gaps(self, after: Position) -> tuple[int, int]:
         """How many turns had a gap, and how many calls ran unchecked in them, whichever policy was asked for."""
         since = max(self.selection.since or 0, after[0])
-        return self.books.gaps(replace(self.selection, since=since, policies=()))
+        return self.source.gaps(replace(self.selection, since=since, policies=()))
 
     def why_empty(self, table: Listed) -> str:
         latest = {name: moment(at, self.zone) for name, at in self._outline.latest.items() if at is not None}
@@ -62,7 +61,7 @@ class History:
         if self._joined:
             return f"The team's daemon has no {table} of this host yet. If there should be some, try `sidecar doctor`."
         return (
-            f"No {table} yet in {self.books.store.location}. Run `sidecar install` and `sidecar run`, then use dsh. "
+            f"No {table} yet in {self.source.store.location}. Run `sidecar install` and `sidecar run`, then use dsh. "
             "If you have, try `sidecar doctor`, and check that the daemon uses this store."
         )
 
@@ -85,7 +84,7 @@ def through_pages(
 @contextmanager
 def open_history(paths: Paths) -> Iterator[History]:
     if login := joined_login(paths):
-        yield History(cast(Books, TeamBooks(login)), paths, login.username)
+        yield History(cast(ReportSource, TeamSource(login)), paths, login.username)
     else:
         with open_own_history(paths) as history:
             yield history
@@ -97,6 +96,6 @@ def open_own_history(paths: Paths) -> Iterator[History]:
     settings = load(paths)
     with Store.open_for(settings, paths) as store:
         try:
-            yield History(Books(store, settings, now_ms()), paths)
+            yield History(ReportSource(store, settings, now_ms()), paths)
         except msgspec.DecodeError as error:
             raise SidecarError(f"{store.location}: a record is damaged ({error}); restore a backup") from None

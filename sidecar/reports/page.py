@@ -12,8 +12,8 @@ import jinja2
 
 from policies.facts import HOUR_MS
 from policies.units import NANO, dollars
+from sidecar.days import moment
 from sidecar.reports import sections as tables
-from sidecar.reports.clock import moment
 from sidecar.reports.history import History
 from sidecar.reports.sections import COST, LISTED, Section
 from sidecar.reports.summary import Summary

@@ -3,7 +3,7 @@
 from rich.table import Table
 
 from sidecar.reports.history import History
-from sidecar.reports.listing import print_remarks
+from sidecar.reports.remarks import print_remarks
 from sidecar.reports.sections import Section, alarms, footnotes, heading, sections
 from sidecar.reports.summary import Summary
 from sidecar.reports.words import say

@@ -1,6 +1,6 @@
 """All that a report reads: the store, under the settings in force.
 
-A command opens the books itself. For a host that has joined a team the daemon does, and shows it only what is its own.
+A command opens the source itself. For a host that has joined a team the daemon does, and shows it only what is its own.
 """
 
 from collections.abc import Callable
@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 from policies import meter
 from policies.events import PERSON
 from policies.record import TurnRecord
+from sidecar.days import moment
 from sidecar.encoding import encode_json
 from sidecar.engine.calls import ON_FAILURE
 from sidecar.errors import SidecarError
 from sidecar.harnesses import TRAITS
 from sidecar.reports.caps import DEFAULT_HARNESS, CapUse, cap_uses
-from sidecar.reports.clock import moment
 from sidecar.settings import Settings
 from sidecar.store import Store
 from sidecar.store.decisions import Decision
@@ -59,12 +59,12 @@ class Outline(NamedTuple):
     """What keeps the sidecar from guarding or metering right now."""
 
 
-class Books:
+class ReportSource:
     def __init__(
-        self, store: Store, settings: Settings, now: int, host: str | None = None, *, far: bool = False
+        self, store: Store, settings: Settings, now: int, host: str | None = None, *, over_bus: bool = False
     ) -> None:
-        """A `host` is shown nothing of another's. `far` keeps pages small enough for a broker."""
-        self.store, self.settings, self._now, self._host, self._far = store, settings, now, host, far
+        """A `host` is shown nothing of another's. `over_bus` keeps pages small enough for a broker."""
+        self.store, self.settings, self._now, self._host, self._over_bus = store, settings, now, host, over_bus
 
     def outline(self) -> Outline:
         tables: tuple[Listed, ...] = ("turns", "decisions")
@@ -96,10 +96,10 @@ class Books:
 
     def turns(self, selection: Selection, after: Position) -> list[tuple[Position, TurnRecord]]:
         """The next page, oldest first. Empty after the last."""
-        return self._fitted(self.store.history.page_of_turns(self._own(selection), after))
+        return self._trimmed(self.store.history.page_of_turns(self._own(selection), after))
 
     def decisions(self, selection: Selection, after: Position) -> list[tuple[Position, Decision]]:
-        return self._fitted(self.store.history.page_of_decisions(self._own(selection), after))
+        return self._trimmed(self.store.history.page_of_decisions(self._own(selection), after))
 
     def count_decisions(self, selection: Selection) -> list[Count]:
         return self.store.history.count_decisions(self._own(selection))
@@ -120,9 +120,9 @@ class Books:
             raise SidecarError(f"this host is {self._host}, and sees only its own; run this on the daemon's machine")
         return replace(selection, host=self._host)
 
-    def _fitted(self, page: list[T]) -> list[T]:
+    def _trimmed(self, page: list[T]) -> list[T]:
         size = 0
-        for count, row in enumerate(page if self._far else (), 1):
+        for count, row in enumerate(page if self._over_bus else (), 1):
             if (size := size + len(encode_json(row))) >= PAGE_BYTES:
                 return page[:count]
         return page
@@ -146,7 +146,7 @@ def signature(question: str) -> tuple[Callable[..., Any], Any, Any]:
     """One of `QUESTIONS` as its method, the type of a tuple of its arguments, and the type of its answer."""
     if question not in QUESTIONS:
         raise SidecarError("this daemon does not know that question; it may be older than this command")
-    method = getattr(Books, question)
+    method = getattr(ReportSource, question)
     hints = get_type_hints(method)
     answer = hints.pop("return")
     return method, tuple.__class_getitem__(tuple(hints.values())), answer

@@ -102,10 +102,10 @@ class _Tally:
         keep_longest(self.longest, summed.longest)
 
     def add_records(self, history: History, selection: Selection) -> None:
-        days, turns = Days(history.zone), through_pages(history.books.turns, selection)
+        days, turns = Days(history.zone), through_pages(history.source.turns, selection)
         while batch := list(islice(turns, BATCH)):
             self.add(_summed(batch, days))
-        self.add(Summed([], [], history.books.count_decisions(selection), []))
+        self.add(Summed([], [], history.source.count_decisions(selection), []))
 
 
 def _summed(turns: list[TurnRecord], days: Days) -> Summed:
@@ -129,7 +129,7 @@ def summarise(history: History) -> Summary:
     first, last = whole_days(selection.since or 0, END_OF_TIME if selection.until is None else selection.until)
     if selection.is_summed and first < last:
         tally.add_records(history, replace(selection, until=first))
-        tally.add(history.books.summed(first, last, selection))
+        tally.add(history.source.summed(first, last, selection))
         tally.add_records(history, replace(selection, since=last))
     else:
         tally.add_records(history, selection)
@@ -140,7 +140,7 @@ def summarise(history: History) -> Summary:
         groups={group: _ranked(group, rows) for group, rows in tally.groups.items()},
         policies=sorted(policies, key=lambda row: (row.observed, -row.denied, row.policy)),
         tools=sorted(tally.longest.values(), key=lambda call: (call.rank(), call.tool)),
-        caps=history.books.caps(selection),
+        caps=history.source.caps(selection),
     )
 
 

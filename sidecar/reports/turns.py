@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from policies.events import PERSON
 from policies.record import TurnRecord
 from policies.units import counted, dollars, to_usd
-from sidecar.reports.clock import local
+from sidecar.days import local
 from sidecar.reports.words import BELOW, cause, compact, elsewhere, say, short, span
 from sidecar.store.totals import cause_of, is_unmetered, known_cost
 from sidecar.terminal import plain

@@ -14,9 +14,9 @@ from tomlkit.exceptions import TOMLKitError
 from policies.builtin import BUILT_IN
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths, write_atomically
+from sidecar.settings.command_line import key_path, parse_value
 from sidecar.settings.reader import BOM, decode, parse, policies_in, read_text
 from sidecar.settings.schema import Settings
-from sidecar.settings.typed import key_path, parse_value
 
 
 def set_value(paths: Paths, key: str, typed: str) -> tuple[Any, Settings]:

@@ -5,7 +5,7 @@ import subprocess
 import time
 
 from sidecar.demo.model import Reply, ScriptedModel
-from sidecar.demo.stage import QUIET_PATCH
+from sidecar.demo.throwaway import QUIET_PATCH
 from tests.bench.lab import Lab, check
 from tests.support.dsh import DSH, Dsh
 from tests.support.sidecar import Sidecar

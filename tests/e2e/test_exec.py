@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from sidecar.demo.model import Reply, calls
-from sidecar.demo.stage import QUIET_PATCH
+from sidecar.demo.throwaway import QUIET_PATCH
 from sidecar.demo.tools import read, subagent, write
 from sidecar.job.ending import Ending
 from sidecar.protocol.live import JobSummary

@@ -17,7 +17,7 @@ from policies.record import ModelUse, SlowCall, Tokens, TurnRecord
 from sidecar.days import iso
 from sidecar.paths import locate
 from sidecar.reports.history import History
-from sidecar.reports.report_source import Books
+from sidecar.reports.report_source import ReportSource
 from sidecar.reports.summary import summarise
 from sidecar.settings import parse
 from sidecar.settings.schema import Retention
@@ -82,7 +82,7 @@ def live(store, rng):
 
 
 def summary(store, zone, selection):
-    reader = History(Books(store, parse(f'timezone = "{zone}"'), START), locate(None))
+    reader = History(ReportSource(store, parse(f'timezone = "{zone}"'), START), locate(None))
     reader.selection = selection
     return summarise(reader)
 

@@ -3,9 +3,9 @@ from datetime import UTC
 
 import pytest
 
-from sidecar.cli import pause
-from sidecar.durations import parse_duration
-from sidecar.reports.times import parse_time
+from sidecar.cli import control
+from sidecar.days import parse_duration
+from sidecar.reports.selection import parse_time
 
 NOW = 1_800_000_000_000
 
@@ -24,7 +24,7 @@ NOW = 1_800_000_000_000
 )
 def test_pause_and_the_reports_read_a_duration_alike(text, ms):
     parser = argparse.ArgumentParser()
-    pause.add_arguments(parser)
+    control.add_pause(parser)
 
     assert parser.parse_args(["--for", text]).for_ms == ms
     assert parse_time("--since", text, UTC, NOW) == NOW - ms

@@ -9,7 +9,7 @@ from pathlib import Path
 from deepseek_harness import DeepSeekHarness
 from deepseek_harness_runtime import bundled_runtime_path
 
-from sidecar.demo.stage import QUIET_PATCH, offline
+from sidecar.demo.throwaway import QUIET_PATCH, offline
 
 ROOT = Path(__file__).parents[2]
 DSH = Path(sys.executable).with_name("dsh")

@@ -7,21 +7,21 @@ import msgspec
 from sidecar.daemon.queries.control import is_operator
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import now_ms
-from sidecar.reports.report_source import Books, signature
+from sidecar.reports.report_source import ReportSource, signature
 
 
-class BooksArgs(msgspec.Struct):
+class ReportArgs(msgspec.Struct):
     question: str
     arguments: list[Any] = []
 
 
-async def books(runtime: Runtime, host: str, args: BooksArgs) -> Any:
+async def read_for_report(runtime: Runtime, host: str, args: ReportArgs) -> Any:
     method, kinds, _ = signature(args.question)
     arguments = msgspec.convert(args.arguments, kinds)
     settings, reader = runtime.settings, None if is_operator(runtime, host) else host
     return await runtime.store.read(
-        lambda store: method(Books(store, settings, now_ms(), reader, far=True), *arguments)
+        lambda store: method(ReportSource(store, settings, now_ms(), reader, over_bus=True), *arguments)
     )
 
 
-QUERIES = {"books": (BooksArgs, books)}
+QUERIES = {"books": (ReportArgs, read_for_report)}

@@ -1,4 +1,4 @@
-"""The books of a host that has joined a team, which are on the daemon's machine."""
+"""The source of a host that has joined a team, which are on the daemon's machine."""
 
 import asyncio
 from collections.abc import Callable
@@ -19,8 +19,8 @@ WAIT_S = 30.0
 ENVELOPE_BYTES = 100
 
 
-class TeamBooks:
-    """Stands in for `Books`: each of its `QUESTIONS` is put to the daemon."""
+class TeamSource:
+    """Stands in for `ReportSource`: each of its `QUESTIONS` is put to the daemon."""
 
     def __init__(self, login: Login) -> None:
         self._login = login

@@ -37,7 +37,7 @@ def json_lines(health: Health, present: Present) -> Iterator[object]:
     yield from present.prompts
 
 
-def print_present(health: Health, present: Present, daemons: str) -> None:
+def print_status(health: Health, present: Present, daemons: str) -> None:
     role = f", {health.status.role}" if health.status.role else ""
     say(f"The daemon (version {health.status.version}{role}) is {describe(health.status)}.")
     if daemons:

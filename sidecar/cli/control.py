@@ -1,0 +1,113 @@
+"""`sidecar stop`, `allow`, `pause`, `resume` and `forget`: the commands that steer a running daemon."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+import msgspec
+
+from policies.facts import DAY_MS
+from policies.units import counted, span
+from sidecar.cli.values import count, session_id, usd
+from sidecar.client import tell
+from sidecar.days import DURATION_EXAMPLES, parse_duration
+from sidecar.protocol import wire
+from sidecar.protocol.status import describe
+from sidecar.terminal import plain
+
+
+def add_stop(parser: argparse.ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("session", nargs="?", type=session_id, metavar="SESSION", help="its id, or the start of it")
+    which.add_argument("--all", action="store_true", help="every running session")
+    parser.epilog = "A goal stops too. The session's next message or scheduled run starts afresh."
+
+
+def run_stop(options: argparse.Namespace) -> None:
+    stopped = tell(options.config, "stop", session=options.session or "", all=options.all)
+    if not stopped["sessions"]:
+        print("Nothing is running." if options.all else "That session is not running.")
+        return
+    subagents = f", with {counted(stopped['subagents'], 'subagent')}" if stopped["subagents"] else ""
+    print(f"Stopping {plain(', '.join(stopped['sessions']))}{subagents}.")
+    if late := stopped["at_next_question"]:
+        print(f"{counted(late, 'session')} cannot be interrupted, and will stop at the next step or tool call.")
+
+
+def add_allow(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("session", type=session_id, metavar="SESSION", help="its id, or the start of it")
+    parser.add_argument("--files", type=count, default=0, metavar="N", help="this many more files")
+    parser.add_argument("--mutations", type=count, default=0, metavar="N", help="this many more mutations")
+    parser.add_argument("--usd", type=usd, default=0, metavar="X", help="this many dollars past the caps")
+    parser.epilog = (
+        "The grant is for one prompt: the running one, whose held step it frees, or else your next message. With no "
+        "amount it is one more change budget and, at a cap, one more prompt's cap or $1. It exits with 1 if a cap "
+        "still holds the prompt."
+    )
+
+
+def run_allow(options: argparse.Namespace) -> int:
+    amounts = {name: getattr(options, name) for name in ("files", "mutations", "usd")}
+    granted = tell(options.config, "allow", session=options.session, or_next=True, **amounts)
+    print(plain(granted["text"]))
+    if not granted["running"]:
+        print("Its turn has ended. To go on, send the session a new message.")
+    return int(bool(granted["held_by"]))
+
+
+def add_pause(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--for", dest="for_ms", type=_duration, metavar="DURATION", help=f"such as {DURATION_EXAMPLES}")
+    parser.add_argument("--keep-caps", action="store_true", help="go on enforcing the spend caps")
+    parser.add_argument("--session", type=session_id, metavar="ID", help="only this session and its subagents")
+    parser.epilog = (
+        "It lifts the spend caps too, unless you keep them; crossing one still raises an alert. "
+        "Without --for it lasts until `sidecar resume`, across restarts."
+    )
+
+
+def run_pause(options: argparse.Namespace) -> None:
+    how = {"for_ms": options.for_ms, "keep_caps": options.keep_caps, "session": options.session or ""}
+    status = msgspec.convert(tell(options.config, "pause", **how), wire.Status)
+    if not options.session:
+        print(f"The daemon is {describe(status)}.")
+    else:
+        name = plain(shlex.quote(options.session))
+        until = f"for {span(options.for_ms)}" if options.for_ms else f"until `sidecar resume --session {name}`"
+        print(
+            f"That session is paused {until}; its spend caps {'still hold' if options.keep_caps else 'are lifted too'}."
+        )
+    if not options.keep_caps:
+        print("To keep the caps, pause again with --keep-caps.")
+
+
+def _duration(text: str) -> int:
+    ms = parse_duration(text)
+    if ms is None or not 1000 <= ms <= 366 * DAY_MS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration from 1s to 366d, such as {DURATION_EXAMPLES}")
+    return ms
+
+
+def add_resume(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--session", type=session_id, metavar="ID", help="end the pause of this session alone")
+    parser.epilog = "It ends a pause at once. One that was given to a single session needs --session."
+
+
+def run_resume(options: argparse.Namespace) -> None:
+    status = msgspec.convert(tell(options.config, "resume", session=options.session or ""), wire.Status)
+    if options.session:
+        print("That session has no pause of its own now.")
+    print(f"The daemon is {describe(status)}.")
+
+
+def add_forget(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--project", type=Path, metavar="DIR", help="only those of the project in this folder")
+    parser.epilog = "Each may then run in the foreground again. The ledger and the budgets stay as they are."
+
+
+def run_forget(options: argparse.Namespace) -> None:
+    folder: Path | None = options.project and options.project.expanduser()
+    # A harness names a project by the path that it was given, which may or may not lead through a link.
+    projects = {str(folder.absolute()), str(folder.resolve())} if folder else {None}
+    count = sum(tell(options.config, "forget", project=project)["commands"] for project in projects)
+    where = f" in {plain(str(folder.resolve()))}" if folder else ""
+    print(f"Forgot {counted(count, 'slow command')}{where}." if count else f"No command is known as slow{where}.")
