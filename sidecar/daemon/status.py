@@ -27,7 +27,12 @@ class StatusKeeper:
         self._basis: object = None
         """What the status was last worked out from."""
         self.current = wire.Status(
-            up=True, daemon=secrets.token_hex(8), since=now_ms(), version=version("dsh-sidecar"), window=frames.WINDOW
+            up=True,
+            daemon=secrets.token_hex(8),
+            since=now_ms(),
+            version=version("dsh-sidecar"),
+            window=frames.WINDOW,
+            revision=wire.REVISION,
         )
         self.changed = asyncio.Event()
 

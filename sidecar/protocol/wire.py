@@ -4,20 +4,36 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 
-from sidecar.protocol.base import Count as Count
-from sidecar.protocol.base import Directory as Directory
-from sidecar.protocol.base import Event as Event
-from sidecar.protocol.base import Millis as Millis
-from sidecar.protocol.base import Name as Name
-from sidecar.protocol.base import Number as Number
-from sidecar.protocol.base import Question as Question
-from sidecar.protocol.tool_events import ToolCall as ToolCall
-from sidecar.protocol.tool_events import ToolDone as ToolDone
-from sidecar.protocol.tool_events import ToolFields as ToolFields
+from policies.events import Outcome, Scalar
+from policies.touched import MAX_PATHS, Found
+
+REVISION = 1
+"""Rises when bridges come to need something that earlier daemons lack. bridge/src/bus/connection.js has it too."""
+
+Name = Annotated[str, Meta(max_length=256)]
+Directory = Annotated[str, Meta(max_length=4096)]
+Count = Annotated[int, Meta(ge=0, le=2**32)]
+Millis = Annotated[int, Meta(ge=0, le=2**45)]
+Number = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class Event(Struct, gc=False, tag_field="type", kw_only=True):
+    session: Name
+    turn: Count
+    at: Millis
+    mono: Millis
+    place: Number = 0
+    """Its position in the session's own log, if it was read from one. It grows; an event read twice counts once."""
+
+
+class Question(Event, kw_only=True):
+    id: Number
+    expired: bool = False
+    """The harness has stopped waiting for the answer."""
 
 
 class Topics:
-    """A bridge is named `<login>/<instance>`, so that a broker's ACL can tie it to its login."""
+    """The MQTT topics under one prefix. A bridge is named `<login>/<instance>`, which a broker's ACL can check."""
 
     def __init__(self, prefix: str) -> None:
         self.status = f"{prefix}/v1/status"
@@ -64,7 +80,7 @@ class Step(Question, tag="step", kw_only=True):
 
 
 class ModelError(Question, tag="model_error", kw_only=True):
-    """The harness has spent its own retries."""
+    """A model request has failed, and the harness has spent its own retries."""
 
     code: Name = ""
     status: Count = 0
@@ -97,6 +113,34 @@ class ModelDone(Event, tag="model_done", kw_only=True):
 
 class ModelRetry(Event, tag="model_retry"):
     pass
+
+
+class ToolCall(Question, tag="tool_call", kw_only=True):
+    call: Name
+    tool: Name
+    digest: Number
+    text: dict[str, Scalar] = {}
+    sizes: dict[str, Count | None] = {}
+    cwd: Directory = ""
+    nested: bool = False
+    can_background: bool = False
+    found: Annotated[list[Found], Meta(max_length=MAX_PATHS)] | None = None
+    """Set when the question is asked again after `inspect`. Empty if there is no git."""
+    uncounted: bool = False
+    """git failed or ran out of time, so `found` lacks some paths."""
+
+
+class ToolDone(Event, tag="tool_done", kw_only=True):
+    call: Name
+    outcome: Outcome
+    digest: Number = 0
+    size: Count = 0
+    exit: Annotated[int, Meta(ge=-(2**32), le=2**32)] = 0
+    empty: bool = False
+    promoted: bool = False
+    started: Millis = 0
+    ms: Millis = 0
+    unchecked: bool = False
 
 
 class CutOff(Question, tag="cutoff", kw_only=True):
@@ -146,7 +190,7 @@ class Frame(Struct, gc=False):
     sent: Millis = 0
     """The sender's wall clock as it sends, from which the daemon learns how far that is off."""
     oldest: Number = 0
-    """From a bridge with several frames under way: the number of the first that has no reply yet."""
+    """From a bridge with several frames in flight: the number of the first that has no reply yet."""
 
 
 class Command(Struct, gc=False, omit_defaults=True):
@@ -197,11 +241,19 @@ class Answer(Struct, omit_defaults=True):
     error: str = ""
 
 
+class ToolFields(Struct, omit_defaults=True):
+    text: list[str] = []
+    ignore: list[str] = []
+    background: str = ""
+    required: str = ""
+    """An argument without which a call cannot succeed, unless the harness has changed."""
+
+
 class ResumeSettings(Struct):
     """How a bridge goes on trying a failed request while the daemon does not answer."""
 
     codes: list[str]
-    """Those that pass. So do the statuses 408, 429 and 5xx, unless the code is among `never`."""
+    """The error codes that are retried. So are the statuses 408, 429 and 5xx, unless the code is among `never`."""
     never: list[str]
     wait_ms: int
     give_up_after_ms: int
@@ -235,5 +287,6 @@ class Status(Struct, omit_defaults=True):
     """During a pause: the values in `settings` that hold again after it. A bridge saves these for a cold start."""
     keep_caps: bool = False
     role: str = ""
-    window: int = 0
-    """How many frames a bridge may have under way. Without it, one."""
+    window: int = 1
+    """How many frames a bridge may have in flight."""
+    revision: int = 0
