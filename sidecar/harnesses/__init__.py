@@ -1,54 +1,58 @@
-"""The agent programs that the sidecar guards, one folder each.
+"""The registry of harnesses, which are the agent programs that the sidecar guards. Each has a folder and a line here.
 
-A folder holds a `Traits`, which the engine reads, and a `Harness`, which the commands use. Both are listed here.
+A folder holds `traits.py`, whose `TRAITS` the engine reads, and `harness.py`, whose `Harness` the commands use. Only
+the traits are imported with this module, so that the daemon loads no installer.
 """
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
 
 from policies.traits import Traits
-from sidecar.harnesses.claude_code import traits as claude_code
-from sidecar.harnesses.codex import traits as codex
-from sidecar.harnesses.dsh import traits as dsh
 
 if TYPE_CHECKING:
     from sidecar.harnesses.harness import Harness
     from sidecar.host.gateway.bridge import Bridge
 
 
-def _dsh() -> "Harness":
-    from sidecar.harnesses.dsh.harness import Dsh
+class Entry(NamedTuple):
+    """Where a harness's code is, and the words that the help uses for it."""
 
-    return Dsh()
+    folder: str
+    class_name: str
+    title: str
+    home: str
+    """Where it keeps its settings and logs."""
+    headless: str
+    """The command that runs one job without a terminal."""
+
+    def traits(self) -> Traits:
+        traits: Traits = import_module(f"{__name__}.{self.folder}.traits").TRAITS
+        return traits
+
+    def load(self) -> "Harness":
+        harness: Harness = getattr(import_module(f"{__name__}.{self.folder}.harness"), self.class_name)()
+        return harness
 
 
-def _claude_code() -> "Harness":
-    from sidecar.harnesses.claude_code.harness import ClaudeCode
+REGISTRY = (
+    Entry("dsh", "Dsh", "dsh", "$DSH_HOME (~/.dsh)", "dsh headless"),
+    Entry("claude_code", "ClaudeCode", "Claude Code", "$CLAUDE_CONFIG_DIR (~/.claude)", "claude -p"),
+    Entry("codex", "Codex", "Codex", "$CODEX_HOME (~/.codex)", "codex exec"),
+)
+"""The first is assumed for a bridge that names no harness."""
 
-    return ClaudeCode()
-
-
-def _codex() -> "Harness":
-    from sidecar.harnesses.codex.harness import Codex
-
-    return Codex()
-
-
-TRAITS: dict[str, Traits] = {traits.name: traits for traits in (dsh.TRAITS, claude_code.TRAITS, codex.TRAITS)}
-"""By name. The first is assumed for a bridge that names no harness."""
-
-HARNESSES: dict[str, Callable[[], "Harness"]] = dict(zip(TRAITS, (_dsh, _claude_code, _codex), strict=True))
-"""By name, in the same order. Each imports its harness when called, so that the daemon loads no installer."""
+TRAITS: dict[str, Traits] = {entry.traits().name: entry.traits() for entry in REGISTRY}
+TITLES: dict[str, str] = {entry.traits().name: entry.title for entry in REGISTRY}
+HARNESSES: dict[str, Callable[[], "Harness"]] = {entry.traits().name: entry.load for entry in REGISTRY}
 
 
 def adapters() -> dict[str, type["Bridge"]]:
     """Loads the gateway's adapter for each harness that has one."""
-    from sidecar.harnesses.claude_code.adapter import ClaudeCodeBridge
-    from sidecar.harnesses.codex.adapter.bridge import CodexBridge
-
-    return {claude_code.TRAITS.name: ClaudeCodeBridge, codex.TRAITS.name: CodexBridge}
+    return {name: adapter for name, load in HARNESSES.items() if (adapter := load().adapter())}
 
 
-def default_harness() -> "Harness":
-    """The harness that a command acts on when it is given none."""
-    return next(iter(HARNESSES.values()))()
+def listed(words: Iterable[str], last: str = "or") -> str:
+    """Joins one word or phrase for each harness, as in `a, b or c`."""
+    *others, final = words
+    return f"{', '.join(others)} {last} {final}" if others else final

@@ -3,13 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from policies.traits import Traits
 from sidecar.bus.login import InstalledLogin, Login
 from sidecar.errors import SidecarError
+from sidecar.harnesses import TITLES
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.protocol import wire
+
+if TYPE_CHECKING:
+    from sidecar.host.gateway.bridge import Bridge
 
 
 class Harness(ABC):
@@ -22,10 +27,16 @@ class Harness(ABC):
     traits: Traits
     program: str = ""
     """The name of its command."""
-    title: str = ""
-    """Its name for a person, if that is not the one in its traits."""
     through_gateway = False
     """It cannot hold a connection to the broker, so the gateway is its bridge."""
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.traits.name]
+
+    def adapter(self) -> "type[Bridge] | None":
+        """Imports and returns what turns its hooks' requests into events, if it goes through the gateway."""
+        return None
 
     def runs(self, command: list[str]) -> bool:
         """Whether a command line starts this harness."""

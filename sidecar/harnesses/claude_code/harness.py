@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
@@ -17,6 +18,9 @@ from sidecar.host.gateway.hook_folder import HookFolder, socket_in
 from sidecar.paths import write_atomically
 from sidecar.protocol import wire
 
+if TYPE_CHECKING:
+    from sidecar.host.gateway.bridge import Bridge
+
 NAME = "dsh-sidecar"
 MOD = Path(__file__).with_name("mod")
 MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
@@ -27,7 +31,6 @@ class ClaudeCode(Hooked):
 
     traits = TRAITS
     program = "claude"
-    title = "Claude Code"
     tested = "2.1.358"
     oldest = "2.1.287"
 
@@ -78,6 +81,11 @@ class ClaudeCode(Hooked):
             return Finding("bridge", "fail", "the mod differs from the one that this command ships", self.reinstall)
         fault = self.check_desk(expected) or next(self._obstacles(), None)
         return fault or Finding("bridge", "ok", f"the mod in {self._folder}")
+
+    def adapter(self) -> "type[Bridge]":
+        from sidecar.harnesses.claude_code.adapter import ClaudeCodeBridge
+
+        return ClaudeCodeBridge
 
     def log_reader(self) -> LogReader:
         from sidecar.harnesses.claude_code.logs.reader import ClaudeCodeLogReader

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
@@ -20,6 +20,9 @@ from sidecar.harnesses.log_reader import LogReader
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.paths import write_atomically
 from sidecar.protocol import wire
+
+if TYPE_CHECKING:
+    from sidecar.host.gateway.bridge import Bridge
 
 R = TypeVar("R")
 
@@ -49,7 +52,6 @@ class Codex(Hooked):
 
     traits = TRAITS
     program = "codex"
-    title = "Codex"
     tested = "0.177.3"
     oldest = "0.177.0"
 
@@ -142,6 +144,11 @@ class Codex(Hooked):
             yield Finding("hooks", "ok", detail)
         else:
             yield Finding("hooks", "fail", "\n".join([detail, *listed["warnings"]]), "See /hooks in its terminal.")
+
+    def adapter(self) -> "type[Bridge]":
+        from sidecar.harnesses.codex.adapter.bridge import CodexBridge
+
+        return CodexBridge
 
     def log_reader(self) -> LogReader:
         from sidecar.harnesses.codex.logs.reader import CodexLogReader
