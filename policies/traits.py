@@ -21,3 +21,6 @@ class Traits(Struct, frozen=True):
     model step."""
     defaults: dict[str, object] = {}
     """Settings whose default differs for this harness, by dotted key. A value in the settings file wins."""
+    lacks: frozenset[str] = frozenset()
+    """What the harness cannot do with any bridge: abilities, and `terminal` if it has no interface there. Only these
+    excuse it from a test of the conformance suite."""

@@ -20,4 +20,5 @@ TRAITS = Traits(
     exempt=("collaborationsend_message", "request_user_input", "request_user_input_async", "update_plan"),
     phrases=Phrases(run_in_background="with a short yield_time_ms, and collect its output with write_stdin"),
     abilities=frozenset({"deny", "notice", "stop", "hold", "cancel", "task", "inspect"}),
+    lacks=frozenset({"step", "followup", "retry"}),
 )

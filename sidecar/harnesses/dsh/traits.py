@@ -23,4 +23,5 @@ TRAITS = Traits(
         wait_between_polls="sleep between polls, as in `sleep 30 && ...`, or use job_output",
     ),
     abilities=frozenset({"deny", "notice", "stop", "followup", "step"}),
+    lacks=frozenset({"terminal"}),
 )
