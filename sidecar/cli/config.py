@@ -14,8 +14,8 @@ from sidecar.bus.login import Login
 from sidecar.client import joined_login, tell
 from sidecar.errors import SidecarError
 from sidecar.harnesses import TRAITS
+from sidecar.host.workspace.projects import project_of
 from sidecar.paths import Paths, locate
-from sidecar.protocol.projects import project_of
 from sidecar.settings import load
 from sidecar.settings.checks import show, without_secrets
 from sidecar.settings.command_line import key_path

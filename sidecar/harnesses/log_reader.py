@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from sidecar.errors import SidecarError
 from sidecar.harnesses.log_lines import FAULTS, Lines, LogError, Mark, open_lines
+from sidecar.host.workspace.projects import project_of
 from sidecar.protocol import wire
-from sidecar.protocol.projects import project_of
 
 SUFFIXES = (".jsonl", ".jsonl.zstd", ".jsonl.zst")
 OWN_DENIAL = re.compile(rb"This call did not run\.|Denied by dsh-sidecar")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sidecar.days import DURATION_EXAMPLES, local, moment, parse_duration, start_of
 from sidecar.errors import SidecarError
-from sidecar.protocol.projects import project_of
+from sidecar.host.workspace.projects import project_of
 from sidecar.reports.report_source import ReportSource
 from sidecar.reports.words import SESSION_PREFIX, short
 from sidecar.store.history import Selection

@@ -6,7 +6,7 @@ import pytest
 from policies.traits import Traits
 from sidecar.errors import SidecarError
 from sidecar.harnesses import TRAITS
-from sidecar.protocol.projects import project_of
+from sidecar.host.workspace.projects import project_of
 from sidecar.settings import parse, parse_value
 from sidecar.settings.overrides import HarnessName
 

@@ -17,8 +17,8 @@ from sidecar.days import now_ms
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.host.link.link import Link
 from sidecar.host.workspace import git_files
+from sidecar.host.workspace.projects import project_of
 from sidecar.protocol import wire
-from sidecar.protocol.projects import project_of
 
 STRONGEST_FIRST = ("stop", "deny", "hold", "retry", "followup", "inspect", "allow")
 MAX_PROJECTS = 256
