@@ -11,7 +11,7 @@ from sidecar.paths import Paths, locate
 from sidecar.protocol.live import Present
 from sidecar.reports.status import json_lines, print_status
 from sidecar.settings import load
-from sidecar.store.daemons import describe_daemons
+from sidecar.store.store import describe_daemons
 from sidecar.terminal import console, plain, print_json_lines
 
 EVERY_S = 2

@@ -1,1 +1,1 @@
-"""The daemon around the engine. `main` starts it; a frame goes from `transport` by `inbox` to `intake`, and back."""
+"""Runs the engine as a service. `main` starts it; a frame goes from `transport` by `inbox` to `intake` and back."""

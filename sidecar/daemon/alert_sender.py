@@ -1,4 +1,4 @@
-"""Delivers stored alerts. Each receiver has a task of its own, so one that hangs or is down delays no other."""
+"""Sends stored alerts to their receivers. Each receiver has its own task, so one that hangs delays no other."""
 
 import asyncio
 from contextlib import suppress
@@ -24,7 +24,9 @@ KEPT_MS = 7 * DAY_MS
 log = structlog.get_logger()
 
 
-class Courier:
+class AlertSender:
+    """Keeps one sending task running for each receiver in the settings."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -65,7 +67,7 @@ class Courier:
                 self._tasks[receiver.mark] = asyncio.create_task(self._serve(receiver))
 
     async def _serve(self, receiver: Receiver) -> None:
-        """Ends when the receiver has had every alert."""
+        """Sends one receiver its alerts, retrying after failures, until none is waiting."""
         runtime, pause, trouble = self._runtime, FIRST_RETRY_S, f"notify/{receiver.mark}"
         while True:
             began = monotonic()
@@ -81,7 +83,7 @@ class Courier:
             pause = min(2 * pause, LAST_RETRY_S)
 
     async def _deliver_waiting(self, receiver: Receiver) -> str | None:
-        """Why one of them was not taken, if so. The later ones wait behind it, which keeps their order."""
+        """Sends the waiting alerts in order. Stops at the first that fails, and returns the cause."""
         runtime, store = self._runtime, self._runtime.store
         while True:
             async with runtime.lock:

@@ -10,13 +10,15 @@ KEPT = 1024
 
 
 class Clocks:
+    """Tracks how far each host's clock is from the daemon's."""
+
     def __init__(self) -> None:
         self._bridges: dict[str, int] = {}
         self.hosts: dict[str, int] = {}
         """How far each wrong clock was ahead of the daemon's, when its host was last heard."""
 
     def correct(self, bridge: str, frame: Decoded, now: int) -> None:
-        """Old events from a right clock, such as a spool's, keep their times."""
+        """Shifts the frame's times by its host's clock error. Old events from a right clock keep their times."""
         sent = frame.sent or _asked_at(frame)
         ahead = sent - now if sent else self._bridges.get(bridge, 0)
         if abs(ahead) <= TOLERANCE_MS:
@@ -38,7 +40,7 @@ class Clocks:
 
 
 def _asked_at(frame: Decoded) -> int:
-    """Stands in for `sent` with a bridge that gives none."""
+    """Returns the time of the frame's latest open question, for a bridge that does not give `sent`."""
     return next((e.at for e in reversed(frame.events) if isinstance(e, wire.Question) and not e.expired), 0)
 
 

@@ -29,6 +29,8 @@ log = structlog.get_logger()
 
 
 class Connector:
+    """Opens one `MqttTransport` after another, and gives up the lease if the broker stays away."""
+
     def __init__(self, runtime: Runtime, reloader: Reloader, login: Login) -> None:
         self._runtime, self._reloader, self._login = runtime, reloader, login
         self._was_ready = False
@@ -50,7 +52,7 @@ class Connector:
                     await lease.give_way(self._fault)
 
     async def _reconnect(self, stop: asyncio.Event) -> None:
-        """aiomqtt does not reconnect. A broker that is away is waited for; one that refuses the first login is not."""
+        """Connects again whenever the broker goes away, as aiomqtt does not. Raises if the first login is refused."""
         while not stop.is_set():
             try:
                 await MqttTransport(self._runtime, self._reloader, self._login).serve(stop, self._ready)

@@ -17,6 +17,8 @@ log = structlog.get_logger()
 
 
 class DecisionLog:
+    """Logs each committed judgement, and keeps the counters that the metrics read."""
+
     def __init__(self) -> None:
         self.questions = 0
         self.decisions: Counter[tuple[str, str]] = Counter()
@@ -61,7 +63,7 @@ class DecisionLog:
             self._count(changes.records, [turn for turn in changes.replaced if not (turn.imported or turn.from_log)])
 
     def _count(self, written: list[tuple[str, TurnRecord]], replaced: list[TurnRecord]) -> None:
-        """A record that is written again counts only with what it adds."""
+        """Adds turn records to the metrics. A record that is written again counts only with what it adds."""
         self.turns += len(written) - len(replaced)
         self.unchecked += max(0, sum(turn.unchecked for _, turn in written) - sum(turn.unchecked for turn in replaced))
         earlier = [(turn.host, turn) for turn in replaced]
@@ -81,7 +83,7 @@ def _failures(records: list[tuple[str, TurnRecord]]) -> Labelled:
 
 
 def _grow(counters: dict[tuple[str, ...], Totals], added: Labelled, taken: Labelled) -> None:
-    """No counter ever falls, which Prometheus would read as a restart."""
+    """Adds the net change to the counters. None ever falls, which Prometheus would read as a restart."""
     change: dict[tuple[str, ...], Totals] = {}
     for labels, part in (*added, *((labels, part.negated()) for labels, part in taken)):
         change[labels] = change.get(labels, NOTHING).plus(part)

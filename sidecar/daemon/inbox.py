@@ -1,4 +1,4 @@
-"""Frames that wait for the engine: bounded, and taken from each bridge in turn so that none can crowd out the rest."""
+"""Queues frames for the engine. It is bounded, and takes from each bridge in turn so that none crowds out the rest."""
 
 import asyncio
 from collections import deque
@@ -12,7 +12,7 @@ MAX_FRAMES = 10_000
 MAX_BYTES = 64 << 20
 BATCH_FRAMES = 128
 BATCH_BYTES = 256 << 10
-SECOND_HELPING_BYTES = 8 << 10
+EXTRA_FRAME_BYTES = 8 << 10
 """While a batch is shorter than this, bridges may add further frames. A backlog goes a frame at a time."""
 
 
@@ -27,7 +27,7 @@ class Inbox:
         return self._frames
 
     def put(self, bridge: str, payload: bytes) -> bool:
-        """False if the bridge is over its share. A frame dropped here is not acknowledged, so it comes again."""
+        """Queues a frame; returns False if the bridge is over its share. A bridge resends a frame that is dropped."""
         within_share = len(self._waiting.get(bridge, ())) < PER_BRIDGE
         if not within_share:
             self._pop(self._waiting[bridge])
@@ -50,12 +50,12 @@ class Inbox:
         await self._filled.wait()
 
     def take(self) -> list[tuple[str, bytes]]:
-        """A frame from each bridge in turn."""
+        """Removes and returns the next batch, taking a frame from each bridge in turn."""
         batch: list[tuple[str, bytes]] = []
         size = 0
         bridges = len(self._waiting)
         while self._waiting and len(batch) < BATCH_FRAMES:
-            if size >= (BATCH_BYTES if len(batch) < bridges else SECOND_HELPING_BYTES):
+            if size >= (BATCH_BYTES if len(batch) < bridges else EXTRA_FRAME_BYTES):
                 break
             bridge = next(iter(self._waiting))
             queue = self._waiting.pop(bridge)

@@ -1,4 +1,4 @@
-"""Commit, then reply. A frame takes effect exactly once; sent again, it gets the same reply, across restarts too."""
+"""Decodes frames, runs the engine on them, commits, and then replies. A resent frame gets the same reply."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,13 +8,11 @@ import msgspec
 import structlog
 
 from sidecar.daemon.clocks import Clocks
-from sidecar.daemon.sequence import Acknowledged as Acknowledged
-from sidecar.daemon.sequence import follows_withdrawal, is_early
 from sidecar.days import now_ms
 from sidecar.engine.core import Batch, Engine, Judgement
 from sidecar.logs import Throttle
 from sidecar.protocol import wire
-from sidecar.protocol.frames import Decoded, RefusedError, decode_frame, seq_of
+from sidecar.protocol.frames import WINDOW, Decoded, RefusedError, decode_frame, seq_of
 from sidecar.store import StoreError
 from sidecar.store.keys import ENGINE, GLOBAL, bridge_key
 
@@ -30,7 +28,39 @@ _encode = msgspec.json.Encoder().encode
 log = structlog.get_logger()
 
 
+class Acknowledged(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """A bridge's latest frame, and the replies that the bridge may not have yet."""
+
+    seq: int = 0
+    reply: bytes = b""
+    earlier: tuple[tuple[int, bytes], ...] = ()
+    withdrawn: bool = False
+
+    def stored_reply(self, frame: Decoded) -> bytes | None:
+        """Returns the stored reply to a frame that was answered before, as when a dead bridge's spool is resent."""
+        if frame.seq == self.seq:
+            return self.reply
+        return dict(self.earlier).get(frame.seq) or (_encode(wire.Reply(frame.seq)) if frame.oldest else None)
+
+    def then(self, frame: Decoded, reply: bytes) -> "Acknowledged":
+        replies = (*self.earlier, (self.seq, self.reply)) if 0 < frame.oldest <= self.seq else ()
+        unheard = tuple(entry for entry in replies[-WINDOW:] if entry[0] >= frame.oldest)
+        return Acknowledged(frame.seq, reply, unheard, frame.withdrawn)
+
+
+def is_early(frame: Decoded, latest: int) -> bool:
+    """Returns whether an earlier frame is still on its way, and has to take effect first."""
+    return 0 < frame.oldest < frame.seq and frame.seq != latest + 1
+
+
+def follows_withdrawal(frame: Decoded, latest: int, withdrawn: bool) -> bool:
+    """Returns whether the frame was sent before a withdrawn frame's events were requeued, and would overtake them."""
+    return withdrawn and 0 < frame.oldest <= latest
+
+
 class Intake:
+    """Turns frames into replies, and tracks whether the store is failing."""
+
     def __init__(self, engine: Engine, committed: Callable[[Judgement], None]) -> None:
         self.store_fault = ""
         self.refusals = self.store_failures = 0
@@ -44,7 +74,7 @@ class Intake:
         await self._wait_for_writers(BUSY_MS)
 
     async def take(self, messages: list[tuple[str, bytes]]) -> Replies:
-        """Takes frames in the order given, and stores them in one transaction."""
+        """Applies frames in the order given, stores them in one transaction, and returns the replies."""
         replies: Replies = []
         frames: Frames = []
         for bridge, payload in messages:
@@ -113,14 +143,14 @@ class Intake:
         return replies
 
     def _sort(self, frames: Frames, stored: dict[str, Acknowledged]) -> tuple[Frames, Replies]:
-        """The frames that are to take effect, and the replies to the others."""
+        """Returns the frames that are to take effect, and the replies to the others."""
         fresh: Frames = []
         replies: Replies = []
         latest: dict[str, Acknowledged | Decoded] = dict(stored)
         for bridge, frame in frames:
             last = latest[bridge]
             if frame.seq <= last.seq:
-                if 0 < frame.seq <= stored[bridge].seq and (reply := stored[bridge].answer_to_copy(frame)):
+                if 0 < frame.seq <= stored[bridge].seq and (reply := stored[bridge].stored_reply(frame)):
                     replies.append((bridge, reply))
             elif is_early(frame, last.seq):
                 replies.append((bridge, _encode(wire.Reply(frame.seq, early=True))))

@@ -15,13 +15,14 @@ from policies import shell
 from sidecar import logs
 from sidecar.bus.login import login_for
 from sidecar.daemon import sd_notify
-from sidecar.daemon.background import background_work
+from sidecar.daemon.alert_sender import AlertSender
 from sidecar.daemon.connector import Connector
 from sidecar.daemon.reload import Reloader, stamp_of
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.standby import Standby
-from sidecar.daemon.store_file import keep_in_place
 from sidecar.daemon.tasks import race
+from sidecar.daemon.timers import keep_ticking
+from sidecar.daemon.upkeep import Upkeep, restore_store_file
 from sidecar.engine.core import Engine
 from sidecar.engine.interrupt import Interrupter
 from sidecar.errors import SidecarError
@@ -65,12 +66,13 @@ async def serve(paths: Paths) -> None:
         async def guard() -> None:
             if store.lease:
                 await runtime.start()
-            await race(connector.keep_connected(stop), *background_work(runtime, reloader))
+            timed = keep_ticking(runtime), AlertSender(runtime).keep_delivering()
+            await race(connector.keep_connected(stop), *Upkeep(runtime, reloader).periodic_tasks(), *timed)
 
         work = Standby(runtime, reloader, store.lease, login, stop).take_turns(guard) if store.lease else guard()
         await race(work, _reload_on(hangup, runtime, reloader))
         if isinstance(store.database, File):
-            await keep_in_place(runtime, store.database)
+            await restore_store_file(runtime, store.database)
         sd_notify.notify("STOPPING=1")
     log.info("stopped")
 

@@ -1,4 +1,4 @@
-"""Prometheus metrics. They are read off the daemon's own counters when scraped, so they cost a decision nothing."""
+"""Serves Prometheus metrics. They are read from the daemon's counters when scraped, so they slow no decision."""
 
 from collections.abc import Iterator
 

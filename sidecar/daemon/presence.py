@@ -1,4 +1,4 @@
-"""The daemon's retained status on the bus, and its claim to be the only daemon under its prefix."""
+"""Publishes the daemon's retained status on the bus, and checks that no other daemon serves its topic prefix."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -19,12 +19,12 @@ RETRACT_S = 1.0
 
 
 class Presence:
-    """For the length of one connection."""
+    """Keeps the status published for the length of one connection."""
 
     def __init__(
         self, status: StatusKeeper, login: Login, confirm: Callable[[], Awaitable[None]] | None = None
     ) -> None:
-        """`confirm` returns only while this daemon is the active one."""
+        """Takes in `confirm` a check that returns only while this daemon is the active one."""
         self._status, self._login, self._confirm = status, login, confirm
         topics, name = wire.Topics(login.prefix), f"{login.username}/daemon-{status.current.daemon}"
         self.status_topic, self.reply_topic, self._probe_topic = topics.status, topics.reply + name, topics.query + name
@@ -35,7 +35,7 @@ class Presence:
         self._probe_echoed, self._rival_answered = asyncio.Event(), asyncio.Event()
 
     def takes(self, topic: str, payload: bytes) -> bool:
-        """Takes a message if it is about the status or the probe."""
+        """Handles a message if it is about the status or the probe, and returns whether it was."""
         if topic == self.status_topic:
             self._hear_status(payload)
         elif topic == self.reply_topic:

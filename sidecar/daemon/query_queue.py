@@ -1,4 +1,4 @@
-"""Queries that wait for an answer: bounded in all, and for each bridge."""
+"""Queues incoming queries and publishes their answers. The queue is bounded in all, and for each bridge."""
 
 import asyncio
 from collections import Counter
@@ -22,7 +22,7 @@ class QueryQueue:
         self._throttle = Throttle()
 
     def put(self, bridge: str, payload: bytes) -> bool:
-        """False if the query is refused."""
+        """Queues a query. Returns False if it is refused."""
         if self._waiting.full() or self._asking[bridge] >= PER_BRIDGE or len(payload) > frames.MAX_QUERY_BYTES:
             self._throttle.warning("query_refused", bridge=bridge, cause="too many at once, or too long")
             return False

@@ -33,7 +33,7 @@ log = structlog.get_logger()
 
 
 def stamp_of(file: Path) -> Stamp:
-    """It begins with the size, which is 0 for a file that is not there."""
+    """Returns values that change when the file does. The first is its size, which is 0 for a missing file."""
     with suppress(OSError):
         stat = file.stat()
         return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
@@ -62,7 +62,7 @@ class Reading:
 
 
 class Reloader:
-    """Polls, since one `stat` also sees renames, links and container mounts. Call it with the runtime's lock held."""
+    """Polls the file, since `stat` also sees renames, links and mounts. Call it with the runtime's lock held."""
 
     def __init__(self, runtime: Runtime, loaded: Stamp) -> None:
         self._runtime, self._file = runtime, runtime.paths.settings

@@ -1,4 +1,4 @@
-"""The parts of a running daemon that outlive a connection to the broker."""
+"""Holds the parts of a running daemon that outlive a connection to the broker."""
 
 import asyncio
 from contextlib import suppress
@@ -18,7 +18,7 @@ WAITING_ORDERS = 4096
 
 
 class Runtime:
-    """Call `start` before anything else."""
+    """The engine, store, queues and status that the daemon's tasks share. Call `start` first."""
 
     def __init__(self, paths: Paths, engine: Engine) -> None:
         self.paths, self.engine, self.store = paths, engine, engine.store
@@ -45,7 +45,7 @@ class Runtime:
         return self.engine.settings
 
     async def commit(self, judgement: Judgement) -> None:
-        """For a judgement that no frame brought about. Call it with the lock held."""
+        """Commits a judgement that no frame caused, such as a timer's. Call it with the lock held."""
         await self.store.commit(judgement.changes)
         self._committed(judgement)
 

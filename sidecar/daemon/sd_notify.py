@@ -1,4 +1,4 @@
-"""systemd's notification protocol; see sd_notify(3). It does nothing where systemd is not listening."""
+"""Tells systemd that the daemon is ready and alive; see sd_notify(3). Does nothing without systemd."""
 
 import os
 import socket
@@ -20,7 +20,7 @@ def reloading() -> None:
 
 
 def watchdog_interval() -> float | None:
-    """In seconds: a third of the time after which systemd would restart the daemon."""
+    """Returns how often to tell systemd's watchdog, in seconds: a third of its timeout."""
     micros = os.environ.get("WATCHDOG_USEC", "")
     mine = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
     return int(micros) / 3e6 if mine and micros.isdecimal() and int(micros) else None

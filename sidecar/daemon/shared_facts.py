@@ -1,4 +1,4 @@
-"""Keeps the facts that every event carries up to date with the store."""
+"""Refreshes from the store the facts that policies read: the step gate, answers to advice, and others' spending."""
 
 import asyncio
 
@@ -21,7 +21,7 @@ class SharedFacts:
         return self._engine.around.facts
 
     async def refresh(self) -> None:
-        """Takes the lock itself, once the slow part is done."""
+        """Reads all the facts again. It takes the lock itself, once the slow part is done."""
         settings = self._engine.settings
         await self.refresh_spending()
         gate = await self.gate_under(settings)

@@ -1,4 +1,4 @@
-"""On PostgreSQL a daemon is active only while it holds its prefix's lease. Otherwise it stands by, off the bus."""
+"""Handles failover on PostgreSQL: a daemon serves only while it holds the lease, and otherwise waits off the bus."""
 
 import asyncio
 import secrets
@@ -45,9 +45,9 @@ class Standby:
                 return
             self._begin()
             try:
-                await race(self._hold(), serve(), self._cut_short())
+                await race(self._hold(), serve(), self._stop_deadline())
             except StoreError as error:  # while it loaded the pause and the facts
-                self._say(error.cause)
+                self._log_waiting(error.cause)
                 await asyncio.sleep(TRY_S)
             finally:
                 self._set_role("standby")
@@ -61,23 +61,23 @@ class Standby:
             except StoreError as error:
                 if isinstance(error, RefusedError) and not self._was_let_in:
                     raise
-                self._say(error.cause)
+                self._log_waiting(error.cause)
             else:
                 self._was_let_in = True
                 if acquired:
                     return
-                self._say("")
+                self._log_waiting("")
             await asyncio.sleep(TRY_S)
 
     async def _follow_settings(self) -> None:
-        """So that it takes over with the active daemon's, also if the file has a slip in it by then."""
+        """Keeps reloading the settings, so that it has the last good ones if the file is broken when it takes over."""
         while True:
             async with self._runtime.lock:
                 await self._reloader.check()
             await asyncio.sleep(TRY_S)
 
     def _begin(self) -> None:
-        """Another daemon may have been active meanwhile, so all that this one remembers is dropped."""
+        """Becomes the active daemon. Drops all that it has in memory, since another may have been active meanwhile."""
         runtime = self._runtime
         runtime.store.attach()
         runtime.engine.discard()
@@ -94,15 +94,15 @@ class Standby:
         cause = await self._lease.hold()
         log.error("lease_lost", cause=cause, on_failure=self._runtime.settings.bridge.on_failure)
 
-    async def _cut_short(self) -> None:
+    async def _stop_deadline(self) -> None:
         await self._stop.wait()
         await asyncio.sleep(STOP_S)
 
     def _set_role(self, role: str) -> None:
         self._runtime.status.current = replace(self._runtime.status.current, role=role)
 
-    def _say(self, fault: str) -> None:
-        """Why this daemon waits, each time that changes. With no fault, it is for another daemon."""
+    def _log_waiting(self, fault: str) -> None:
+        """Logs why this daemon waits, each time that changes. With no fault, it waits for another daemon."""
         if fault == self._said:
             return
         self._said = self._runtime.intake.store_fault = fault

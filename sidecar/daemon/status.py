@@ -41,7 +41,7 @@ class StatusKeeper:
         self.review()
 
     async def set_pause(self, pause: Pause) -> None:
-        """Call it with the runtime's lock held."""
+        """Stores the pause for everyone and puts it in force. Call it with the runtime's lock held."""
         store = self._engine.store
         store.cache.put(await store.row(GLOBAL), ENGINE, pause)
         await store.write(lambda: None)
@@ -49,7 +49,7 @@ class StatusKeeper:
         self.review()
 
     def review(self) -> None:
-        """Call it after anything that may change the status, the passing of time included."""
+        """Recomputes the status. Call it after anything that may change it, the passing of time included."""
         engine, until = self._engine, self._pause.until
         paused = self._pause.holds(now_ms())
         pause, was = self._pause if paused else None, engine.around.pause

@@ -1,4 +1,4 @@
-"""Running several endless jobs side by side."""
+"""Runs several coroutines side by side until the first one ends."""
 
 import asyncio
 from collections.abc import Coroutine

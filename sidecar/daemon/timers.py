@@ -1,4 +1,4 @@
-"""Lets time pass for running turns: ticks for the policies, and cancels for turns that a person has stopped.
+"""Runs the timer that sends `Tick` events to the policies, and cancels the turns that a person has stopped.
 
 Nothing is scheduled. Each pass reads what is running from the store, so it all carries over a restart.
 """
@@ -29,7 +29,7 @@ async def keep_ticking(runtime: Runtime) -> None:
 
 
 async def running_sessions(runtime: Runtime) -> list[Session]:
-    """Call it with the lock held."""
+    """Returns the sessions that have a running turn. Call it with the lock held."""
     running = await runtime.store.run(runtime.store.running.all)
     sessions = []
     for host, name, bridge in running:
@@ -39,7 +39,7 @@ async def running_sessions(runtime: Runtime) -> list[Session]:
 
 
 def cancel_halted(runtime: Runtime, sessions: list[Session]) -> None:
-    """An order may be lost, so it is given again until the turn has ended."""
+    """Orders bridges to cancel the stopped turns. An order may be lost, so it is repeated until the turn ends."""
     for session in sessions:
         if session.halted and (halt := session.tree.halt) and "cancel" in session.profile.origin.abilities:
             order = wire.Order("cancel", session.id, session.state.turn, halt.text, [halt.decision])

@@ -1,4 +1,4 @@
-"""The daemon on the bus, for the length of one connection: it routes what comes in, and publishes the replies."""
+"""Routes the frames and queries that arrive on one MQTT connection, and publishes the replies."""
 
 import asyncio
 import re
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from sidecar.bus.client import Connection, connect
 from sidecar.bus.login import Login
-from sidecar.daemon.flood_guard import Floodgate
+from sidecar.daemon.flood_guard import FloodGuard
 from sidecar.daemon.presence import DOWN, Presence
 from sidecar.daemon.query_queue import QueryQueue
 from sidecar.daemon.reload import Reloader
@@ -31,33 +31,33 @@ class MqttTransport:
         self._throttle = Throttle()
 
     async def serve(self, stop: asyncio.Event, ready: Callable[[], None]) -> None:
-        """Returns once `stop` is set and the inbox is drained. Raises BusError if the connection breaks."""
+        """Serves until `stop` is set and the inbox is empty. Raises BusError if the connection breaks."""
         topics, presence = self._topics, self._presence
         async with connect(self._login, self._receive, (topics.status, DOWN)) as bus:
             await bus.subscribe(topics.status, presence.reply_topic, topics.events + "+/+", topics.query + "+/+")
             await race(bus.lost(), presence.probe(bus))
-            self._floodgate = Floodgate(bus, topics.events, topics.query)
+            self._flood_guard = FloodGuard(bus, topics.events, topics.query)
             presence.up = True
             await presence.publish(bus)
             ready()
             answering = [self._queries.keep_answering(bus) for _ in range(QUERY_TASKS)]
-            sending = [self._pump(bus), self._pass_orders(bus), presence.keep_published(bus), *answering]
+            sending = [self._answer_frames(bus), self._pass_orders(bus), presence.keep_published(bus), *answering]
             await race(bus.lost(), self._drain(bus, stop), *sending)
 
     def _receive(self, topic: str, payload: bytes) -> None:
         if self._presence.takes(topic, payload) or not self._presence.up:  # bridges resend when they see the status
             return
         if not self._accept(topic, payload):
-            self._floodgate.dropped(topic)
+            self._flood_guard.dropped(topic)
 
     def _accept(self, topic: str, payload: bytes) -> bool:
-        """False if the sender is over its share, or has no right to one."""
+        """Queues a frame or query. Returns False if the sender is over its share or has an invalid name."""
         is_frame = topic.startswith(self._topics.events)
         bridge = topic.removeprefix(self._topics.events if is_frame else self._topics.query)
         if not BRIDGE_NAME.fullmatch(bridge):
             self._throttle.warning("frame_refused", cause="a bridge's name has to be letters, digits and _.-")
             return False
-        if not self._floodgate.admits(topic, bridge):
+        if not self._flood_guard.admits(topic, bridge):
             if is_frame:  # judging those that wait would slow the reading of the broker's backlog
                 self._runtime.inbox.discard(bridge)
             return False
@@ -65,7 +65,7 @@ class MqttTransport:
             return self._runtime.inbox.put(bridge, payload[: frames.MAX_BYTES + 1])  # enough to refuse a longer one
         return self._queries.put(bridge, payload)
 
-    async def _pump(self, bus: Connection) -> None:
+    async def _answer_frames(self, bus: Connection) -> None:
         runtime = self._runtime
         while True:
             await runtime.inbox.filled()

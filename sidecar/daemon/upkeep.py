@@ -1,20 +1,22 @@
-"""The daemon's chores. A chore that fails is logged and tried again at its next turn."""
+"""Runs the daemon's periodic tasks, such as reloading and pruning. One that fails is logged and tried again."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from datetime import UTC, datetime
 
 import structlog
 
 from sidecar.daemon import sd_notify
 from sidecar.daemon.reload import Reloader
-from sidecar.daemon.runtime import Runtime
-from sidecar.daemon.store_file import keep_in_place
+from sidecar.daemon.runtime import Runtime, Trouble
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
 from sidecar.logs import Throttle
 from sidecar.store.facts import GATE_REFRESH_MS
 from sidecar.store.file import File
 
+TROUBLE = "store/file"
+STOP_FIRST = "Stop the daemon before you delete, move or restore the store. A restart clears this warning."
 TICK_S = 0.5
 SPENDING_S = 1.0
 """How far the caps that several prefixes share may lag behind the others' spending."""
@@ -31,19 +33,19 @@ class Upkeep:
         self._outside_commits: int | None = None
         self._throttle = Throttle()
 
-    def chores(self) -> list[Coroutine[None, None, None]]:
-        chores = [
+    def periodic_tasks(self) -> list[Coroutine[None, None, None]]:
+        periodic_tasks = [
             self._every(TICK_S, self._tick),
             self._every(GATE_REFRESH_MS / 1000, self._runtime.facts.refresh),
             self._every(PRUNE_S, self._prune),
         ]
         if isinstance(self._runtime.store.database, File):
-            chores.append(self._every(TICK_S, self._tend_file))
+            periodic_tasks.append(self._every(TICK_S, self._maintain_file))
         else:
-            chores.append(self._every(SPENDING_S, self._runtime.facts.refresh_spending))
+            periodic_tasks.append(self._every(SPENDING_S, self._runtime.facts.refresh_spending))
         if interval := sd_notify.watchdog_interval():
-            chores.append(self._every(interval, self._feed_watchdog))
-        return chores
+            periodic_tasks.append(self._every(interval, self._feed_watchdog))
+        return periodic_tasks
 
     async def _every(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
         while True:
@@ -57,9 +59,9 @@ class Upkeep:
         async with self._runtime.lock:  # an engine that is stuck must starve the watchdog
             sd_notify.notify("WATCHDOG=1")
 
-    async def _tend_file(self) -> None:
+    async def _maintain_file(self) -> None:
         if isinstance(file := self._runtime.store.database, File):
-            await keep_in_place(self._runtime, file)
+            await restore_store_file(self._runtime, file)
             await file.checkpoint()
 
     async def _tick(self) -> None:
@@ -89,3 +91,27 @@ class Upkeep:
             runtime.inbox.put(bridge, b'{"gone":true}')
         if total:
             log.info("pruned", rows=total)
+
+
+async def restore_store_file(runtime: Runtime, file: File) -> None:
+    """Restores the store's file if it was deleted or replaced while the daemon still has all of it open."""
+    if not file.displaced():
+        return
+    aside = file.path.with_name(f"{file.path.name}.found-{datetime.now(UTC):%Y%m%dT%H%M%S%f}")
+    async with runtime.lock:
+        try:
+            replaced = file.put_back(aside)
+        except (OSError, SidecarError) as error:
+            detail = f"{file.path} was deleted or replaced while the daemon ran, and cannot be put back: {error}"
+            remedy = "Mend that, and leave the daemon running: it holds the only copy, and keeps trying."
+            if getattr(runtime.troubles.get(TROUBLE), "status", "") != "fail":
+                log.error("store_lost", cause=detail, remedy=remedy)
+            runtime.troubles[TROUBLE] = Trouble("store", "fail", detail, remedy)
+            return
+        runtime.store.attach()
+        await runtime.intake.start()
+    detail = f"{file.path} was {'replaced' if replaced else 'deleted'} while the daemon ran, which put it back whole"
+    if replaced:
+        detail += f"; the file that lay there is now {aside}"
+    log.warning("store_put_back", cause=detail, remedy=STOP_FIRST)
+    runtime.troubles[TROUBLE] = Trouble("store", "warn", detail, STOP_FIRST)

@@ -1,4 +1,4 @@
-"""Follows a session's open calls, from the question to the outcome."""
+"""Tracks a session's open tool calls, from the question to the outcome."""
 
 from typing import NamedTuple
 
@@ -21,13 +21,13 @@ ON_FAILURE = "on_failure"
 
 
 class Inspection(NamedTuple):
-    """Stands in for a question that cannot be judged until its bridge has looked at these paths."""
+    """Asks the bridge to look at these paths before its question can be judged."""
 
     paths: list[str]
 
 
 def open_call(session: Session, event: wire.ToolCall) -> list[events.Event | Inspection]:
-    """The question, or an inspection in its place, comes last."""
+    """Records a new call and returns its events. The question, or an inspection in its place, comes last."""
     state, rules = session.state, session.profile.rules
     call = Call(
         event.call,
@@ -49,7 +49,7 @@ def open_call(session: Session, event: wire.ToolCall) -> list[events.Event | Ins
 
 
 def _look(session: Session, event: wire.ToolCall, reading: Reading, folder: Folder) -> tuple[Call, list[str]]:
-    """The call with what its bridge has found, and the paths that the bridge has to look at first, if any."""
+    """Returns the call with what its bridge has found, and the paths that the bridge has to look at first, if any."""
     state, call = session.state, reading.call
     allowance = touched.allowance(session.profile.rules.settings.table, call)
     if allowance is None or "inspect" not in session.profile.origin.abilities:

@@ -1,4 +1,4 @@
-"""What a person does to a running session: stops it, grants it more, or pauses its guards.
+"""Applies a person's `stop`, `allow` or `pause` to a running session.
 
 Each changes state in memory and adds to a judgement, which the caller commits.
 """
@@ -28,7 +28,7 @@ async def stop(engine: Engine, session: Session, text: str, now: int, judgement:
 async def grant(
     engine: Engine, sessions: list[Session], more: Grant, text: str, now: int, judgement: Judgement, *, ahead: bool
 ) -> None:
-    """`sessions` are those of one prompt. A grant takes back a stop, unless it is `ahead`, for the next message."""
+    """Raises the limits of the prompt that `sessions` share, and lifts a stop. `ahead` is for the next prompt."""
     first = sessions[0]
     tree, prompt = first.tree, first.state.prompt
     if ahead:
@@ -53,7 +53,7 @@ def _sum(first: Grant, second: Grant) -> Grant:
 
 
 def pause(session: Session, new: Pause, now: int, judgement: Judgement) -> None:
-    """For the session's whole tree. `Pause()` ends it."""
+    """Pauses the guards for the session and its subagents. `Pause()` ends the pause."""
     session.tree.pause = new if new.paused else None
     command = "pause" if new.paused else "unpause"
     lifted = "its guards are lifted, and its spend caps kept" if new.keep_caps else "its guards and caps are lifted"

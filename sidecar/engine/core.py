@@ -1,4 +1,4 @@
-"""The engine: hands a batch of events to the policies' tasks, and says what is to be stored and answered."""
+"""Hands a batch of events to the policies' tasks, and returns what is to be stored and answered."""
 
 import asyncio
 from collections import Counter
@@ -16,10 +16,10 @@ from sidecar.days import Days
 from sidecar.engine.calls import Inspection
 from sidecar.engine.interrupt import Interrupter
 from sidecar.engine.profiles import Profiles
-from sidecar.engine.sessions import OpenCall, Session, Surroundings
+from sidecar.engine.sessions import OpenCall, Session, SharedState
 from sidecar.engine.state import Halt
 from sidecar.engine.translation import Translator, opens_turn
-from sidecar.engine.verdict import Verdict, Weighing, weigh
+from sidecar.engine.verdict import CombineRules, Verdict, combine
 from sidecar.engine.worker import Answer, Worker
 from sidecar.protocol import wire
 from sidecar.settings import Settings
@@ -40,7 +40,7 @@ class Batch(NamedTuple):
 
 @dataclass(slots=True)
 class Judgement:
-    """All that came of some batches."""
+    """The result of some batches: the changes to store and the verdicts to send."""
 
     changes: Changes = field(default_factory=Changes)
     verdicts: dict[str, list[Verdict]] = field(default_factory=dict)
@@ -60,13 +60,13 @@ class _Posted(Struct, gc=False):
 
 
 class Engine:
-    """Use it in a `with` block, inside a running loop. One `decide` may be under way at a time."""
+    """Runs the policies. Use it in a `with` block, inside a running loop, with one `decide` at a time."""
 
     def __init__(
         self, store: Store, settings: Settings, harnesses: Mapping[str, Traits], interrupter: Interrupter | None = None
     ) -> None:
         self.store = store
-        self.around = Surroundings(store)
+        self.around = SharedState(store)
         self.translator = Translator(settings)
         self.settings_error = ""
         """Why the file's settings are not the ones in force. A stop says so, or the person would not know why."""
@@ -90,7 +90,7 @@ class Engine:
             worker.stop()
 
     def configure(self, settings: Settings) -> None:
-        """If it raises, the settings that were in force stay."""
+        """Puts new settings in force. If it raises, the old ones stay."""
         days, changed = Days(settings.zone()), self.store.cache.changed
         workers = [
             Worker(policy, changed, self.faults, None if settings.is_built_in(policy) else self._interrupter)
@@ -107,19 +107,19 @@ class Engine:
         self.around.days, self.around.profiles = days, profiles
 
     def settings_error_for(self, host: str) -> str:
-        """The cause may quote another host's override, so a host on a team learns only that there is one."""
+        """Returns why the settings were refused. Other hosts get no detail, which may quote a third host's override."""
         is_own = host == self.settings.broker.username
         return self.settings_error if is_own else self.settings_error and "the daemon's log has the cause"
 
     def suspended(self) -> dict[str, str]:
-        """The policies that are set aside, each with the cause."""
+        """Returns the suspended policies, each with the cause."""
         return {worker.name: worker.suspended_for for worker in self._workers if monotonic() < worker.suspended_until}
 
     async def session(self, host: str, name: str) -> Session:
         return await Session.open(self.around, host, name)
 
     async def tell(self, told: Iterable[tuple[Session, events.Event]], judgement: Judgement) -> None:
-        """Has the policies hear events that come from the daemon itself, and not from a bridge."""
+        """Runs the policies on events that come from the daemon itself, and not from a bridge."""
         try:
             for session, event in told:
                 self._post("", session, event, None)
@@ -132,7 +132,7 @@ class Engine:
             raise
 
     async def decide(self, batches: Iterable[Batch], gone: Iterable[str] = ()) -> Judgement:
-        """Changes state in memory only: commit the judgement's changes next. `gone` names bridges that went away."""
+        """Judges the batches in memory; commit the result's changes next. `gone` names bridges that went away."""
         judgement = Judgement()
         try:
             for bridge in gone:
@@ -173,18 +173,18 @@ class Engine:
                 settled = Settled(batch.host, event.session, event.turn, event.decisions, event.status)
                 judgement.changes.settled.append(settled)
             if event.turn < session.state.turn and event.at < session.state.turn_at:
-                session = await session.earlier_self()
-                session.rest()
+                session = await session.for_late_events()
+                session.release()
             if type(event) is wire.Session:
                 await session.announce(event)
                 continue
             if opens_turn(session, event) and session.state.running and not session.late:
                 await self._judge(judgement)
-                await session.set_turn_aside()
+                await session.keep_unfinished_turn()
             await self._hear(batch.bridge, session, event, judgement)
         for session in sessions.values():
             if not session.state.running:
-                session.rest()
+                session.release()
 
     async def _hear(self, bridge: str, session: Session, event: wire.Event, judgement: Judgement) -> None:
         question = event if isinstance(event, wire.Question) else None
@@ -221,13 +221,13 @@ class Engine:
             self._unjudged.add((session.id, call))
         self._round.append(posted)
         rows, answers = session.rows, posted.answers
-        for scope, seats in session.profile.rules.listeners[topic_of(event)]:
+        for scope, policies in session.profile.rules.listeners[topic_of(event)]:
             row = rows.get(scope) or session.row(scope)
-            for seat in seats:
-                seat.worker.inbox.append((seat, event, row, answers))
+            for bound in policies:
+                bound.worker.inbox.append((bound, event, row, answers))
 
     async def _judge(self, judgement: Judgement) -> None:
-        """Ends the round: loads its state, lets every policy answer, and weighs the answers."""
+        """Ends the round: loads its state, lets every policy answer, and combines the answers."""
         await self.store.load()
         while busy := [worker for worker in self._workers if worker.inbox]:
             for worker in busy:
@@ -246,7 +246,7 @@ class Engine:
         verdict = Verdict(question.id if question else 0, settings={"paused": True} if pause else rules.for_bridge)
         acts, deniers = not (question and question.expired), []
         if posted.answers:
-            how = Weighing(
+            how = CombineRules(
                 acts=acts and not posted.halt,
                 pause=pause,
                 deny_on_failure=rules.settings.bridge.on_failure == "deny",
@@ -254,7 +254,7 @@ class Engine:
                 topics=rules.settings.alert_topics(),
                 settings_error=self.settings_error_for(session.host),
             )
-            deniers = weigh(posted.event, posted.answers, how, judgement.changes, verdict)
+            deniers = combine(posted.event, posted.answers, how, judgement.changes, verdict)
         if not (question and acts):
             return
         if posted.halt:

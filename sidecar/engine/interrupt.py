@@ -1,4 +1,4 @@
-"""Takes control back from a plugin's policy that does not return."""
+"""Interrupts a plugin's policy that hangs."""
 
 import faulthandler
 import signal
@@ -22,8 +22,8 @@ def _raise(*_: object) -> None:
 
 
 class Interrupter:
-    """A signal ends Python code and interrupts a wait. What no signal reaches ends the daemon, after its name has been
-    left in a file; the next daemon sets that policy aside, so that the frame that is sent again cannot hang it too."""
+    """Interrupts a policy with a signal. If that fails, it writes the policy's name to a file and ends the daemon. The
+    next daemon suspends that policy, so that the resent frame cannot hang it too."""
 
     def __init__(self, marker: Path | None = None) -> None:
         self._marker = marker
@@ -41,7 +41,7 @@ class Interrupter:
             yield
             return
         handler = signal.signal(signal.SIGALRM, _raise)
-        with self._last_resort(policy):
+        with self._exit_if_stuck(policy):
             timer = signal.setitimer(signal.ITIMER_REAL, LIMIT_S, AGAIN_S)
             try:
                 yield
@@ -51,7 +51,7 @@ class Interrupter:
                 signal.setitimer(signal.ITIMER_REAL, *timer)
 
     @contextmanager
-    def _last_resort(self, policy: str) -> Iterator[None]:
+    def _exit_if_stuck(self, policy: str) -> Iterator[None]:
         try:
             if self._marker and not self._file:
                 self._file = self._marker.open("ab", buffering=0)

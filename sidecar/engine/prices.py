@@ -82,7 +82,7 @@ def expect_vendors() -> None:
 
 
 class Tariff:
-    """A model's price is the first of: the settings', the provider's own, the sidecar's list, any other seller's."""
+    """Finds a model's price: in the settings, else the provider's list, else the sidecar's, else any seller's."""
 
     def __init__(self, settings: Prices) -> None:
         shipped = price_list()
@@ -94,7 +94,7 @@ class Tariff:
         self._own = lru_cache(CACHED)(self._without_vendors)
 
     def cost(self, provider: str, model: str, usage: Usage, at: int, cache_write_1h: int = 0) -> int | None:
-        """None if the model's price is unknown. `cache_write_1h` is a part of the usage's `cache_write`."""
+        """Returns a request's cost, or None if the price is unknown. `cache_write_1h` is a part of `cache_write`."""
         if not usage.total:
             return 0
         when, long_lived = datetime.fromtimestamp(at / 1000, UTC), min(cache_write_1h, usage.cache_write)
@@ -105,7 +105,7 @@ class Tariff:
         return None if price is None else price.cost(usage, long_lived, when)
 
     def lacks(self, provider: str, model: str) -> bool:
-        """Whether the model surely has no price. It never waits for the price list: until that is loaded, False."""
+        """Returns whether the model surely has no price. Returns False while the price list is still loading."""
         if not model or self._own(provider, model):
             return False
         expect_vendors()

@@ -1,4 +1,4 @@
-"""What follows from where a session runs: its settings, its tools, and which policy hears which event."""
+"""Resolves and caches a session's settings, tools and listening policies from its host, harness and project."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -40,19 +40,19 @@ class Profile(NamedTuple):
 
 
 class Profiles:
-    """For the length of one configuration."""
+    """Caches the profiles of one configuration."""
 
     def __init__(self, settings: Settings, harnesses: Mapping[str, Traits], workers: Sequence[Worker]) -> None:
-        """The first of `harnesses` is assumed for a bridge that names none."""
+        """Prepares the cache. The first of `harnesses` is assumed for a bridge that names none."""
         self._settings, self._harnesses, self._workers = settings, harnesses, workers
         self._rules: dict[tuple[int, str, bool, bool], Rules] = {}
-        self.of = lru_cache(CACHED)(self._work_out)
+        self.of = lru_cache(CACHED)(self._resolve)
         self.of("", "", None, "", None)  # a plugin that fails on these settings fails here, before they are in force
 
-    def _work_out(
+    def _resolve(
         self, host: str, harness: str, abilities: frozenset[str] | None, project: str, job: str | None
     ) -> Profile:
-        """`job` holds a job's settings as JSON, and is None outside a job."""
+        """Builds one profile. `job` holds a job's settings as JSON, and is None outside a job."""
         traits = self._harnesses.get(harness or next(iter(self._harnesses))) or Traits(harness)
         settings = self._settings.resolve(host, traits, project, msgspec.json.decode(job) if job else None)
         abilities = traits.abilities if abilities is None else abilities
@@ -74,15 +74,15 @@ class Profiles:
 
     def _rules_for(self, settings: Settings, traits: Traits, *, in_job: bool, asks_steps: bool) -> Rules:
         # A built-in policy that is switched off still counts, so that its state is true when it comes back.
-        seats = [BoundPolicy(w, settings) for w in self._workers if w.built_in or settings.table(w.policy).enabled]
+        policies = [BoundPolicy(w, settings) for w in self._workers if w.built_in or settings.table(w.policy).enabled]
         listeners: Listeners = {}
         for topic in TOPICS:
             by_scope: dict[Scope, list[BoundPolicy]] = {}
-            for seat in seats:
-                if hears(seat.worker.policy, seat.events, topic, asks_steps=asks_steps) and (
-                    in_job or seat.scope != "job"
+            for bound in policies:
+                if hears(bound.worker.policy, bound.events, topic, asks_steps=asks_steps) and (
+                    in_job or bound.scope != "job"
                 ):
-                    by_scope.setdefault(seat.scope, []).append(seat)
+                    by_scope.setdefault(bound.scope, []).append(bound)
             listeners[topic] = list(by_scope.items())
         shared, own = (msgspec.structs.asdict(bridge_settings(s, traits)) for s in (self._settings, settings))
         differing = {name: value for name, value in own.items() if value != shared[name]}

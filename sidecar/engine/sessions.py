@@ -1,4 +1,4 @@
-"""A session as the engine sees it: its state, its place in a tree and a prompt, and the rows that it shares in."""
+"""Loads a session's state, and tracks the prompt and the tree of subagents that it belongs to."""
 
 import msgspec
 
@@ -23,7 +23,7 @@ LATE = "late/"
 """Before a session's id: the row that follows its earlier turns, when their events come after a later turn's."""
 
 
-class Surroundings:
+class SharedState:
     """What is the same for all sessions at any moment."""
 
     days: Days
@@ -39,35 +39,35 @@ class Surroundings:
 class Session:
     """One session of one host, for the length of a batch."""
 
-    __slots__ = ("_around", "host", "id", "late", "profile", "rows", "state", "tree")
+    __slots__ = ("_shared", "host", "id", "late", "profile", "rows", "state", "tree")
 
     profile: Profile
     tree: TreeState
 
-    def __init__(self, around: Surroundings, host: str, session: str, row: Row, *, late: bool = False) -> None:
-        self._around, self.host, self.id, self.late = around, host, session, late
+    def __init__(self, around: SharedState, host: str, session: str, row: Row, *, late: bool = False) -> None:
+        self._shared, self.host, self.id, self.late = around, host, session, late
         self.state = row.get(ENGINE, SessionState)
         self.rows: dict[Scope, Row] = {"session": row}
 
     @classmethod
-    async def open(cls, around: Surroundings, host: str, session: str) -> "Session":
+    async def open(cls, around: SharedState, host: str, session: str) -> "Session":
         opened = cls(around, host, session, await around.store.row(state_key("session", host, session)))
         await opened._settle()
         return opened
 
     def row(self, scope: Scope) -> Row:
-        """It may not be loaded until the policies are about to run."""
+        """Returns the session's row of state for a scope. It may not be loaded until the policies are about to run."""
         row = self.rows.get(scope)
         if row is None:
-            row = self.rows[scope] = self._around.store.cache.row(self._key(scope))
+            row = self.rows[scope] = self._shared.store.cache.row(self._key(scope))
         return row
 
     def touch(self, scope: Scope) -> None:
-        """Has a row written at the next commit."""
-        self._around.store.cache.changed.add(self.rows[scope])
+        """Marks a row to be written at the next commit."""
+        self._shared.store.cache.changed.add(self.rows[scope])
 
     def context(self, at: int = 0) -> Context:
-        """As of the session's latest event, unless another time is given."""
+        """Returns the context for an event, as of the session's latest event unless another time is given."""
         state, tree, at = self.state, self.tree, at or self.state.at
         mode: Mode = self.profile.rules.settings.mode
         if mode == "enforce" and (pause := self.pause):
@@ -77,12 +77,12 @@ class Session:
             turn=state.turn,
             at=at,
             mono=state.mono,
-            day=self._around.days.of(at),
+            day=self._shared.days.of(at),
             parent=state.parent,
             project=state.project,
             changes=tree.changes,
             edits=tree.edits,
-            facts=self._around.facts,
+            facts=self._shared.facts,
             origin=self.profile.origin,
             root=state.root or self.id,
             prompt=state.prompt,
@@ -93,8 +93,8 @@ class Session:
 
     @property
     def pause(self) -> Pause | None:
-        """The pause that holds for this session. Of two, the one that lifts more."""
-        own, shared = self.tree.pause, self._around.pause
+        """Returns the pause that holds for this session. Of two, the one that lifts more."""
+        own, shared = self.tree.pause, self._shared.pause
         return own if own and own.holds(self.state.at) and (not shared or shared.keep_caps) else shared
 
     @property
@@ -102,8 +102,8 @@ class Session:
         return self.tree.halt is not None and self.state.prompt <= self.tree.halt.prompt
 
     async def announce(self, event: wire.Session) -> None:
-        """The first announcement fixes the session's tree and project. The rest may change when it is resumed."""
-        state, around = self.state, self._around
+        """Applies a `session` event. The first fixes the session's tree and project; the rest may change later."""
+        state, around = self.state, self._shared
         state.workspace, state.windows = event.workspace, event.platform == "windows"
         state.harness, state.abilities = event.harness, None if event.abilities is None else frozenset(event.abilities)
         if event.job != state.job:
@@ -118,8 +118,6 @@ class Session:
                 parent = (await Session.open(around, self.host, event.parent)).state
                 state.root, state.project = parent.root or event.parent, parent.project or state.project
                 state.prompt, state.prompt_at = parent.prompt, parent.prompt_at
-        elif event.project and not state.parent:  # its first announcement may have come from an older bridge
-            state.project = event.project
         self.touch("session")
         self.rows = {"session": self.rows["session"]}
         await self._settle()
@@ -127,7 +125,7 @@ class Session:
 
     def begin_prompt(self, *, by_person: bool) -> None:
         if self.state.prompt > self.tree.shared and not (self.late or self.state.parent):
-            self._around.store.cache.dropped.add(self._key("prompt"))
+            self._shared.store.cache.dropped.add(self._key("prompt"))
         self.tree.prompts = max(self.tree.prompts, self.state.prompt) + 1
         if by_person and self.tree.next_grant:
             self.tree.grants = remember(self.tree.grants, self.tree.prompts, self.tree.next_grant, GRANTS_KEPT)
@@ -137,34 +135,34 @@ class Session:
 
     async def join_prompt(self) -> bool:
         """Moves a subagent that is given new work into its parent's prompt. False if it is there already."""
-        parent = (await Session.open(self._around, self.host, self.state.parent or self.id)).state
+        parent = (await Session.open(self._shared, self.host, self.state.parent or self.id)).state
         if parent.prompt <= self.state.prompt:
             return False
         self._enter_prompt(parent.prompt, parent.prompt_at)
         self._note_sharing()
         return True
 
-    async def set_turn_aside(self) -> None:
+    async def keep_unfinished_turn(self) -> None:
         """Copies the session's row as it is in a turn whose end is missing, in case the rest of that turn comes."""
-        store = self._around.store
+        store = self._shared.store
         row = await store.row(state_key("session", self.host, LATE + self.id))
         row.values = {owner: msgspec.Raw(msgspec.msgpack.encode(v)) for owner, v in self.rows["session"].values.items()}
         store.cache.changed.add(row)
-        store.cache.resting.add(row.key)
+        store.cache.evictable.add(row.key)
 
-    async def earlier_self(self) -> "Session":
-        """The session for events of earlier turns. They reach the ledger and the caps, and leave this turn alone."""
-        row = await self._around.store.row(state_key("session", self.host, LATE + self.id))
+    async def for_late_events(self) -> "Session":
+        """Returns a stand-in session for late events of earlier turns, which count without changing this turn."""
+        row = await self._shared.store.row(state_key("session", self.host, LATE + self.id))
         if not row.get(ENGINE, SessionState).root:
             cleared = {"turn": 0, "running": False, "calls": {}, "shells": {}, "prompt": 0, "waiting": ""}
             row.values[ENGINE] = msgspec.structs.replace(self.state, **cleared)
-        earlier = Session(self._around, self.host, self.id, row, late=True)
+        earlier = Session(self._shared, self.host, self.id, row, late=True)
         await earlier._settle()
         return earlier
 
-    def rest(self) -> None:
-        """Lets its rows leave the cache: between turns a session needs no memory."""
-        self._around.store.cache.resting.update((self.rows["session"].key, self._key("tree"), self._key("prompt")))
+    def release(self) -> None:
+        """Lets the session's rows leave the cache, since it needs no memory between turns."""
+        self._shared.store.cache.evictable.update((self.rows["session"].key, self._key("tree"), self._key("prompt")))
 
     def _note_sharing(self) -> None:
         if self.state.parent and self.state.prompt > self.tree.shared:
@@ -172,12 +170,12 @@ class Session:
             self.touch("tree")
 
     def _enter_prompt(self, number: int, at: int) -> None:
-        self._around.store.cache.resting.add(self._key("prompt"))
+        self._shared.store.cache.evictable.add(self._key("prompt"))
         self.rows.pop("prompt", None)
         self.state.prompt, self.state.prompt_at = number, at
 
     async def _settle(self) -> None:
-        state, around = self.state, self._around
+        state, around = self.state, self._shared
         row = self.rows["tree"] = await around.store.row(self._key("tree"))
         self.tree = row.get(ENGINE, TreeState)
         job = state.job_settings if state.job else None

@@ -1,4 +1,4 @@
-"""The names under which a model may be listed, given one gateway's name for it."""
+"""Lists the names under which a price list may know a model, such as without its date or its provider."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 _TRIMS = [
     re.compile(pattern)
     for pattern in (
-        r"\[\w+\]$",  # Claude Code's context size: [1m]
+        r"\[\w+\]$",  # a context size: [1m]
         r"^.*/",  # a route or a maker: accounts/fireworks/models/, anthropic/
         r"^([a-z-]+\.)+(?=[a-z])",  # Bedrock's region and maker: us.anthropic.
         r"(-v?\d+)?:\d+$|@[\w-]+$|:(nitro|floor|exacto|online|thinking|latest)$",  # a revision or a routing hint
@@ -19,7 +19,7 @@ _TRIMS = [
 
 
 def spellings(model: str) -> Iterator[str]:
-    """In lower case, the fullest first. A version or a size is never cut off, since that would name another model."""
+    """Yields the names in lower case, fullest first. It never cuts off a version or size: that is another model."""
     name = model.strip().lower()
     yield name
     for trim in _TRIMS:
@@ -28,5 +28,5 @@ def spellings(model: str) -> Iterator[str]:
 
 
 def plain_name(name: str) -> str:
-    """One form for `GLM-5.1`, `glm5_1` and Fireworks' `glm-5p1`."""
+    """Normalises a name, so that `GLM-5.1`, `glm5_1` and Fireworks' `glm-5p1` are equal."""
     return re.sub(r"[._ ]|(?<=\d)p(?=\d)|(?<=[a-z]{2})(?=\d)", "-", name.lower())

@@ -1,4 +1,4 @@
-"""The engine's own values in the rows of a session, a tree and a job."""
+"""Defines the state that the engine itself stores for a session, a tree of subagents and a job."""
 
 from typing import Any, Literal
 

@@ -15,7 +15,7 @@ Translated = list[events.Event | Inspection]
 
 
 def opens_turn(session: Session, event: wire.Event) -> bool:
-    """A turn's start may be missing: the harness crashed, or the bridge had to drop events."""
+    """Returns whether the event begins a turn. The `turn_start` may be missing after a crash or dropped events."""
     return type(event) is wire.TurnStart or event.turn > session.state.turn
 
 
@@ -31,11 +31,11 @@ class Translator:
 
     @property
     def unpriced(self) -> list[tuple[str, str]]:
-        """Each host and model that has been used without a price since the start, and still has none."""
+        """Returns each host and model that was used without a price since the start, and still has none."""
         return [key for key, provider in self._unpriced.items() if self._tariff.lacks(provider, key[1])]
 
     async def translate(self, session: Session, event: wire.Event) -> Translated:
-        """A question comes last in the list."""
+        """Returns the policies' events for one wire event. A question comes last in the list."""
         state, opens = session.state, opens_turn(session, event)
         session.touch("session")
         out: Translated = [self._end(session, "interrupted")] if opens and state.running else []
@@ -57,7 +57,7 @@ class Translator:
         return [*out, translated] if translated else out
 
     async def _hear(self, session: Session, message: wire.Message) -> events.Reset | None:
-        """The one definition of a prompt."""
+        """Decides whether a message begins a new prompt, and returns the `Reset` if so. Only this defines a prompt."""
         state = session.state
         if message.kind == "goal":
             return events.Reset(session.context(), "goal")

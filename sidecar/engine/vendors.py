@@ -55,14 +55,14 @@ _TIERS: dict[int, tuple[list[int], list[_Tier]]] = {}
 
 
 def _tiers_of(price: ModelPrice) -> tuple[list[int], list[_Tier]]:
-    """The lengths of prompt above which a rate changes, and the rates below, between and above them."""
+    """Returns the lengths of prompt above which a rate changes, and the rates below, between and above them."""
     tiered = [rate for rate in vars(price).values() if isinstance(rate, TieredPrices)]
     starts = sorted({tier.start for rate in tiered for tier in rate.tiers})
     return starts, [_tier_at(price, start + 1) for start in (-1, *starts)]
 
 
 def _tier_at(price: ModelPrice, prompt: int) -> _Tier:
-    """genai-prices is too slow to ask for each request, so it is asked once what one more token of each kind costs."""
+    """Derives the rates for one length of prompt. genai-prices is too slow to ask for each request."""
 
     def total(more: int = 0, **kinds: int) -> Decimal:
         return price.calc_price(genai_prices.Usage(input_tokens=prompt + more, **kinds))["total_price"]
@@ -80,7 +80,7 @@ def _tier_at(price: ModelPrice, prompt: int) -> _Tier:
 
 
 def _by_plain_name() -> dict[str, list[Listing]]:
-    """The listings that charge for output, under the last part of their names: makers first, then gateways."""
+    """Indexes the listings that charge for output by the last part of their names: makers first, then gateways."""
     index: dict[str, list[Listing]] = {}
     now = datetime.now(UTC)
     for seller in sorted(providers, key=lambda each: (not each.model_match, each.id != WIDEST_GATEWAY)):
@@ -95,7 +95,7 @@ _INDEX = _by_plain_name()
 
 @lru_cache(CACHED)
 def at_provider(provider: str, model: str) -> Listing | None:
-    """The provider's own price. Its name is the user's choice, so it may mean nothing here."""
+    """Returns the provider's own price. Its name is the user's choice, so it may mean nothing here."""
     name = provider.strip().lower()
     sellers = [each for each in providers if each.id == name] or [
         each for each in providers if each.provider_match and each.provider_match.is_match(name)
@@ -110,7 +110,7 @@ def at_provider(provider: str, model: str) -> Listing | None:
 
 @lru_cache(CACHED)
 def anywhere(model: str) -> Listing | None:
-    """The maker's price, or else that of some gateway."""
+    """Returns the maker's price, or else that of some gateway."""
     for spelling in spellings(model):
         for maker in providers:
             if maker.model_match and maker.model_match.is_match(spelling) and (found := maker.find_model(spelling)):

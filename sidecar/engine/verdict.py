@@ -1,4 +1,4 @@
-"""One verdict from many answers. `stop` beats `deny`, which beats a wait, which beats `allow`."""
+"""Combines the policies' answers into one verdict. `stop` beats `deny`, which beats a wait, which beats `allow`."""
 
 from typing import Any
 
@@ -34,7 +34,7 @@ class Verdict(Struct, gc=False):
     settings: dict[str, Any] = {}
 
     def commands(self) -> list[wire.Command]:
-        """Any notices, then the one command that is the verdict. Call it once the decisions have their ids."""
+        """Returns any notices, then the verdict's command. Call it once the decisions have their ids."""
         out = [wire.Command(self.question, "notice", d.text, decisions=[d.id], show=show) for d, show in self.notices]
         ids = [d.id for d in self.reasons if d.id]
         last = wire.Command(self.question, self.command, self.text, self.delay_ms, ids)
@@ -42,7 +42,7 @@ class Verdict(Struct, gc=False):
         return [*out, last]
 
 
-class Weighing(Struct, gc=False):
+class CombineRules(Struct, gc=False):
     """How the answers to one event are treated."""
 
     acts: bool
@@ -56,19 +56,21 @@ class Weighing(Struct, gc=False):
     settings_error: str
 
 
-def weigh(event: events.Event, answers: list[Answer], how: Weighing, changes: Changes, verdict: Verdict) -> list[str]:
+def combine(
+    event: events.Event, answers: list[Answer], how: CombineRules, changes: Changes, verdict: Verdict
+) -> list[str]:
     """Adds the decisions to `changes` and fills in the verdict. Returns the policies that denied, or would have."""
     ctx = event.ctx
     given: list[tuple[Decision, commands.Decision]] = []
-    for seat, said in answers:
-        if said is None and how.deny_on_failure and seat.enabled and _deniable(event):
-            said = commands.Deny(FAILED.format(policy=seat.worker.name), {"on_failure": "deny"})
+    for bound, said in answers:
+        if said is None and how.deny_on_failure and bound.enabled and _deniable(event):
+            said = commands.Deny(FAILED.format(policy=bound.worker.name), {"on_failure": "deny"})
         if isinstance(said, commands.Record):
             changes.records.append((ctx.origin.host, said.turn))
         elif said is not None:
-            lifted = how.pause and not (how.pause.keep_caps and seat.worker.policy.is_cap)
+            lifted = how.pause and not (how.pause.keep_caps and bound.worker.policy.is_cap)
             if isinstance(said, commands.Alert) or (how.acts and not lifted):
-                given.append((_decision(event, seat.worker.name, seat.settings_json, said), said))
+                given.append((_decision(event, bound.worker.name, bound.settings_json, said), said))
     issued = {decision.command for decision, _ in given if decision.status in ("issued", "observed")}
     winner = next((kind for kind in STRONGEST_FIRST if kind in issued), None)
     for decision, command in given:

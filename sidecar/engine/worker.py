@@ -1,4 +1,4 @@
-"""One policy in its own supervised task. A policy that raises or overruns abstains, with its state intact."""
+"""Runs one policy in its own supervised task. A policy that raises or overruns abstains, with its state intact."""
 
 import asyncio
 import traceback
@@ -43,7 +43,7 @@ class BoundPolicy:
 class Answer(NamedTuple):
     """One thing that a policy said to an event."""
 
-    seat: BoundPolicy
+    bound: BoundPolicy
     command: Command | None
     """None if it abstained."""
 
@@ -58,6 +58,8 @@ class _AbstainError(Exception):
 
 
 class Worker:
+    """Owns one policy's task, its inbox of events, and its count of faults."""
+
     def __init__(
         self,
         policy: Policy[Any, Any],
@@ -65,15 +67,14 @@ class Worker:
         faults: Counter[tuple[str, str]],
         interrupter: Interrupter | None,
     ) -> None:
-        """A built-in policy has no `interrupter`. Its work is bounded: if it is late the machine stalled, which must
-        not cost a count."""
+        """Starts the task. A built-in policy has no `interrupter` or time limit, since its work is bounded."""
         self.policy, self.name, self.built_in = policy, policy.name, interrupter is None
         self.inbox: list[Delivery] = []
         """The engine fills it with one round at a time, which bounds it."""
         self.suspended_until = 0.0
         self.suspended_for = ""
         self._changed, self._faults, self._interrupter = changed, faults, interrupter
-        self._decide = self._decide_warily if interrupter else policy.decide
+        self._decide = self._decide_checked if interrupter else policy.decide
         self._failures = 0
         self._overruns: deque[float] = deque(maxlen=OVERRUNS)
         self._loop = asyncio.get_running_loop()
@@ -109,16 +110,16 @@ class Worker:
 
     def _empty_inbox(self) -> None:
         name, kind, decide = self.name, self.policy.state, self._decide
-        for seat, event, row, answers in self.inbox:
+        for bound, event, row, answers in self.inbox:
             try:
                 before = row.values.get(name)
                 if type(before) is not kind:
                     before = row.get(name, kind)
-                after, commands = decide(seat.table, before, event)
+                after, commands = decide(bound.table, before, event)
             except KeyboardInterrupt:
                 raise
             except BaseException as error:  # even `sys.exit()` in a policy must not end the daemon
-                answers.append(Answer(seat, None))
+                answers.append(Answer(bound, None))
                 if not isinstance(error, _AbstainError):
                     self._report(event, "policy_failed", **_describe(error))
                     self._count_failure(error)
@@ -126,11 +127,11 @@ class Worker:
             if after is not before:
                 row.values[name] = after
                 self._changed.add(row)
-            if commands and seat.enabled:
-                answers.extend(Answer(seat, command) for command in commands)
+            if commands and bound.enabled:
+                answers.extend(Answer(bound, command) for command in commands)
 
-    def _decide_warily(self, table: Table, before: object, event: Event, /) -> tuple[object, Commands]:
-        """For a policy from another package, whose time and results are checked."""
+    def _decide_checked(self, table: Table, before: object, event: Event, /) -> tuple[object, Commands]:
+        """Runs a plugin's policy, and checks its time and its result."""
         began = monotonic()
         if began < self.suspended_until:
             raise _AbstainError
@@ -168,7 +169,7 @@ class Worker:
 
 
 def _describe(error: BaseException) -> dict[str, str]:
-    """Says where, but not with what: an exception's message may quote a shell command."""
+    """Returns an error's type and place for the log. It leaves out the message, which may quote a shell command."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     cause = f": {error}" if isinstance(error, ContractError) else ""
     return {"error": f"{type(error).__name__}{cause}", "where": f"{frame.filename}:{frame.lineno}"}

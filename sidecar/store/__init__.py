@@ -1,4 +1,4 @@
-"""The store: policy state, the ledger, decisions and advice. All SQL is here. docs/operations.md has the format."""
+"""Stores policy state, turn records, decisions and advice. All SQL is here. docs/operations.md has the format."""
 
 from sidecar.store.errors import StoreError
 from sidecar.store.store import Changes, Store

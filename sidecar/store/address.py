@@ -1,4 +1,4 @@
-"""Where a PostgreSQL store is, and how to log in to it. This much needs no driver."""
+"""Reads a PostgreSQL store's URL and password from the settings. It does not import the driver."""
 
 import os
 from dataclasses import dataclass, field
@@ -25,14 +25,14 @@ class Address:
 
 
 def location_of(url: str) -> str:
-    """The URL without its options, and without a password that was wrongly put in it."""
+    """Returns the URL without its options, and without a password that was wrongly put in it."""
     scheme, _, rest = url.partition("://")
     login, at, place = rest.partition("?")[0].rpartition("@")
     return f"{scheme}://{login.partition(':')[0]}{at}{place}"
 
 
 def address_for(settings: Core, paths: Paths) -> Address:
-    """A relative `password_file` is beside the settings."""
+    """Returns the address that the settings give. A relative `password_file` is beside the settings file."""
     url, file = settings.store.url, settings.store.password_file
     place, _, options = url.partition("?")
     if location_of(url) != place or any(unquote(option).startswith("password=") for option in options.split("&")):

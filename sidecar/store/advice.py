@@ -1,4 +1,4 @@
-"""The person's answers to advice."""
+"""Stores a person's answers to advice: accept, reject or undo."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from policies.advice import ACCEPT_MS, MUTE_MS
 from policies.facts import AdviceKind
-from sidecar.store.sql import Table, marks
+from sidecar.store.database import Table, marks
 
 LASTS_MS = {"accept": ACCEPT_MS, "reject": MUTE_MS, "undo": 0}
 
@@ -14,7 +14,7 @@ Verb = Literal["accept", "reject", "undo"]
 
 
 class AdviceAnswer(Struct, frozen=True):
-    """The latest answer to a kind of advice replaces the earlier ones, and holds until `until`."""
+    """One answer. The latest to a kind of advice replaces the earlier ones, and holds until `until`."""
 
     at: int
     kind: AdviceKind
@@ -39,7 +39,7 @@ class Advice(Table):
         return bool(self._db.execute(statement, values).fetchone())
 
     def latest(self) -> list[AdviceAnswer]:
-        """One for each kind that was ever answered."""
+        """Returns the latest answer to each kind of advice."""
         rows = self._db.execute(
             f"SELECT {COLUMNS} FROM advice AS a"
             " WHERE id = (SELECT id FROM advice WHERE kind = a.kind ORDER BY at DESC, id DESC LIMIT 1) ORDER BY kind"

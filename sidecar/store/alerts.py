@@ -1,9 +1,9 @@
-"""Alerts on their way to the person. One is stored with its decision, and stays until every receiver has had it."""
+"""Stores alerts until every receiver has had them. An alert is committed together with its decision."""
 
 from typing import NamedTuple
 
+from sidecar.store.database import Table, marks
 from sidecar.store.decisions import Decision
-from sidecar.store.sql import Table, marks
 
 FORMAT_2 = (
     """CREATE TABLE alerts (
@@ -44,7 +44,7 @@ class Alerts(Table):
         self._db.execute(f"INSERT INTO alerts ({COLUMNS}, prefix) VALUES ({marks(row)}, ?)", (*row, self._prefix))
 
     def waiting_for(self, receiver: str, limit: int) -> list[StoredAlert]:
-        """Oldest first."""
+        """Returns the alerts that a receiver has not had yet, oldest first."""
         rows = self._db.execute(
             f"SELECT {COLUMNS} FROM alerts WHERE prefix = ? AND replace(delivered_to, ?, '') = delivered_to"
             " ORDER BY id LIMIT ?",

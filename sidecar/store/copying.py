@@ -29,7 +29,7 @@ class Copied(NamedTuple):
 
 
 def copy(source: Database, target: Database, progress: Progress) -> Copied:
-    """The source's own prefix becomes the target's. Those of other daemons keep their names."""
+    """Copies every table. The source's own prefix becomes the target's; those of other daemons keep their names."""
     with source.explained(), source.snapshot(), target.explained(), target.transaction():
         tables = {table: columns for table, columns in target.tables().items() if table != "prefixes"}
         if used := [table for table in tables if target.db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone()]:
@@ -77,7 +77,7 @@ def _totals(database: Database, tables: dict[str, list[str]]) -> Copied:
 
 
 def _mover(table: str, columns: list[str], old: str, new: str) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
-    """What gives a row of the old prefix to the new one."""
+    """Returns a function that moves a row from the old prefix to the new one."""
     column = "key" if table == "state" else "prefix"
     if column not in columns:
         return tuple

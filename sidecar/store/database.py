@@ -1,12 +1,11 @@
-"""What a store asks of the database that holds it."""
+"""Defines the interface that SQLite and PostgreSQL both implement, and the base class of the store's tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sidecar.errors import SidecarError
-from sidecar.store.sql import Db
 
 R = TypeVar("R")
 
@@ -14,8 +13,40 @@ R = TypeVar("R")
 PAGE_ROWS = 2000
 
 
+class Rows(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
+    def fetchone(self) -> Any: ...
+
+    def fetchall(self) -> list[Any]: ...
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Db(Protocol):
+    """A connection whose statements mark their values with `?`."""
+
+    def execute(self, statement: str, values: Sequence[Any] = ..., /) -> Rows: ...
+
+    def executemany(self, statement: str, values: Iterable[Sequence[Any]], /) -> Rows: ...
+
+
+class Table:
+    """The statements on one table, as named methods."""
+
+    def __init__(self, db: Db, prefix: str = "") -> None:
+        """Binds to a connection. `prefix` is for a table in which each daemon has rows of its own."""
+        self._db, self._prefix = db, prefix
+
+
+def marks(values: Collection[object]) -> str:
+    """Returns `?, ?, ?`, with one placeholder for each value."""
+    return ", ".join("?" * len(values))
+
+
 class Daemons(NamedTuple):
-    """Those that are connected for one prefix, each by its process and machine."""
+    """The daemons that are connected for one prefix, each named by its process and machine."""
 
     prefix: str
     active: str | None
@@ -35,18 +66,18 @@ class Database(ABC):
 
     @abstractmethod
     def explain(self, error: BaseException) -> SidecarError:
-        """One of `faults`, with what to do about it."""
+        """Turns one of `faults` into an error that says what to do."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[object]:
-        """It has the tables that all prefixes share to itself."""
+        """Opens a transaction, with sole use of the tables that all prefixes share."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[object]:
-        """All that is read within it is from one moment."""
+        """Opens a read in which all rows are from one moment."""
 
     @abstractmethod
     def check(self) -> None:
@@ -54,11 +85,11 @@ class Database(ABC):
 
     @abstractmethod
     def tables(self) -> dict[str, list[str]]:
-        """The columns of each table of the store's format."""
+        """Returns the columns of each table of the store's format."""
 
     @abstractmethod
     def scan(self, table: str, columns: list[str]) -> Iterator[list[tuple[Any, ...]]]:
-        """All of a table, a page at a time. Call it in a transaction or a snapshot."""
+        """Yields all of a table, a page at a time. Call it in a transaction or a snapshot."""
 
     @abstractmethod
     def fill(self, table: str, columns: list[str], rows: list[tuple[Any, ...]]) -> None:
@@ -66,26 +97,26 @@ class Database(ABC):
 
     @abstractmethod
     def new_ids(self) -> Iterator[int]:
-        """Rising ids that no decision has had. Call it again when they run out."""
+        """Returns rising ids that no decision has had. Call it again when they run out."""
 
     @abstractmethod
     def last_id(self) -> int:
-        """The highest id that a decision may have had."""
+        """Returns the highest id that a decision may have had."""
 
     @abstractmethod
     def continue_ids(self, last: int) -> None:
-        """After rows were copied in: new ones get later ids, and decisions later ones than `last` too."""
+        """Moves the id counters past rows that were copied in, and the decisions' counter past `last` too."""
 
     @abstractmethod
     def outside_commits(self) -> int:
-        """A number that changes when another program has written what the shared facts depend on."""
+        """Returns a number that changes when another program has written what the shared facts depend on."""
 
     @abstractmethod
     async def read(self, query: Callable[["Database"], R]) -> R:
         """Runs a query in a thread, on another connection."""
 
     def daemons(self) -> list[Daemons]:
-        """For each prefix. A file does not know who uses it."""
+        """Returns the connected daemons of each prefix. An SQLite file does not know them."""
         return []
 
     async def run(self, work: Callable[[], R]) -> R:

@@ -1,4 +1,4 @@
-"""The decision log: every command other than `allow`, with what it was based on and what became of it."""
+"""Stores decisions: every command other than `allow`, with what it was based on and what became of it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
@@ -8,7 +8,7 @@ import msgspec
 
 from policies.events import Scalar
 from sidecar.encoding import encode_json
-from sidecar.store.sql import Table, marks
+from sidecar.store.database import Table, marks
 from sidecar.store.sums import TAKEN, Counted, Sums
 
 
@@ -49,7 +49,7 @@ class Repeated(NamedTuple):
 
 
 def decision_from(row: Sequence[Any]) -> Decision:
-    """`row` holds `COLUMNS`."""
+    """Builds a decision from a row of `COLUMNS`."""
     fields = dict(zip(Decision.__struct_fields__, row, strict=True))
     fields["figures"], fields["settings"] = msgspec.json.decode(fields["figures"]), msgspec.Raw(fields["settings"])
     return Decision(**fields)
@@ -62,7 +62,7 @@ def _row(decision: Decision) -> tuple[object, ...]:
 
 class Decisions(Table):
     def save(self, decisions: Sequence[Decision]) -> None:
-        """Each has its id already."""
+        """Inserts decisions, which already have their ids, and adds them to the sums."""
         statement = f"INSERT INTO decisions ({COLUMNS}) VALUES ({marks(Decision.__struct_fields__)})"
         self._db.executemany(statement, [_row(decision) for decision in decisions])
         Sums(self._db).change_decisions(map(Counted._make, map(attrgetter(*Counted._fields), decisions)), 1)
@@ -94,7 +94,7 @@ class Decisions(Table):
         return bool(self._db.execute(statement, (policy, host) if host else (policy,)).fetchone())
 
     def by_turn(self) -> Iterator[Repeated]:
-        """One for each turn, policy and command. A turn's stand together, and turns in the order of their first."""
+        """Yields the decisions grouped by turn, policy and command, with turns in the order of their first one."""
         rows = self._db.execute(
             f"SELECT {COLUMNS}, times FROM decisions JOIN"
             " (SELECT min(id) AS first, count(*) AS times, min(min(id)) OVER (PARTITION BY session, turn) AS opening"
@@ -104,7 +104,7 @@ class Decisions(Table):
         return (Repeated(decision_from(row[:-1]), row[-1]) for row in rows)
 
     def by_command(self) -> list[tuple[str, str, int, int]]:
-        """Each policy and command, with how often it was given and in how many turns. The most widespread first."""
+        """Returns how often, and in how many turns, each policy gave each command. The most widespread is first."""
         return self._db.execute(
             "SELECT policy, command, sum(times), count(*) FROM"
             " (SELECT policy, command, count(*) AS times FROM decisions GROUP BY policy, command, session, turn) AS t"

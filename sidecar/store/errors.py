@@ -1,4 +1,4 @@
-"""What goes wrong with a store, whichever database holds it."""
+"""Defines the errors that a store raises, whichever database holds it."""
 
 from sidecar.errors import SidecarError
 

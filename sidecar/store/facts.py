@@ -29,7 +29,7 @@ def read_facts(store: Store, gate: Gate) -> Facts:
 
 
 def read_spent_elsewhere(store: Store) -> dict[str, int]:
-    """What the daemons of the database's other prefixes have counted, as `Facts.spent_elsewhere` holds it."""
+    """Returns what the daemons of the database's other prefixes have spent, for `Facts.spent_elsewhere`."""
     spent: Counter[str] = Counter()
     for state in store.state.elsewhere():
         rows = {"": Row(GLOBAL)} | {f"{found.host}/": Row(found.key) for found in state.keys("host")}

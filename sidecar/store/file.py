@@ -1,4 +1,4 @@
-"""A store in an SQLite file."""
+"""Implements the store's `Database` on an SQLite file."""
 
 import asyncio
 import itertools
@@ -9,8 +9,7 @@ from typing import Any, Self
 
 from sidecar.errors import SidecarError
 from sidecar.store import sqlite
-from sidecar.store.database import PAGE_ROWS, Database, R
-from sidecar.store.sql import marks
+from sidecar.store.database import PAGE_ROWS, Database, R, marks
 
 CHECKPOINT_ROWS = 1000
 SIDE_FILES = ("-wal", "-shm")
@@ -35,7 +34,7 @@ class File(Database):
 
     @classmethod
     def empty(cls, location: str) -> Self:
-        """Stands for a store that does not exist yet."""
+        """Returns an empty database, which stands for a store that does not exist yet."""
         file = cls(sqlite.open_empty(), Path())
         file.location = location
         return file
@@ -97,7 +96,7 @@ class File(Database):
             await asyncio.to_thread(sqlite.checkpoint, self.path)
 
     def displaced(self) -> bool:
-        """Whether the path no longer leads to the files that are open. Commits then reach nobody else."""
+        """Returns whether the open files were deleted or replaced. Commits then reach no other program."""
         return bool(self._opened) and self._identities() != self._opened
 
     def put_back(self, aside: Path) -> bool:
@@ -123,7 +122,7 @@ class File(Database):
 
     @property
     def _target(self) -> Path:
-        """SQLite follows a link, and keeps its side files beside what that leads to."""
+        """Returns the path with links resolved, since SQLite keeps its side files beside a link's target."""
         return self.path.resolve()
 
     def _identities(self) -> dict[str, tuple[int, int]]:

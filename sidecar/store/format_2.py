@@ -1,4 +1,4 @@
-"""From format 1 to format 2. It works on plain JSON, so that no later change to a record's type can alter it."""
+"""Upgrades a store from format 1 to 2. It works on plain JSON, so no later change to a record's type alters it."""
 
 import re
 from decimal import Decimal
@@ -8,8 +8,8 @@ import msgspec
 
 from sidecar.encoding import encode_json
 from sidecar.store import alerts, logs, long_names, prefixes, running, sums, turns, views
+from sidecar.store.database import Db
 from sidecar.store.errors import MalformedError
-from sidecar.store.sql import Db
 
 PAGE = 2000
 ONLY_HARNESS = "dsh"

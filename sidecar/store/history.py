@@ -1,4 +1,4 @@
-"""Turns and decisions chosen by the filters that the reports share."""
+"""Reads turns and decisions for the reports, chosen by the filters that the reports share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from policies.record import TurnRecord
 from sidecar.store import decisions
+from sidecar.store.database import Table, marks
 from sidecar.store.decisions import Decision, decision_from
 from sidecar.store.long_names import indexed
-from sidecar.store.sql import Table, marks
 from sidecar.store.sums import Places, Summed, Sums, count_of
 from sidecar.store.totals import Count
 from sidecar.store.turns import Position, decode_turn, listed
@@ -23,7 +23,7 @@ Listed = Literal["turns", "decisions"]
 
 @dataclass(frozen=True)
 class Selection:
-    """What is empty or None leaves nothing out."""
+    """The filters of a report. One that is empty or None leaves nothing out."""
 
     since: int | None = None
     until: int | None = None
@@ -41,26 +41,26 @@ class Selection:
 
     @property
     def is_summed(self) -> bool:
-        """Whether the stored sums can serve it."""
+        """Returns whether the stored sums can answer this selection."""
         return self == Selection(self.since, self.until, projects=self.projects, host=self.host, harness=self.harness)
 
 
 class History(Table):
     def skip_to_latest(self, table: Listed, selection: Selection, limit: int) -> Position:
-        """The last row to skip so that `limit` are left. `FIRST` if that is all of them."""
+        """Returns the last row to skip so that `limit` are left. `FIRST` if that is all of them."""
         where, values = _where(table, selection)
         statement = f"SELECT at, id FROM {table} WHERE {where} ORDER BY at DESC, id DESC LIMIT 1 OFFSET ?"
         at, number = self._db.execute(statement, (*values, limit)).fetchone() or FIRST
         return at, number
 
     def turns(self, selection: Selection, after: Position = FIRST) -> Iterator[TurnRecord]:
-        """Oldest first."""
+        """Yields the selected turns, oldest first."""
         while page := self.page_of_turns(selection, after):
             yield from (turn for _, turn in page)
             after = page[-1][0]
 
     def page_of_turns(self, selection: Selection, after: Position) -> list[tuple[Position, TurnRecord]]:
-        """The next ones, oldest first. Empty after the last."""
+        """Returns the next page of turns, oldest first. It is empty after the last."""
         rows = self._page("turns", "record", selection, after)
         return [((at, number), decode_turn(record)) for at, number, record in rows]
 
@@ -74,7 +74,7 @@ class History(Table):
         return [count for row in self._db.execute(statement, values) if (count := count_of(*row))]
 
     def summed(self, since: int, until: int, selection: Selection, zone: tzinfo) -> Summed:
-        """Of the selection's host, projects and harness."""
+        """Returns the stored sums for the selection's host, projects and harness."""
         hosts, harnesses = (() if name is None else (name,) for name in (selection.host, selection.harness))
         projects = tuple(map(indexed, selection.projects))
         return Sums(self._db).read(since, until, Places(hosts, projects, harnesses), zone)
@@ -83,7 +83,7 @@ class History(Table):
         return Sums(self._db).projects(host)
 
     def gaps(self, selection: Selection) -> tuple[int, int]:
-        """How many turns had a gap, and how many calls ran unchecked in them."""
+        """Returns how many turns had a gap, and how many calls ran unchecked in them."""
         where, values = _where("turns", selection)
         statement = f"SELECT count(*), sum(unchecked) FROM turns WHERE {where} AND gap + unchecked > 0"
         turns, calls = self._db.execute(statement, values).fetchone()
@@ -95,7 +95,7 @@ class History(Table):
         return int(row[0]) if row else None
 
     def sessions_starting(self, start: str, limit: int, host: str | None = None) -> set[str]:
-        """Up to `limit` from each table."""
+        """Returns the session ids that begin with `start`, up to `limit` from each table."""
         where = "session BETWEEN ? AND ?" + (" AND +host = ?" if host else "")
         values = (start, start + "\U0010ffff", *([host] if host else []), limit)
         return {

@@ -1,4 +1,4 @@
-"""The keys of state. A host is a broker login and holds no `/`, so one host cannot name another's state."""
+"""Builds the keys of state rows. A host is a broker login with no `/`, so one host cannot name another's state."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What `sidecar import --logs` remembers: how far it has read each log, and which turn was charged for each reply.
+"""Stores the progress of `sidecar import --logs`: how far each log was read, and which turn each reply counted in.
 
 Paths and the ids of replies are kept as digests.
 """
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from policies.record import TurnRecord
-from sidecar.store.sql import Table, marks
+from sidecar.store.database import Table, marks
 from sidecar.store.sums import readable
 
 KEYS_IN_A_READ = 500
@@ -38,7 +38,7 @@ class LogFile(NamedTuple):
 
 
 def same_work(one: TurnRecord, other: TurnRecord) -> bool:
-    """Whether two records of a session, one from its log and one live, tell of the same time.
+    """Returns whether two records of a session, one from its log and one live, cover the same time.
 
     Their numbers may differ, and their ends do by a little. A session runs one turn at a time, so any overlap counts.
     """
@@ -59,7 +59,7 @@ class Logs(Table):
         )
 
     def owners(self, replies: Sequence[int]) -> dict[int, int]:
-        """The turn of each of these replies that has one."""
+        """Returns the turn of each of these replies that has one."""
         found: dict[int, int] = {}
         for start in range(0, len(replies), KEYS_IN_A_READ):
             page = replies[start : start + KEYS_IN_A_READ]
@@ -67,7 +67,7 @@ class Logs(Table):
         return found
 
     def save_owners(self, owners: Mapping[int, int], at: int) -> None:
-        """`at` is no earlier than any of the replies."""
+        """Stores the turn of each reply. `at` is no earlier than any of the replies."""
         rows = [(reply, turn, at) for reply, turn in sorted(owners.items())]
         self._db.executemany("INSERT INTO log_replies (reply, turn, at) VALUES (?, ?, ?)", rows)
 
@@ -78,12 +78,12 @@ class Logs(Table):
         self._db.executemany("DELETE FROM log_replies WHERE reply = ?", [(reply,) for reply in replies])
 
     def around(self, host: str, session: str, since: int, until: int) -> list[TurnRecord]:
-        """The session's records that touch a span of time."""
+        """Returns the session's records that touch a span of time."""
         statement = "SELECT record FROM turns WHERE session = ? AND +host = ? AND at >= ? AND started <= ?"
         return list(readable(text for (text,) in self._db.execute(statement, (session, host, since, until))))
 
     def live_endings(self, host: str, harness: str, since: int, until: int) -> list[TurnRecord]:
-        """The records that the daemon made of a harness's turns that ended in a span of time."""
+        """Returns the records that the daemon made of a harness's turns that ended in a span of time."""
         rows = self._db.execute(
             "SELECT record FROM turns WHERE host = ? AND at BETWEEN ? AND ? AND harness = ? AND from_log = 0",
             (host, since, until, harness),
@@ -91,7 +91,7 @@ class Logs(Table):
         return list(readable(text for (text,) in rows))
 
     def superseded_by(self, live: Sequence[TurnRecord]) -> list[TurnRecord]:
-        """The records from logs that these records of the daemon's take the place of."""
+        """Returns the records from logs that these live records replace."""
         found: list[TurnRecord] = []
         sessions = sorted({turn.session for turn in live})
         since = min((turn.started_at for turn in live), default=0)

@@ -1,19 +1,19 @@
-"""PostgreSQL indexes no value above 2,704 bytes, and a project's path may have 16,384.
+"""Shortens long project paths for use as index keys. PostgreSQL indexes no value above 2,704 bytes.
 
-So a long path stands shortened wherever it is indexed, in either database. The records keep it whole.
+A path may have 16,384. It is shortened in both databases alike, and the records keep it whole.
 """
 
 import json
 from hashlib import sha256
 
-from sidecar.store.sql import Db
+from sidecar.store.database import Db
 
 LONGEST = 480
 """In bytes. In a key of the sums, that leaves room for a host, and for a harness and a model of 1,024 bytes each."""
 
 
 def indexed(project: str) -> str:
-    """A long path's start and digest. That is one byte above `LONGEST`, and so is no other path's."""
+    """Returns a short path as it is, and a long one's start and digest, which is longer than any short path."""
     encoded = _utf8(project)
     if len(encoded) <= LONGEST:
         return project

@@ -1,4 +1,4 @@
-"""A pause in guarding. It survives restarts, as the engine's value in the global row of state."""
+"""Defines and reads a pause in guarding. It is stored in the global row of state, so it survives restarts."""
 
 from msgspec import Struct
 

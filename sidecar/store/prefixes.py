@@ -1,6 +1,6 @@
-"""The topic prefixes whose daemons have used this database, each with its latest lease's fencing number."""
+"""Stores the topic prefixes whose daemons have used this database, each with its latest lease's fencing number."""
 
-from sidecar.store.sql import Table
+from sidecar.store.database import Table
 
 FORMAT_2 = (
     """CREATE TABLE prefixes (
@@ -22,5 +22,5 @@ class Prefixes(Table):
 
 
 def key_mark(prefix: str) -> str:
-    """What stands before a prefix's keys in the table of state. No prefix has a space, and no key starts with `@`."""
+    """Returns the text before a prefix's keys in the table of state. No prefix has a space; no key starts `@`."""
     return f"@{prefix} " if prefix else ""

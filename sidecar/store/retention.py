@@ -5,10 +5,10 @@ from itertools import chain
 
 from policies.facts import DAY_MS
 from sidecar.settings.schema import Retention
+from sidecar.store.database import Db
 from sidecar.store.decisions import Decisions
 from sidecar.store.keys import GLOBAL
 from sidecar.store.prefixes import key_mark
-from sidecar.store.sql import Db
 from sidecar.store.turns import Turns
 
 STEP_ROWS = 500
@@ -19,7 +19,7 @@ LEAST_DAYS = {"project": 7, "bridge": 35}
 
 
 def prune(db: Db, retention: Retention, now: int, prefix: str = "") -> Iterator[int]:
-    """Yields the number of rows that each step deleted."""
+    """Deletes expired rows in small steps, and yields the number that each step deleted."""
     old, idle = now - retention.record_days * DAY_MS, now - retention.idle_session_days * DAY_MS
     while deleted := Turns(db).prune(old, STEP_TURNS):
         yield deleted
@@ -44,5 +44,5 @@ def prune(db: Db, retention: Retention, now: int, prefix: str = "") -> Iterator[
 
 
 def _scope(mark: str, scope: str) -> tuple[str, str]:
-    """The range of its keys: `0` follows `/`."""
+    """Returns the range of a scope's keys: `0` follows `/`."""
     return f"{mark}{scope}/", f"{mark}{scope}0"

@@ -1,8 +1,8 @@
-"""A prefix's running turns, each with the bridge that it runs on."""
+"""Stores which turns are running, each with the bridge that it runs on."""
 
+from sidecar.store.database import Table
 from sidecar.store.keys import bridge_key
 from sidecar.store.prefixes import key_mark
-from sidecar.store.sql import Table
 
 FORMAT_2 = (
     # The key's columns stand first, or SQLite 3.40's `quick_check` takes a sound table for damaged.
@@ -29,17 +29,17 @@ class Running(Table):
         self._db.execute(statement, (self._prefix, host, session))
 
     def all(self) -> list[tuple[str, str, str]]:
-        """The host, session and bridge of each."""
+        """Returns the host, session and bridge of each running turn."""
         statement = "SELECT host, session, bridge FROM running WHERE prefix = ? ORDER BY host, session"
         return self._db.execute(statement, (self._prefix,)).fetchall()
 
     def on_bridge(self, bridge: str) -> list[tuple[str, str]]:
-        """The host and session of each."""
+        """Returns the host and session of each turn that runs on a bridge."""
         statement = "SELECT host, session FROM running WHERE prefix = ? AND bridge = ? ORDER BY host, session"
         return self._db.execute(statement, (self._prefix, bridge)).fetchall()
 
     def silent_bridges(self, since: int) -> list[str]:
-        """Those with a running turn that have sent no frame since then."""
+        """Returns the bridges with a running turn that have sent no frame since then."""
         rows = self._db.execute(
             "SELECT DISTINCT bridge FROM running LEFT JOIN state ON key = ? || bridge"
             " WHERE prefix = ? AND coalesce(touched, 0) < ?",

@@ -1,9 +1,9 @@
-"""The store's formats. Each is a list of steps from the one before, and a released one never changes."""
+"""Lists the store's formats. Each is a list of steps from the one before, and a released one never changes."""
 
 from collections.abc import Callable
 
 from sidecar.store import format_2
-from sidecar.store.sql import Db
+from sidecar.store.database import Db
 
 APPLICATION_ID = int.from_bytes(b"dshs")
 

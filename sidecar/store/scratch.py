@@ -20,11 +20,11 @@ class EventSorter:
         self._db.execute("CREATE TABLE claims (id TEXT PRIMARY KEY) WITHOUT ROWID")
 
     def claim(self, name: str) -> bool:
-        """False if that session or reply was claimed before."""
+        """Marks a session or reply as seen. Returns False if it was seen before."""
         return bool(self._db.execute("INSERT OR IGNORE INTO claims (id) VALUES (?)", (name,)).rowcount)
 
     def add(self, rows: Iterable[tuple[int, int, bytes]]) -> None:
-        """Each is a rising number, a time and an event."""
+        """Adds events, each as a rising number, a time and the encoded event."""
         self._db.executemany("INSERT INTO events (number, at, event) VALUES (?, ?, ?)", rows)
 
     def drop_after(self, number: int) -> None:

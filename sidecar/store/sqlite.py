@@ -48,7 +48,7 @@ def open_empty() -> Connection:
 
 
 def open_to_read(path: Path) -> Connection:
-    """Changes nothing. A store of an older format, or one that does not exist yet, is read through a temporary copy."""
+    """Opens the store without changing it. An older or missing one is read through a temporary copy."""
     copy = sqlite3.connect("", isolation_level=None)
     if path.exists():
         db = _connect(path, "ro")
@@ -134,7 +134,7 @@ def _format_of(db: Connection, path: Path) -> int:
 
 
 def back_up(db: Connection, backup: Path) -> None:
-    """The backup gets its name only once it is whole."""
+    """Copies the database to `backup`, which gets its name only once it is whole."""
     partial = backup.with_suffix(".partial")
     partial.unlink(missing_ok=True)
     _create_private(partial)

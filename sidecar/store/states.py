@@ -1,20 +1,19 @@
-"""State by key: a row holds one value for each owner, which is a policy or the engine."""
+"""Stores and caches state by key. A row holds one value for each owner, which is a policy or the engine."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
 import structlog
 
 from policies.policy import Scope
 from sidecar.days import now_ms
+from sidecar.store.database import Db, Table, marks
 from sidecar.store.errors import MalformedError
 from sidecar.store.keys import StateKey, split_key
 from sidecar.store.prefixes import Prefixes, key_mark
-from sidecar.store.sql import Db, Table, marks
-from sidecar.store.state_upgrade import salvage, version_of
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -32,6 +31,8 @@ log = structlog.get_logger()
 
 
 class Row:
+    """The values stored under one key, by owner."""
+
     __slots__ = ("key", "values")
 
     values: dict[str, Any]
@@ -43,7 +44,7 @@ class Row:
     def get(self, owner: str, kind: type[S]) -> S:
         value = self.values.get(owner)
         if type(value) is not kind:
-            value = self.values[owner] = kind() if value is None else self._fit(owner, _encode(value), kind)
+            value = self.values[owner] = kind() if value is None else self._convert(owner, _encode(value), kind)
             if (version := version_of(kind)) > 1:
                 self.values[VERSIONS] = self._versions() | {owner: version}
         return value
@@ -51,7 +52,7 @@ class Row:
     def _versions(self) -> dict[str, int]:
         return _decode(_encode(self.values.get(VERSIONS, {})), type=dict[str, int])
 
-    def _fit(self, owner: str, stored: bytes, kind: type[S]) -> S:
+    def _convert(self, owner: str, stored: bytes, kind: type[S]) -> S:
         upgraded = stored
         try:
             if version_of(kind) > 1 and (version := self._versions().get(owner, 1)) < version_of(kind):
@@ -62,7 +63,7 @@ class Row:
             log.error("state_unreadable", policy=owner, key=self.key, cause=cause)
         self.values[UNFIT + owner] = msgspec.Raw(stored)
         with suppress(msgspec.DecodeError):
-            return salvage(_decode(upgraded), kind)  # type: ignore[no-any-return]
+            return convert_what_fits(_decode(upgraded), kind)  # type: ignore[no-any-return]
         return kind()
 
 
@@ -79,11 +80,11 @@ class StateTable(Table):
         return row
 
     def elsewhere(self) -> list["StateTable"]:
-        """Those of the database's other prefixes."""
+        """Returns the state tables of the database's other prefixes."""
         return [StateTable(self._db, prefix) for prefix in Prefixes(self._db, self._prefix).others()]
 
     def everywhere(self, key: str) -> list[Row]:
-        """The key's row under each prefix, this one's first."""
+        """Returns the key's row under each prefix, this one's first."""
         return [table.row(key) for table in (self, *self.elsewhere())]
 
     def fill(self, rows: Sequence[Row]) -> None:
@@ -129,7 +130,7 @@ class StateCache:
         """Whoever changes a row adds it here."""
         self.dropped: set[str] = set()
         """The keys of rows that the next commit deletes."""
-        self.resting: set[str] = set()
+        self.evictable: set[str] = set()
         """The keys of rows that will not be needed soon. They leave the cache at the next commit."""
 
     def row(self, key: str) -> Row:
@@ -150,8 +151,8 @@ class StateCache:
         self.changed.clear()
         while self.dropped:
             self._rows.pop(self.dropped.pop(), None)
-        while self.resting:
-            self._rows.pop(self.resting.pop(), None)
+        while self.evictable:
+            self._rows.pop(self.evictable.pop(), None)
         while len(self._rows) > self.capacity:
             self._rows.popitem(last=False)
 
@@ -161,3 +162,31 @@ class StateCache:
         self.dropped.clear()
         self.unloaded.clear()
         self._rows.clear()
+
+
+def version_of(kind: type) -> int:
+    """Returns a state class's `VERSION`, or 1. A class that sets it has a static `upgrade(stored, version)`."""
+    return int(getattr(kind, "VERSION", 1))
+
+
+def convert_what_fits(stored: Any, kind: Any) -> Any:
+    """Converts `stored` to `kind`, dropping what does not fit. Raises ValidationError if nothing does."""
+    try:
+        return msgspec.msgpack.decode(msgspec.msgpack.encode(stored), type=kind)
+    except msgspec.ValidationError:
+        if not isinstance(stored, dict):
+            raise
+        if get_origin(kind) is dict:
+            kinds = dict.fromkeys(stored, get_args(kind)[1])
+        elif isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+            kinds = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
+        else:
+            raise
+    kept = {}
+    for name in stored.keys() & kinds.keys():
+        try:
+            kept[name] = convert_what_fits(stored[name], kinds[name])
+        except msgspec.ValidationError:
+            continue
+    in_order = {name: kept[name] for name in stored if name in kept}
+    return msgspec.msgpack.decode(msgspec.msgpack.encode(in_order), type=kind)

@@ -1,4 +1,4 @@
-"""The store: its tables, the cache of state, and the commit.
+"""Opens the store, gives access to its tables and its cache of state, and commits changes.
 
 A command uses the tables directly. The daemon reaches them only through the awaitable methods, which raise StoreError
 and are the one place where waiting for a database may happen. The work that they are given may run on another thread.
@@ -19,6 +19,7 @@ from sidecar.store.advice import Advice
 from sidecar.store.alerts import Alerts, PendingAlert
 from sidecar.store.database import Daemons, Database
 from sidecar.store.decisions import Decision, Decisions
+from sidecar.store.errors import StoreError
 from sidecar.store.file import File
 from sidecar.store.history import History
 from sidecar.store.running import Running
@@ -58,7 +59,7 @@ class Changes:
 
 
 class Store:
-    """Use it in a `with` block, which closes it and explains the database's errors."""
+    """An open store. Use it in a `with` block, which closes it and explains the database's errors."""
 
     def __init__(self, database: Database, lease: "Leased | None" = None) -> None:
         self.database, self.location = database, database.location
@@ -69,7 +70,7 @@ class Store:
             self.attach()
 
     def attach(self) -> None:
-        """Goes on with the database's present connection, and with nothing from an earlier one."""
+        """Binds the tables to the database's present connection, and drops all that came from an earlier one."""
         db = self.db = self.database.db
         prefix = self.database.prefix
         self.turns, self.decisions, self.advice = Turns(db), Decisions(db), Advice(db)
@@ -80,7 +81,7 @@ class Store:
 
     @classmethod
     def open_for(cls, settings: Core, paths: Paths, *, write: bool = False) -> Self:
-        """The store that the settings name. Every command opens it so."""
+        """Opens the store that the settings name. Every command opens it this way."""
         if not settings.store.url:
             return cls(File.open(paths.store, write=write))
         address = address_for(settings, paths)
@@ -94,7 +95,7 @@ class Store:
 
     @classmethod
     def open_to_serve(cls, settings: Core, paths: Paths) -> Self:
-        """For the daemon. A file is checked for damage, and PostgreSQL is not yet connected to."""
+        """Opens the store for the daemon. A file is checked for damage; PostgreSQL is connected to later."""
         if not settings.store.url:
             return cls.open(paths.store, check=True)
         address = address_for(settings, paths)
@@ -105,22 +106,22 @@ class Store:
 
     @staticmethod
     def location_for(settings: Core, paths: Paths) -> str:
-        """Where that store is, for a person to read. It holds no password."""
+        """Returns where that store is, for a person to read. It holds no password."""
         return location_of(settings.store.url) if settings.store.url else str(paths.store)
 
     @classmethod
     def open(cls, path: Path, *, check: bool = False) -> Self:
-        """A file, for writing. Creates the store, or backs it up and upgrades it. `check` looks for damage first."""
+        """Opens a file for writing: creates it, or backs it up and upgrades it. `check` looks for damage first."""
         return cls(File.open(path, write=True, check=check))
 
     @classmethod
     def open_to_read(cls, path: Path) -> Self:
-        """A file of any format, whether or not the daemon runs. One that does not exist reads as empty."""
+        """Opens a file of any format, whether or not the daemon runs. One that does not exist reads as empty."""
         return cls(File.open(path))
 
     @classmethod
     def open_scratch(cls, path: Path) -> Self:
-        """One that is thrown away afterwards, and so never waits for the disk."""
+        """Opens a store that is thrown away afterwards, and so never waits for the disk."""
         store = cls.open(path)
         store.db.execute("PRAGMA synchronous = OFF")
         return store
@@ -143,12 +144,12 @@ class Store:
         self.database.check()
 
     def daemons(self) -> Daemons:
-        """Those of this prefix, on PostgreSQL."""
+        """Returns the daemons of this prefix, on PostgreSQL."""
         prefix = self.database.prefix
         return next((found for found in self.database.daemons() if found.prefix == prefix), Daemons(prefix, None, []))
 
     def prune(self, keep: Retention, now: int) -> Iterator[int]:
-        """Take each step in a transaction."""
+        """Deletes expired rows, and yields after each step. Take each step in a transaction."""
         return retention.prune(self.db, keep, now, self.database.prefix)
 
     def wait_for_writers(self, ms: int) -> None:
@@ -157,7 +158,7 @@ class Store:
             self.db.execute(f"PRAGMA busy_timeout = {ms}")
 
     async def confirm(self) -> None:
-        """Call it before an answer that follows no commit. It does not return to a daemon that has lost its lease."""
+        """Checks the lease before an answer that follows no commit. It never returns if the lease is lost."""
         if self.lease:
             await self.lease.confirm()
 
@@ -231,3 +232,14 @@ class Store:
             changes.replaced = self.turns.save_all(changes.records)
         for (host, session), bridge in changes.running.items():
             self.running.begin(host, session, bridge) if bridge else self.running.end(host, session)
+
+
+def describe_daemons(settings: Core, paths: Paths) -> str:
+    """Describes the daemons of the settings' prefix. Returns an empty text on SQLite."""
+    if not settings.store.url:
+        return ""
+    try:
+        with Store.open_for(settings, paths) as store:
+            return store.daemons().describe()
+    except StoreError as error:
+        return f"unknown, since {error.cause}"

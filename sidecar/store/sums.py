@@ -1,4 +1,4 @@
-"""Sums that are kept beside the rows, so that a report does not read every record.
+"""Keeps running totals beside the turn records, so that a report does not read every record.
 
 They know no time zone. Everything is summed by UTC day and by place, which is a host, a project and a harness. The
 totals are also summed by quarter of an hour, from which the days of any zone can be put together. They change in the
@@ -16,9 +16,9 @@ import msgspec
 from policies.facts import DAY_MS
 from policies.record import TurnRecord
 from sidecar.days import start_of
+from sidecar.store.database import Db, Table, marks
 from sidecar.store.errors import MalformedError
 from sidecar.store.long_names import indexed, whole_project
-from sidecar.store.sql import Db, Table, marks
 from sidecar.store.totals import (
     NOTHING,
     Count,
@@ -99,7 +99,7 @@ class Places(NamedTuple):
     harnesses: tuple[str, ...] = ()
 
     def between(self, since: int, until: int) -> tuple[str, tuple[str | int, ...]]:
-        """The condition on their rows in a span of time, and its values."""
+        """Returns the SQL condition for these places' rows in a span of time, and its values."""
         terms = [f" AND {column} IN ({marks(names)})" for column, names in zip(OF_A_PLACE, self, strict=True) if names]
         return f"start >= ? AND start < ?{''.join(terms)}", (since, until, *chain(*self))
 
@@ -114,23 +114,23 @@ class Summed(NamedTuple):
 
 
 def count_of(policy: str, command: str, status: str, times: int = 1) -> Count | None:
-    """None for decisions that a report does not count."""
+    """Returns how a report counts a decision, or None if it does not."""
     counts = command in COUNTED and (status in TAKEN or status == "observed")
     return Count(policy, command, status == "observed", times) if counts else None
 
 
 def day_of(at: int) -> int:
-    """The start of its UTC day."""
+    """Returns the start of a time's UTC day."""
     return at - at % DAY_MS
 
 
 def whole_days(since: int, until: int) -> tuple[int, int]:
-    """The part of a span that the sums can serve. It is empty if the second is not above the first."""
+    """Returns the whole UTC days within a span, which the sums can serve. Its end may be before its start."""
     return day_of(max(since, ALIGNED_SINCE) + DAY_MS - 1), day_of(until)
 
 
 def readable(texts: Iterable[str]) -> Iterator[TurnRecord]:
-    """The records that decode. A damaged one must not keep others from being saved or pruned."""
+    """Yields the records that decode. A damaged one must not keep others from being saved or pruned."""
     for text in texts:
         try:
             yield decode_turn(text)
@@ -140,7 +140,7 @@ def readable(texts: Iterable[str]) -> Iterator[TurnRecord]:
 
 class Sums(Table):
     def change_turns(self, added: list[TurnRecord], removed: list[TurnRecord]) -> None:
-        """Call it once the table `turns` has changed in that way."""
+        """Updates the sums for added and removed turns. Call it once the table `turns` has changed."""
         parts: defaultdict[tuple[str | int, ...], list[Totals]] = defaultdict(list)
         counts: Counts = Counter()
         for sign, turns in ((1, added), (-1, removed)):
@@ -158,7 +158,7 @@ class Sums(Table):
         self._offer_calls(added)
 
     def change_decisions(self, decisions: Iterable[Counted], sign: int) -> None:
-        """Adds them, or with a `sign` of -1 takes them away."""
+        """Adds decisions to the sums, or with a `sign` of -1 takes them away."""
         counts: Counts = Counter()
         for decision in decisions:
             if count := count_of(decision.policy, decision.command, decision.status):
@@ -166,7 +166,7 @@ class Sums(Table):
         self._add_counts(counts)
 
     def read(self, since: int, until: int, places: Places, zone: tzinfo) -> Summed:
-        """Takes a span from `whole_days`."""
+        """Returns the sums over a span that `whole_days` gave."""
         where, values = places.between(since, until)
 
         def by(column: str, kind: str) -> Iterator[tuple[str, Totals]]:
@@ -190,14 +190,14 @@ class Sums(Table):
         return Summed(days, groups, counts, [*longest.values()])
 
     def projects(self, host: str | None) -> list[str]:
-        """Every project that has a record."""
+        """Returns every project that has a record."""
         statement = f"SELECT DISTINCT project FROM sums WHERE kind = '{PLACE}'" + (" AND host = ?" if host else "")
         return [whole_project(self._db, name) for (name,) in self._db.execute(statement, (host,) if host else ())]
 
     def _days(
         self, since: int, until: int, places: Places, zone: tzinfo, *, everywhere: bool
     ) -> Iterator[tuple[str, Totals]]:
-        """`places` names its hosts, so that a day's quarters are found by the index."""
+        """Yields each local day's totals. `places` names its hosts, so that the index finds a day's quarters."""
         where, values = places.between(since, until)
         starts = self._db.execute(f"SELECT DISTINCT start FROM sums WHERE kind = '{PLACE}' AND {where}", values)
         # A UTC day meets three of a zone's days if the middle one is short.
@@ -226,7 +226,7 @@ class Sums(Table):
             self._db.executemany(_OFFER_CALL, rows)
 
     def _withdraw_calls(self, gone: set[tuple[Cell, Longest]]) -> None:
-        """A longest call cannot be subtracted. Where one has gone, its day's records say which is the longest now."""
+        """Finds a day's longest calls again from its records, where one of them was removed."""
         for cell in sorted({cell for cell, _ in gone}):
             held = self._db.execute(f"SELECT {_CALL} FROM longest_calls WHERE {_AT_PLACE}", cell).fetchall()
             if any((cell, Longest(*row)) in gone for row in held):
@@ -241,7 +241,7 @@ def _cell(row: TurnRecord | Counted, period_ms: int = DAY_MS) -> Cell:
 
 
 def _parts(turns: list[TurnRecord]) -> Iterator[tuple[str, Cell, str, Totals]]:
-    """What they add to the table `sums`, by kind, cell and name."""
+    """Yields what turns add to the table `sums`, by kind, cell and name."""
     for quarter, lot in alike(turns, lambda at: at - at % QUARTER_MS):
         totals, day = totals_of(lot), _cell(lot[0])
         yield QUARTER_OF_ALL, ("", quarter, "", ""), "", totals

@@ -1,4 +1,4 @@
-"""What turns add to a report. The stored sums and a walk over the records both count by these rules."""
+"""Adds up turn records for reports. The stored sums and a walk over the records both count by these rules."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -91,7 +91,7 @@ class Longest(NamedTuple):
     turn: int
 
     def rank(self) -> tuple[int, int, str, int]:
-        """Lowest for the longest call, and of equal ones for the earliest."""
+        """Returns a sort key: lowest for the longest call, and of equal ones for the earliest."""
         return -self.ms, self.at, self.session, self.turn
 
 
@@ -100,7 +100,7 @@ def total_of(parts: Iterable[Totals]) -> Totals:
 
 
 def known_cost(turn: TurnRecord) -> int:
-    """In nano-dollars. If one of its models has no price, what the others cost."""
+    """Returns a turn's cost in nano-dollars, leaving out any model that has no price."""
     if turn.cost_usd is not None:
         return to_nano(turn.cost_usd)
     return sum(to_nano(use.cost_usd) for use in turn.models if use.cost_usd is not None)
@@ -111,12 +111,12 @@ def is_unmetered(turn: TurnRecord) -> bool:
 
 
 def cause_of(turn: TurnRecord) -> str:
-    """Why it failed. Empty if it did not."""
+    """Returns why a turn failed, or an empty text if it did not."""
     return turn.failure or (UNKNOWN_CAUSE if turn.reason == "error" else "")
 
 
 def totals_of(turns: Sequence[TurnRecord]) -> Totals:
-    """Of a lot from `alike`."""
+    """Sums one group of turns from `alike`."""
     return Totals(
         turns=len(turns),
         known_cost=sum(map(known_cost, turns)),
@@ -129,7 +129,7 @@ def totals_of(turns: Sequence[TurnRecord]) -> Totals:
 
 
 def by_model(turns: Sequence[TurnRecord]) -> Iterator[tuple[str, Totals]]:
-    """Their calls, tokens and cost, split between their models. A turn counts once under each of its own."""
+    """Splits the turns' calls, tokens and cost by model. A turn counts once under each of its models."""
     found: defaultdict[str, list[tuple[int, ModelUse]]] = defaultdict(list)
     for place, turn in enumerate(turns):
         for use in turn.models or _assumed_use(turn):
@@ -148,19 +148,19 @@ def by_model(turns: Sequence[TurnRecord]) -> Iterator[tuple[str, Totals]]:
 
 
 def _assumed_use(turn: TurnRecord) -> tuple[ModelUse, ...]:
-    """For a record that does not list its models."""
+    """Returns the model use to assume for a record that does not list its models."""
     spent = turn.tokens.total or turn.cost_usd != 0
     return (ModelUse(turn.model, "", turn.model_calls, turn.tokens, turn.cost_usd),) if spent else ()
 
 
 def _marks(turns: Sequence[TurnRecord]) -> dict[str, int]:
-    """The counts of turns whose figures are to be read with care."""
+    """Counts the turns that are imported, incomplete, estimated or unmetered."""
     marks = _MARKS.sums(turns)
     return marks | {"unmetered_turns": marks["imported_turns"] and sum(map(is_unmetered, turns))}
 
 
 def alike(turns: Iterable[TurnRecord], period_of: Callable[[int], P]) -> Iterator[tuple[P, list[TurnRecord]]]:
-    """The turns in lots, each of one period, project, host, harness and ending. Summing by lots is what is quick."""
+    """Groups turns by period, project, host, harness and ending, since summing by groups is quick."""
     lots: defaultdict[tuple[P, object], list[TurnRecord]] = defaultdict(list)
     for turn in turns:
         lots[period_of(turn.at), _likeness(turn)].append(turn)
@@ -168,7 +168,7 @@ def alike(turns: Iterable[TurnRecord], period_of: Callable[[int], P]) -> Iterato
 
 
 def groups_of(lot: Sequence[TurnRecord], totals: Totals) -> Iterator[tuple[Group, str, Totals]]:
-    """Each row of a report that a lot from `alike` counts in, other than its day's, with what it adds there."""
+    """Yields each row of a report, but the day's, that a group from `alike` counts in, with what it adds."""
     yield "project", lot[0].project, totals
     yield "host", lot[0].host, totals
     yield "harness", lot[0].harness, totals
@@ -179,7 +179,7 @@ def groups_of(lot: Sequence[TurnRecord], totals: Totals) -> Iterator[tuple[Group
 
 
 def denials_of(turn: TurnRecord) -> Iterator[Count]:
-    """Denials are counted from records, since imported ones and the bridge's own are not among the decisions."""
+    """Yields a turn's denials. They come from its record: imported ones and a bridge's own are not decisions."""
     yield from (Count(policy, "deny", False, calls) for policy, calls in turn.denials.items())
     yield from (Count(policy, "deny", True, calls) for policy, calls in turn.would_deny.items())
 
@@ -189,7 +189,7 @@ def calls_of(turn: TurnRecord) -> Iterator[Longest]:
 
 
 def longest_of(turns: Iterable[TurnRecord]) -> list[Longest]:
-    """One for each tool."""
+    """Returns each tool's longest call."""
     longest: dict[str, Longest] = {}
     for turn in turns:
         for call in turn.slowest_calls:
@@ -200,7 +200,7 @@ def longest_of(turns: Iterable[TurnRecord]) -> list[Longest]:
 
 
 def keep_longest(longest: dict[str, Longest], calls: Iterable[Longest]) -> None:
-    """`longest` is by tool."""
+    """Updates `longest`, which is by tool, with any longer calls."""
     for call in calls:
         held = longest.get(call.tool)
         if held is None or (call.ms >= held.ms and call.rank() < held.rank()):

@@ -1,4 +1,4 @@
-"""The ledger: one record for each turn, as JSON, beside the columns that queries choose and sum by.
+"""Stores the ledger: one record for each turn, as JSON, beside the columns that queries filter and sum by.
 
 `+host` keeps SQLite off the index by host, where a session's own index is far narrower.
 """
@@ -14,9 +14,9 @@ from policies.units import to_nano
 from sidecar.days import iso
 from sidecar.encoding import encode_json
 from sidecar.store import sums
+from sidecar.store.database import Db, Table, marks
 from sidecar.store.logs import Logs
 from sidecar.store.long_names import indexed
-from sidecar.store.sql import Db, Table, marks
 from sidecar.store.sums import decode_turn as decode_turn
 from sidecar.store.totals import known_cost
 
@@ -50,7 +50,7 @@ class Turns(Table):
         self.save_all([(host, turn)])
 
     def save_all(self, records: Iterable[tuple[str, TurnRecord]]) -> list[TurnRecord]:
-        """Takes each with its host, in a transaction. Returns the records that they replaced.
+        """Saves records, each given with its host, in a transaction. Returns the records that they replaced.
 
         A record replaces an earlier one of its turn. An imported one began by another clock, so its start may differ.
         One from a log may differ in its number too, and gives way to the daemon's.
@@ -87,7 +87,7 @@ class Turns(Table):
         return len(rows)
 
     def _stored(self, turns: list[TurnRecord]) -> dict[Number, list[TurnRecord]]:
-        """The records that have the number of one of these."""
+        """Returns the stored records that have the same session, number and host as one of these."""
         found: dict[Number, list[TurnRecord]] = {}
         numbers = sorted(set(map(_number, turns)))
         for start in range(0, len(numbers), KEYS_IN_A_READ):
@@ -111,7 +111,7 @@ class Turns(Table):
         )
 
     def numbered(self, host: str, session: str, turn: int) -> list[TurnRecord]:
-        """Newest first. There are several if the harness used the number again."""
+        """Returns the records of one turn number, newest first. There are several if the harness reused it."""
         statement = "SELECT record FROM turns WHERE session = ? AND turn = ? AND host = ? ORDER BY started DESC"
         return [decode_turn(record) for (record,) in self._db.execute(statement, (session, turn, host))]
 
@@ -137,7 +137,7 @@ class Turns(Table):
         return bool(self._db.execute(statement, (session, host)).fetchone())
 
     def with_subagents(self, session: str, host: str | None = None) -> tuple[str, ...]:
-        """The session, then its subagents at any depth. With a `host`, only those that ran there."""
+        """Returns the session, then its subagents at any depth. With a `host`, only those that ran there."""
         tree = [session]
         for member in tree:
             children = self._db.execute("SELECT DISTINCT session, host FROM turns WHERE parent = ?", (member,))
@@ -156,7 +156,7 @@ class Turns(Table):
         return Sums(*(int(value or 0) for value in row))
 
     def by_tool_calls(self, since: int, until: int, at_least: int) -> list[tuple[int, int]]:
-        """Each number of tool calls, rising, with the number of turns that made so many."""
+        """Returns each number of tool calls, rising, with the number of turns that made so many."""
         return self._db.execute(
             "SELECT tool_calls, count(*) FROM turns WHERE at BETWEEN ? AND ? AND tool_calls >= ? GROUP BY 1 ORDER BY 1",
             (since, until, at_least),
@@ -168,24 +168,24 @@ def _number(turn: TurnRecord) -> Number:
 
 
 def _key(turn: TurnRecord) -> tuple[str, int, str, int]:
-    """Its values of `KEY`."""
+    """Returns a record's values of `KEY`."""
     return *_number(turn), turn.started_at
 
 
 def _among(turn: TurnRecord, others: list[TurnRecord]) -> bool:
-    """The very object: a record may be saved again unchanged."""
+    """Returns whether this very object is in the list. An equal one may be the same record, saved again."""
     return any(turn is other for other in others)
 
 
 def needs_look(turn: TurnRecord) -> bool:
-    """Whether it failed, was stopped or interrupted, had a call denied, or has a gap."""
+    """Returns whether it failed, was stopped or interrupted, had a call denied, or has a gap."""
     return bool(
         turn.reason in BAD_ENDINGS or turn.stopped_by or turn.blocked or turn.gap or turn.unchecked or turn.incomplete
     )
 
 
 def listed(name: str) -> str:
-    """How a name stands in the columns `denied_by` and `models`."""
+    """Returns a name as it is written in the columns `denied_by` and `models`."""
     return f"\n{name}\n"
 
 
@@ -224,7 +224,7 @@ def _row(turn: TurnRecord) -> dict[str, object]:
 
 
 def turn_fields(turn: TurnRecord) -> dict[str, Any]:
-    """A record as programs see it, with ISO 8601 times. `encode_json` prints its cost as a number."""
+    """Returns a record as programs see it, with ISO 8601 times. `encode_json` prints its cost as a number."""
     fields: dict[str, Any] = msgspec.to_builtins(turn, builtin_types=(Decimal,))
     return fields | {"at": iso(turn.at), "startedAt": iso(turn.started_at)}
 

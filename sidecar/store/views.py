@@ -1,4 +1,4 @@
-"""What the GUI shows of one host's turns and decisions. Each statement reads one page, day, prompt or turn.
+"""Reads one host's turns and decisions for the GUI. Each statement reads one page, day, prompt or turn.
 
 `+host` keeps SQLite off the index by host, where a session's or a tree's own index is far narrower.
 """
@@ -6,8 +6,8 @@
 from typing import NamedTuple
 
 from policies.record import TurnRecord
+from sidecar.store.database import Table
 from sidecar.store.decisions import COLUMNS, Decision, Repeated, decision_from
-from sidecar.store.sql import Table
 from sidecar.store.turns import NEWEST, Position, decode_turn
 
 FORMAT_2 = ("CREATE INDEX turns_by_root ON turns (root, at)",)
@@ -55,7 +55,7 @@ class Totals(NamedTuple):
 
 class Views(Table):
     def page(self, chosen: Selection, limit: int, before: Position = NEWEST) -> list[tuple[Position, TurnRecord]]:
-        """The turns that ended last, each with its end and id."""
+        """Returns the turns that ended last, each with its end and id."""
         where, values = chosen.where()
         rows = self._db.execute(
             f"SELECT at, id, record FROM turns WHERE {where} AND (at, id) < (?, ?) ORDER BY at DESC, id DESC LIMIT ?",
@@ -71,7 +71,7 @@ class Views(Table):
         return self._totals(_IN_PROMPT, (turn.root, turn.prompt, host))
 
     def ends_prompt(self, host: str, turn: TurnRecord) -> bool:
-        """Whether the session's next turn, if it has one, belongs to another prompt."""
+        """Returns whether the session's next turn, if it has one, belongs to another prompt."""
         following = self._db.execute(
             "SELECT prompt FROM turns WHERE session = ? AND turn > ? AND +host = ? ORDER BY turn LIMIT 1",
             (turn.session, turn.turn, host),
@@ -82,17 +82,17 @@ class Views(Table):
         return self._decisions(_OF_TURN, (session, turn, host))
 
     def decisions_of_subagents(self, host: str, turn: TurnRecord) -> list[Repeated]:
-        """In the prompt that the turn belongs to."""
+        """Returns the decisions about subagents in the prompt that the turn belongs to."""
         where = _OF_TURNS.format(f"{_IN_PROMPT} AND session != root")
         return self._decisions(where, (turn.root, turn.prompt, host))
 
     def latest_grant(self, host: str, turn: TurnRecord) -> int:
-        """The id of the last grant to the turn's prompt, or 0."""
+        """Returns the id of the last grant to the turn's prompt, or 0."""
         statement = f"SELECT max(id) FROM decisions WHERE {_OF_TURNS.format(_IN_PROMPT)} AND command = 'grant'"
         return int(self._db.execute(statement, (turn.root, turn.prompt, host)).fetchone()[0] or 0)
 
     def latest_wait(self, host: str, session: str, turn: int) -> Decision | None:
-        """The last hold or retry that the turn was given."""
+        """Returns the last hold or retry that the turn was given."""
         row = self._db.execute(
             f"SELECT {COLUMNS} FROM decisions WHERE {_OF_TURN} AND command IN ('hold', 'retry')"
             " ORDER BY id DESC LIMIT 1",
@@ -111,7 +111,7 @@ class Views(Table):
         return Totals(*(int(value or 0) for value in row))
 
     def _decisions(self, where: str, values: tuple[str | int, ...]) -> list[Repeated]:
-        """Equal ones are given once, as the latest of them. The earliest to be made comes first."""
+        """Returns decisions with equal ones merged into their latest, in the order of their first."""
         rows = self._db.execute(
             f"SELECT {COLUMNS}, times FROM decisions JOIN"
             " (SELECT min(id) AS earliest, max(id) AS latest, count(*) AS times FROM decisions"

@@ -1,7 +1,7 @@
 import asyncio
 from types import SimpleNamespace
 
-from sidecar.daemon import flood_guard as floodgate
+from sidecar.daemon import flood_guard
 from sidecar.daemon.inbox import PER_BRIDGE, Inbox
 from sidecar.daemon.transport import MqttTransport
 from sidecar.protocol import wire
@@ -17,12 +17,12 @@ class Bus:
 
 
 def test_the_others_are_named_while_one_is_shut_out_and_then_it_is_heard_again(monkeypatch):
-    monkeypatch.setattr(floodgate, "SHUT_S", 0)
+    monkeypatch.setattr(flood_guard, "BLOCK_S", 0)
 
     async def scene():
-        gate = floodgate.Floodgate(bus := Bus(), "e/", "q/")
+        gate = flood_guard.FloodGuard(bus := Bus(), "e/", "q/")
         assert gate.admits("e/a/quiet", "a/quiet") and gate.admits("e/a/loud", "a/loud")
-        for _ in range(floodgate.EXCESS - 1):
+        for _ in range(flood_guard.EXCESS - 1):
             gate.dropped("e/a/loud")
         assert bus.topics == {"e/+/+", "q/+/+"}
 
@@ -46,9 +46,12 @@ def test_the_frames_of_a_bridge_that_is_shut_out_stop_waiting():
         status, store = SimpleNamespace(current=wire.Status(True)), SimpleNamespace(confirm=None)
         runtime = SimpleNamespace(inbox=inbox, status=status, store=store)
         transport = MqttTransport(runtime, None, SimpleNamespace(prefix="dsh", username="a"))
-        transport._floodgate, transport._presence.up = floodgate.Floodgate(Bus(), topics.events, topics.query), True
+        transport._flood_guard, transport._presence.up = (
+            flood_guard.FloodGuard(Bus(), topics.events, topics.query),
+            True,
+        )
         transport._receive(topics.events + "a/quiet", b"question")
-        for _ in range(PER_BRIDGE + floodgate.EXCESS + 1):
+        for _ in range(PER_BRIDGE + flood_guard.EXCESS + 1):
             transport._receive(topics.events + "a/loud", b"noise")
 
     asyncio.run(scene())

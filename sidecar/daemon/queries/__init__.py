@@ -1,4 +1,4 @@
-"""Queries: what the GUI, the model's tool and the command line ask of a running daemon. They are not numbered."""
+"""Answers the queries that the GUI, the model's tool and the command line send to a running daemon."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from sidecar.daemon.queries import config, control, history, in_force, jobs, present, steering, turn_cost, turns
+from sidecar.daemon.queries import control, in_force, jobs, present, steering, turn_cost, turns
 from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
@@ -27,12 +27,12 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "advise": (control.AdviseArgs, control.advise),
     "job_start": (jobs.JobArgs, jobs.job_start),
     "job": (jobs.JobArgs, jobs.job_summary),
-    "config": (config.ConfigArgs, config.config),
+    "config": (in_force.ConfigArgs, in_force.config),
     "card": (turns.CardArgs, turns.card),
     "ledger": (turns.LedgerArgs, turns.ledger),
     "in_force": (in_force.InForceArgs, in_force.in_force),
     "turn_cost": (turn_cost.TurnCostArgs, turn_cost.turn_cost),
-    **history.QUERIES,
+    "books": (turns.ReportArgs, turns.read_for_report),
 }
 
 log = structlog.get_logger()

@@ -1,4 +1,4 @@
-"""The queries that act on the daemon."""
+"""Answers the queries about the daemon as a whole: `ping`, `forget`, `advise`, and a pause for everyone."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -46,7 +46,7 @@ class AdviseArgs(Struct):
 
 
 def is_operator(runtime: Runtime, host: str) -> bool:
-    """Whoever has the daemon's own login. On one machine that is everybody."""
+    """Returns whether the host has the daemon's own login. On one machine every client has."""
     return host == runtime.settings.broker.username
 
 

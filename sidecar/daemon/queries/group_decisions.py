@@ -1,4 +1,4 @@
-"""Decisions as the GUI gets them: a run of like ones is given once, and the list is short."""
+"""Groups similar decisions into a short list for the GUI."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -14,8 +14,8 @@ KIND_FIGURES = ("rule", "cap", "program", "model")
 """The figures that say what a built-in policy found. The others only say how much."""
 
 
-def fold(decisions: Iterable[Repeated], settings: Settings) -> dict[str, Any]:
-    """Stops come first, then denials, so that the limit spares them."""
+def group_decisions(decisions: Iterable[Repeated], settings: Settings) -> dict[str, Any]:
+    """Returns one entry for each group. Stops come first, then denials, so that the limit does not cut them off."""
     built_in = {policy.name for policy in settings.policies if settings.is_built_in(policy)}
     runs: dict[Hashable, list[Repeated]] = {}
     for repeated in decisions:
@@ -39,7 +39,7 @@ def describe(decision: Decision) -> dict[str, Any]:
 
 
 def _kind(decision: Decision, built_in: set[str]) -> Hashable:
-    """Only its text tells what a plugin's decision is about."""
+    """Returns the key that a decision is grouped by. For a plugin's decision that includes its text."""
     about: Hashable = (decision.tool, decision.text)
     if decision.policy in built_in and decision.figures:
         about = tuple(decision.figures.get(name) for name in KIND_FIGURES)
@@ -47,7 +47,7 @@ def _kind(decision: Decision, built_in: set[str]) -> Hashable:
 
 
 def _summary(run: list[Repeated]) -> dict[str, Any]:
-    """The latest of the run, with the first few of the paths, or else the tools, that the run was about."""
+    """Returns the latest of the run, with the first few of the paths, or else the tools, that the run was about."""
     decisions = [repeated.first for repeated in run]
     names = dict.fromkeys(str(name) for each in decisions if (name := each.figures.get("path") or each.tool))
     return describe(max(decisions, key=lambda decision: decision.id)) | {

@@ -1,19 +1,25 @@
-"""What holds right now, for one session or for its host: the guards, the answers to advice, and any waits."""
+"""Answers the queries `in_force` and `config`: the guards, advice, waits and settings that apply to a session now."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
 
 from policies import meter, spend
 from policies.guards import step_gate
-from sidecar.daemon.queries.control import is_operator
+from sidecar.daemon.queries.control import is_operator, may_see
 from sidecar.daemon.queries.group_decisions import describe
 from sidecar.daemon.queries.steering import DEFAULT_USD
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import iso, now_ms
 from sidecar.engine.sessions import Session
+from sidecar.errors import SidecarError
+from sidecar.harnesses import TRAITS
 from sidecar.protocol import wire
 from sidecar.settings import Settings
+from sidecar.settings.overrides import HarnessName
+from sidecar.settings.view import View, view_of
 from sidecar.store import Store
 
 MAX_WAITS = 8
@@ -30,7 +36,7 @@ async def in_force(runtime: Runtime, host: str, args: InForceArgs) -> dict[str, 
         session = await runtime.engine.session(host, args.session)
         waiting = [(member.id, member.state.turn) for member in await _waiting_under(runtime, session)]
         if not session.state.running:
-            session.rest()
+            session.release()
         settings, pause = session.profile.rules.settings, session.pause
     if pause and not pause.holds(now):  # the session's own clock stands still between its turns
         pause = runtime.engine.around.pause
@@ -57,7 +63,7 @@ async def in_force(runtime: Runtime, host: str, args: InForceArgs) -> dict[str, 
 
 
 async def _waiting_under(runtime: Runtime, session: Session) -> list[Session]:
-    """The session and its subagents, where they are held or wait to resume."""
+    """Returns the session and its subagents, where they are held or wait to resume."""
     running = await runtime.store.run(runtime.store.running.all)
     own = [await runtime.engine.session(host, name) for host, name, _ in running if host == session.host]
     return [s for s in own if session.id in (s.id, s.state.root) and s.state.waiting in ("held", "resuming")]
@@ -70,7 +76,7 @@ def _gate(runtime: Runtime, settings: Settings, now: int) -> dict[str, Any]:
 
 
 def _kinds_that_tighten(settings: Settings) -> list[str]:
-    """The advice which, once accepted, has a call denied or warned of under these settings."""
+    """Returns the advice which, once accepted, has a call denied or warned of under these settings."""
     guards = settings.table(step_gate.POLICY)
     if not guards.enabled or settings.mode == "observe":
         return []
@@ -88,3 +94,17 @@ def _advice(store: Store, host: str, now: int, *, sees_all: bool) -> list[dict[s
                 fields |= {"session": answer.session, "turn": answer.turn, "note": answer.note}
             listed.append(fields)
     return listed
+
+
+class ConfigArgs(msgspec.Struct):
+    host: Annotated[str, Meta(max_length=64)] = ""
+    harness: HarnessName = "dsh"
+    project: wire.Directory = ""
+
+
+async def config(runtime: Runtime, host: str, args: ConfigArgs) -> View:
+    about = args.host or host
+    if not may_see(runtime, host, about):
+        raise SidecarError("another host's settings take the daemon's own login")
+    view = view_of(runtime.settings, about, TRAITS[args.harness], args.project, operator=is_operator(runtime, host))
+    return replace(view, file_refused=bool(runtime.engine.settings_error))

@@ -1,4 +1,4 @@
-"""The queries of `sidecar exec`: `job_start` gives a job its settings, and `job` sums it up."""
+"""Answers the queries of `sidecar exec`: `job_start` gives a job its settings, and `job` sums it up."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ async def job_start(runtime: Runtime, host: str, args: JobArgs) -> wire.Status:
 async def job_summary(runtime: Runtime, host: str, args: JobArgs) -> JobSummary:
     async with runtime.lock:
         row = await runtime.store.row(state_key("job", host, args.job))
-        runtime.store.cache.resting.add(row.key)
+        runtime.store.cache.evictable.add(row.key)
         fields = msgspec.structs.asdict(row.get(job.POLICY.name, job.State))
         running = sum((s.host, s.state.job) == (host, args.job) for s in await running_sessions(runtime))
         # A team's daemon outlives the job, and its alerts are everyone's.

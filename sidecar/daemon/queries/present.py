@@ -1,4 +1,4 @@
-"""The query `sessions`: the running prompts and the caps that they are under. A host sees only its own."""
+"""Answers the query `sessions` with the running prompts and their spend caps. A host sees only its own."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
@@ -18,7 +18,7 @@ from sidecar.store.keys import state_key
 
 MAX_PROMPTS = 500
 SPEND = spend.POLICIES["global"]
-MOST_TELLING_LAST = get_args(Activity)
+ACTIVITY_RANK = get_args(Activity)
 
 
 async def sessions(runtime: Runtime, host: str, args: Nothing) -> Present:
@@ -41,7 +41,7 @@ async def sessions(runtime: Runtime, host: str, args: Nothing) -> Present:
 
 
 def reached_caps(session: Session, now: int) -> list[CapNow]:
-    """Call it with the lock held, and the rows of all the caps' scopes loaded."""
+    """Returns the caps that the session has reached. Call it with the lock held and the caps' rows loaded."""
     return [cap for cap in _caps_of(session, now) if cap.spent_usd >= cap.limit_usd]
 
 
@@ -53,7 +53,7 @@ def _describe(members: list[Session], now: int) -> RunningPrompt:
         host=first.host,
         harness=first.profile.origin.harness,
         project=first.state.project,
-        state=max((member.state.activity for member in members), key=MOST_TELLING_LAST.index),
+        state=max((member.state.activity for member in members), key=ACTIVITY_RANK.index),
         started_at=iso(began),
         age_ms=max(0, now - began),
         cost_usd=to_usd(first.row("prompt").get(SPEND.name, spend.State).tally(spend.CAPS[0], "").spent),
@@ -78,7 +78,7 @@ def _budget(members: list[Session]) -> dict[str, Share]:
 
 
 async def _shared_caps(runtime: Runtime, host: str, now: int) -> AsyncIterator[CapNow]:
-    """Those on everyone and on the asker's host, which matter with nothing running too."""
+    """Yields the caps on everyone and on the asker's host, which also apply while nothing runs."""
     around = runtime.engine.around
     table = runtime.settings.resolve(host, next(iter(TRAITS.values())), "").table(SPEND)
     ctx = Context(day=around.days.of(now), facts=around.facts, origin=Origin(host))

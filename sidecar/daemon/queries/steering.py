@@ -1,4 +1,4 @@
-"""The queries that act on one session: `stop`, `allow`, and a pause of its own. A host reaches only its own."""
+"""Answers the queries that act on one session: `stop`, `allow`, `pause` and `resume`. A host reaches only its own."""
 
 from decimal import Decimal
 from typing import Annotated, Any
@@ -147,13 +147,13 @@ def _spelled(grant: Grant) -> str:
 
 
 async def _find(runtime: Runtime, host: str, given: str) -> tuple[str, str]:
-    """The host and id of the session with that id, or else of the only one that starts so."""
+    """Returns the host and id of the session with that id, or else of the only one that starts so."""
     if not given:
         raise SidecarError("name a session; `sidecar status` lists the running ones")
     async with runtime.lock:
         if ENGINE in (row := await runtime.store.row(state_key("session", host, given))).values:
             return host, given
-        runtime.store.cache.resting.add(row.key)
+        runtime.store.cache.evictable.add(row.key)
     starts = (given, ID_PREFIX + given)
     found = [
         (key.host, key.name)

@@ -1,4 +1,4 @@
-"""The text of the model's `turn_cost` tool."""
+"""Writes the answer of the `turn_cost` tool, with which a model asks what its recent turns cost."""
 
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Any
@@ -60,7 +60,7 @@ def _asked(arguments: Any) -> tuple[int, int]:
 
 
 def _recent(store: Store, host: str, session: str, count: int, facts: Facts) -> list[TurnRecord]:
-    """Newest first. The running turn has no record yet; its state was committed with the question for this call."""
+    """Returns the session's latest turns, newest first. The running one has no record, so it is built from state."""
     row = store.state.row(state_key("session", host, session))
     state, known = row.get(meter.POLICY.name, meter.State), row.get(ENGINE, SessionState)
     records = [record for _, record in store.turns.newest(host, session, count)]

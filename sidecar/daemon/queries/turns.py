@@ -1,18 +1,21 @@
-"""The GUI's queries: one turn's card, and the ledger by pages. Their cost does not grow with the store."""
+"""Answers the queries about recorded turns: the GUI's card and ledger, and the reports of a team's hosts."""
 
 from datetime import date, datetime, timedelta, tzinfo
 from itertools import groupby
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta, Struct
 
 from policies.record import TurnRecord
 from policies.units import to_usd
-from sidecar.daemon.queries.group_decisions import fold
+from sidecar.daemon.queries.control import is_operator
+from sidecar.daemon.queries.group_decisions import group_decisions
 from sidecar.daemon.runtime import Runtime
-from sidecar.days import start_of
+from sidecar.days import now_ms, start_of
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
+from sidecar.reports.report_source import ReportSource, signature
 from sidecar.store import Store
 from sidecar.store.turns import NEWEST, turn_fields
 from sidecar.store.views import Selection, Totals
@@ -43,7 +46,7 @@ class LedgerArgs(Struct):
 async def card(runtime: Runtime, host: str, args: CardArgs) -> dict[str, Any]:
     def read(store: Store) -> dict[str, Any]:
         record = next(iter(store.turns.numbered(host, args.session, args.turn)), None)
-        decisions = fold(store.views.decisions_of_turn(host, args.session, args.turn), runtime.settings)
+        decisions = group_decisions(store.views.decisions_of_turn(host, args.session, args.turn), runtime.settings)
         if record is None:
             return decisions | {"record": None, "prompt": None}
         return decisions | {"record": turn_fields(record), "prompt": prompt_ended_by(store, record)}
@@ -54,7 +57,7 @@ async def card(runtime: Runtime, host: str, args: CardArgs) -> dict[str, Any]:
             return None
         return {
             "totals": _totals(store.views.totals_of_prompt(host, record)),
-            "subagents": fold(store.views.decisions_of_subagents(host, record), runtime.settings),
+            "subagents": group_decisions(store.views.decisions_of_subagents(host, record), runtime.settings),
             "latestGrant": store.views.latest_grant(host, record),
         }
 
@@ -102,3 +105,18 @@ def _totals(totals: Totals) -> dict[str, Any]:
         "costUsd": to_usd(totals.cost),
         "subagentCostUsd": to_usd(totals.subagent_cost),
     }
+
+
+class ReportArgs(Struct):
+    question: str
+    arguments: list[Any] = []
+
+
+async def read_for_report(runtime: Runtime, host: str, args: ReportArgs) -> Any:
+    """Calls a method of the report source for `turns`, `report` or `decisions` on a host that has joined a team."""
+    method, kinds, _ = signature(args.question)
+    arguments = msgspec.convert(args.arguments, kinds)
+    settings, reader = runtime.settings, None if is_operator(runtime, host) else host
+    return await runtime.store.read(
+        lambda store: method(ReportSource(store, settings, now_ms(), reader, over_bus=True), *arguments)
+    )

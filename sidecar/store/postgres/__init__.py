@@ -1,4 +1,4 @@
-"""A store in PostgreSQL. Importing it needs the extra `postgres`."""
+"""Keeps the store in PostgreSQL. Importing this package needs the extra `postgres`."""
 
 from sidecar.store.postgres.lease import Leased
 from sidecar.store.postgres.server import Postgres

@@ -1,4 +1,4 @@
-"""A connection to PostgreSQL that takes the store's SQL, and sends a transaction's writes in one message.
+"""Runs the store's SQL on PostgreSQL, sending all the writes of a transaction in one message.
 
 One message is one round trip. It also leaves the server no moment at which it waits for the rest of a transaction
 with none of its timeouts running, as it would in the middle of a pipeline.
@@ -36,7 +36,7 @@ PREPARED = 256
 
 
 class _SumLoader(Loader):
-    """A sum of integers is `numeric`. SQLite gives it as an integer, and an average as a float."""
+    """Loads a `numeric` as SQLite would give it: a sum as an integer, and an average as a float."""
 
     def load(self, data: Buffer) -> int | float:
         text = bytes(data)
@@ -44,7 +44,7 @@ class _SumLoader(Loader):
 
 
 class Result:
-    """Asking anything of it sends the statements that are still waiting. Ask before the transaction ends."""
+    """A statement's result. Reading it sends the waiting statements, so read it before the transaction ends."""
 
     __slots__ = ("_connection", "count", "rows", "statements")
 
@@ -69,7 +69,7 @@ class Result:
 
 
 class Connection:
-    """One thread at a time may use it. Any may call `abort`."""
+    """A connection to the server. One thread at a time may use it, but any may call `abort`."""
 
     def __init__(self, address: Address, name: str, *, write: bool) -> None:
         try:
@@ -90,7 +90,7 @@ class Connection:
         return self.executemany(statement, (values,))
 
     def executemany(self, statement: str, rows: Iterable[Sequence[Any]], /) -> Result:
-        """In a transaction, a write waits for the next read or the commit."""
+        """Runs a statement for each row. In a transaction, a write waits for the next read or the commit."""
         waits = self._in_transaction and statement.startswith(WRITES)
         spell = self._call if waits else self._inline
         self._waiting.append(result := Result(self, [spell(statement, values) for values in rows]))
@@ -99,12 +99,12 @@ class Connection:
         return result
 
     def send_later(self, statement: str, values: Sequence[Any] = ()) -> None:
-        """For a statement of a transaction whose result nobody reads."""
+        """Queues a statement of a transaction whose result nobody reads."""
         self._waiting.append(Result(self, [self._call(statement, values)]))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """With no read in it, it is one message, which the server takes as one transaction."""
+        """Opens a transaction. With no read in it, it is sent as one message."""
         self._in_transaction, self._begun = True, False
         try:
             yield
@@ -141,7 +141,7 @@ class Connection:
         self._socket.close()
 
     def _commit(self) -> None:
-        """No result is read, so it goes straight to libpq: every decision waits for this."""
+        """Sends the waiting writes and commits. It goes straight to libpq, since every decision waits for this."""
         statements = [statement for result in self._waiting for statement in result.statements]
         self._waiting, self._in_transaction = [], False
         outcome = self.raw.pgconn.exec_(b";".join([*statements, b"COMMIT"] if self._begun else statements))
@@ -152,7 +152,7 @@ class Connection:
         return _joined(statement, map(self._literal, values))
 
     def _call(self, statement: str, values: Sequence[Any]) -> bytes:
-        """As a prepared statement, which the server need not plan again."""
+        """Returns the SQL that runs it as a prepared statement, which the server need not plan again."""
         key = (statement, *map(type, values))
         if (name := self._prepared.get(key)) is None:
             if len(self._prepared) >= PREPARED or not values:

@@ -25,7 +25,7 @@ _MARK = re.compile(rf"{_STRING}|\?")
 
 @lru_cache(maxsize=1024)
 def pieces(statement: str) -> tuple[bytes, ...]:
-    """The translated statement, cut where its values go."""
+    """Returns the translated statement, cut where its values go."""
     if statement.startswith(("CREATE TABLE", "ALTER TABLE")):
         statement = _TYPE.sub(lambda found: _TYPES.get(found[0], found[0]), statement)
     statement = _OFF_INDEX.sub(lambda found: found[0].removeprefix("+"), _CAST.sub("AS BIGINT)", statement))

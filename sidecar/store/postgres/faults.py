@@ -39,6 +39,6 @@ def explain(location: str, error: BaseException) -> SidecarError:
 
 
 def _refusal_in(text: str) -> str:
-    """The text has a line for each address that was tried. One that is down must not hide another's refusal."""
+    """Finds a refused login in an error's text, which has a line for each address that was tried."""
     line = next((line for line in text.splitlines() if any(words in line for words in REFUSALS)), "")
     return " ".join(line.rpartition("FATAL: ")[2].split())

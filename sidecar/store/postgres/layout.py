@@ -21,7 +21,7 @@ _ONLY_HERE = (
 
 
 def format_of(db: Connection, location: str) -> int:
-    """0 if there is no store yet. Raises if the server or the store is one that cannot be used."""
+    """Returns the store's format, or 0 if there is no store yet. Raises if the server or store cannot be used."""
     info = db.raw.info
     if info.server_version // 10_000 < OLDEST_SERVER:
         raise SidecarError(f"{location}: the store needs PostgreSQL {OLDEST_SERVER} or later")

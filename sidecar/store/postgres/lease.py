@@ -1,4 +1,4 @@
-"""A store in PostgreSQL, as a daemon uses it: off the event loop, and only while it holds its prefix's lease.
+"""Gives a daemon its PostgreSQL store, off the event loop, for as long as it holds the lease that makes it active.
 
 The lease is an advisory lock of the connection that commits, so they end together. That connection is never mended:
 the daemon steps down, and takes the lease anew with nothing in memory. A commit whose outcome it did not learn is then
@@ -9,9 +9,11 @@ import asyncio
 import os
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
+from threading import Thread
 from time import monotonic
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from sidecar.errors import SidecarError
 from sidecar.store.address import Address
@@ -20,7 +22,6 @@ from sidecar.store.errors import StoreError
 from sidecar.store.postgres import layout
 from sidecar.store.postgres.connection import Connection
 from sidecar.store.postgres.server import LEASE_S, LOCK_SHARED_TABLES, LOCKS, Postgres
-from sidecar.store.postgres.threads import Worker
 from sidecar.store.prefixes import Prefixes
 
 HEARTBEAT_S = 1.0
@@ -31,6 +32,41 @@ HEAD_START_S = 1.0
 """What a daemon that gives way leaves to the standbys, before it tries for the lease again."""
 TAKEN_OVER = "another daemon has taken over"
 SILENT = f"the database has not answered for {TRUST_S} seconds"
+
+
+class Worker:
+    """Runs work on a thread that does not delay exit. Work that has begun goes on if its caller is cancelled."""
+
+    def __init__(self) -> None:
+        self._queue: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any] | None] | None] = SimpleQueue()
+        Thread(target=self._serve, name="store", daemon=True).start()
+
+    def do(self, work: Callable[[], R]) -> asyncio.Future[R]:
+        future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
+        self._queue.put((work, future))
+        return future
+
+    def end_with(self, work: Callable[[], None]) -> None:
+        self._queue.put((work, None))
+        self._queue.put(None)
+
+    def _serve(self) -> None:
+        for work, future in iter(self._queue.get, None):
+            if future is None:
+                work()
+            elif not future.cancelled():
+                result = error = None
+                try:
+                    result = work()
+                except Exception as raised:
+                    error = raised
+                with suppress(RuntimeError):  # the loop has closed
+                    future.get_loop().call_soon_threadsafe(_settle, future, result, error)
+
+
+def _settle(future: asyncio.Future[R], result: R, error: Exception | None) -> None:
+    if not future.done():
+        future.set_exception(error) if error else future.set_result(result)
 
 
 def this_daemon() -> str:
@@ -58,7 +94,7 @@ class _Reader(Postgres):
 
 
 class Leased(Postgres):
-    """It has no connection until `acquire` is called."""
+    """A database that is used under a lease. It has no connection until `acquire` is called."""
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
@@ -70,7 +106,7 @@ class Leased(Postgres):
         self._lost, self._cause = asyncio.Event(), ""
 
     async def acquire(self) -> bool:
-        """Tries once. False if another daemon has the lease. Raises StoreError if the database is away."""
+        """Tries once to take the lease; False if another daemon has it. Raises StoreError if the database is away."""
         await asyncio.sleep(self._not_before - monotonic())
         try:
             if self._connection is None:
@@ -119,7 +155,7 @@ class Leased(Postgres):
             await self._step_down(TAKEN_OVER)
 
     async def run(self, work: Callable[[], R]) -> R:
-        """Once the lease is lost it neither returns nor raises, so that its caller answers nobody."""
+        """Runs work on the store's thread. Once the lease is lost it never returns, so its caller answers nobody."""
         if not self._fence:
             await self._step_down(self._cause)
         began = monotonic()
@@ -148,7 +184,7 @@ class Leased(Postgres):
 
     @contextmanager
     def transaction(self, *, shared: bool = True) -> Iterator[None]:
-        """Without `shared` it may write only what is this prefix's own, and waits for no other daemon."""
+        """Opens a fenced transaction. Without `shared` it may write only this prefix's rows, and waits for nobody."""
         with self.db.transaction():
             if shared:
                 self.db.send_later(LOCK_SHARED_TABLES)
@@ -170,7 +206,7 @@ class Leased(Postgres):
             db.execute(f"SELECT pg_advisory_lock_shared({LOCKS}, ?)", (2 * self._id + 1,))
 
     def _try_lock(self) -> int:
-        """The new fencing number, or 0. It does not queue for the lock, which a frozen standby would then be given."""
+        """Returns the new fencing number, or 0. It does not queue, or a frozen standby could be given the lock."""
         with self.explained():
             if not self.db.execute(f"SELECT pg_try_advisory_lock({LOCKS}, ?)", (2 * self._id,)).fetchone()[0]:
                 return 0
@@ -196,7 +232,7 @@ class Leased(Postgres):
                 await self._step_down(getattr(error, "cause", str(error)))
 
     async def _step_down(self, cause: str) -> NoReturn:
-        """Waits to be cancelled by whoever called `hold`."""
+        """Gives up the lease, and waits to be cancelled by whoever called `hold`."""
         if not self._lost.is_set():
             self._cause = cause
             self._lost.set()

@@ -1,4 +1,4 @@
-"""A store in PostgreSQL, as a command uses it."""
+"""Implements the store's `Database` on PostgreSQL, for commands. The daemon uses the subclass in `lease`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ class Postgres(Database):
         self.address, self.location, self.prefix = address, address.location, address.prefix
 
     def connect(self, *, write: bool = False) -> bool:
-        """To write, it creates or upgrades the store as needed. False if there is none to read."""
+        """Connects, and for writing creates or upgrades the store. Returns False if there is no store to read."""
         with self.explained():
             self.db = Connection(self.address, "dsh-sidecar", write=write)
             try:
@@ -60,7 +60,7 @@ class Postgres(Database):
             yield
 
     def check(self) -> None:
-        """The server looks after its pages. This tries that every table can be read."""
+        """Checks that every table can be read. The server looks after its own pages."""
         for table in self.tables():
             self.db.execute(f"SELECT * FROM {table} LIMIT 1")
 
@@ -102,7 +102,7 @@ class Postgres(Database):
         return int(self.db.execute(statement).fetchone()[0])
 
     async def read(self, query: Callable[[Database], R]) -> R:
-        """A command has no decisions to hold up, so it uses the connection that it has."""
+        """Runs the query on this same connection, since a command has no decisions to hold up."""
         return await self.run(lambda: query(self))
 
     def daemons(self) -> list[Daemons]:
