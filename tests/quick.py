@@ -1,7 +1,8 @@
 """A pytest plugin for `make quick`. It leaves out the tests that start a harness, a daemon, a server or a browser."""
 
+SLOW_FOLDERS = {"bench", "bus", "conformance", "e2e", "faults", "gui", "harnesses", "service", "team"}
 SLOW_FIXTURES = {"sidecar", "mosquitto", "postgres", "model", "broker"}
-SLOW_FOLDERS = {"bench", "bus", "conformance", "e2e", "faults", "gui", "harnesses", "team"}
+SLOW_HELPERS = {f"tests.support.{name}" for name in ("browser", "cluster", "dsh", "mosquitto", "sidecar")}
 
 
 def pytest_ignore_collect(collection_path):
@@ -10,7 +11,10 @@ def pytest_ignore_collect(collection_path):
 
 def is_slow(test):
     parameters = test.callspec.params if hasattr(test, "callspec") else {}
-    return bool(SLOW_FIXTURES & set(test.fixturenames)) or parameters.get("database") == "postgresql"
+    imported = {getattr(value, "__module__", None) for value in vars(test.module).values()}
+    return bool(
+        SLOW_FIXTURES & set(test.fixturenames) or SLOW_HELPERS & imported or parameters.get("database") == "postgresql"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
