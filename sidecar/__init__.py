@@ -1,1 +1,1 @@
-"""The daemon around the policies: bus, engine, store, settings, commands and dsh integration."""
+"""The dsh-sidecar program: the daemon that runs the policies, its commands, and the bridges to the harnesses."""

@@ -1,4 +1,4 @@
-"""Asks a running daemon, for the commands that need one."""
+"""Sends queries to a running daemon over the broker, for the commands that need one."""
 
 import asyncio
 import secrets
@@ -21,7 +21,7 @@ TIMEOUT_S = 5.0
 
 
 class NoDaemonError(BusError):
-    """The broker was reached, but no daemon answers on it."""
+    """Raised when the broker was reached, but no daemon answers on it."""
 
 
 class Health(msgspec.Struct):
@@ -34,7 +34,7 @@ class Health(msgspec.Struct):
 
 
 def joined_login(paths: Paths) -> Login | None:
-    """The login of a host that has joined a team with `sidecar install --url`. Its own settings then have no effect."""
+    """Returns the login of a host that joined a team with `install --url`. Its own settings then have no effect."""
     if load(paths).broker.url or paths.named:
         return None
     installed = (make_harness().installed_login() for make_harness in HARNESSES.values())
@@ -42,7 +42,7 @@ def joined_login(paths: Paths) -> Login | None:
 
 
 def client_login(paths: Paths) -> Login:
-    """How a command reaches the daemon: as the settings say or, on a host that joined a broker, as its bridge does."""
+    """Returns the login by which a command reaches the daemon: a joined team's, or else that of the settings."""
     return joined_login(paths) or login_for(load(paths).broker, paths)
 
 
@@ -78,7 +78,7 @@ def health(login: Login) -> Health:
 
 
 def _running_daemons_login(paths: Paths) -> Login:
-    """A daemon runs on through a slip in its settings file, and a runaway must still be stopped then."""
+    """Returns `client_login`, or a bridge's login if the settings are invalid, since the daemon runs on then."""
     try:
         return client_login(paths)
     except SidecarError:

@@ -31,7 +31,7 @@ class Days:
         self._day, self._start, self._end = "", 0, 0
 
     def of(self, at: int) -> str:
-        """The ISO date of a time in milliseconds. Quick for a run of times on one day."""
+        """Returns the ISO date of a time. It caches the day, so a run of times on one day is quick."""
         if not self._start <= at < self._end:
             day = datetime.fromtimestamp(at / 1000, self.zone).date()
             self._day = day.isoformat()
@@ -48,7 +48,7 @@ def moment(at: int, zone: tzinfo) -> str:
 
 
 def parse_duration(text: str) -> int | None:
-    """The milliseconds in one or more numbers with units, such as `1.5h` or `2d 10s`. None for any other text."""
+    """Returns the milliseconds in numbers with units, such as `1.5h` or `2d 10s`, and None for any other text."""
     spelled = text.strip().lower()
     if not re.fullmatch(f"(?:{_PART})+", spelled):
         return None

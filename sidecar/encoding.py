@@ -1,4 +1,4 @@
-"""JSON as the store, the bus and `--json` all spell it: money is a number, with no rounding."""
+"""Encodes JSON for the store, the bus and `--json` alike. Money is written as a number, with no rounding."""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""Structured logs on standard output: JSON lines, unless that is a terminal. docs/operations.md lists the events."""
+"""Writes the daemon's own log to standard output: JSON lines, unless that is a terminal."""
 
 import atexit
 import logging
@@ -23,7 +23,7 @@ THROTTLE_LINES = 10
 
 
 class _Output:
-    """Standard output, which never makes the daemon wait. A line that cannot be written is dropped and counted."""
+    """Writes lines to standard output without making the daemon wait. It counts those that it has to drop."""
 
     def __init__(self) -> None:
         self.dropped = 0
@@ -34,7 +34,7 @@ class _Output:
         self._writer: threading.Thread | None = None
 
     def open(self) -> None:
-        """A file is written at once. Anything else has a reader that may stall, so a thread writes it."""
+        """Starts a writer thread unless the output is a file, since the reader of a pipe or terminal may stall."""
         with suppress(OSError):
             if not (self._writer or stat.S_ISREG(os.fstat(STDOUT).st_mode)):
                 self._writer = threading.Thread(target=self._keep_writing, daemon=True)
@@ -88,7 +88,7 @@ _output = _Output()
 
 
 def dropped_lines() -> int:
-    """How many lines could not be written since the start."""
+    """Returns how many lines could not be written since the start."""
     return _output.dropped
 
 
@@ -132,13 +132,13 @@ def configure(level: str) -> None:
 
 
 def _without_message(exc_info: ExcInfo) -> str:
-    """An exception's message may quote a shell command."""
+    """Formats a traceback without the exception's message, which may quote a shell command."""
     kind, _, stack = exc_info
     return "".join(traceback.format_tb(stack)) + kind.__name__
 
 
 class Throttle:
-    """For a fault that may recur at a high rate: ten lines in ten seconds, and then the count of those left out."""
+    """Limits a recurring warning to ten lines in ten seconds, and then logs how many were left out."""
 
     def __init__(self) -> None:
         self._seen: dict[str, tuple[float, int]] = {}

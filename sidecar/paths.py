@@ -1,4 +1,4 @@
-"""Where the sidecar's and dsh's files live, and how private ones are written."""
+"""Locates the settings file and the data folder, and reads and writes private files."""
 
 import os
 import tempfile
@@ -41,7 +41,7 @@ def dsh_home() -> Path:
 
 
 def write_atomically(path: Path, content: bytes, *, mode: int = 0o600, replace: bool = True) -> None:
-    """Readers see the old file or all of the new one. Without `replace`, an existing file raises FileExistsError."""
+    """Writes a file so that readers see all of it or none. Without `replace`, an old one raises FileExistsError."""
     path = path.resolve()  # a link into someone's dotfiles stays a link
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")

@@ -46,11 +46,11 @@ class Receiver:
 
     @property
     def mark(self) -> str:
-        """Stands for the URL in the store."""
+        """Returns a digest that stands for the URL in the store."""
         return sha256(self.url.encode()).hexdigest()[:16]
 
     async def send(self, title: str, body: str) -> str:
-        """Why it failed, or an empty text. It runs on a thread that holds up neither the loop nor the exit."""
+        """Sends one alert, and returns why it failed, or "". Its thread holds up neither the loop nor the exit."""
         loop = asyncio.get_running_loop()
         done: asyncio.Future[str] = loop.create_future()
 
@@ -82,7 +82,7 @@ class Receiver:
 
 
 def _as_text(body: str, form: str) -> str:
-    """The body in a service's own format, such that a path in it is never markup, a link or a mention."""
+    """Escapes the body for a service's own format, so that a path in it is never markup, a link or a mention."""
     body = _MENTION.sub("@\u200b", body)
     if form == "html":
         return escape(body).replace("\n", "<br>")
@@ -92,7 +92,7 @@ def _as_text(body: str, form: str) -> str:
 
 
 def receivers_for(notify: watch.Settings, paths: Paths) -> list[Receiver]:
-    """Those of `urls`, then those of `urls_file`, which has one on each line and is beside the settings if relative."""
+    """Returns the receivers of `urls`, then of `urls_file`. A relative file is looked for beside the settings."""
     if not notify.sends:
         return []
     urls = [url.strip() for url in notify.urls]
@@ -110,7 +110,7 @@ def receivers_for(notify: watch.Settings, paths: Paths) -> list[Receiver]:
 
 
 def compose(alert: StoredAlert, settings: Settings) -> tuple[str, str]:
-    """The title, which holds nothing foreign, and the body."""
+    """Returns an alert's title, which holds no foreign text, and its body."""
     host = socket.gethostname() if alert.host == settings.broker.username else alert.host
     where = (f"Host: {host}", f"Project: {alert.project}", f"Session: {alert.session}", f"Time: {iso(alert.at)}")
     lines = filter(None, (alert.text, alert.remedy, *where))

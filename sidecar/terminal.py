@@ -1,4 +1,4 @@
-"""Output for people and for programs. Text that came from a user or a model stays text."""
+"""Prints text and JSON so that nothing from a user or a model can act on the terminal."""
 
 import re
 import sys
@@ -22,7 +22,7 @@ def plain(text: str) -> str:
 
 
 def console(*, stderr: bool = False) -> "Console":
-    """It reads no markup or emoji codes. Pass it foreign text through `plain`."""
+    """Returns a rich console that reads no markup or emoji codes. Pass it foreign text through `plain`."""
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)

@@ -1,3 +1,5 @@
+"""`sidecar advice`: shows the meter's advice on the latest turn, or accepts, rejects or undoes it."""
+
 import argparse
 from dataclasses import replace
 from typing import Any, get_args
@@ -62,7 +64,7 @@ def _answer(history: History, options: argparse.Namespace) -> None:
 
 
 def _subject(history: History, options: argparse.Namespace) -> dict[str, Any]:
-    """The kind of advice that is answered, and the turn that gave it if that is known."""
+    """Returns the kind of advice that is answered, and the turn that gave it if that is known."""
     if options.verb == "undo":
         kinds = [options.kind] if options.kind else [answer.kind for answer in in_force(history)]
         if not kinds:

@@ -1,3 +1,5 @@
+"""`sidecar config`: checks and prints the settings in force, or sets one value in the file."""
+
 import argparse
 import os
 import sys
@@ -92,7 +94,7 @@ def _show_team(paths: Paths, login: Login, options: argparse.Namespace) -> None:
 
 
 def _session(options: argparse.Namespace, own_host: str) -> tuple[str, str]:
-    """The harness and the project. Another host's folder cannot be looked at, so it is taken as it is typed."""
+    """Returns the harness and the project that the flags name. Another host's folder is taken as it is typed."""
     harness, folder = options.harness or next(iter(TRAITS)), options.project or ""
     if not folder or options.host not in (None, own_host):
         return harness, folder
@@ -123,7 +125,7 @@ def _print_file(notes: list[str], toml: str) -> None:
 
 
 def _without_unset(table: dict[str, Any]) -> dict[str, Any]:
-    """TOML cannot spell a value that is not set."""
+    """Drops the keys whose value is None, which TOML cannot spell."""
     return {k: _without_unset(v) if isinstance(v, dict) else v for k, v in table.items() if v is not None}
 
 

@@ -1,3 +1,5 @@
+"""`sidecar demo`: plays scripted scenes on a real dsh and a throwaway daemon, and prints what happens."""
+
 import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory

@@ -1,3 +1,5 @@
+"""`sidecar doctor`: runs the checks of `sidecar.doctor`, and prints each finding."""
+
 import argparse
 import shutil
 import textwrap

@@ -1,3 +1,5 @@
+"""`sidecar exec`: reads the flags of one capped job, runs it with `sidecar.job`, and prints how it ended."""
+
 import argparse
 import asyncio
 import sys

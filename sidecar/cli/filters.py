@@ -1,4 +1,4 @@
-"""The flags that `turns`, `report` and `decisions` share."""
+"""Adds the filter flags that `turns`, `report` and `decisions` share, and opens the history that they select."""
 
 import argparse
 from collections.abc import Iterator

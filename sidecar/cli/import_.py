@@ -1,3 +1,5 @@
+"""`sidecar import`: runs `sidecar.importer` on past logs or on three dsh plugins' files, and prints what it added."""
+
 import argparse
 import sys
 from pathlib import Path

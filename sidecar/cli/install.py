@@ -65,7 +65,7 @@ def run_install(options: argparse.Namespace) -> None:
 
 
 def _joined_by(harnesses: Iterable[Harness]) -> InstalledLogin | None:
-    """A harness that is added on a host that has joined a team joins it too."""
+    """Returns the team login of any of these harnesses, so that a harness which is added later joins that team too."""
     return next((each for harness in harnesses if (each := harness.installed_login()) and each.joined), None)
 
 
@@ -102,7 +102,7 @@ def _login_from_flags(options: argparse.Namespace, paths: Paths) -> Login:
 
 
 def _settings_of_daemon(login: Login, harness_name: str) -> wire.BridgeSettings | None:
-    """What a joined daemon tells its bridges, or None if it is away. Only a refused login stops the install."""
+    """Asks a team's daemon for the bridge's settings. Returns None if it is away, and raises at a refused login."""
     from sidecar.bus.client import BusError, LoginError
     from sidecar.client import health
 

@@ -1,3 +1,5 @@
+"""`sidecar notify`: says where alerts go, or sends a test alert to each receiver."""
+
 import argparse
 import asyncio
 import socket

@@ -1,3 +1,5 @@
+"""`sidecar replay`: runs the policies over a harness's past logs, and prints what they would have done."""
+
 import argparse
 import sys
 from contextlib import closing, suppress
@@ -67,14 +69,14 @@ def run_replay(options: argparse.Namespace) -> None:
 
 
 def _choose(known: list[Source], path: Path | None) -> list[Source]:
-    """With no path, each harness that has logs. A path's are all one harness's."""
+    """Picks the harness that wrote the logs at `path` or, with no path, each harness that has logs."""
     if path:
         return [next((source for source in known if _can_open(source.reader, path)), known[0])]
     return [source for source in known if source.reader.has_logs()]
 
 
 def _can_open(reader: LogReader, path: Path) -> bool:
-    """Whether one of the first logs at `path` is that harness's. A pipe can be read only once, so it is not tried."""
+    """Tells whether one of the first logs at `path` is that harness's. A pipe reads only once, so it is not tried."""
     if path.is_dir() or path.is_file():
         for log in islice(reader.find(path), LOGS_TRIED):
             with suppress(LogError), reader.open(log):

@@ -1,3 +1,5 @@
+"""`sidecar report`: sums up the selected turns, as tables, JSON, CSV or an HTML page."""
+
 import argparse
 from dataclasses import replace
 from datetime import timedelta

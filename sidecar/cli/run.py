@@ -57,7 +57,7 @@ async def _gateway_alone(paths: Paths) -> None:
 
 
 def team_login(paths: Paths) -> Login | None:
-    """The login of a host that needs no daemon of its own, since every harness on it has joined a team."""
+    """Returns the team's login if every harness here has joined a team, so that this host needs no daemon."""
     installed = (make().installed_login() for make in HARNESSES.values())
     return joined_login(paths) if all(each.joined for each in installed if each) else None
 
@@ -88,7 +88,7 @@ async def _gateway(paths: Paths, login: Login, *, required: bool) -> AsyncIterat
 
 
 def _stop_signal() -> asyncio.Event:
-    """It is set at SIGTERM or SIGINT. The settings are the joined daemon's, so SIGHUP has nothing to reload."""
+    """Returns an event that SIGTERM or SIGINT sets. SIGHUP is ignored: a joined host has no settings to reload."""
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)

@@ -1,3 +1,5 @@
+"""`sidecar service`: installs, removes or checks the user service that keeps `sidecar run` going."""
+
 import argparse
 import shutil
 import time
@@ -36,9 +38,7 @@ def run_service(options: argparse.Namespace) -> int | None:
         return _status(manager, paths)
     if manager is None:
         raise SidecarError("neither systemctl nor launchctl is on PATH; have your own supervisor start `sidecar run`")
-    if options.action == "install" and team_login(paths):
-        _install_gateway(manager, paths)
-    elif options.action == "install":
+    if options.action == "install":
         _install(manager, paths)
     elif manager.file.exists():
         manager.remove()
@@ -50,41 +50,32 @@ def run_service(options: argparse.Namespace) -> int | None:
 
 
 def _install(manager: ServiceManager, paths: Paths) -> None:
-    content, login = manager.render(launch_for(paths)), login_for(load(paths).broker, paths)
-    if not manager.running() and _daemon_state(login):
-        raise SidecarError(f"a daemon that is not this service already answers at {login.url}; stop it first")
+    """Starts the service, and waits for its daemon or, on a host that has joined a team, for its gateway."""
+    content, folder = manager.render(launch_for(paths)), gateway_folder(paths)
+    login = None if team_login(paths) else login_for(load(paths).broker, paths)
+    what, where = ("daemon", f"at {login.url}") if login else ("gateway", f"in {folder}")
+    if not manager.running() and (_daemon_state(login) if login else gateway_answers(folder)):
+        raise SidecarError(f"a {what} that is not this service already answers {where}; stop it first")
     write_atomically(manager.file, content, mode=0o644)
     print(f"Wrote {manager.file}.", flush=True)
     try:
         began, deadline = now_ms(), time.monotonic() + START_S
         manager.start()
-        while not (state := _daemon_state(login, since=began)):
+        while not (state := _daemon_state(login, since=began) if login else gateway_answers(folder)):
             if time.monotonic() > deadline:
-                raise SidecarError(f"the service is installed, but no daemon answers at {login.url}")
+                raise SidecarError(f"the service is installed, but no {what} answers {where}")
             time.sleep(0.1)
     except SidecarError as error:
-        raise SidecarError(f"{error}\nFor the daemon's log: {manager.log_command}") from None
-    print(f"The daemon runs now and at every login, and is {state}.\nFor its log: {manager.log_command}")
-
-
-def _install_gateway(manager: ServiceManager, paths: Paths) -> None:
-    """On a host that has joined a team, the daemon is elsewhere."""
-    content, folder = manager.render(launch_for(paths)), gateway_folder(paths)
-    if not manager.running() and gateway_answers(folder):
-        raise SidecarError(f"a gateway that is not this service already answers in {folder}; stop it first")
-    write_atomically(manager.file, content, mode=0o644)
-    print(f"Wrote {manager.file}.", flush=True)
-    deadline = time.monotonic() + START_S
-    manager.start()
-    while not gateway_answers(folder):
-        if time.monotonic() > deadline:
-            raise SidecarError(f"the service is installed, but no gateway answers\nFor its log: {manager.log_command}")
-        time.sleep(0.1)
-    print(f"This host has joined a team. Its gateway runs now and at every login.\nFor its log: {manager.log_command}")
+        raise SidecarError(f"{error}\nFor the {what}'s log: {manager.log_command}") from None
+    if login:
+        print(f"The daemon runs now and at every login, and is {state}.")
+    else:
+        print("This host has joined a team. Its gateway runs now and at every login.")
+    print(f"For its log: {manager.log_command}")
 
 
 def _daemon_state(login: Login, since: int = 0) -> str:
-    """What a daemon that started at `since` or later is doing, if there is one."""
+    """Describes the daemon if one answers that started at `since` or later. Otherwise returns an empty text."""
     with suppress(BusError):
         if (status := health(login).status).since >= since:
             return plain(describe(status))

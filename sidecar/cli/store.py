@@ -1,3 +1,5 @@
+"""`sidecar store copy`: copies the whole store between SQLite and PostgreSQL."""
+
 import argparse
 import fcntl
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Types for the flags that take an amount or a session."""
+"""Parses and checks the values of command-line flags, as argparse types."""
 
 import argparse
 import re
@@ -18,7 +18,7 @@ def count(text: str) -> int:
 
 
 def session_id(text: str) -> str:
-    """An empty one, from an unset variable say, must not stand for every session."""
+    """Accepts a session's id. An empty one, from an unset variable say, must not stand for every session."""
     if not (0 < len(text) <= 256 and text.isprintable()):
         raise argparse.ArgumentTypeError(f"{text[:40]!r} is not a session's id; `sidecar status` lists them")
     return text
@@ -37,7 +37,7 @@ def utf8(text: str) -> str:
 
 
 def filled(text: str) -> str:
-    """An empty one, from an unset variable say, must not select everything."""
+    """Accepts any text but an empty one, which may come from an unset variable and must not select everything."""
     if not text:
         raise argparse.ArgumentTypeError("it is empty")
     return utf8(text)

@@ -1,4 +1,4 @@
-"""Prints a session's events as a dialogue. All of it is read from what dsh reports."""
+"""Lays out the events that dsh reports for a session as a dialogue, for the demo to print."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -27,7 +27,7 @@ def dialogue(events: list[Json]) -> Table:
 
 
 def _lines(events: list[Json]) -> Iterator[tuple[str, str, str]]:
-    """Each with its speaker, and the file that it is about."""
+    """Yields each line as its speaker, its text and the file that it is about."""
     calls: dict[str, Json] = {}
     for event in events:
         match event["type"], event["data"]:

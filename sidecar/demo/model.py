@@ -68,7 +68,7 @@ class ScriptedModel(ThreadingHTTPServer):
         return step if isinstance(step, Reply) else step(request)
 
     def stream(self, reply: Reply) -> list[str]:
-        """A reply's server-sent events. The last two end it."""
+        """Returns a reply's server-sent events. The last two end it."""
         return [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(reply, self.ids)]
 
     def __enter__(self) -> Self:

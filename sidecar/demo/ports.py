@@ -1,4 +1,4 @@
-"""Loopback ports for throwaway servers that must be told their port before they start.
+"""Reserves loopback ports for throwaway servers that must be told their port before they start.
 
 A port that the system picks is in its ephemeral range, where any outgoing connection may take it before the server
 does. These lie below that range. Each is reserved by holding the UDP port of the same number: one process on the
@@ -20,7 +20,7 @@ _reserved: deque[socket.socket] = deque()
 
 
 def free_port(ports: range = PORTS) -> int:
-    """A TCP port that nothing uses, and that this function gives to no other caller in any process."""
+    """Returns a TCP port that nothing uses, and that this function gives to no other caller in any process."""
     for port in random.SystemRandom().sample(ports, len(ports)):
         if _reserve(port):
             return port

@@ -1,4 +1,4 @@
-"""What the scripted model does in each of the demo's scenes."""
+"""Lists the demo's scenes: each one's prompt, and the scripted model's replies."""
 
 from typing import NamedTuple
 

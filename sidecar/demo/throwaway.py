@@ -1,4 +1,4 @@
-"""A throwaway daemon and a real dsh, with homes of their own in one folder."""
+"""Starts a throwaway daemon and a real dsh for the demo, with homes of their own in one folder."""
 
 import os
 import subprocess
@@ -23,7 +23,7 @@ QUIET_PATCH = Path(__file__).with_name("quiet.patch.yml")
 
 
 def offline(model_url: str) -> dict[str, str]:
-    """The environment in which dsh speaks to a scripted model and to nothing else."""
+    """Returns the environment in which dsh speaks to a scripted model and to nothing else."""
     return {
         "DEEPSEEK_BASE_URL": model_url,
         "DEEPSEEK_API_KEY": "none",

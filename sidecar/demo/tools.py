@@ -1,4 +1,4 @@
-"""Calls of dsh's tools, for scripts."""
+"""Builds calls of dsh's tools, for the scripted model to make in the demo and the tests."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The checks that go over the bus: the login, the daemon, and a frame's round trip."""
+"""Checks the broker's login, the daemon's health, and a frame's round trip, for `sidecar doctor`."""
 
 import asyncio
 import secrets

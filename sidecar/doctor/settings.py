@@ -1,4 +1,4 @@
-"""The checks on settings beyond their being valid: whose are in force, and whether alerts can be sent."""
+"""Checks whose settings are in force, and whether alerts can be sent, for `sidecar doctor`."""
 
 import asyncio
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def check_limits(login: Login) -> Finding:
 
 
 def check_notify(paths: Paths, settings: Settings) -> Iterator[Finding]:
-    """Nothing, if no alert is to be sent. It sends none itself."""
+    """Checks the receivers' URLs without sending an alert. Yields nothing if no alert is to be sent."""
     try:
         receivers = receivers_for(settings.table(watch.POLICY), paths)
     except SidecarError as error:

@@ -1,4 +1,4 @@
-"""Reads every page of a store's file, which the daemon's start does only for a small one, or asks PostgreSQL."""
+"""Checks the store for `sidecar doctor`: reads every page of the SQLite file, or asks PostgreSQL."""
 
 import os
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""`sidecar exec`: one command under a cap of its own, with an exit status that says whether its work is whole."""
+"""Runs one command under a spend cap of its own, for `sidecar exec`."""

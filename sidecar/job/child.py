@@ -12,7 +12,7 @@ NOT_FOUND, NOT_RUNNABLE = 127, 126
 
 
 async def run_child(command: list[str], environment: dict[str, str]) -> int:
-    """Its exit status, as a shell gives it."""
+    """Runs the command, and returns its exit status as a shell would give it."""
     try:
         child = await asyncio.create_subprocess_exec(*command, env=os.environ | environment)
     except OSError as error:

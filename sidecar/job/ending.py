@@ -1,4 +1,4 @@
-"""How a job ended: its exit status, its closing line and its summary."""
+"""Works out a finished job's exit status, its closing line and its JSON summary."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -33,7 +33,7 @@ class Ending:
         return ""
 
     def cause(self) -> tuple[int, str]:
-        """The exit status, and the reason if that is not the command's own."""
+        """Returns the exit status, and the reason if that status is not the command's own."""
         summary = self.summary or JobSummary()
         if CAPS in summary.stops:
             return AT_CAP, "it was stopped at a spend cap"

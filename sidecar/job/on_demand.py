@@ -1,4 +1,4 @@
-"""A daemon for jobs on a machine that runs none. Jobs share it, with the usual store, and it ends with the last one.
+"""Starts a daemon for jobs on a machine that runs none. Jobs share it and the usual store. It ends with the last one.
 
 Each job holds a shared lock on one file. The daemon waits for an exclusive one, and keeps that until it has exited.
 """
@@ -35,14 +35,14 @@ def _open_lock(paths: Paths) -> int:
 
 @contextmanager
 def keeping_daemon(paths: Paths) -> Iterator[None]:
-    """No daemon that was started for jobs ends during this block."""
+    """Keeps a daemon that was started for jobs from ending during this block."""
     with os.fdopen(_open_lock(paths)) as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
         yield
 
 
 def end_with_last_job(paths: Paths) -> None:
-    """Has this process, the daemon, sent SIGTERM once no job is left."""
+    """Starts a thread that sends SIGTERM to this process, the daemon, once no job is left."""
 
     def wait() -> None:
         fcntl.flock(_open_lock(paths), fcntl.LOCK_EX)
@@ -59,7 +59,7 @@ async def ensure_daemon(paths: Paths, login: Login) -> None:
     while not await _answers(login):
         if started is None or (started.poll() is not None and monotonic() - started_at > AGAIN_S):
             if started and not _store_in_use(paths) and (tries := tries + 1) >= TRIES:
-                raise SidecarError(f"no daemon runs, and none could be started: {_last_words(paths)}")
+                raise SidecarError(f"no daemon runs, and none could be started: {_last_log_line(paths)}")
             started, started_at = _start(paths), monotonic()
         if monotonic() - began > START_S:
             raise SidecarError(f"no daemon answers at {login.url}; `sidecar doctor` says what to do")
@@ -88,13 +88,13 @@ def _start(paths: Paths) -> "subprocess.Popen[bytes]":
 
 
 def _store_in_use(paths: Paths) -> bool:
-    """Whether the process that last took the store's lock still runs. Trying the lock could keep a daemon from it."""
+    """Tells whether the process that last took the store's lock still runs. Trying the lock could block a daemon."""
     with suppress(OSError, ValueError):
         os.kill(int((paths.data / "daemon.lock").read_text()), 0)
         return True
     return False
 
 
-def _last_words(paths: Paths) -> str:
+def _last_log_line(paths: Paths) -> str:
     lines = (paths.data / "jobs-daemon.log").read_text(errors="replace").splitlines()
     return lines[-1].removeprefix("sidecar: ") if lines else "it said nothing"

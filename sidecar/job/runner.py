@@ -59,7 +59,7 @@ class Job:
             return Ending(self.id, command_status, summary, unguarded, capped=bool(self._settings.get(JOB_CAP)))
 
     async def _register(self) -> wire.Status:
-        """A cap that no daemon knows of would not hold, so without one the command does not start."""
+        """Tells the daemon of the job. Raises if none answers, since a cap that no daemon knows of would not hold."""
         try:
             if not self._joined:
                 await ensure_daemon(self._paths, self._login)
@@ -69,7 +69,7 @@ class Job:
         return msgspec.convert(started, wire.Status)
 
     def _guard(self, harness: Harness | None, folder: Path, status: wire.Status) -> tuple[list[str], dict[str, str]]:
-        """Another command, such as a script, relies on the installed bridges, which join the job by its variables."""
+        """Returns the command and the variables that load a bridge. Any other command relies on those installed."""
         if harness is None:
             return self._command, {}
         settings = status.harnesses.get(harness.traits.name) or status.settings
@@ -93,7 +93,7 @@ class Job:
         return summary
 
     def _spools(self, folder: Path) -> list[Path]:
-        """Those that hold events: this job's, and what earlier ones have left."""
+        """Lists the spools that hold events: this job's, and what earlier ones have left."""
         return list(filter(next_abandoned, (*folder.rglob(SPOOL), self._paths.data / SPOOL)))
 
     async def _drain(self, spools: list[Path]) -> None:
@@ -104,7 +104,7 @@ class Job:
             await drain(self._login, spool)
 
     def _keep_spool(self, folder: Path) -> None:
-        """What no daemon has taken goes where `sidecar run`, or the next job, will send it from."""
+        """Moves undelivered events to the data folder, from which `sidecar run` or the next job will send them."""
         for file in folder.rglob(f"{SPOOL}/*"):
             with suppress(OSError):
                 (self._paths.data / SPOOL).mkdir(mode=0o700, exist_ok=True)
@@ -112,7 +112,7 @@ class Job:
 
 
 def _unguarded(report: Path, summary: JobSummary | None, command_status: int) -> str:
-    """The bridge notes in the report that it has loaded, and each question that went unanswered."""
+    """Returns why some of the job ran unguarded, or "". The bridge notes its loading and each unanswered question."""
     lines = report.read_text(errors="replace").splitlines() if report.exists() else []
     if faults := [line for line in lines if line != LOADED]:
         return faults[0].partition(": ")[2] or faults[0]
@@ -122,7 +122,7 @@ def _unguarded(report: Path, summary: JobSummary | None, command_status: int) ->
 
 
 def log_faults_to_stderr() -> None:
-    """Call it before any code that logs. Until then structlog, which is slow to import, stays unloaded."""
+    """Sends this process's warnings to standard error. structlog is slow to import, so call it only when needed."""
     import structlog
 
     structlog.configure(

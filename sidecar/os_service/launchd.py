@@ -1,4 +1,4 @@
-"""The daemon as a user service on macOS."""
+"""Writes and controls the daemon's launchd service, on macOS."""
 
 import os
 import plistlib

@@ -1,4 +1,4 @@
-"""What systemd and launchd have in common: a file that describes the daemon, and a program that controls it."""
+"""The base class of the systemd and launchd services, and the command line by which they start the daemon."""
 
 import os
 import subprocess
@@ -19,14 +19,14 @@ CARRIED_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "TZ", URL_VARIABLE)
 
 @dataclass(frozen=True)
 class Launch:
-    """How a service starts the daemon."""
+    """The command and the variables with which a service starts the daemon."""
 
     command: list[str]
     environment: dict[str, str]
 
 
 def launch_for(paths: Paths) -> Launch:
-    """The daemon that `sidecar run` would be in this shell, whose variables a service does not inherit."""
+    """Returns the launch that equals `sidecar run` in this shell, whose variables a service does not inherit."""
     if os.environ.get(PASSWORD_VARIABLE):
         raise SidecarError(
             f"a service file is no place for {PASSWORD_VARIABLE}; unset it, and use [broker] password_file"
@@ -54,7 +54,7 @@ class ServiceManager(ABC):
 
     @abstractmethod
     def render(self, launch: Launch) -> bytes:
-        """The content of `file`."""
+        """Returns the content of `file`."""
 
     @abstractmethod
     def start(self) -> None:
@@ -66,7 +66,7 @@ class ServiceManager(ABC):
 
     @abstractmethod
     def running(self) -> bool:
-        """Whether the service is running."""
+        """Tells whether the service is running."""
 
     def control(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         """Runs the manager's program. With `check`, a failure raises SidecarError."""

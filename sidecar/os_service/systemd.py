@@ -1,4 +1,4 @@
-"""The daemon as a user service on Linux."""
+"""Writes and controls the daemon's systemd user service, on Linux."""
 
 import os
 import re
@@ -46,5 +46,5 @@ class Systemd(ServiceManager):
 
 
 def _quote(text: str) -> str:
-    """One word of a unit file, as "Quoting" in systemd.syntax(7) has it. `%` begins a specifier, inside quotes too."""
+    """Quotes one word of a unit file, as in systemd.syntax(7). `%` begins a specifier, inside quotes too."""
     return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("%", "%%") + '"'

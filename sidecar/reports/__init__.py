@@ -1,1 +1,1 @@
-"""The ledger and the decision log, read straight from the store and laid out for people and programs."""
+"""Reads the stored turns and decisions, and lays them out for people and programs."""

@@ -1,4 +1,4 @@
-"""The advice on the latest turn, and the answers to advice that are in force."""
+"""Prints the advice on the latest turn, and which advice a person has accepted or muted."""
 
 from collections.abc import Iterator
 from datetime import tzinfo
@@ -21,7 +21,7 @@ def latest_turn(history: History) -> TurnRecord | None:
 
 
 def in_force(history: History) -> list[AdviceAnswer]:
-    """Oldest first."""
+    """Returns the answers to advice that still hold, oldest first."""
     answers = [a for a in history.source.store.advice.latest() if a.decision != "undo" and a.until > history.now]
     return sorted(answers, key=lambda answer: answer.at)
 

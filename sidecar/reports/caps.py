@@ -1,4 +1,4 @@
-"""How much of each spend cap is used, from the very tallies that `[spend]` judges by."""
+"""Works out how much of each spend cap is used, from the same tallies that the spend policy judges by."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -41,7 +41,7 @@ class CapUse(msgspec.Struct, rename="camel"):
 
 
 class Place(NamedTuple):
-    """Where work runs, which decides its settings."""
+    """The host, harness and project of some work, which decide its settings."""
 
     host: str
     harness: str
@@ -52,7 +52,7 @@ class Place(NamedTuple):
 
 
 def cap_uses(store: Store, settings: Settings, selection: Selection, now: int) -> list[CapUse]:
-    """As of now, whatever times are selected. Under each cap, those who have spent most come first.
+    """Returns each cap's use as of now, whatever times are selected. Under a cap, the biggest spender comes first.
 
     A job's cap is left out: it ends with its command, which reports on it.
     """
@@ -92,7 +92,7 @@ class _Reader:
         return sorted(found.values(), key=lambda use: -use.spent_usd)
 
     def _unused(self, cap: spend.Cap, place: Place) -> CapUse | None:
-        """The cap as it holds in a place, with nothing spent. None if it does not hold there."""
+        """Returns the cap as it holds in a place, with nothing spent, or None if it does not hold there."""
         traits = TRAITS.get(place.harness) or Traits(place.harness)
         job = msgspec.json.decode(place.job_settings) if place.job_settings and not cap.shared else None
         settings = self._settings.resolve(place.host, traits, place.project, job)
@@ -103,7 +103,7 @@ class _Reader:
         return CapUse(cap.key, to_usd(cap.limit(table)), period=cap.tally_key(self._day) or None, overridden=overridden)
 
     def _spenders(self, cap: spend.Cap) -> Iterator[tuple[str, Place]]:
-        """The keys of their state. A key comes once for each place that spends from it, since limits may differ."""
+        """Yields the state keys that count towards a cap, once for each place that spends, since limits may differ."""
         selection = self._selection
         if cap.scope == "global":
             yield from ((GLOBAL, place) for place in (self._asked, *self._active))

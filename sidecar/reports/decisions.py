@@ -1,4 +1,4 @@
-"""Decisions as a table: a row for each, and under it the text, figures and settings."""
+"""Prints decisions as a table: a row for each, and under it the text, figures and settings."""
 
 from collections.abc import Iterable
 from datetime import tzinfo
@@ -49,7 +49,7 @@ def decision_fields(d: Decision) -> dict[str, Any]:
 
 
 def print_decisions(decisions: Iterable[Decision], zone: tzinfo, own_host: str) -> None:
-    """Takes them oldest first. A run of equal ones is printed once, and so are settings that have not changed."""
+    """Prints decisions that come oldest first. Equal ones in a row, and unchanged settings, are printed once."""
     day = None
     shown: dict[tuple[str, bytes], int] = {}
     for _, run in groupby(decisions, _likeness):
@@ -94,7 +94,7 @@ def _outcome(d: Decision) -> str:
 
 
 def _own_settings(d: Decision) -> dict[str, Any]:
-    """Three policies share `[guards]`, each with a prefix of its own."""
+    """Returns a decision's settings, less the keys of the other policies that share the `[guards]` table."""
     others = tuple(prefix for policy, prefix in GUARD_KEYS.items() if policy != d.policy and d.policy in GUARD_KEYS)
     return {key: value for key, value in msgspec.json.decode(d.settings).items() if not key.startswith(others)}
 

@@ -1,4 +1,4 @@
-"""The selected turns and decisions: from the store, whether or not the daemon runs, or else from a team's daemon."""
+"""Opens the selected turns and decisions for a report, from the local store or from a team's daemon."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,10 +26,10 @@ T = TypeVar("T")
 
 
 class History:
-    """The source, a selection from them, and what a report needs to put that into words."""
+    """Reads one selection from a `ReportSource`, and explains an empty result."""
 
     def __init__(self, source: ReportSource, paths: Paths, member: str | None = None) -> None:
-        """`member` is this host's login, if the source are a team's."""
+        """Reads the source's outline. `member` is this host's login, if the source is a team's daemon."""
         self.source, self._paths, self._outline = source, paths, source.outline()
         self.now, self.operator, self._joined = self._outline.now, self._outline.operator, member is not None
         self.zone = ZoneInfo(self._outline.timezone) if member else source.settings.zone()
@@ -38,7 +38,7 @@ class History:
         self.selection = Selection(host=self.member)
 
     def latest(self, table: Listed, limit: int | None) -> Position:
-        """The last row to skip so that `limit` are left. `FIRST` if that is all of them."""
+        """Returns the position after which `limit` rows are left, or `FIRST` if that is all of them."""
         return FIRST if limit is None else self.source.skip_to_latest(table, self.selection, limit)
 
     def turns(self, after: Position = FIRST) -> Iterator[TurnRecord]:
@@ -48,7 +48,7 @@ class History:
         return through_pages(self.source.decisions, self.selection, after)
 
     def gaps(self, after: Position) -> tuple[int, int]:
-        """How many turns had a gap, and how many calls ran unchecked in them, whichever policy was asked for."""
+        """Counts the turns with a gap, and the calls that ran unchecked in them, whichever policy was asked for."""
         since = max(self.selection.since or 0, after[0])
         return self.source.gaps(replace(self.selection, since=since, policies=()))
 
@@ -66,7 +66,7 @@ class History:
         )
 
     def warnings(self) -> list[str]:
-        """What keeps the sidecar from guarding or metering right now, or from doing what a file here says."""
+        """Lists what keeps the sidecar from guarding or metering now, or from doing what this host's file says."""
         if not (self._joined and self._paths.settings.exists()):
             return self._outline.warnings
         ignored = f"{self._paths.settings} has no effect: this host has joined a team, whose daemon has the settings."
@@ -92,7 +92,7 @@ def open_history(paths: Paths) -> Iterator[History]:
 
 @contextmanager
 def open_own_history(paths: Paths) -> Iterator[History]:
-    """From the store that this machine's settings name."""
+    """Opens the history in the store that this machine's settings name."""
     settings = load(paths)
     with Store.open_for(settings, paths) as store:
         try:

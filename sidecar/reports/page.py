@@ -1,4 +1,4 @@
-"""A summary as one HTML page. Its charts are plain boxes, so it needs no script and fetches nothing."""
+"""Renders a report's summary as one HTML page. Its charts are plain boxes, so it runs and fetches nothing."""
 
 import math
 from collections.abc import Callable

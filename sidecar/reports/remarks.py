@@ -1,4 +1,4 @@
-"""What is said around a list, so that an empty or a shortened one explains itself."""
+"""Prints the remarks under a list: why it is empty or shortened, and any warnings."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 def peek(items: Iterator[T]) -> tuple[bool, Iterator[T]]:
-    """Whether there are any, and all of them."""
+    """Returns whether there are any items, and an iterator over all of them."""
     first = next(items, None)
     return (False, items) if first is None else (True, chain([first], items))
 
@@ -28,7 +28,7 @@ def remarks(history: History, table: Listed, found: bool, after: Position) -> li
 
 
 def print_remarks(lines: Iterable[str], *, aside: bool, gap: bool = True) -> None:
-    """`aside` keeps them out of output that a program reads."""
+    """Prints the lines. `aside` sends them to standard error, out of the output that a program reads."""
     sys.stdout.flush()
     for index, line in enumerate(lines):
         if aside:

@@ -1,4 +1,4 @@
-"""A summary in the terminal."""
+"""Prints a report's summary as tables in the terminal."""
 
 from rich.table import Table
 

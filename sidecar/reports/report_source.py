@@ -1,6 +1,6 @@
-"""All that a report reads: the store, under the settings in force.
+"""Answers a report's questions from the store, under the settings in force.
 
-A command opens the source itself. For a host that has joined a team the daemon does, and shows it only what is its own.
+A command does that itself. For a host that has joined a team the daemon does it, and shows only that host's records.
 """
 
 from collections.abc import Callable
@@ -47,7 +47,7 @@ QUESTIONS = (
 
 
 class Outline(NamedTuple):
-    """What every report needs to know first."""
+    """The facts that every report reads first."""
 
     timezone: str
     now: int
@@ -63,7 +63,7 @@ class ReportSource:
     def __init__(
         self, store: Store, settings: Settings, now: int, host: str | None = None, *, over_bus: bool = False
     ) -> None:
-        """A `host` is shown nothing of another's. `over_bus` keeps pages small enough for a broker."""
+        """Limits the answers to `host`, if one is given. `over_bus` keeps pages small enough for a broker."""
         self.store, self.settings, self._now, self._host, self._over_bus = store, settings, now, host, over_bus
 
     def outline(self) -> Outline:
@@ -81,7 +81,7 @@ class ReportSource:
         return self.store.history.projects(self._host)
 
     def policies_named(self, name: str) -> tuple[str, ...]:
-        """`name` is a policy's, or its table's."""
+        """Returns the policies that have this name, or whose settings table has it."""
         policies = self.settings.policies
         if named := [policy.name for policy in policies if name in (policy.name, policy.table_name)]:
             return tuple(dict.fromkeys(named))
@@ -95,7 +95,7 @@ class ReportSource:
         return self.store.history.skip_to_latest(table, self._own(selection), limit)
 
     def turns(self, selection: Selection, after: Position) -> list[tuple[Position, TurnRecord]]:
-        """The next page, oldest first. Empty after the last."""
+        """Returns the next page of turns, oldest first. It is empty after the last."""
         return self._trimmed(self.store.history.page_of_turns(self._own(selection), after))
 
     def decisions(self, selection: Selection, after: Position) -> list[tuple[Position, Decision]]:
@@ -143,7 +143,7 @@ class ReportSource:
 
 
 def signature(question: str) -> tuple[Callable[..., Any], Any, Any]:
-    """One of `QUESTIONS` as its method, the type of a tuple of its arguments, and the type of its answer."""
+    """Returns the method for one of `QUESTIONS`, the type of a tuple of its arguments, and the type of its answer."""
     if question not in QUESTIONS:
         raise SidecarError("this daemon does not know that question; it may be older than this command")
     method = getattr(ReportSource, question)

@@ -1,4 +1,4 @@
-"""A summary as titled tables of text, which the terminal and the HTML page both show."""
+"""Defines a report's tables and columns, as text that the terminal and the HTML page both show."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -70,7 +70,7 @@ BY_PLACE = ("Turns", "Time", "Denied", "Tokens", COST)
 
 
 def sections(summary: Summary, operator: str) -> dict[str, Section]:
-    """Those that have any rows. `operator` is the host that need not be named."""
+    """Builds the tables that have any rows. `operator` is the host that need not be named."""
     groups = summary.groups
     tools = [(call.tool, short(call.session), str(call.turn), span(call.ms)) for call in summary.tools]
     failures = {cause(code): totals for code, totals in groups["failure"].items()}
@@ -96,7 +96,7 @@ def periods(title: str, unit: str, rows: dict[str, Totals]) -> Section:
 
 
 def listed_caps(uses: list[CapUse]) -> list[CapUse]:
-    """The nearest to their limits under each cap."""
+    """Picks, under each cap, the spenders that are nearest to their limits."""
     by_cap = (sorted(alike, key=lambda use: -use.percent) for _, alike in groupby(uses, lambda use: use.cap))
     return [use for alike in by_cap for use in alike[:LISTED_UNDER_A_CAP]]
 
@@ -154,7 +154,7 @@ def _row(name: str, totals: Totals, columns: tuple[str, ...]) -> tuple[str, ...]
 
 
 def _ranking(title: str, noun: str, rows: dict[str, Totals], columns: tuple[str, ...]) -> Section:
-    """The first ones by name, and one row for the rest, so that the table adds up."""
+    """Builds a table of the first rows by name, and one row for the rest, so that it adds up."""
     named = list(rows.items())
     if len(rest := named[LISTED:]) > 1:
         named[LISTED:] = [(f"({len(rest):,} others)", total_of(totals for _, totals in rest))]

@@ -20,7 +20,7 @@ DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
 class Filters(NamedTuple):
-    """As they were typed."""
+    """The filter flags as they were typed."""
 
     since: str | None = None
     until: str | None = None
@@ -69,7 +69,7 @@ def select(filters: Filters, source: ReportSource, zone: tzinfo, now: int) -> Se
 
 
 def find_session(source: ReportSource, given: str) -> str:
-    """The session with that id, or else the only one that starts so. If there is none, `given` itself."""
+    """Returns the session with that id, or else the only one that starts so. If there is none, `given` itself."""
     starts = (given, SESSION_PREFIX + given)
     found = sorted({name for start in starts for name in source.sessions_starting(start, NAMED_SESSIONS + 1)})
     for exact in starts:
@@ -82,7 +82,7 @@ def find_session(source: ReportSource, given: str) -> str:
 
 
 def _projects(source: ReportSource, directory: str) -> tuple[str, ...]:
-    """The folder's project first. Older records name the folder in which a session started, so those in it follow."""
+    """Returns the folder's project, then the folders within it, since older records name where a session started."""
     path = Path(os.path.expanduser(directory))  # noqa: PTH111 - Path.expanduser raises on an unknown user
     spellings = (str(path.absolute()), str(path.resolve()))
     if not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
@@ -93,7 +93,7 @@ def _projects(source: ReportSource, directory: str) -> tuple[str, ...]:
 
 
 def parse_time(flag: str, text: str, zone: tzinfo, now: int) -> int:
-    """The time that a flag names, in epoch milliseconds. A day means its start, and for `--until` its end."""
+    """Returns the time that a flag names. A day means its start, and for `--until` its end."""
     word = text.strip().lower()
     if (age := parse_duration(word)) is not None:
         return max(0, now - age)

@@ -1,4 +1,4 @@
-"""Turns and sums as CSV, in which no text can act as a formula."""
+"""Prints turns and sums as CSV, in which no text can act as a formula."""
 
 import csv
 import re
@@ -28,7 +28,7 @@ def print_csv(records: Iterable[TurnRecord]) -> None:
 
 
 def print_sums(summary: Summary) -> None:
-    """The lines of `--json` that hold sums. A cell is empty where its line has no such field."""
+    """Prints the lines of `--json` that hold sums. A cell is empty where its line has no such field."""
     writer = csv.DictWriter(sys.stdout, ("type", "day", *GROUPS, *figures(summary.total)), lineterminator="\n")
     writer.writeheader()
     for line in sum_lines(summary):

@@ -1,4 +1,4 @@
-"""`sidecar status`: the daemon, the caps and the running prompts."""
+"""Prints the daemon's state, the caps and the running prompts, for `sidecar status`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -13,7 +13,7 @@ from sidecar.protocol.status import describe
 from sidecar.reports.words import say, short
 from sidecar.terminal import console, plain
 
-WAYS_ON = {
+NEXT_STEPS = {
     "held": "A held step goes on after `sidecar allow SESSION --usd X`, or when its cap is raised or renewed.",
     "approval": "A session in approval waits for your answer, where it runs.",
 }
@@ -64,8 +64,8 @@ def print_status(health: Health, present: Present, daemons: str) -> None:
     _print_table(("Session", "Project", "State"), ("Age", "Est. cost", "Files", "Mutations"), rows_of_prompts)
     if present.omitted:
         say(f"And {present.omitted:,} more.")
-    for state in {prompt.state for prompt in present.prompts} & WAYS_ON.keys():
-        say(WAYS_ON[state])
+    for state in {prompt.state for prompt in present.prompts} & NEXT_STEPS.keys():
+        say(NEXT_STEPS[state])
 
 
 def _faults(health: Health) -> list[str]:

@@ -84,7 +84,7 @@ class Summary:
 
 @dataclass
 class _Tally:
-    """Its memory does not grow with the number of turns."""
+    """Accumulates sums, in memory that does not grow with the number of turns."""
 
     days: dict[str, Totals] = field(default_factory=dict)
     groups: dict[Group, dict[str, Totals]] = field(default_factory=lambda: {group: {} for group in GROUPS})
@@ -153,7 +153,7 @@ def _ranked(group: Group, rows: dict[str, Totals]) -> dict[str, Totals]:
 
 
 def figures(totals: Totals) -> dict[str, Any]:
-    """As programs see them. `costUsd` is None unless every model has a price."""
+    """Returns totals as JSON fields. `costUsd` is None unless every model has a price."""
     fields: dict[str, Any] = {}
     for name, value in totals._asdict().items():
         first, *others = name.split("_")
@@ -163,7 +163,7 @@ def figures(totals: Totals) -> dict[str, Any]:
 
 
 def sum_lines(summary: Summary) -> Iterator[dict[str, Any]]:
-    """The total, then a line for each day, project, model, host, harness and cause of failure."""
+    """Yields the total, then a line for each day, project, model, host, harness and cause of failure."""
     yield {"type": "total"} | figures(summary.total)
     for kind, rows in (("day", summary.days), *summary.groups.items()):
         left_out = OF_WHOLE_TURNS if kind == "model" else ()

@@ -1,4 +1,4 @@
-"""The source of a host that has joined a team, which are on the daemon's machine."""
+"""Reads a report's data from a team's daemon, on a host that has joined it."""
 
 import asyncio
 from collections.abc import Callable

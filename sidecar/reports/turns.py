@@ -1,4 +1,4 @@
-"""Turns as a table. Its columns are fixed, so that any number of rows can be printed as they are read."""
+"""Prints turns as a table. Its columns are fixed, so that any number of rows can be printed as they are read."""
 
 import shutil
 from collections.abc import Iterable, Iterator
@@ -23,7 +23,7 @@ ENDINGS = {"max-tokens": "cut off at the output limit"}
 
 
 def print_turns(records: Iterable[TurnRecord], zone: tzinfo, own_host: str = "") -> None:
-    """Takes them oldest first. What is unusual about a turn goes on a line under its row, as does another's host."""
+    """Prints turns that come oldest first. What is unusual about one goes on a line under its row."""
     day, width = None, shutil.get_terminal_size().columns
     for turn in records:
         end = local(turn.at, zone)

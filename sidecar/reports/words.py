@@ -1,4 +1,4 @@
-"""Figures, times and names, spelled one way in every report."""
+"""Formats numbers, session ids and failure codes the same way in every report, and prints wrapped text."""
 
 import re
 import shutil
@@ -32,7 +32,7 @@ _GENERATED_ID = re.compile(rf"(?:{SESSION_PREFIX})?([0-9a-f]{{8}}(?:-[0-9a-f]{{4
 
 
 def compact(number: int) -> str:
-    """As `999`, `1.2k` or `34.5M`."""
+    """Spells a number as `999`, `1.2k` or `34.5M`."""
     if number < 1000:
         return str(number)
     size, unit = (10**3, "k") if number < 999_950 else (10**6, "M") if number < 999_950_000 else (10**9, "B")
@@ -40,13 +40,13 @@ def compact(number: int) -> str:
 
 
 def short(session: str) -> str:
-    """The start of an id that a harness generated, which `--session` accepts. A chosen name stays whole."""
+    """Shortens an id that a harness generated to a start that `--session` accepts. A chosen name stays whole."""
     generated = _GENERATED_ID.fullmatch(session)
     return generated[1] if generated else session
 
 
 def elsewhere(host: str, harness: str, own_host: str) -> str:
-    """As `harness codex, host alice`, less what goes without saying: the default harness, and the reader's host."""
+    """Names a record's harness and host, leaving out the default harness and the reader's own host."""
     parts = (
         harness not in ("", next(iter(TRAITS))) and f"harness {harness}",
         own_host not in ("", host) and f"host {host}",
@@ -55,7 +55,7 @@ def elsewhere(host: str, harness: str, own_host: str) -> str:
 
 
 def cause(code: str) -> str:
-    """A failure's code, with its meaning where that is known."""
+    """Spells a failure's code, with its meaning where that is known."""
     return f"{CAUSES[code]} ({code})" if code in CAUSES else code
 
 

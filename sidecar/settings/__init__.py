@@ -1,4 +1,4 @@
-"""`sidecar.toml`: what it may hold, and how it is read."""
+"""Defines, reads, checks and edits the settings file, `sidecar.toml`."""
 
 from sidecar.settings.command_line import parse_value
 from sidecar.settings.reader import load, parse

@@ -1,4 +1,4 @@
-"""The part of the settings that a bridge needs."""
+"""Picks out of the settings the part that the daemon sends to a bridge."""
 
 from policies import continuation, resume, stop
 from policies.guards import step_gate
@@ -8,7 +8,7 @@ from sidecar.settings.schema import Settings
 
 
 def bridge_settings(settings: Settings, traits: Traits, *, paused: bool = False) -> wire.BridgeSettings:
-    """What a harness's bridge is told. While nothing is enforced, the daemon's absence denies nothing either."""
+    """Returns what a harness's bridge is told. While nothing is enforced, the daemon's absence denies nothing."""
     enforcing = settings.mode == "enforce" and not paused
     stops = settings.table(stop.POLICY)
     resumes = settings.table(resume.POLICY)

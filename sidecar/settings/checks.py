@@ -18,7 +18,7 @@ SECRET_KEY = re.compile(r"(pass(w[a-z]*)?|secret|token|(api|secret|private)_?key
 
 
 def problems(value: object, kind: Any, key: str = "") -> Iterator[str]:
-    """A message for each way in which `value` is not a `kind`. `key` is its dotted path in the file."""
+    """Yields a message for each way in which `value` is not a `kind`. `key` is its dotted path in the file."""
     is_struct = isinstance(kind, type) and issubclass(kind, msgspec.Struct)
     found: list[str] = []
     if isinstance(value, dict) and is_struct:
@@ -68,7 +68,7 @@ def is_secret(key: str, value: object) -> bool:
 
 
 def without_secrets(value: Any, key: str = "") -> Any:
-    """Settings, or a part of them, as they may be printed."""
+    """Returns settings, or a part of them, with each secret hidden so that they may be printed."""
     if isinstance(value, dict):
         return {name: without_secrets(item, _join(key, name)) for name, item in value.items()}
     if is_secret(key, value):
@@ -77,7 +77,7 @@ def without_secrets(value: Any, key: str = "") -> Any:
 
 
 def show(value: object, key: str = "") -> str:
-    """A value as it would be typed. Messages reach the log, so what may be a password is hidden."""
+    """Spells a value as it would be typed. Messages reach the log, so what may be a password is hidden."""
     if isinstance(value, dict):
         return "{...}"
     # A receiver's URL is a secret also under a misspelt key.

@@ -1,4 +1,4 @@
-"""Reads a key and its value as they are typed on a command line."""
+"""Parses a setting's key and value as they are typed in `config set` or `exec --set`."""
 
 import re
 import tomllib
@@ -16,7 +16,7 @@ MAX_CHARS = 8192
 
 
 def key_path(key: str) -> tuple[str, ...]:
-    """The names in a dotted key. As in TOML, one that holds a dot is quoted."""
+    """Splits a dotted key into its names. As in TOML, a name that holds a dot is quoted."""
     names: list[str] = []
     with suppress(ValueError):
         level: Any = tomllib.loads(f"{key} = 0") if len(key) <= 256 and "=" not in key and "\n" not in key else None
@@ -29,7 +29,7 @@ def key_path(key: str) -> tuple[str, ...]:
 
 
 def parse_value(key: str, text: str, settings: Settings | None = None) -> Any:
-    """The value that `text` means for `key`: TOML, where text needs no quotes. Raises SidecarError if it is invalid.
+    """Parses `text` as the value of `key`: TOML, where text needs no quotes. Raises SidecarError if it is invalid.
 
     `settings` brings the keys of other packages' policies.
     """

@@ -1,4 +1,4 @@
-"""Lays a harness's defaults, overrides and a job's values over the policies' tables."""
+"""Works out one session's policy tables, by applying its harness's defaults, its overrides and its job's values."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -27,7 +27,7 @@ class Layer(NamedTuple):
 
 
 class Stack:
-    """Values with layers laid on them. A value that does not fit is left out, so that the one below it holds."""
+    """Applies layers to the tables, in order. An invalid value is left out, so that the earlier one holds."""
 
     def __init__(self, tables: Mapping[str, Table], layers: Iterable[Layer]) -> None:
         self.tables = dict(tables)
@@ -58,7 +58,7 @@ class Stack:
 
 
 def beyond_a_host(values: Mapping[str, Any], tables: Mapping[str, Table]) -> Iterator[tuple[str, str]]:
-    """The keys of a job that only the operator may set so, each with a message. The values have to be valid."""
+    """Yields each of a job's values that only the operator may set, with a message. The values have to be valid."""
     caps = flatten({"spend": msgspec.to_builtins(tables.get("spend") or spend.Settings())})
     for key, value in values.items():
         if key in ("mode", ON_FAILURE) or key.endswith(".enabled") or key.startswith("notify."):

@@ -1,4 +1,4 @@
-"""`[[override]]`: values that hold for some projects, hosts or harnesses only, and the checks on them."""
+"""Reads and checks the `[[override]]` tables, whose values hold only for some projects, hosts or harnesses."""
 
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -53,7 +53,7 @@ class Override(Struct, frozen=True):
         return _name(self.number, self.matchers)
 
     def matches(self, host: str, harness: str, project: Parts | None, *, remote: bool) -> bool:
-        """`project` is None until the bridge has named it."""
+        """Tells whether it holds for a session. `project` is None if the bridge names none."""
         return (
             self.matchers.get("harness", harness) == harness
             and self.concerns(host)
@@ -77,7 +77,7 @@ class _Bridge(Struct, forbid_unknown_fields=True):
 
 
 class _Values(Struct, forbid_unknown_fields=True):
-    """What may be set beside the policies' tables. The defaults are never read."""
+    """The keys that may be set beside the policies' tables. The defaults are never read."""
 
     mode: Literal["enforce", "observe"] = "enforce"
     on_failure: Literal["allow", "deny"] = "allow"
@@ -91,7 +91,7 @@ class _Matchers(_Values):
 
 
 def changed(table: Table, values: Mapping[str, Any]) -> Table:
-    """A table with some other values. Raises msgspec.ValidationError."""
+    """Returns a copy of a table with some values replaced. Raises msgspec.ValidationError."""
     return msgspec.convert(msgspec.to_builtins(table) | dict(values), type(table))
 
 
@@ -126,7 +126,7 @@ class Checker:
 
 
 def read_overrides(raw: object, tables: Mapping[str, Table]) -> tuple[tuple[Override, ...], list[str]]:
-    """The overrides of a file whose policies have these `tables`, and what is wrong with them."""
+    """Returns the overrides of a file whose policies have these `tables`, and a message for each fault in them."""
     if not isinstance(raw, list) or not all(isinstance(item, dict) for item in raw):
         return (), ["override has to be a list of tables: begin each with [[override]], in double brackets"]
     if len(raw) > MAX_OVERRIDES:
@@ -160,7 +160,7 @@ def _shape_problems(matchers: Mapping[str, str], values: Mapping[str, Any]) -> I
 
 
 def _clashes(overrides: list[Override], tables: Mapping[str, Table]) -> Iterator[str]:
-    """The first two overrides that can meet in one session and then break a table's rule across its keys."""
+    """Reports the first two overrides that can meet in one session and then break a table's rule across its keys."""
     for name, table in tables.items():
         if not hasattr(table, "__post_init__"):
             continue

@@ -1,4 +1,4 @@
-"""The `project` of an `[[override]]`: a path or a glob, which covers the folders that it names and all below them."""
+"""Matches a project's folder against the `project` of an `[[override]]`: a path or glob, and all below it."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 
 
 def split(path: str) -> Parts:
-    """A path's names, with `.` and `..` worked out. A Windows path is read in lower case, with either slash."""
+    """Splits a path into names, resolving `.` and `..`. A Windows path is read in lower case, with either slash."""
     if _DRIVE.match(path):
         path = path.replace("\\", "/").lower()
     parts: list[str] = []
@@ -30,7 +30,7 @@ def split(path: str) -> Parts:
 
 
 def is_anchored(text: str) -> bool:
-    """Whether a pattern means the same wherever the daemon was started."""
+    """Tells whether a pattern means the same wherever the daemon was started."""
     return "\0" not in text and (text == "~" or text.startswith(("/", "~/", "**/")) or bool(_DRIVE.match(text)))
 
 
@@ -51,7 +51,7 @@ class ProjectPattern(NamedTuple):
         return any(_covers(reading, project) for reading in (self.remote if remote else self.local))
 
     def may_overlap(self, other: Self) -> bool:
-        """False only if no project can match both."""
+        """Tells whether a project might match both patterns. It says no only where that is certain."""
         return any(_may_overlap(a, b) for a in (*self.local, *self.remote) for b in (*other.local, *other.remote))
 
 

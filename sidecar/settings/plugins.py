@@ -16,7 +16,7 @@ GROUP = "dsh_sidecar.policies"
 
 
 def load_plugins(names: Sequence[str]) -> tuple[Policy[Any, Any], ...]:
-    """The policies with these entry-point names. Raises SidecarError for one that is absent, broken or clashes."""
+    """Loads policies by their entry-point names. Raises SidecarError for one that is absent, broken or clashes."""
     taken = {"", "override", "on_failure", *MATCHERS, *Core.__struct_fields__}
     taken |= {name for policy in BUILT_IN for name in (policy.name, policy.table_name)}
     policies = tuple(_load(name) for name in dict.fromkeys(names))
@@ -49,7 +49,7 @@ def _load(name: str) -> Policy[Any, Any]:
 def plugin_problems(
     plugins: Sequence[Policy[Any, Any]], tables: Mapping[str, Table], overrides: Sequence[Override]
 ) -> Iterator[str]:
-    """A message for each table, the file's or an override's, for which a plugin cannot give its events and scope."""
+    """Yields a message for each table, the file's or an override's, on which a plugin's events or scope fail."""
     for policy in plugins:
         name = policy.table_name
         own = {f"{each.name}: ": values for each in overrides if (values := nest(each.values).get(name))}

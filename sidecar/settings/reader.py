@@ -41,7 +41,7 @@ def load(paths: Paths) -> Settings:
 
 
 def read_text(paths: Paths) -> str:
-    """The settings file as it was saved, with its byte-order mark and its line ends."""
+    """Returns the settings file's text as it was saved, with its byte-order mark and its line ends."""
     path = paths.settings
     try:
         # A plain `open` would wait for ever on a FIFO that nobody writes to.
@@ -67,7 +67,7 @@ def read_text(paths: Paths) -> str:
 
 
 def decode(text: str, file: Path | str) -> dict[str, Any]:
-    """A TOML text's tables, not yet checked."""
+    """Parses a TOML text into tables, which are not yet checked."""
     too_deep = SidecarError(f"{file}: not valid TOML: it is nested too deeply")
     if _LONG_KEY.search(text):  # tomllib would take time and memory by the square of its length
         raise too_deep
@@ -88,7 +88,7 @@ def _is_deeper(value: object, levels: int) -> bool:
 
 
 def policies_in(raw: dict[str, Any], file: Path | str) -> tuple[Policy[Any, Any], ...]:
-    """The built-in policies, and those that the file names."""
+    """Returns the built-in policies, and the plugins that the file names."""
     _refuse(file, list(problems(raw.get("plugins", ()), tuple[str, ...], "plugins")))
     try:
         return BUILT_IN + load_plugins(raw.get("plugins", ()))
@@ -97,7 +97,7 @@ def policies_in(raw: dict[str, Any], file: Path | str) -> tuple[Policy[Any, Any]
 
 
 def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
-    """The settings in a TOML text. `file` is the name that messages use."""
+    """Parses and checks the settings in a TOML text. `file` is the name that messages use."""
     raw = decode(text, file)
     policies = policies_in(raw, file)
     listed = raw.pop("override", [])
@@ -116,7 +116,7 @@ def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
 
 
 def file_type(policies: Iterable[Policy[Any, Any]]) -> Any:
-    """The type of a settings file for these policies."""
+    """Builds the msgspec type of a settings file for these policies."""
     kinds: dict[str, Any] = {policy.table_name: policy.settings for policy in policies} | {"override": list}
     tables = [
         (f"table_{n}", kind, msgspec.field(default=None, name=name)) for n, (name, kind) in enumerate(kinds.items())

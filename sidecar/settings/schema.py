@@ -1,4 +1,4 @@
-"""The daemon's own settings. Each policy brings its table with it."""
+"""Declares the keys, types and defaults of `sidecar.toml`. Each policy declares its own table."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -55,7 +55,7 @@ class Broker(Section, frozen=True):
 
 
 class Database(Section, frozen=True):
-    """`[store]`. With no URL the store is SQLite, in the data folder."""
+    """The `[store]` table. With no URL the store is SQLite, in the data folder."""
 
     url: Annotated[
         str, Meta(pattern=DATABASE_PATTERN, description="postgresql://USER@HOST:PORT/DATABASE, no password")
@@ -132,7 +132,7 @@ class Settings(Core, frozen=True, dict=True):
     """In resolved settings: the keys that an override or a job has set."""
 
     def resolve(self, host: str, traits: Traits, project: str, job: Mapping[str, Any] | None = None) -> "Settings":
-        """The settings for one session. The same matches give the same object. It does no I/O, and never raises.
+        """Returns one session's settings, the same object for the same matches. It does no I/O, and never raises.
 
         `job` holds values by dotted key, which have passed `check_job`.
         """
@@ -182,37 +182,37 @@ class Settings(Core, frozen=True, dict=True):
         return bool(self.written or self.overrides)
 
     def shown_table(self, policy: Policy[Any, Any]) -> dict[str, Any]:
-        """A policy's settings as they may be stored or printed, with no secret in them."""
+        """Returns a policy's settings with no secret in them, to be stored or printed."""
         return cast(dict[str, Any], without_secrets(to_builtins(self.table(policy))))
 
     def alert_topics(self) -> frozenset[str]:
-        """The topics of the alerts that are sent to the person."""
+        """Returns the topics of the alerts that are sent to the person."""
         notify = self.table(watch.POLICY)
         return frozenset(notify.on if notify.sends else ())
 
     def refuses_unpriced(self) -> bool:
-        """Whether some sessions are stopped at a model with no price."""
+        """Tells whether some sessions are stopped at a model with no price."""
         modes = [each.values.get("spend.unpriced") for each in self.overrides]
         return "stop" in (self.table(spend.POLICIES["global"]).unpriced, *modes)
 
     def table(self, policy: Policy[T, Any]) -> T:
-        """A policy's settings."""
+        """Returns a policy's settings."""
         return cast(T, self.tables.get(policy.table_name)) or policy.settings()
 
     def is_built_in(self, policy: Policy[Any, Any]) -> bool:
-        """False for a policy from another package."""
+        """Tells whether a policy is one of ours, and not a plugin."""
         return any(policy is own for own in BUILT_IN)
 
     def tools_for(self, traits: Traits) -> dict[str, Tool]:
-        """A harness's tools, with those of `[tools]` added or put in their place."""
+        """Returns a harness's tools, with those of `[tools]` added or put in their place."""
         return traits.tools | self.tools
 
     def exempt_for(self, traits: Traits) -> frozenset[str]:
-        """The tools of a harness that are neither counted nor denied."""
+        """Returns the tools of a harness that are neither counted nor denied."""
         return frozenset(self.table(step_gate.POLICY).exempt + traits.exempt)
 
     def zone(self) -> ZoneInfo:
-        """The time zone of days and months: the one that is set, or this machine's."""
+        """Returns the time zone of days and months: the one that is set, or this machine's."""
         if self.timezone:
             return ZoneInfo(self.timezone)
         from tzlocal import get_localzone
@@ -225,7 +225,7 @@ class Settings(Core, frozen=True, dict=True):
             ) from None
 
     def in_force(self) -> dict[str, Any]:
-        """Every setting, laid out as in the file. Those that are not set are None."""
+        """Returns every setting, laid out as in the file. Those that are not set are None."""
         core = {name: getattr(self, name) for name in Core.__struct_fields__}
         overrides = {"override": [each.as_written() for each in self.overrides]} if self.overrides else {}
         return cast(dict[str, Any], to_builtins(core | self._all_tables() | overrides))

@@ -1,4 +1,4 @@
-"""The settings as `sidecar config` shows them: resolved for a session, with their sources and without secrets."""
+"""Prepares the settings for `sidecar config`: resolved for a session, with their sources and without secrets."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ class View(Struct):
 
 
 def view_of(settings: Settings, host: str, traits: Traits, project: str, *, operator: bool = True) -> View:
-    """What holds for a session. Without a project, the overrides that depend on one are listed, not applied."""
+    """Returns what holds for a session. Without a project, the overrides that depend on one are listed, not applied."""
     resolved = settings.resolve(host, traits, project)
     values = resolved.in_force()
     values.pop("override", None)

@@ -20,7 +20,7 @@ from sidecar.settings.schema import Settings
 
 
 def set_value(paths: Paths, key: str, typed: str) -> tuple[Any, Settings]:
-    """Returns the value, and the settings with it. Nothing is written unless the whole file is then valid."""
+    """Sets one key, and returns its value and the new settings. Nothing is written unless the whole file is valid."""
     file, saved = paths.settings, read_text(paths)
     text = saved.removeprefix(BOM).replace("\r\n", "\n")
     wanted, path = decode(text, file), key_path(key)
@@ -58,7 +58,7 @@ def _edited(text: str, path: tuple[str, ...], value: Any) -> str:
 
 
 def _means(text: str, tables: dict[str, Any]) -> bool:
-    """tomlkit can move a dotted key under another table, so its result is read back."""
+    """Tells whether a TOML text parses to these tables. tomlkit can move a dotted key under another table."""
     try:
         return tomllib.loads(text) == tables
     except ValueError:
@@ -66,7 +66,7 @@ def _means(text: str, tables: dict[str, Any]) -> bool:
 
 
 def _save(paths: Paths, content: bytes) -> None:
-    """The file keeps its mode and its owner, or a daemon that runs as another user could no longer read it."""
+    """Writes the file with its old mode and owner, so that a daemon which runs as another user can still read it."""
     file = paths.settings
     before = file.stat() if file.exists() else None
     if before and not (stat.S_ISREG(before.st_mode) and os.access(file, os.W_OK)):
