@@ -28,7 +28,8 @@ lint: .venv/.dev $(BRIDGE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	cd bridge && npm run lint
-	cd sidecar/harnesses/claude_code/mod && $(JS_BIN)/biome check . && $(JS_BIN)/tsc -p .
+	cd sidecar && $(JS_BIN)/biome check host/clients/js harnesses/claude_code/mod
+	$(JS_BIN)/tsc -p sidecar/harnesses/claude_code/mod
 
 # Runs the product on the lowest version of each dependency that pyproject.toml allows.
 lowest: .venv/.dev $(BRIDGE)

@@ -15,6 +15,8 @@ from sidecar.host.gateway.hook_folder import HookFolder, gateway_answers, gatewa
 from sidecar.paths import locate
 
 VERSION_S = 20
+JS_CLIENT = Path(__file__).parents[1] / "host" / "clients" / "js"
+"""The gateway's client, for a harness that loads JavaScript. It is copied beside that harness's plugin."""
 
 
 class Hooked(Harness):

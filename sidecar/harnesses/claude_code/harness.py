@@ -12,7 +12,7 @@ from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.claude_code.traits import TRAITS
 from sidecar.harnesses.finding import Finding
-from sidecar.harnesses.hooked import Hooked
+from sidecar.harnesses.hooked import JS_CLIENT, Hooked
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.host.gateway.hook_folder import HookFolder, socket_in
 from sidecar.paths import write_atomically
@@ -114,13 +114,16 @@ class ClaudeCode(Hooked):
 
 def _files(desk: HookFolder) -> dict[str, bytes]:
     manifest = {"name": NAME, "description": "Guards and meters this session. `sidecar status` shows more."}
-    return {f"hooks/{file.name}": file.read_bytes() for file in MOD.glob("*.js")} | {
-        "hooks/desk.js": f"export const DESK = {json.dumps(str(desk.path))}\n".encode(),
+    return {f"hooks/{file.name}": file.read_bytes() for file in (*JS_CLIENT.glob("*.js"), *MOD.glob("*.js"))} | {
+        "hooks/hook_folder.js": f"export const HOOK_FOLDER = {json.dumps(str(desk.path))}\n".encode(),
         "hooks/hooks.json": b'{"modules": ["./register.js"]}\n',
         ".claude-plugin/plugin.json": json.dumps(manifest).encode(),
     }
 
 
 def _write_mod(folder: Path, desk: HookFolder) -> None:
-    for name, content in _files(desk).items():
-        write_atomically(folder / name, content)
+    files = {folder / name: content for name, content in _files(desk).items()}
+    for file, content in files.items():
+        write_atomically(file, content)
+    for outdated in set(folder.glob("hooks/*.js")) - set(files):
+        outdated.unlink()

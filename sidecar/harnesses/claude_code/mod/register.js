@@ -1,9 +1,12 @@
 // The mod's hooks. Claude Code reads from this file's source which of its calls the mod makes, so all of them are here.
-import { mono } from './agent.js'
-import { describeUsage } from './digests.js'
-import { guardStep } from './steps.js'
+// `sidecar install` copies the client, from `host/clients/js`, beside these files.
+import { mono } from './session.js'
+import { describeUsage, guardStep } from './steps.js'
 import { guardCall } from './tools.js'
 import { Turns } from './turns.js'
+
+/** Claude Code gives a mod no stderr. Text appended to a file that is also its stdout would tear its output. */
+const TO_STDERR = 'cd /proc/$PPID/fd && { [ -f 2 ] && [ 2 -ef 1 ] || printf "%s\\n" "$1" >> 2; }'
 
 /** @type {Turns | undefined} */
 let shared
@@ -18,14 +21,17 @@ function turns($) {
     rename: (from, to) => $.fs.rename(from, to),
     list: (path) => $.fs.list(path),
     run: (argv) => $.process.run(argv),
-    log: (text) => $.ui.log(text),
+    sleep: (ms) => $.process.run(['sleep', `${ms / 1000}`]), // a timer would use up a hook's ten seconds
+    show: async (text) => {
+      $.ui.log(text)
+      if (!(await $.session.surfaces()).length) await $.process.run(['sh', '-c', TO_STDERR, 'sh', text]).catch(() => {})
+    },
     abort: (turnId) => $.turn.abort({ turnId }),
     stopTask: (id) => $.tool.call({ tool: 'TaskStop', task_id: id }),
     submit: (text) => $.prompt.submit({ text }),
     sessionId: () => $.session.id(),
     root: () => $.session.root(),
     cwd: () => $.session.cwd(),
-    surfaces: () => $.session.surfaces(),
     agents: () => $.agent.list(),
     job: () => Promise.all([$.env.get('SIDECAR_JOB'), $.env.get('SIDECAR_JOB_REPORT')]),
   })
@@ -60,7 +66,7 @@ export function register(on) {
     }
   })
 
-  on('tool.call', async ($, event, next) => guardCall(await turns($).runningAgent(event), event, next))
+  on('tool.call', async ($, event, next) => guardCall(turns($).host, await turns($).runningAgent(event), event, next))
 
   on('classic.PermissionRequest', async ($, event, next) => {
     const agent = await turns($).agentOf({ agentId: event.agent_id })

@@ -1,6 +1,6 @@
-// A model step: the question before it, its usage, and trying it again when the provider fails.
-import { mono } from './agent.js'
-import { describeUsage, digest } from './digests.js'
+// Guards a model step: asks before it, reports its usage, and tries it again when the provider fails.
+import { digest } from './digests.js'
+import { mono, pause } from './session.js'
 
 /** @type {Record<string, string | undefined>} */
 const FINISHES = { max_tokens: 'max-tokens', tool_use: 'tool-calls' }
@@ -9,7 +9,7 @@ const CODES = { 0: 'TRANSPORT', 401: 'AUTH', 402: 'QUOTA', 403: 'AUTH', 408: 'TI
 /** The chunk that shows an error is the last. Any other is passed on after this long. */
 const LAST_CHUNK_MS = 50
 
-/** @typedef {import('./agent.js').Agent} Agent */
+/** @typedef {import('./turns.js').Agent} Agent */
 /** @typedef {import('./mod.js').Untyped} Untyped */
 /** @typedef {{code: string, status: number, retry_after_ms: number}} Failure */
 
@@ -34,20 +34,19 @@ export class Provider {
  */
 export async function* guardStep(agent, provider, step, next) {
   agent.model = step.model
-  stopIfAllDenied(agent)
   const since = Date.now()
   for (;;) {
-    const verdict = await agent.ask('step', { model: step.model, provider: 'anthropic' }, next.signal)
-    if (verdict?.command === 'stop') return yield* refuse(agent, step, verdict)
+    const stop = await agent.askStep({ model: step.model, provider: 'anthropic' }, next.signal)
+    if (stop) return yield* refuse(agent, step, stop)
     const { result, withheld, failure } = yield* request(agent, provider, step, next)
     agent.failure = failure?.code ?? ''
-    const answer = failure && !next.signal.aborted ? await askRetry(agent, failure, since, next.signal) : undefined
+    const answer = failure && !next.signal.aborted ? await agent.askRetry(failure, since, next.signal) : undefined
     if (answer?.command === 'stop') return yield* refuse(agent, step, answer)
     if (answer?.command !== 'retry') {
       yield* withheld
       return result
     }
-    await agent.gateway.show(`${answer.text}`)
+    await agent.gateway.host.show(`${answer.text}`)
     await agent.wait(answer.delay_ms ?? 0, next.signal)
     agent.applied(answer, agent.stop || next.signal.aborted ? 'cancelled' : 'applied')
   }
@@ -107,28 +106,10 @@ async function* request(agent, provider, step, next) {
 }
 
 /**
- * With no answer from the daemon, the saved settings decide.
- * @param {Agent} agent
- * @param {Failure} failure
- * @param {number} since
- * @param {AbortSignal} signal
- * @returns {Promise<import('./mod.js').Command | undefined>}
- */
-async function askRetry(agent, failure, since, signal) {
-  const verdict = await agent.ask('model_error', failure, signal)
-  const { resume } = agent.gateway.settings
-  if (verdict || !resume?.codes.includes(failure.code)) return verdict
-  const delay = Math.max(resume.wait_ms, failure.retry_after_ms)
-  if (Date.now() + delay - since > resume.give_up_after_ms) return undefined
-  const text = `dsh-sidecar: the provider failed (${failure.code}). Trying again in ${Math.ceil(delay / 1000)}s.`
-  return { command: 'retry', text, delay_ms: delay }
-}
-
-/**
  * Ends the turn with the stop's text as its reply. No request is made.
  * @param {Agent} agent
  * @param {Untyped} step
- * @param {import('./mod.js').Command} stop
+ * @param {import('./client.js').Command} stop
  */
 function* refuse(agent, { turnId, index }, stop) {
   if (!agent.stop) agent.applied(stop)
@@ -137,15 +118,14 @@ function* refuse(agent, { turnId, index }, stop) {
   return { turnId, index, answer: stop.text, toolUses: [], stopReason: 'end_turn', usage: null }
 }
 
-/** While the daemon is away nothing else would end a turn in which `on_failure` denies every call. @param {Agent} agent */
-function stopIfAllDenied(agent) {
-  const { denied, passed, steps } = agent.denials
-  agent.denials = { denied: 0, passed: 0, steps: denied && !passed ? steps + 1 : 0 }
-  const limit = agent.gateway.settings.after_denials
-  if (!limit || agent.denials.steps < limit) return
-  const cause = `every tool call in the last ${limit} model steps was denied (on_failure)`
-  agent.stop ??= { command: 'stop', text: `Stopped by dsh-sidecar: ${cause}. \`sidecar doctor\` shows what to do.` }
+/** @param {import('./mod.js').Usage} usage */
+export function describeUsage(usage) {
+  return {
+    provider: 'anthropic',
+    input: usage.input_tokens,
+    output: usage.output_tokens,
+    cache_read: usage.cache_read_input_tokens,
+    cache_write: usage.cache_creation_input_tokens,
+    cache_write_1h: usage.ephemeral_1h_input_tokens,
+  }
 }
-
-/** @param {number} ms */
-export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms))

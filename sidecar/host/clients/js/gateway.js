@@ -1,24 +1,21 @@
-// The way to the gateway. An event stays in the backlog until the daemon has it, or until it is in a file of the desk.
-import { DESK } from './desk.js'
+// Sends events and questions to the gateway over its socket.
+// An event stays in the backlog until the daemon has it, or until it is saved in the hook folder's `missed/`.
 
-const SOCKET = DESK.replace(/[^/]*$/, 'socket')
 const FLUSH_MS = 100
 /** The gateway's own answer to a missed deadline names the cause better, so it gets this long to arrive. */
 const GRACE_MS = 250
-/** After a request has timed out, questions wait for no gateway for this long. */
-const SHUN_MS = 5000
+/** After a request has timed out, questions fail at once for this long. */
+const BACK_OFF_MS = 5000
 /** The gateway ends a wait for orders after two seconds. */
 const POLL_MS = 4000
 const MAX_MISSED_FILES = 20_000
 const NOT_RUNNING = '`sidecar run` is not running'
-/** Claude Code gives a mod no stderr. Text appended to a file that is also its stdout would tear its output. */
-const TO_STDERR = 'cd /proc/$PPID/fd && { [ -f 2 ] && [ 2 -ef 1 ] || printf "%s\\n" "$1" >> 2; }'
 
-/** @typedef {import('./mod.js').WireEvent} WireEvent */
-/** @typedef {import('./mod.js').Reply} Reply */
+/** @typedef {import('./client.js').WireEvent} WireEvent */
+/** @typedef {import('./client.js').Reply} Reply */
 
 export class Gateway {
-  /** @type {import('./mod.js').Settings} */
+  /** @type {import('./client.js').Settings} */
   settings = { deadline_ms: 1000, on_failure: 'allow', after_denials: 0, exempt: [], tools: {} }
   job = ''
   /** Why the latest request failed, if it did. */
@@ -29,7 +26,7 @@ export class Gateway {
   #pid = 0
   #stamp = 0
   #report = ''
-  #shunUntil = 0
+  #backOffUntil = 0
   #warned = false
   #missedFiles = -1
   /** @type {Promise<unknown>} */
@@ -37,9 +34,13 @@ export class Gateway {
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer
 
-  /** @param {import('./mod.js').Host} host */
-  constructor(host) {
+  /**
+   * @param {import('./client.js').Host} host
+   * @param {string} folder The harness's hook folder. It has the harness's name, and lies beside the socket.
+   */
+  constructor(host, folder) {
     this.host = host
+    this.folder = folder
   }
 
   async start() {
@@ -62,7 +63,7 @@ export class Gateway {
   }
 
   /**
-   * Sends the backlog, and a question or a wish for a turn's line if there is one. It never rejects.
+   * Sends the backlog, and a question or a request for a turn's summary line if there is one. It never rejects.
    * @param {{question?: WireEvent, line?: {session: string, turn: number}}} [more]
    * @param {number} [deadline]
    * @returns {Promise<Reply>}
@@ -74,8 +75,8 @@ export class Gateway {
     const events = [...this.#backlog]
     const began = Date.now()
     const body = { pid: this.#pid, until: began + deadline, events, ...more }
-    const reply = began < this.#shunUntil ? { fault: this.fault } : await this.#post('', body, deadline + GRACE_MS)
-    if (reply.stamp === undefined && Date.now() - began >= deadline) this.#shunUntil = Date.now() + SHUN_MS
+    const reply = began < this.#backOffUntil ? { fault: this.fault } : await this.#post('', body, deadline + GRACE_MS)
+    if (reply.stamp === undefined && Date.now() - began >= deadline) this.#backOffUntil = Date.now() + BACK_OFF_MS
     if (reply.stamp && reply.stamp !== this.#stamp) await this.#readSettings()
     this.#stamp = reply.stamp ?? this.#stamp
     this.fault = reply.fault ?? ''
@@ -83,7 +84,7 @@ export class Gateway {
       const last = Number(events.at(-1)?.place ?? 0)
       this.#backlog = this.#backlog.filter((event) => Number(event.place) > last)
       this.#missedFiles = -1
-      if (this.#warned) await this.show('dsh-sidecar: the daemon answers again.')
+      if (this.#warned) await this.host.show('dsh-sidecar: the daemon answers again.')
       this.#warned = false
       return reply
     }
@@ -96,7 +97,7 @@ export class Gateway {
   /** Waits for the daemon's orders to this process. Undefined if the gateway is away. */
   async orders() {
     const { orders } = await this.#post('/orders', { pid: this.#pid }, POLL_MS)
-    if (orders) this.#shunUntil = 0
+    if (orders) this.#backOffUntil = 0
     return orders
   }
 
@@ -106,15 +107,9 @@ export class Gateway {
     const text = `dsh-sidecar is not guarding: ${fault}. ${effect} until it is back. \`sidecar doctor\` shows what to do.`
     if (!this.#warned) {
       this.#warned = true
-      await Promise.all([this.show(text), this.#tellJob(`a question went unanswered: ${fault}`)])
+      await Promise.all([this.host.show(text), this.#tellJob(`a question went unanswered: ${fault}`)])
     }
     return text
-  }
-
-  /** Shows a line in the terminal, or on the stderr of a run that has none. @param {string} text */
-  async show(text) {
-    this.host.log(text)
-    if (!(await this.host.surfaces()).length) await this.host.run(['sh', '-c', TO_STDERR, 'sh', text]).catch(() => {})
   }
 
   /**
@@ -126,7 +121,8 @@ export class Gateway {
   async #post(path, body, timeoutMs) {
     const began = Date.now()
     try {
-      const { status, text } = await this.host.post(SOCKET, `/claude-code${path}`, JSON.stringify(body), timeoutMs)
+      const [socket, name] = [this.folder.replace(/[^/]*$/, 'socket'), this.folder.split('/').at(-1)]
+      const { status, text } = await this.host.post(socket, `/${name}${path}`, JSON.stringify(body), timeoutMs)
       return status === 200 ? JSON.parse(text) : { fault: `the gateway refused the request (HTTP ${status})` }
     } catch {
       const late = Date.now() - began >= timeoutMs - GRACE_MS
@@ -138,9 +134,9 @@ export class Gateway {
   async #save() {
     const events = this.#backlog.splice(0)
     if (!events.length) return
-    const file = `${DESK}/missed/${events[0].place}-${this.#pid}`
+    const file = `${this.folder}/missed/${events[0].place}-${this.#pid}`
     try {
-      if (this.#missedFiles < 0) this.#missedFiles = (await this.host.list(`${DESK}/missed`)).length
+      if (this.#missedFiles < 0) this.#missedFiles = (await this.host.list(`${this.folder}/missed`)).length
       if (this.#missedFiles >= MAX_MISSED_FILES) throw new Error('it is full')
       await this.host.write(`${file}.part`, JSON.stringify({ pid: this.#pid, events }))
       await this.host.rename(`${file}.part`, `${file}.json`)
@@ -161,12 +157,12 @@ export class Gateway {
     }
     this.#backlog.unshift(...gaps.values())
     if (events.some((event) => event.lost)) return
-    const text = `dsh-sidecar lost events: it cannot add to ${DESK}/missed.`
-    await Promise.all([this.show(text), this.#tellJob(text)])
+    const text = `dsh-sidecar lost events: it cannot add to ${this.folder}/missed.`
+    await Promise.all([this.host.show(text), this.#tellJob(text)])
   }
 
   async #readSettings() {
-    const read = async (/** @type {string} */ name) => JSON.parse(await this.host.read(`${DESK}/${name}.json`))
+    const read = async (/** @type {string} */ name) => JSON.parse(await this.host.read(`${this.folder}/${name}.json`))
     const [shared, projects, root] = await Promise.all([
       read('settings').catch(() => this.settings),
       read('projects').catch(() => ({})),

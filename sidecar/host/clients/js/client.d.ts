@@ -1,0 +1,57 @@
+// The types of the JavaScript client: what the gateway answers, and what a harness's plugin must provide.
+
+export type Fields = Record<string, unknown>
+export type WireEvent = Fields & { type: string; session: string; turn: number; at: number; mono: number }
+
+export interface Command {
+  command: string
+  text?: string
+  delay_ms?: number
+  decisions?: number[]
+  show?: boolean
+}
+
+export interface ToolFields {
+  text?: string[]
+  ignore?: string[]
+  background?: string
+}
+
+export interface Settings {
+  deadline_ms: number
+  on_failure: string
+  after_denials: number
+  exempt: string[]
+  tools: Record<string, ToolFields>
+  resume?: { codes: string[]; never: string[]; wait_ms: number; give_up_after_ms: number } | null
+}
+
+export interface Reply {
+  /** Why the daemon has not taken the request. */
+  fault?: string
+  /** The gateway sends the question on by itself, although it had no answer. */
+  kept?: boolean
+  commands?: Command[]
+  /** It changes whenever the settings in the hook folder do. */
+  stamp?: number
+  line?: string
+  orders?: { order: string; session: string; turn: number; text?: string; decisions?: number[] }[]
+}
+
+/** What the client needs of the harness that it runs in, which may offer no Node.js modules. */
+export interface Host {
+  post(socketPath: string, path: string, body: string, timeoutMs: number): Promise<{ status: number; text: string }>
+  read(path: string): Promise<string>
+  write(path: string, text: string): Promise<void>
+  rename(from: string, to: string): Promise<void>
+  list(path: string): Promise<unknown[]>
+  run(argv: string[]): Promise<{ stdout: string }>
+  sleep(ms: number): Promise<unknown>
+  /** Shows a line to the person. */
+  show(text: string): Promise<void>
+  abort(turnId: string): Promise<void>
+  /** The session's workspace. */
+  root(): Promise<string>
+  /** The values of `SIDECAR_JOB` and `SIDECAR_JOB_REPORT`. */
+  job(): Promise<(string | undefined)[]>
+}

@@ -1,0 +1,244 @@
+// One session, the main agent's or a subagent's: reports its turns and calls, asks the daemon, and applies the verdicts.
+import { wellFormed } from './digests.js'
+
+const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'retry', 'followup', 'allow']
+const MAX_NOTICES = 8
+const NAP_MS = 500
+
+/** @typedef {import('./client.js').Command} Command */
+/** @typedef {import('./client.js').Fields} Fields */
+/** @typedef {{id: string, started: number, unchecked: boolean}} Call `started` is 0 until the tool runs. */
+
+export class Session {
+  turn = 0
+  /** The harness's id of the running turn, or empty. */
+  turnId = ''
+  model = ''
+  /** What ends the turn at its next step. @type {Command | undefined} */
+  stop
+  /** The code of the error that failed the latest step. */
+  failure = ''
+  /** @type {Map<string, Call>} */
+  calls = new Map()
+  /** The calls of the latest step, and the steps in a row whose calls `on_failure` all denied. */
+  #denials = { denied: 0, passed: 0, steps: 0 }
+  /** Rises with each `wake` order. */
+  wakes = 0
+  /** Text for the model, which goes with the next tool result. @type {Command[]} */
+  #notices = []
+  #gapTurn = 0
+  #heldFor = ''
+
+  /**
+   * @param {import('./gateway.js').Gateway} gateway
+   * @param {string} id
+   * @param {string} [parent]
+   */
+  constructor(gateway, id, parent) {
+    this.gateway = gateway
+    this.id = id
+    this.parent = parent
+  }
+
+  /** @param {string} turnId */
+  async startTurn(turnId) {
+    const { host, job, folder } = this.gateway
+    // The count is in a file, so that a resumed session goes on from it.
+    const file = `${folder}/sessions/${encodeURIComponent(this.id)}`
+    this.turn = (this.turn || Number(await host.read(file).catch(() => '')) || 0) + 1
+    await host.write(file, `${this.turn}`).catch(() => {})
+    this.turnId = turnId
+    this.stop = undefined
+    this.failure = this.#heldFor = ''
+    this.#denials = { denied: 0, passed: 0, steps: 0 }
+    this.report('session', { workspace: wellFormed(await host.root()), parent: this.parent, job })
+    this.report('turn_start')
+  }
+
+  /** Ends the turn and its open calls, which an interrupted harness never reports. @param {string} reason */
+  endTurn(reason) {
+    for (const call of this.calls.values()) this.closeCall(call, { outcome: call.started ? 'error' : 'refused' })
+    this.report('turn_end', { reason, failure: reason === 'error' ? this.failure : '' })
+    this.turnId = ''
+  }
+
+  /**
+   * @param {Call} call
+   * @param {Fields} fields
+   */
+  closeCall({ id, started, unchecked }, fields) {
+    const ms = started && Math.max(0, mono() - started)
+    if (this.calls.delete(id)) this.report('tool_done', { call: id, started, ms, unchecked, ...fields })
+  }
+
+  /**
+   * @param {string} type
+   * @param {Fields} [fields]
+   */
+  report(type, fields) {
+    this.gateway.report(this.#event(type, fields))
+  }
+
+  /** @param {Command} command */
+  applied({ command, decisions = [] }, status = 'applied') {
+    if (decisions.length) this.report('applied', { command, decisions, status })
+  }
+
+  /**
+   * Asks the daemon, waits out any hold, and returns the verdict. Undefined if there is no answer.
+   * @param {string} type
+   * @param {Fields} fields
+   * @param {AbortSignal} signal
+   * @returns {Promise<Command | undefined>}
+   */
+  async ask(type, fields, signal) {
+    /** @type {Command | undefined} */
+    let hold
+    while (!this.stop && !signal.aborted) {
+      const wakes = this.wakes
+      const { fault, commands = [] } = await this.gateway.send({ question: this.#event(type, { id: 0, ...fields }) })
+      for (const command of commands) if (command.command === 'notice') await this.#notify(command)
+      const [verdict] = STRONGEST_FIRST.flatMap((kind) => commands.filter(({ command }) => command === kind))
+      if (verdict && verdict.command !== 'hold') {
+        this.#heldFor = ''
+        return verdict
+      }
+      if (!verdict && !hold) return this.#unanswered(fault ?? 'the daemon gave no verdict that this client knows')
+      if (verdict && !this.#heldFor) {
+        this.#heldFor = `${verdict.text}`
+        await this.gateway.host.show(this.#heldFor)
+        this.applied(verdict)
+      }
+      hold = verdict ?? hold
+      await this.wait(hold?.delay_ms || NAP_MS, signal, wakes)
+    }
+    return this.stop ?? { command: 'stop', text: 'Interrupted.' }
+  }
+
+  /**
+   * Asks whether a model request may be made, and returns the stop that forbids it, if any.
+   * With the daemon away, it stops a turn in which `on_failure` denies every call, since nothing else would.
+   * @param {Fields} fields
+   * @param {AbortSignal} signal
+   */
+  async askStep(fields, signal) {
+    const { denied, passed, steps } = this.#denials
+    this.#denials = { denied: 0, passed: 0, steps: denied && !passed ? steps + 1 : 0 }
+    const limit = this.gateway.settings.after_denials
+    if (limit && this.#denials.steps >= limit) {
+      const cause = `every tool call in the last ${limit} model steps was denied (on_failure)`
+      this.stop ??= { command: 'stop', text: `Stopped by dsh-sidecar: ${cause}. \`sidecar doctor\` shows what to do.` }
+    }
+    const verdict = await this.ask('step', fields, signal)
+    return verdict?.command === 'stop' ? verdict : undefined
+  }
+
+  /**
+   * Asks whether a tool call may run. Returns the text for the model if it may not; otherwise the call stays open.
+   * @param {Call} call
+   * @param {Fields & {tool: string}} fields
+   * @param {AbortSignal} signal
+   */
+  async askCall(call, fields, signal) {
+    this.calls.set(call.id, call)
+    const verdict = await this.ask('tool_call', { call: call.id, ...fields }, signal)
+    call.unchecked = !verdict
+    const reason = this.#reasonToDeny(fields.tool, verdict)
+    if (reason) this.closeCall(call, { outcome: 'denied' })
+    return reason && [reason, ...this.takeNotices()].join('\n\n')
+  }
+
+  /**
+   * Asks whether a failed request is to be tried again. With no answer from the daemon, the saved settings decide.
+   * @param {{code: string, retry_after_ms: number}} failure
+   * @param {number} since When the first try began.
+   * @param {AbortSignal} signal
+   * @returns {Promise<Command | undefined>}
+   */
+  async askRetry(failure, since, signal) {
+    const verdict = await this.ask('model_error', failure, signal)
+    const { resume } = this.gateway.settings
+    if (verdict || !resume?.codes.includes(failure.code)) return verdict
+    const delay = Math.max(resume.wait_ms, failure.retry_after_ms)
+    if (Date.now() + delay - since > resume.give_up_after_ms) return undefined
+    const text = `dsh-sidecar: the provider failed (${failure.code}). Trying again in ${Math.ceil(delay / 1000)}s.`
+    return { command: 'retry', text, delay_ms: delay }
+  }
+
+  /** Stops the turn now. Only the main agent can be aborted; a subagent ends at its next step. @param {Command} stop */
+  async cancel(stop) {
+    this.stop = stop
+    this.applied(stop)
+    if (this.parent) return
+    await this.gateway.host.show(`${stop.text}`)
+    await this.gateway.host.abort(this.turnId).catch(() => {})
+  }
+
+  /**
+   * Waits, unless the turn is stopped or woken.
+   * @param {number} ms
+   * @param {AbortSignal} signal
+   */
+  async wait(ms, signal, wakes = this.wakes) {
+    const until = Date.now() + ms
+    while (Date.now() < until && !signal.aborted && !this.stop && wakes === this.wakes)
+      await this.gateway.host.sleep(Math.max(0, Math.min(NAP_MS, until - Date.now())))
+  }
+
+  takeNotices() {
+    return this.#notices.splice(0).map((notice) => {
+      this.applied(notice)
+      return `${notice.text}`
+    })
+  }
+
+  /**
+   * @param {string} tool
+   * @param {Command} [verdict]
+   */
+  #reasonToDeny(tool, verdict) {
+    const { settings, fault } = this.gateway
+    if (verdict?.command === 'deny' || verdict?.command === 'stop') {
+      if (verdict !== this.stop) this.applied(verdict)
+      if (verdict.command === 'stop') this.stop = verdict
+      return verdict.text || 'Denied by dsh-sidecar.'
+    }
+    if (settings.exempt.includes(tool)) return ''
+    const denied = !verdict && settings.on_failure === 'deny'
+    this.#denials[denied ? 'denied' : 'passed'] += 1
+    if (!denied) return ''
+    return `dsh-sidecar could not check this call (${fault}), and on_failure is deny. This call did not run. Tell the person, and wait.`
+  }
+
+  /** @param {Command} notice */
+  async #notify(notice) {
+    if (notice.show) await this.gateway.host.show(`${notice.text}`)
+    if (this.#notices.push(notice) > MAX_NOTICES) this.applied(this.#notices.splice(0, 1)[0], 'cancelled')
+  }
+
+  /** @param {string} fault */
+  async #unanswered(fault) {
+    const text = await this.gateway.warn(fault)
+    if (this.#gapTurn === this.turn) return undefined
+    this.#gapTurn = this.turn
+    this.report('gap')
+    await this.#notify({ command: 'notice', text })
+    return undefined
+  }
+
+  /**
+   * @param {string} type
+   * @param {Fields} [fields]
+   */
+  #event(type, fields) {
+    return { type, session: this.id, turn: this.turn, at: Date.now(), mono: mono(), ...fields }
+  }
+}
+
+const ORIGIN = Date.now() - performance.now()
+
+/** A monotonic clock that began at the wall clock's time, so that a session resumed elsewhere can go on from it. */
+export const mono = () => Math.round(ORIGIN + performance.now())
+
+/** @param {number} ms */
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms))

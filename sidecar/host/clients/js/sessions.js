@@ -1,0 +1,55 @@
+// The sessions of one harness process, and the daemon's orders to them.
+import { Gateway } from './gateway.js'
+import { pause } from './session.js'
+
+const MAX_SESSIONS = 1024
+const LISTEN_AGAIN_MS = 1000
+/** A harness that is exiting gives its plugins little more than a second. */
+const LAST_SEND_MS = 700
+
+/** @template {import('./session.js').Session} S */
+export class Sessions {
+  /** @type {Map<string, S>} */
+  byId = new Map()
+  #listening = false
+
+  /**
+   * @param {import('./client.js').Host} host
+   * @param {string} folder The harness's hook folder.
+   */
+  constructor(host, folder) {
+    this.gateway = new Gateway(host, folder)
+    this.ready = this.gateway.start()
+  }
+
+  /** Adds a session, and forgets an idle one if there are too many. @param {S} session */
+  add(session) {
+    const idle = this.byId.size >= MAX_SESSIONS && [...this.byId.values()].find((each) => !each.turnId)
+    if (idle) this.byId.delete(idle.id)
+    if (!this.byId.has(session.id)) this.byId.set(session.id, session)
+  }
+
+  /** Ends the running turns and sends what is left, as the harness exits. */
+  async end() {
+    await this.ready
+    for (const each of this.byId.values()) if (each.turnId) each.endTurn(each.stop ? 'stopped' : 'interrupted')
+    await this.gateway.send({}, Math.min(LAST_SEND_MS, this.gateway.settings.deadline_ms))
+  }
+
+  /** Carries out the daemon's orders for as long as a turn is running. */
+  async listen() {
+    if (this.#listening) return
+    this.#listening = true
+    while ([...this.byId.values()].some((session) => session.turnId)) {
+      const orders = await this.gateway.orders()
+      if (!orders) await pause(LISTEN_AGAIN_MS)
+      for (const { order, session: id, turn, text, decisions = [] } of orders ?? []) {
+        const session = this.byId.get(id)
+        if (!session?.turnId || session.turn !== turn || session.stop) continue
+        if (order === 'wake') session.wakes += 1
+        if (order === 'cancel') await session.cancel({ command: 'stop', text, decisions })
+      }
+    }
+    this.#listening = false
+  }
+}
