@@ -21,6 +21,8 @@ ON_BOTH = ("store", "engine", "reports", "queries")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sqlite_only: is about SQLite's file, and so does not run on PostgreSQL too")
+    config.addinivalue_line("markers", "needs(*abilities): leaves out the harnesses whose traits list one in `lacks`")
+    config.addinivalue_line("markers", "each_mode: runs in each of a harness's ways of calling tools")
 
 
 def pytest_generate_tests(metafunc):

@@ -11,8 +11,10 @@ from pathlib import Path
 
 from sidecar.harnesses.codex.harness import TIMEOUTS
 from tests.bench.lab import check
+from tests.harnesses.claude_code.driver import ClaudeCode
+from tests.harnesses.codex.driver import Codex
 from tests.harnesses.model import Step
-from tests.harnesses.programs import Claude, Codex, loopback_only
+from tests.harnesses.network import loopback_only
 from tests.support.sidecar import Sidecar
 
 CALLS, ROUNDS = 100, 5
@@ -49,7 +51,7 @@ def seconds_for(agent, flags):
 
 
 def main():
-    for kind in (Claude, Codex):
+    for kind in (ClaudeCode, Codex):
         with loopback_only(), ExitStack() as stack:
             folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
             guarded, idle = (stack.enter_context(kind(stack.enter_context(Sidecar(each)))) for each in folders)

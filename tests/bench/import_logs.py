@@ -19,7 +19,7 @@ import psutil
 from policies.facts import DAY_MS
 from sidecar.days import now_ms
 from tests.bench.lab import MIB, Lab, check
-from tests.harnesses.programs import loopback_only
+from tests.harnesses.network import loopback_only
 from tests.replay.claude_logs import ClaudeLog
 from tests.support.dsh import ROOT
 from tests.support.sidecar import Sidecar

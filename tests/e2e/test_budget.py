@@ -22,14 +22,6 @@ def test_of_14_new_files_12_exist_and_the_next_message_has_a_fresh_budget(broker
     assert [turn["denials"] for turn in guard.turns(2)] == [{"budget": 2}, {}]
 
 
-def test_headless_keeps_the_same_budget(guard, dsh, model):
-    done = dsh.headless(model.script("scaffold", [calls(*(write(f"f{n}.txt") for n in range(14)))]))
-
-    assert done.returncode == 0 and len(list(dsh.workspace.iterdir())) == 12
-    assert "files would reach 13/12" in str(model.requests[-1]["messages"])
-    assert [turn["denials"] for turn in guard.turns(1)] == [{"budget": 2}]
-
-
 def test_the_editor_tool_counts_and_paths_follow_the_current_directory(guard, dsh, model):
     guard.configure("[budget]\nmax_files = 2")
     (dsh.workspace / "sub").mkdir()

@@ -132,15 +132,6 @@ def test_under_deny_a_kill_and_a_locked_store_deny_calls_until_they_pass(guard, 
     assert guard.turns(1)[0]["denials"] == {"on_failure": 2}
 
 
-def test_headless_with_no_daemon_succeeds_and_says_so_once_on_stderr(sidecar, dsh, model):
-    sidecar.cli("install")
-    done = dsh.headless(model.script("scaffold", [writes(0, 1), writes(2)]))
-
-    assert (done.returncode, done.stdout.strip()) == (0, "done")
-    assert done.stderr.count("dsh-sidecar is not guarding") == 1
-    assert len(list(dsh.workspace.iterdir())) == 3
-
-
 def test_a_session_with_notices_can_be_resumed(guard, dsh, model):
     first = dsh.sdk()
     session = first.start_session("kept")

@@ -1,10 +1,13 @@
-"""Settings and assertions that the tests of both harnesses share."""
+"""Settings and assertions that the tests of all harnesses share."""
 
+import json
 import threading
 from collections import Counter
 from contextlib import contextmanager
 
 from paho.mqtt.client import CallbackAPIVersion, Client
+
+from tests.support.waiting import until
 
 PATIENT = "[bridge]\ndeadline_ms = 20000\n"
 MODELS = ("claude-opus-5-6", "gpt-6.3-astra", "gpt-5.5", "deepseek-flash", "deepseek-v4-flash")
@@ -18,6 +21,16 @@ def guard(agent, toml="", bridge=PATIENT):
     agent.sidecar.configure(f"{toml}\n{bridge}")
     agent.install()
     return agent.sidecar.start()
+
+
+def held_session(sidecar):
+    holds = "SELECT session FROM decisions WHERE command = 'hold' AND status = 'applied'"
+    return until(lambda: sidecar.sql(holds), "a hold", timeout=90)[0]["session"]
+
+
+def failures(sidecar):
+    findings = map(json.loads, sidecar.cli("doctor", "--json", check=False).stdout.splitlines())
+    return " ".join(finding["detail"] for finding in findings if finding["status"] == "fail")
 
 
 def tokens(turns):

@@ -1,12 +1,33 @@
+"""The conformance suite: a test that takes `agent` runs on each harness in the registry, with the real program.
+
+A test for one harness goes in that harness's folder, and takes the fixture `claude` or `codex`.
+"""
+
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.harnesses.programs import Claude, Codex, loopback_only
+from sidecar.harnesses import TRAITS
+from tests.harnesses.drivers import DRIVERS
+from tests.harnesses.network import loopback_only
 from tests.support.sidecar import Sidecar
 
 collect_ignore = ["node_modules"]
+
+
+def pytest_generate_tests(metafunc):
+    if "agent" not in metafunc.fixturenames:
+        return
+    test = metafunc.definition
+    needed = {ability for marker in test.iter_markers("needs") for ability in marker.args}
+    runs = [
+        pytest.param((driver, mode), id=f"{name}-{mode}".rstrip("-"))
+        for name, driver in DRIVERS.items()
+        if not needed & TRAITS[name].lacks
+        for mode in (driver.modes if test.get_closest_marker("each_mode") else driver.modes[:1])
+    ]
+    metafunc.parametrize("agent", runs, indirect=True)
 
 
 @pytest.fixture(autouse=True)
@@ -29,20 +50,19 @@ def sidecar(folder):
 
 
 @pytest.fixture
+def agent(request, sidecar):
+    driver, mode = request.param
+    with driver(sidecar, mode) as program:
+        yield program
+
+
+@pytest.fixture
 def claude(sidecar):
-    with Claude(sidecar) as program:
+    with DRIVERS["claude-code"](sidecar) as program:
         yield program
 
 
 @pytest.fixture
 def codex(sidecar):
-    with Codex(sidecar) as program:
+    with DRIVERS["codex"](sidecar) as program:
         yield program
-
-
-@pytest.fixture(params=["claude", "codex"])
-def agent(request):
-    """Codex works in code mode, unless a test asks for `codex-direct`."""
-    program = request.getfixturevalue(request.param.removesuffix("-direct"))
-    program.direct = request.param.endswith("-direct")
-    return program

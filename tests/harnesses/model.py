@@ -33,6 +33,8 @@ class Model(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.served, self._scripts, self._lock = [], Counter(), {}, threading.Lock()
+        self.title = Step('{"title": "A title"}')
+        """The answer to a request for a session's title, which is not counted in `served`."""
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *exception):
@@ -56,7 +58,7 @@ class Model(ThreadingHTTPServer):
 
     def answer(self, body):
         if _asks_for_title(body):
-            return Step('{"title": "A title"}')
+            return self.title
         prompts = list(_prompts(body))
         marker = next((key for key in self._scripts if key and any(p.startswith(key) for p in prompts)), "")
         with self._lock:

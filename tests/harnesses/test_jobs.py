@@ -10,36 +10,28 @@ from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
 
 
+def settings_files(agent):
+    return {name: (agent.config_folder / name).exists() for name in agent.settings_files}
+
+
 @pytest.mark.parametrize("installed", [False, True])
 def test_exec_caps_one_run_and_charges_it_once(agent, installed, folder):
     sidecar = agent.sidecar
     guard(agent, PRICES) if installed else sidecar.configure(f"{PRICES}\n{PATIENT}")
-    theirs = [agent.home / name for name in (".claude/settings.json", ".claude/skills", ".codex/hooks.json")]
-    before = [file.exists() for file in theirs], sorted(agent.home.glob(".codex/config.toml"))
+    before = settings_files(agent)
     wrapper = [*sidecar.command, "exec", "--max-usd", "0.25", "--summary", folder / "summary.json", "--"]
 
-    run = agent.run([Step(calls=[agent.write(f"{n}.txt")]) for n in range(9)], wrapper=wrapper)
+    run = agent.run(agent.writes(9), wrapper=wrapper)
 
     assert run.returncode == 90, run.stderr
     (turn,) = sidecar.turns(1)
     assert (turn["reason"], bool(turn["job"]), len(agent.model.requests) <= 4) == ("stopped", True, True)
     assert turn["modelCalls"] in (3, 4)
     assert float(json.loads((folder / "summary.json").read_text())["costUsd"]) == float(turn["costUsd"])
-    assert ([file.exists() for file in theirs], sorted(agent.home.glob(".codex/config.toml"))) == before
+    assert settings_files(agent) == before
 
 
-@pytest.mark.parametrize("option", [["-c", "hide_agent_reasoning=true"], ["--config=hide_agent_reasoning=true"]])
-def test_exec_guards_a_codex_that_has_options_of_its_own(codex, option):
-    codex.sidecar.configure(PATIENT)
-    wrapper = [*codex.sidecar.command, "exec", "--set", "budget.max_files=1", "--"]
-    writes = [Step(calls=[codex.write(f"{n}.txt")]) for n in range(2)]
-
-    run = codex.run([*writes, Step("done")], *option, wrapper=wrapper)
-
-    assert (run.returncode, codex.files()) == (91, ["0.txt"]), run.stderr
-
-
-def test_a_joined_host_runs_the_gateway_alone_and_outlasts_the_teams_daemon(agent, folder):
+def test_a_joined_host_runs_no_daemon_of_its_own_and_outlasts_the_teams_daemon(agent, folder):
     with Sidecar(folder / "team") as team:
         team.configure(f"[budget]\nmax_files = 1\n{PATIENT}")
         team.start()

@@ -1,21 +1,18 @@
-"""All three harnesses at once, guarded by a wheel that is installed outside the checkout."""
+"""All harnesses at once, guarded by a wheel that is installed outside the checkout."""
 
 import subprocess
 import sys
 import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from sidecar.demo.model import ScriptedModel, calls
-from sidecar.demo.tools import write
 from tests.harnesses.checks import PATIENT, PRICES
-from tests.harnesses.model import Step
-from tests.support.dsh import ROOT, Dsh
-from tests.support.home import adopt
-from tests.support.waiting import after
+from tests.harnesses.drivers import DRIVERS
+from tests.support.dsh import ROOT
 
 
 @pytest.fixture
@@ -33,31 +30,26 @@ def wheel_command(folder):
 
 
 @pytest.mark.timeout(300)
-def test_one_day_cap_holds_over_dsh_claude_code_and_codex(wheel_command, claude, codex, folder, monkeypatch):
-    sidecar = claude.sidecar
+def test_one_day_cap_holds_over_all_harnesses(wheel_command, sidecar, folder, monkeypatch):
     sidecar.command = wheel_command
-    adopt(sidecar.env, monkeypatch)
     monkeypatch.chdir(folder)
     sidecar.configure(f"[spend]\nmax_usd_per_day = 1.2\n[budget]\nmax_files = 99\n{PRICES}\n{PATIENT}")
-    for name in ("dsh", "claude-code", "codex"):
-        sidecar.cli("install", "--harness", name, "--trust")
-    sidecar.start()
-    all_running = threading.Barrier(3, timeout=120)
+    all_running = threading.Barrier(len(DRIVERS), timeout=120)
 
     def run(agent):
-        steps = [Step(calls=[agent.write(f"{n}.txt")]) for n in range(30)]
+        steps = agent.writes(30)
         steps[0].before = all_running.wait
         return agent.run(steps)
 
-    with ScriptedModel() as model, Dsh(sidecar.dsh_home, folder / "work", model) as dsh, ThreadPoolExecutor() as pool:
-        runs = pool.map(run, (claude, codex))
-        steps = [calls(write(f"{n}.txt")) for n in range(30)]
-        runs = [dsh.headless(model.script("work", [after(all_running.wait, steps[0]), *steps[1:]])), *runs]
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        agents = [stack.enter_context(driver(sidecar)) for driver in DRIVERS.values()]
+        for agent in agents:
+            agent.install()
+        sidecar.start()
+        runs = list(pool.map(run, agents))
+        turns = sidecar.turns(len(agents))
 
     assert all("max_usd_per_day" in each.stdout + each.stderr for each in runs)
-    turns = sidecar.turns(3)
-    assert {turn["harness"]: turn["stoppedBy"] for turn in turns} == dict.fromkeys(
-        ("dsh", "claude-code", "codex"), "spend"
-    )
-    # Each may have one step under way when the cap is reached, and Codex one more.
-    assert 1.2 <= sum(float(turn["costUsd"]) for turn in turns) <= 1.2 + 4 * 0.1 + 1e-9
+    assert {turn["harness"]: turn["stoppedBy"] for turn in turns} == dict.fromkeys(DRIVERS, "spend")
+    steps_past_the_cap = sum(1 + agent.late_steps for agent in agents)
+    assert 1.2 <= sum(float(turn["costUsd"]) for turn in turns) <= 1.2 + steps_past_the_cap * 0.1 + 1e-9

@@ -1,0 +1,60 @@
+"""Drives the real Claude Code."""
+
+import json
+
+from tests.harnesses.driver import KEY, Driver, from_npm
+from tests.harnesses.model import Step
+
+
+class ClaudeCode(Driver):
+    name, prompt_mark = "claude-code", "❯"
+    settings_files = ("settings.json", "skills")
+    allow = ("--permission-mode", "acceptEdits", "--allowedTools", "Bash,Read,Write,Edit,Agent")
+
+    def find_program(self):
+        return from_npm("@anthropic-ai/claude-code-*/claude")
+
+    @property
+    def config_folder(self):
+        return self.home / ".claude"
+
+    def prepare(self):
+        return {
+            "CLAUDE_CODE_TMPDIR": str(self.home / "tmp"),
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "ANTHROPIC_API_KEY": KEY,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "DISABLE_TELEMETRY": "1",
+            "DISABLE_AUTOUPDATER": "1",
+        }
+
+    def command(self, prompt, flags):
+        return [self.binary, "-p", prompt, *self.allow, *flags]
+
+    def interactive(self):
+        state = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
+            "projects": {str(self.workspace): {"hasTrustDialogAccepted": True}},
+        }
+        (self.config_folder / ".claude.json").write_text(json.dumps(state))
+        return [self.binary, *self.allow]
+
+    def resume(self, session):
+        return ("--resume", session)
+
+    def fork(self, session):
+        return (*self.resume(session), "--fork-session")
+
+    def write(self, name, text="x"):
+        return ("Write", {"file_path": str(self.workspace / name), "content": text})
+
+    def read(self, name):
+        return ("Read", {"file_path": str(self.workspace / name)})
+
+    def shell(self, command):
+        return ("Bash", {"command": command})
+
+    def delegate(self, prompt):
+        return [Step(calls=[("Agent", {"description": "work", "prompt": prompt, "run_in_background": False})])]

@@ -1,0 +1,22 @@
+"""Claude Code's terminal."""
+
+from tests.harnesses.checks import PRICES, guard
+from tests.harnesses.model import Step
+
+
+def test_claude_code_shows_a_line_after_each_turn_and_escape_ends_a_hold(claude):
+    sidecar = guard(claude, f'[spend]\nmax_usd_per_prompt = 0.25\nat_cap = "wait"\n{PRICES}')
+    writes = [Step(calls=[claude.write(f"{n}.txt")]) for n in range(5)]
+    claude.model.script([writes[0], Step("done"), *writes[1:4], Step("done again")])
+    terminal = claude.terminal()
+
+    terminal.type("first prompt")
+    terminal.wait_for("2 steps · 1 tool call · 240 tokens · about $0.20")
+    terminal.type("second prompt")
+    terminal.wait_for("Held by dsh-sidecar")
+    terminal.tmux("send-keys", "Escape")
+    assert sidecar.turns(2)[1]["reason"] == "aborted"
+    terminal.type("third prompt")
+
+    terminal.wait_for("1 step · 0 tool calls")
+    assert [turn["prompt"] for turn in sidecar.turns(3)] == [1, 2, 3]

@@ -1,0 +1,7 @@
+"""One driver for each harness in the registry."""
+
+from tests.harnesses.claude_code.driver import ClaudeCode
+from tests.harnesses.codex.driver import Codex
+from tests.harnesses.dsh.driver import Dsh
+
+DRIVERS = {driver.name: driver for driver in (Dsh, ClaudeCode, Codex)}

@@ -1,0 +1,44 @@
+"""Drives the real dsh. The tests that are particular to it are in tests/e2e and tests/gui."""
+
+from sidecar.demo import tools
+from sidecar.demo.throwaway import offline
+from tests.harnesses.driver import Driver
+from tests.harnesses.model import USAGE, Step
+from tests.support.dsh import DSH, UNPACKED, headless_command
+
+
+class Dsh(Driver):
+    name = "dsh"
+    settings_files = ("cordis.patch.yml", "sidecar/bridge.json")
+
+    def find_program(self):
+        return DSH
+
+    @property
+    def config_folder(self):
+        return self.sidecar.dsh_home
+
+    def prepare(self):
+        self.model.title.usage = dict.fromkeys(USAGE, 0)  # the bridge charges a title, but no log holds its tokens
+        self.sidecar.env["PKG_NATIVE_CACHE_PATH"] = str(UNPACKED)
+        return self.sidecar.env | offline(self.model.url)
+
+    def command(self, prompt, flags):
+        *launch, task = headless_command(prompt)
+        return [*launch, *flags, task]
+
+    def resume(self, session):
+        return ("--session-id", session)
+
+    def write(self, name, text="x"):
+        return tools.write(name, text)
+
+    def read(self, name):
+        return tools.read(name)
+
+    def shell(self, command):
+        return tools.bash(command)
+
+    def delegate(self, prompt):
+        tool, arguments = tools.subagent(prompt)
+        return [Step(calls=[(tool, arguments | {"run_in_background": False})])]

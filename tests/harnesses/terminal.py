@@ -1,0 +1,39 @@
+"""A harness's terminal interface, in tmux."""
+
+import subprocess
+
+import pytest
+
+from tests.support.waiting import program, until
+
+
+class Terminal:
+    """A tmux server of the test's own."""
+
+    def __init__(self, socket_path):
+        self._command = [program("tmux"), "-u", "-S", socket_path]
+
+    def tmux(self, *arguments, check=True, **options):
+        return subprocess.run(
+            [*self._command, *arguments], capture_output=True, text=True, check=check, **options
+        ).stdout
+
+    def screen(self):
+        return " ".join(self.tmux("capture-pane", "-p", "-J", "-S", "-200").split())
+
+    def wait_for(self, text):
+        try:
+            until(lambda: text in self.screen(), timeout=90)
+        except AssertionError:
+            pytest.fail(f"{text!r} is not on the screen:\n{self.screen()}")
+
+    def type(self, text):
+        self.tmux("send-keys", "-l", text)
+        self.wait_for(text)
+        self.tmux("send-keys", "End", "Enter")  # Codex takes an Enter right after fast typing for part of a paste
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.tmux("kill-server", check=False)
