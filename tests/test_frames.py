@@ -7,8 +7,6 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from sidecar.protocol import frames
 from tests.daemon.peer import event, opening, write
@@ -59,18 +57,9 @@ def test_100000_malformed_frames_are_survived_under_a_memory_cap():
     assert set(json.loads(done.stdout)) == {"read", "partly read", "refused"}
 
 
-@given(st.text('[]{}"\\ a', max_size=200), st.integers(1, 40))
-def test_only_brackets_outside_strings_count_as_nesting(text, depth):
-    extra = text
-    for _ in range(depth - 1):
-        extra = [text, extra]
-    payload = json.dumps({"seq": 1, "extra": extra}).encode()
-
-    if depth <= frames.MAX_DEPTH:
-        assert frames.decode_frame(payload).seq == 1
-    else:
-        with pytest.raises(frames.RefusedError, match="nested"):
-            frames.decode_frame(payload)
+def test_a_frame_nested_without_end_is_refused():
+    with pytest.raises(frames.RefusedError, match="nested too deeply"):
+        frames.decode_frame(b'{"seq":1,"extra":' + b"[" * 1_000_000)
 
 
 def test_a_cause_names_the_field_and_quotes_nothing():

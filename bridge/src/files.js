@@ -41,7 +41,7 @@ export class Files {
   }
 
   /**
-   * Other processes write the file too, so only this project's part changes.
+   * Saves one project's settings, and keeps the rest of the file, which other processes write too.
    * @param {string} project
    * @param {Partial<Settings>} [differing]
    */
@@ -62,7 +62,7 @@ export class Files {
     }
   }
 
-  /** A parser's message could quote the password, so a damaged file reads as an empty one. @param {string} name */
+  /** Reads JSON. A damaged file reads as empty, since a parser's error could quote the password. @param {string} name */
   #read(name) {
     try {
       return JSON.parse(readFileSync(join(this.folder, name), 'utf8').replace(/^\uFEFF/, '')) ?? {}

@@ -1,4 +1,4 @@
-// The dsh plugin's host half. It reports events and carries out commands; the daemon decides.
+// The part of the dsh plugin that runs in dsh's process. It reports events and carries out commands; the daemon decides.
 import { fileURLToPath } from 'node:url'
 import { Link } from './bus/link.js'
 import { Files } from './files.js'

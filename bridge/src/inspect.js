@@ -20,7 +20,7 @@ const LIST = ['--literal-pathspecs', 'ls-files', '-z', '-t', '--cached', '--othe
 /** @typedef {{path: string, kind: Kind, ignored: boolean, files: Record<string, number>, more: number}} Found */
 
 /**
- * The fields to add to the question when it is asked again. It never rejects, and settles within `timeoutMs`.
+ * Lists the files at some paths, for the question's second asking. It never rejects, and settles within `timeoutMs`.
  * With no git or no repository it finds nothing.
  * @param {string[]} paths
  * @param {number} timeoutMs
@@ -84,7 +84,7 @@ async function look(paths, signal) {
 }
 
 /**
- * Links are followed as far as the last name: removing a link leaves what it points to.
+ * Resolves a path's links, except in its last name: removing a link leaves what it points to.
  * @param {string} path
  * @returns {Promise<Place>}
  */
@@ -194,7 +194,7 @@ async function onDisk(folder, signal) {
 }
 
 /**
- * Since the file was made, or else since it was last written. One that cannot be read counts as a tracked one.
+ * Milliseconds since the file was made, or else last written. An unreadable file counts as tracked.
  * @param {string} path
  * @param {string} name
  */

@@ -8,7 +8,7 @@ import { projectOf } from './project.js'
 const MAX_NOTICES = 8
 const NO_KNOWN_VERDICT = 'the daemon gave no verdict that this bridge knows; run `sidecar install` and restart dsh'
 /** The events that a turn's record cannot do without. */
-const VITAL = new Set(['turn_start', 'turn_end', 'message', 'model_done'])
+const ESSENTIAL = new Set(['turn_start', 'turn_end', 'message', 'model_done'])
 
 /** @typedef {import('./commands.js').Verdict} Command */
 /** @typedef {{verdict?: Command, fault?: string}} VerdictOrFault `fault` says why there is no verdict. */
@@ -144,20 +144,20 @@ export class Session {
    * @param {number} [since] The time of an earlier question whose deadline goes on.
    */
   async ask(type, fields, signal, since) {
-    const answer = await this.put(type, fields, signal, since)
+    const answer = await this.askQuietly(type, fields, signal, since)
     if (answer.fault) this.#unanswered(answer.fault)
     return answer
   }
 
   /**
-   * Like `ask`, for a question without whose answer nothing runs unchecked.
+   * Puts a question to the daemon, with no warning if it gets no verdict.
    * @param {string} type
    * @param {object} fields
    * @param {AbortSignal} [signal]
    * @param {number} [since]
    * @returns {Promise<VerdictOrFault>}
    */
-  async put(type, fields, signal, since) {
+  async askQuietly(type, fields, signal, since) {
     const { link } = this.bridge
     const event = this.#event(type, fields)
     const response = event
@@ -239,7 +239,7 @@ export class Session {
    */
   #event(type, fields) {
     const { link } = this.bridge
-    if (!link.hasRoom(VITAL.has(type))) {
+    if (!link.hasRoom(ESSENTIAL.has(type))) {
       this.#lost += 1
       this.bridge.sessions.noteLoss(this)
       return undefined

@@ -1,4 +1,4 @@
-// The route through which the web half asks the daemon. dsh puts its own login in front of it.
+// Serves the route through which the GUI queries the daemon. dsh puts its own login in front of it.
 import { goOn, inherited } from './web_sessions.js'
 
 const DAEMON_QUERIES = ['card', 'ledger', 'in_force', 'advise']

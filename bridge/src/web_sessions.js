@@ -1,4 +1,4 @@
-// What the web half asks of dsh's own sessions.
+// Answers the GUI's requests that need dsh's sessions: go on after a grant, and count a branch's copied events.
 import { message } from './session.js'
 
 /** The model reads it, and answers in its language. */

@@ -8,7 +8,7 @@ function start(t) {
   t.mock.timers.enable({ apis: ['setTimeout'] })
   const clock = t.mock.method(performance, 'now', () => 0)
   const expire = t.mock.fn()
-  return { clock: clock.mock, expired: () => expire.mock.callCount(), callOff: deadline(1000, expire) }
+  return { clock: clock.mock, expired: () => expire.mock.callCount(), cancelTimer: deadline(1000, expire) }
 }
 
 test('a deadline expires once, and not early', async (t) => {
@@ -20,9 +20,9 @@ test('a deadline expires once, and not early', async (t) => {
 })
 
 test('an answer that is already in the socket beats the timer', async (t) => {
-  const { expired, callOff } = start(t)
+  const { expired, cancelTimer } = start(t)
   t.mock.timers.tick(1000)
-  callOff()
+  cancelTimer()
   await pass(t)
   assert.equal(expired(), 0)
 })

@@ -13,7 +13,7 @@ function start(t, window = 1) {
   }
   const outbox = Object.assign(new Outbox(publish, () => DEADLINE_MS, new Spool('')), { window })
   const push = (event, more) => outbox.push({ json: JSON.stringify(event), ...more })
-  const reply = (seq, fields) => outbox.receive(outbox.underWay(seq), { seq, ...fields })
+  const reply = (seq, fields) => outbox.receive(outbox.inFlight(seq), { seq, ...fields })
   const ask = (event, lane) => {
     push(event, { id: 1, lane, settle: () => {} })
     outbox.flush()
@@ -109,7 +109,7 @@ test('a long frame that gets no reply is withdrawn, and the second time split', 
   assert.deepEqual([frames.at(-1).seq, frames.at(-1).events.length], [3, 2])
 })
 
-test('the buffer is bounded in size, and keeps room for vital events', (t) => {
+test('the buffer is bounded in size, and keeps room for essential events', (t) => {
   const { outbox, push } = start(t)
   let mebibytes = 0
   for (; outbox.hasRoom(false); mebibytes++) push('x'.repeat(1 << 20))

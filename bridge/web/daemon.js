@@ -1,4 +1,4 @@
-// The page's line to the daemon: its queries, and what every card and the Ledger know of it.
+// Queries the daemon for the page, and shares its health and settings among the cards and the Ledger.
 import { useEffect, useSyncExternalStore } from 'react'
 
 const POLL_MS = 3000

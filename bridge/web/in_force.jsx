@@ -1,4 +1,4 @@
-// The Ledger's account of the step gate and of the answers to advice.
+// Shows, in the Ledger, the step gate and the answers to advice that are in force.
 import { useRef } from 'react'
 import { Offer } from './advice.jsx'
 import { isAway, useDaemon, useInForce } from './daemon.js'

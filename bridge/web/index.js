@@ -1,4 +1,4 @@
-// The dsh plugin's web half: a card under each reply, a strip over the composer, and the Ledger tab.
+// The part of the dsh plugin that runs in the browser: a card under each reply, a strip over the composer, and the Ledger tab.
 import { Card } from './card.jsx'
 import { Dock } from './dock.jsx'
 import { NAMESPACE, speak, t } from './language.js'

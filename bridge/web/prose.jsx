@@ -1,4 +1,4 @@
-// Text that is set with some care.
+// Renders text: a sentence with code in backticks, or stored text that is folded away.
 import { plain } from './language.js'
 
 /** Sets what stands between backticks as code. @param {{text: string}} props */

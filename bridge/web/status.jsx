@@ -1,4 +1,4 @@
-// Whatever keeps the sidecar from guarding or metering a session as usual, right now.
+// Shows why the sidecar is not guarding or metering a session as usual, such as an outage or a pause.
 import { useDaemon, useInForce } from './daemon.js'
 import { listed, moment, plain, sentences, t } from './language.js'
 import { Prose, Verbatim } from './prose.jsx'

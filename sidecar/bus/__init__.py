@@ -1,1 +1,1 @@
-"""MQTT: the login, the client, the embedded broker, and queries to a running daemon."""
+"""MQTT: the login, the client and the embedded broker."""

@@ -56,18 +56,18 @@ class Connection:
             raise LoginError(f"the broker refused a subscription to {', '.join(topics)}; check its ACL")
 
     def change_subscriptions(self, add: Iterable[str], remove: Iterable[str]) -> None:
-        """Waits for no acknowledgement, which a broker may drop when the connection is flooded."""
+        """Subscribes and unsubscribes. It waits for no acknowledgement, which a flooded broker may drop."""
         if added := [(topic, 0) for topic in add]:
             self._client._client.subscribe(added)
         if removed := list(remove):
             self._client._client.unsubscribe(removed)
 
     async def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
-        """Has no time limit, which would cost a task for each message. It ends when its `connect` block does."""
+        """Sends a message. A time limit would cost a task for each one, so it ends only with its `connect` block."""
         await self._client.publish(topic, payload, retain=retain, timeout=math.inf)
 
     async def lost(self) -> None:
-        """Raises when the connection breaks."""
+        """Waits until the connection breaks, and then raises."""
         await anext(self._client.messages)  # no message is ever queued
 
 
@@ -128,35 +128,36 @@ def _explain(login: Login, error: aiomqtt.MqttError) -> BusError:
 
 
 def _read_directly(client: aiomqtt.Client, receive: Receiver) -> None:
-    """aiomqtt's queue is unbounded and costs a task for each message, and it reads one in each turn of the event loop.
+    """Passes messages from the socket to `receive`, past aiomqtt's queue.
 
+    That queue is unbounded, costs a task for each message, and reads one in each turn of the event loop.
     A backlog would wait unseen in the socket, first come first served, so every few messages the socket is emptied.
     """
     paho, loop = client._client, asyncio.get_running_loop()
-    heard = 0
+    received = 0
 
-    def hear(paho: Any, userdata: Any, message: Any) -> None:
-        nonlocal heard
-        heard += 1
-        if heard == CATCH_UP_EVERY:
+    def on_message(paho: Any, userdata: Any, message: Any) -> None:
+        nonlocal received
+        received += 1
+        if received == CATCH_UP_EVERY:
             loop.call_soon(catch_up)
         receive(message.topic, message.payload)
 
     def catch_up() -> None:
-        nonlocal heard
+        nonlocal received
         try:
             for _ in range(CATCH_UP_MESSAGES):
-                before = heard
-                if paho.loop_read() or heard == before:
+                before = received
+                if paho.loop_read() or received == before:
                     break
         finally:
-            heard = 0
+            received = 0
 
-    paho.on_message = hear
+    paho.on_message = on_message
 
 
 def _write_at_once(client: aiomqtt.Client) -> None:
-    """aiomqtt waits to be told that the socket can take a message, which costs three turns of the event loop."""
+    """Writes each message at once. aiomqtt waits until the socket is writable: three turns of the event loop."""
     paho = client._client
     when_writable = paho.on_socket_register_write
 
@@ -170,7 +171,7 @@ def _write_at_once(client: aiomqtt.Client) -> None:
 
 
 def _tls(login: Login) -> ssl.SSLContext:
-    """Trusts what a bridge trusts. Python's default context is stricter than Node about a CA's extensions."""
+    """Makes a TLS context that trusts what dsh's bridge does. Python's default is stricter about a CA's extensions."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if login.ca:
         try:

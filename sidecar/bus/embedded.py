@@ -24,7 +24,7 @@ MAX_PACKET_BYTES = 4 * MAX_BYTES
 """Above the frame limit, so that a frame that is too long gets the daemon's refusal and not a closed socket."""
 MAX_CONNECTIONS = 512
 LOGIN_S = 5.0
-"""A connection that has not logged in by then is closed. When all places are taken, the oldest such goes at once."""
+"""A connection that has not logged in by then is closed. When all slots are taken, the oldest such goes at once."""
 READS_IN_A_ROW = 128
 """About twenty packets. Then a client that has sent more lets the others have their turn."""
 
@@ -32,7 +32,7 @@ _throttle = Throttle()
 
 
 class OneLogin(BaseAuthPlugin):
-    """amqtt's own password file uses argon2, at 200 ms a connection. A long random password needs no slow hash."""
+    """Admits one login. amqtt's password file uses argon2, at 200 ms a connection, which a random password can skip."""
 
     @dataclass
     class Config:
@@ -65,7 +65,7 @@ class _Writer(StreamWriterAdapter):
         self._writer.transport.abort()
 
     def offer(self, message: bytes) -> None:
-        """Nothing piles up for a client that has stopped reading. What is not acknowledged is sent again."""
+        """Writes a message, unless the client has stopped reading. What is not acknowledged is sent again."""
         transport = self._writer.transport
         if not transport.is_closing() and transport.get_write_buffer_size() < MAX_PACKET_BYTES:
             self.write(message)
@@ -74,32 +74,32 @@ class _Writer(StreamWriterAdapter):
 class _Broker(Broker):
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
-        self.places = asyncio.Semaphore(MAX_CONNECTIONS)
-        self.silent: dict[_Writer, asyncio.TimerHandle] = {}
+        self.slots = asyncio.Semaphore(MAX_CONNECTIONS)
+        self.anonymous: dict[_Writer, asyncio.TimerHandle] = {}
         """The connections that have yet to log in, oldest first."""
 
     async def stream_connected(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, listener_name: str
     ) -> None:
-        line = _Writer(writer)
-        if self.places.locked() and self.silent:
-            oldest = next(iter(self.silent))
-            self.silent.pop(oldest).cancel()
+        client = _Writer(writer)
+        if self.slots.locked() and self.anonymous:
+            oldest = next(iter(self.anonymous))
+            self.anonymous.pop(oldest).cancel()
             oldest.hang_up()
         try:
-            async with self.places:
-                self.silent[line] = asyncio.get_running_loop().call_later(LOGIN_S, line.hang_up)
+            async with self.slots:
+                self.anonymous[client] = asyncio.get_running_loop().call_later(LOGIN_S, client.hang_up)
                 with suppress(Exception):  # whatever one client sends ends only its own connection
-                    await self._client_connected(listener_name, _BoundedReader(reader), line)
+                    await self._client_connected(listener_name, _BoundedReader(reader), client)
         finally:
-            if timer := self.silent.pop(line, None):
+            if timer := self.anonymous.pop(client, None):
                 timer.cancel()
             writer.close()
 
     async def _handle_client_session(
         self, reader: Any, writer: Any, client_session: Session, handler: Any, *rest: Any
     ) -> None:
-        if timer := self.silent.pop(writer, None):
+        if timer := self.anonymous.pop(writer, None):
             timer.cancel()
         client_session.keep_alive = 0  # amqtt spends a task on each packet to watch it, and then does not enforce it
         handler.handle_publish = partial(self._forward, handler.handle_publish)
@@ -115,12 +115,12 @@ class _Broker(Broker):
     async def _publish_retained_messages_for_subscription(
         self, subscription: tuple[str, int], session: Session
     ) -> None:
-        """amqtt calls this for everyone's filters when a client connects, and drops it if one is added meanwhile."""
+        """Serves only the client's own filters. amqtt tries everyone's, and drops the client if one is added then."""
         if any(member is session for member, _ in self._subscriptions.get(subscription[0], ())):
             await super()._publish_retained_messages_for_subscription(subscription, session)
 
     async def _forward(self, queue: Callable[[PublishPacket], Awaitable[None]], packet: PublishPacket) -> None:
-        """amqtt's own route passes two unbounded queues and four tasks, and formats each payload for its log."""
+        """Writes a plain message straight to its subscribers. amqtt's route has two unbounded queues and four tasks."""
         topic = packet.topic_name or "$"
         if packet.qos or packet.retain_flag or not set(topic).isdisjoint("$#+"):
             await queue(packet)

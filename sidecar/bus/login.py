@@ -59,7 +59,7 @@ class Login:
 
 
 def login_for(broker: Broker, paths: Paths) -> Login:
-    """Creates the embedded broker's password if there is none yet. Relative files are beside the settings."""
+    """The login that the settings give. It creates the embedded broker's password if there is none yet."""
     password = os.environ.get(PASSWORD_VARIABLE) or None
     if password is None and broker.password_file:
         password = read_secret(paths.settings.parent / Path(broker.password_file).expanduser())

@@ -1,1 +1,1 @@
-"""What bridges and the daemon say to each other: wire types, frames, the status, and digests of calls."""
+"""The protocol between bridges and the daemon: wire types, frames, the status, and digests of calls."""

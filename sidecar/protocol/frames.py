@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from itertools import accumulate
 from typing import TypeVar
 
 import msgspec
@@ -13,15 +12,13 @@ MAX_BYTES = 4 << 20
 MAX_QUERY_BYTES = 64 << 10
 MAX_EVENTS = 1024
 WINDOW = 32
-"""The frames that a bridge may have under way."""
-MAX_DEPTH = 32
-MAX_VALUES = 1 << 17
+"""The frames that a bridge may have in flight."""
 
 M = TypeVar("M")
 
 
 class _Stamp(msgspec.Struct):
-    """What says where an event belongs, whatever else is wrong with it."""
+    """The fields that place an event in its turn, which may be readable when the rest is not."""
 
     session: wire.Name
     turn: wire.Count
@@ -34,9 +31,7 @@ _EVENT: msgspec.json.Decoder[wire.Event] = msgspec.json.Decoder(wire.AnyEvent)
 _STAMP = msgspec.json.Decoder(_Stamp)
 _QUERY = msgspec.json.Decoder(wire.Query)
 _SEQ = re.compile(rb'\s*\{\s*"seq"\s*:\s*(\d{1,15})\b')
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
-_FAULTS = (msgspec.DecodeError, UnicodeDecodeError)
+_FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class RefusedError(Exception):
@@ -57,7 +52,7 @@ class Decoded(msgspec.Struct, gc=False):
 
 
 def decode_frame(payload: bytes) -> Decoded:
-    """A malformed event becomes a gap, and one of an unknown type is left out. Raises RefusedError."""
+    """Decodes a frame, or raises RefusedError. A malformed event becomes a gap; an unknown type is left out."""
     frame = _decode(_FRAME, payload, MAX_BYTES)
     if not (frame.seq or frame.gone):
         raise RefusedError("it has no seq")
@@ -89,43 +84,16 @@ def seq_of(payload: bytes) -> int:
 def _decode(decoder: msgspec.json.Decoder[M], payload: bytes, limit: int) -> M:
     if len(payload) > limit:
         raise RefusedError(f"it is longer than {limit} bytes")
-    if _is_too_deep(payload):
-        raise RefusedError(f"it is nested more than {MAX_DEPTH} deep")
-    if _has_too_many_values(payload):
-        raise RefusedError(f"it holds more than {MAX_VALUES} values")
     try:
         return decoder.decode(payload)
     except _FAULTS as error:
         raise RefusedError(_cause(error)) from None
 
 
-def _is_too_deep(payload: bytes) -> bool:
-    if payload.count(b"[") + payload.count(b"{") <= MAX_DEPTH:
-        return False
-    changes = map(_DEPTH_CHANGE.__getitem__, _structure(payload))  # a generator is slower, on millions of brackets
-    depths = accumulate(changes)
-    return MAX_DEPTH + 1 in depths
-
-
-def _has_too_many_values(payload: bytes) -> bool:
-    """Counts commas, since msgspec builds a list in full before its length can be checked."""
-    if len(payload) <= MAX_VALUES * len(b"0,"):
-        return False
-    return _structure(payload, also=b",").count(b",") > MAX_VALUES
-
-
-def _structure(payload: bytes, also: bytes = b"") -> bytes:
-    """The brackets, and the character `also`, that stand outside strings."""
-    unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = unescaped.translate(None, _NOT_STRUCTURE.replace(also, b"") if also else _NOT_STRUCTURE)
-    # Most strings are empty by now. Dropping those first leaves far fewer pieces.
-    pieces = marks.replace(b'""', b"").split(b'"')
-    outside_strings = pieces[::2]
-    return b"".join(outside_strings)
-
-
 def _cause(error: Exception) -> str:
     """Why decoding failed, without the value at fault."""
     if isinstance(error, UnicodeDecodeError):
         return "it is not UTF-8"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
     return re.sub(r"(?s)^Invalid (enum )?value .* - at ", "Invalid value - at ", str(error))[:200]

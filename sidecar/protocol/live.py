@@ -1,4 +1,4 @@
-"""What the daemon says of the present: its running prompts, its caps, and a job. `--json` prints these as they are."""
+"""The daemon's answers about running prompts, caps and jobs. `--json` prints these types as they are."""
 
 from decimal import Decimal
 from typing import Literal

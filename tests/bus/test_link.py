@@ -68,7 +68,7 @@ def test_questions_and_queries_are_answered_and_no_spool_is_left(sidecar, tmp_pa
     assert spool_folder.waiting(tmp_path / "spool") == (0, 0)
 
 
-def test_a_backlog_is_one_outage_and_another_session_does_not_wait_behind_it(sidecar, tmp_path):
+def test_a_session_does_not_wait_behind_the_backlog_of_another(sidecar, tmp_path):
     async def scene():
         async with Link(sidecar.login(), tmp_path / "spool", PATIENT_MS) as link:
             await link.started()
@@ -83,9 +83,8 @@ def test_a_backlog_is_one_outage_and_another_session_does_not_wait_behind_it(sid
             await soon(lambda: not link.fault)
             begin(link, session="other")
             assert (await link.ask(write(1, session="other")))[-1].command == "allow"
-            assert (link.outage, totals(sidecar)) == (0, [])
+            assert totals(sidecar) == []
             await link.drained()
-            assert link.outage == 1
             await soon(lambda: spool_folder.waiting(tmp_path / "spool") == (0, 0))
             assert totals(sidecar) == [("completed", 14_000, False)]
 

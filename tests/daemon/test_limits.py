@@ -1,5 +1,3 @@
-import json
-
 from sidecar.daemon import inbox
 from sidecar.protocol import frames
 from tests.daemon.peer import call, event, opening, verdicts, write
@@ -21,17 +19,14 @@ def test_huge_and_deep_commands_are_judged(broker, sidecar, peer):
 
 
 def test_frames_past_a_limit_are_refused_and_logged_and_the_next_one_is_served(broker, sidecar, peer):
-    too_deep = json.loads("[" * frames.MAX_DEPTH + "]" * frames.MAX_DEPTH)
     causes = [
         peer.send(shell("x" * frames.MAX_BYTES))["refused"],
-        peer.send(event("gap", extra=too_deep))["refused"],
         peer.send(*[event("gap")] * (frames.MAX_EVENTS + 1))["refused"],
     ]
     peer.publish(b"\xff not a frame")
 
     assert causes == [
         "it is longer than 4194304 bytes",
-        "it is nested more than 32 deep",
         "it holds more than 1024 events",
     ]
     assert verdicts(peer.send(*opening(), write("a"))) == ["allow"]

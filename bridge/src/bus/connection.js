@@ -1,4 +1,4 @@
-// One MQTT connection, made again whenever it breaks. The only module that knows the `mqtt` package.
+// Connects to the broker, and reconnects whenever that breaks. The only module that knows the `mqtt` package.
 import { randomBytes } from 'node:crypto'
 import { MqttClient } from 'mqtt'
 import { dial, explain } from './dial.js'
@@ -8,12 +8,15 @@ const CONNECT_MS = 5000
 const NOT_AUTHORISED = [4, 5]
 const MAX_UNSENT_BYTES = 1 << 20
 const GONE = '{"gone":true}'
+/** As `REVISION` in sidecar/protocol/wire.py. */
+const REVISION = 1
+const OUTDATED = 'the daemon is older than this bridge; upgrade it, or restart it if you have'
 
 /**
  * @typedef {object} Listener
  * @property {(message: any) => void} status
  * @property {(message: any) => void} reply
- * @property {(cause: string, final: boolean) => void} down No address is left to try. `final`: waiting will not help.
+ * @property {(cause: string, final: boolean) => void} down No daemon can be used. `final`: waiting will not help.
  */
 
 export class Connection {
@@ -23,10 +26,11 @@ export class Connection {
   #socket
   #topics = { events: '', query: '' }
   #closed = false
+  #outdated = false
   /** @type {NodeJS.Timeout | undefined} */
   #waiting
   /** Counts through the login's addresses. */
-  #turn = 0
+  #attempt = 0
   #addresses = 1
   /** Why each address has failed, since the last that worked. @type {{cause: string, final: boolean}[]} */
   #failures = []
@@ -68,12 +72,13 @@ export class Connection {
    * @param {string} payload
    */
   publish(topic, payload) {
+    if (this.#outdated && topic === 'events') return false
     if (!this.#client?.connected || (this.#socket?.writableLength ?? 0) > MAX_UNSENT_BYTES) return false
     this.#client.publish(this.#topics[topic], payload)
     return true
   }
 
-  /** A daemon that shuts out a flood hears only the bridges that it knows, and this makes it known. */
+  /** Asks for the status. During a flood the daemon serves only the bridges that it knows, such as by a ping. */
   ping() {
     this.publish('query', '{"id":0,"query":"ping"}')
   }
@@ -99,7 +104,7 @@ export class Connection {
   #connect(login) {
     const { username, password, prefix } = login
     const urls = login.url.split(',')
-    const url = urls[this.#turn % urls.length].trim()
+    const url = urls[this.#attempt % urls.length].trim()
     const topic = (/** @type {string} */ kind) => `${prefix}/v1/${kind}/${username}/${this.instance}`
     const status = `${prefix}/v1/status`
     this.#addresses = urls.length
@@ -145,12 +150,14 @@ export class Connection {
       this.#failures.length = 0
       try {
         const message = JSON.parse(payload.toString())
-        if (from !== status && message.id !== 0) return this.listener.reply(message)
+        if (from !== status && message.id !== 0) return this.#outdated || this.listener.reply(message)
         // A cluster's retained status may be missing or stale, and the answer to a ping makes up for it.
         const heard = from === status ? message : message.result.status
         if (from !== status && heard.daemon === daemon) return
         daemon = heard.daemon
-        this.listener.status(heard)
+        this.#outdated = heard.up && !(heard.revision >= REVISION)
+        if (this.#outdated) this.listener.down(OUTDATED, true)
+        else this.listener.status(heard)
       } catch {
         // A malformed message is no answer, and the deadline reports that.
       }
@@ -163,7 +170,7 @@ export class Connection {
    */
   #retry(cause, final) {
     if (this.#closed) return
-    this.#turn += 1
+    this.#attempt += 1
     if (this.#failures.push({ cause, final }) < this.#addresses) return this.open()
     // A node that refuses says more than one that is away.
     const failures = this.#failures.splice(0)

@@ -1,3 +1,4 @@
+// Timers and waits that end at a deadline or a cancel.
 const BLOCKED_MS = 20
 
 /**
@@ -42,5 +43,19 @@ export function unlessCancelled(signal, start) {
     }
     const undo = start(settle)
     signal?.addEventListener('abort', cancel)
+  })
+}
+
+/**
+ * Waits until the time is up, the signal aborts, or the function that `offer` was given is called.
+ * @param {number} ms
+ * @param {AbortSignal} [signal]
+ * @param {(end: () => void) => void} [offer]
+ */
+export async function sleep(ms, signal, offer) {
+  await unlessCancelled(signal, (settle) => {
+    const timer = setTimeout(settle, ms)
+    offer?.(settle)
+    return () => clearTimeout(timer)
   })
 }

@@ -1,10 +1,10 @@
-// The socket to one broker, and the certificates that it trusts: the same ones as the daemon and `sidecar doctor`.
+// Opens the socket to one broker. It trusts the same certificates as the daemon and `sidecar doctor`.
 import { readdirSync, readFileSync, statSync } from 'node:fs'
 import net from 'node:net'
 import { join } from 'node:path'
 import tls from 'node:tls'
 
-/** Reading the system's certificates takes long enough to be felt, and a broker that is away is dialled often. */
+/** How long certificates are cached. Reading them is slow, and a broker that is away is dialled often. */
 const TRUST_MS = 60_000
 /** OpenSSL finds a certificate in a folder by such a name. */
 const HASHED = /^[0-9a-f]{8}\.\d+$/
@@ -56,7 +56,7 @@ export function explain(url, socket, error) {
   return `the certificate of the broker at ${url} is not trusted: ${reason}. ${REMEDIES[`${error.code}`] ?? UNKNOWN_CA}`
 }
 
-/** Left to itself, Node trusts its bundled roots and not the system's. @param {Login} login */
+/** Makes a TLS context with the login's CA or the system's. Node would use its bundled roots. @param {Login} login */
 function trust({ ca, ca_paths }) {
   const key = JSON.stringify([ca, ca_paths])
   if (trusted?.key !== key || trusted.until < performance.now()) {

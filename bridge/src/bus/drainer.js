@@ -4,8 +4,8 @@ import { Outbox } from './outbox.js'
 import { Spool } from './spool.js'
 import { claimNext, instanceOf } from './spool_folder.js'
 
-/** After this long without a word from the daemon, the file is left for later. */
-const PATIENCE_MS = 10_000
+/** After this long with no message from the daemon, the file is left for later. */
+const SILENCE_MS = 10_000
 const DEADLINE_MS = 1000
 
 export class Drainer {
@@ -20,7 +20,7 @@ export class Drainer {
   }
 
   /** Drains the abandoned spools, oldest first. Call it when a daemon is there. */
-  look() {
+  drainNext() {
     const file = !this.#stopped && !this.#leave && claimNext(this.#files.spool)
     if (!file) return
     const spool = new Spool(file)
@@ -41,38 +41,39 @@ export class Drainer {
    * @param {import('./entries.js').Backlog} backlog
    */
   #drain(spool, backlog) {
-    let saidGone = false
-    const patience = setTimeout(() => leave(), PATIENCE_MS).unref()
+    let sentGone = false
+    const silence = setTimeout(() => leave(), SILENCE_MS).unref()
     const publish = (/** @type {string} */ payload) => connection.publish('events', payload)
     const outbox = new Outbox(publish, () => DEADLINE_MS, spool, backlog)
     const leave = () => {
       this.#leave = undefined
-      clearTimeout(patience)
+      clearTimeout(silence)
       outbox.stop()
       connection.drop()
-      if (saidGone && outbox.empty) return spool.remove()
+      if (sentGone && outbox.empty) return spool.remove()
       if (!spool.isOpen) spool.rewrite(backlog)
       spool.release()
     }
     const goOn = () => {
-      patience.refresh()
+      silence.refresh()
       if (!outbox.empty) return
-      // Its will is lost if the daemon was away. A daemon with no window may not answer, and gets this connection's.
-      if (!saidGone && outbox.window > 1) outbox.sayGone()
-      saidGone = true
-      if (!outbox.empty) return
+      if (!sentGone) {
+        // The bridge's own last will is lost if the daemon was away.
+        sentGone = true
+        return outbox.sendGone()
+      }
       leave()
-      this.look()
+      this.drainNext()
     }
     const connection = new Connection(() => this.#files.login(), instanceOf(spool.file), {
-      status: ({ up, window = 1 }) => {
+      status: ({ up, window }) => {
         if (!up) return leave()
         outbox.window = window
         outbox.resend()
         goOn()
       },
       reply: (reply) => {
-        const frame = outbox.underWay(reply.seq)
+        const frame = outbox.inFlight(reply.seq)
         if (!frame) return
         outbox.receive(frame, reply)
         goOn()

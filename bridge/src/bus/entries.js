@@ -13,7 +13,7 @@ const OUTLINE = new Set(['session', 'turn_start', 'turn_end', 'gap'])
  * @property {(response: import('../wire.js').Command[] | string) => void} [settle] Set while dsh waits for the answer.
  * @property {boolean} [cancelled]
  * @property {boolean} [withdrawn]
- * @property {number} [number] Its name in the spool.
+ * @property {number} [number] Its number in the spool.
  */
 
 /**
@@ -21,7 +21,7 @@ const OUTLINE = new Set(['session', 'turn_start', 'turn_end', 'gap'])
  * @property {number} seq
  * @property {Entry[]} entries
  * @property {number} tries
- * @property {boolean} due It is known not to have reached the daemon in its turn.
+ * @property {boolean} due It has to be sent, or sent again.
  * @property {boolean} [settled]
  * @property {boolean} [withdrawn]
  * @property {boolean} [gone]
@@ -64,12 +64,12 @@ export function encode(entry) {
 }
 
 /**
- * An event about this one, in the same turn.
+ * Makes another event with the same session, turn and times.
  * @param {Entry} entry
  * @param {string} type
  * @param {object} fields
  */
-export function remark(entry, type, fields) {
+export function relatedEvent(entry, type, fields) {
   const { session, turn, at, mono } = JSON.parse(entry.json)
   return entryOf({ type, session, turn, at, mono, ...fields }, entry.lane)
 }
@@ -80,10 +80,10 @@ export function gapsFor(lost) {
     lost.filter(({ type }) => type !== 'gap'),
     ({ session, turn }) => `${turn} ${session}`,
   )
-  return turns.map((entries) => remark(entries[0], 'gap', { lost: entries.length }))
+  return turns.map((entries) => relatedEvent(entries[0], 'gap', { lost: entries.length }))
 }
 
-/** Only what says that these turns took place, and that their records lack the rest. @param {Entry[]} entries */
+/** Keeps only the starts and ends of turns, with gaps for the other events. @param {Entry[]} entries */
 export function outline(entries) {
   const kept = []
   /** @type {Entry[]} */

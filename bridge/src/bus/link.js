@@ -1,4 +1,4 @@
-// The bridge's side of the protocol: events, questions with a deadline, and whether the daemon is there.
+// Sends dsh's events and questions to the daemon, and tracks whether the daemon answers.
 import { randomBytes } from 'node:crypto'
 import { Connection } from './connection.js'
 import { deadline, unlessCancelled } from './deadline.js'
@@ -6,7 +6,7 @@ import { Drainer } from './drainer.js'
 import { entryOf } from './entries.js'
 import { MAX_EVENT_BYTES, Outbox } from './outbox.js'
 import { Queries } from './queries.js'
-import { SettingsKeeper } from './settings.js'
+import { SettingsCache } from './settings.js'
 import { Spooler } from './spooler.js'
 
 /** The cause for a question that waited behind what an outage left. It is part of that outage. */
@@ -41,7 +41,7 @@ export class Link {
   onOrder = () => {}
   #stopFlushing = () => {}
   #files
-  #keeper
+  #settings
   #connection
   #outbox
   #queries
@@ -57,7 +57,7 @@ export class Link {
   #lanes = new Map()
   /** What was pending when the daemon came back, until all of it has been acknowledged. @type {Set<Entry> | undefined} */
   #behind
-  /** Until the first word from the daemon, or the first missed deadline. @type {{at: number, cause: string} | null} */
+  /** Until the first message from the daemon, or the first missed deadline. @type {{at: number, cause: string} | null} */
   #start = { at: performance.now(), cause: '' }
   /** @type {Set<() => void>} */
   #waitingForStart = new Set()
@@ -65,7 +65,7 @@ export class Link {
   /** @param {import('../files.js').Files} files */
   constructor(files) {
     this.#files = files
-    this.#keeper = new SettingsKeeper(files)
+    this.#settings = new SettingsCache(files)
     files.tellJob('loaded')
     const instance = randomBytes(9).toString('hex')
     this.#drainer = new Drainer(files)
@@ -80,30 +80,30 @@ export class Link {
     this.#outbox.onResend = () => this.#connection.ping()
     this.#queries = new Queries((payload) => this.#connection.publish('query', payload))
     this.#connection = new Connection(() => files.login(), instance, {
-      status: (status) => this.#hear(status),
+      status: (status) => this.#onStatus(status),
       reply: (reply) => {
         if ('seq' in reply) this.#receive(reply)
         else if ('order' in reply) this.onOrder(reply)
         else this.#queries.receive(reply)
       },
-      down: (cause, final) => this.#lose(cause, final),
+      down: (cause, final) => this.#onDown(cause, final),
     })
     this.#connection.open()
   }
 
   /** The settings for a project with none of its own. */
   get settings() {
-    return this.#keeper.of()
+    return this.#settings.of()
   }
 
   /** @param {string} [project] */
   settingsFor(project) {
-    return this.#keeper.of(project)
+    return this.#settings.of(project)
   }
 
-  /** @param {boolean} vital */
-  hasRoom(vital) {
-    if (this.#closing || this.#outbox.hasRoom(vital)) return true
+  /** @param {boolean} essential */
+  hasRoom(essential) {
+    if (this.#closing || this.#outbox.hasRoom(essential)) return true
     this.#tellLoss('the buffer of events is full')
     return false
   }
@@ -138,7 +138,7 @@ export class Link {
     const response = (tooLong ? TOO_LONG : this.fault) || (await this.#await(entry, signal, project, since))
     if (typeof response === 'string') this.#files.tellJob(`unanswered: ${response}`)
     const verdict = Array.isArray(response) && response.find(({ command }) => command !== 'notice')
-    if (project && verdict && verdict.command !== 'inspect') this.#keeper.note(project, verdict.settings)
+    if (project && verdict && verdict.command !== 'inspect') this.#settings.note(project, verdict.settings)
     entry.cancelled = response === undefined
     return response
   }
@@ -155,7 +155,7 @@ export class Link {
   }
 
   /**
-   * Waits for the daemon's first word, for at most one deadline. After a refused connection, that runs from start-up.
+   * Waits for the daemon's first message, for at most one deadline. After a refused connection, that runs from start-up.
    * @param {AbortSignal} [signal]
    */
   async started(signal) {
@@ -173,7 +173,7 @@ export class Link {
     this.#drainer.stop()
     this.onDrained()
     if (!this.#outbox.empty && (this.#connection.retryNow() || !this.fault)) {
-      this.#outbox.hurry()
+      this.#outbox.flushSoon()
       await unlessCancelled(undefined, (settle) => {
         this.#stopFlushing = settle
         return deadline(Math.min(this.settings.deadline_ms, EXIT_WAIT_MS), settle)
@@ -197,9 +197,9 @@ export class Link {
    */
   #await(entry, signal, project, since) {
     const [limit, replies] = [this.settingsFor(project).deadline_ms, this.#replies]
-    this.#outbox.hurry()
+    this.#outbox.flushSoon()
     return unlessCancelled(signal, (settle) => {
-      const callOff = deadline(Math.max(0, since === undefined ? limit : since + limit - now()), () => {
+      const cancelTimer = deadline(Math.max(0, since === undefined ? limit : since + limit - now()), () => {
         if (this.#behind && this.#replies > replies) settle(CATCHING_UP)
         // The daemon had only what was left of the time, so it may well be there.
         else if (since !== undefined) settle(`it took more than ${limit} ms`)
@@ -208,7 +208,7 @@ export class Link {
       entry.settle = settle
       this.#open.add(entry)
       return () => {
-        callOff()
+        cancelTimer()
         entry.settle = undefined
         this.#open.delete(entry)
       }
@@ -216,19 +216,19 @@ export class Link {
   }
 
   /** @param {import('../wire.js').Status} status */
-  #hear(status) {
+  #onStatus(status) {
     if (typeof status?.up !== 'boolean') return
     this.status = status
-    if (!status.up) return this.#lose(NO_DAEMON, false)
-    this.#keeper.hear(status)
+    if (!status.up) return this.#onDown(NO_DAEMON, false)
+    this.#settings.update(status)
     this.#recover()
     this.#outbox.resend()
-    this.#drainer.look()
+    this.#drainer.drainNext()
   }
 
   /** @param {import('../wire.js').Reply} reply */
   #receive(reply) {
-    const frame = this.#outbox.underWay(reply.seq)
+    const frame = this.#outbox.inFlight(reply.seq)
     if (!frame) return
     if (reply.error) this.#fail(`${reply.error}`)
     this.#outbox.receive(frame, reply)
@@ -249,7 +249,7 @@ export class Link {
    * @param {string} cause
    * @param {boolean} final
    */
-  #lose(cause, final) {
+  #onDown(cause, final) {
     this.#stopFlushing()
     if (this.#start && !final) this.#start.cause = cause
     else this.#fail(cause)

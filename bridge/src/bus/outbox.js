@@ -1,6 +1,6 @@
-// Events on their way to the daemon, in numbered frames that are sent until each has its reply.
+// Packs events into numbered frames, and sends each frame until the daemon replies to it.
 // sidecar/host/link/outbox.py is the same for the gateway.
-import { charsOf, encode, entryOf, frameOf, gapsFor, groupBy, isExpired, remark } from './entries.js'
+import { charsOf, encode, entryOf, frameOf, gapsFor, groupBy, isExpired, relatedEvent } from './entries.js'
 
 /** The size of the longest event. The daemon refuses a frame above 4 MiB. */
 export const MAX_EVENT_BYTES = (4 << 20) - 1024
@@ -10,13 +10,13 @@ const FRAME_CHARS = 60_000
 const FRAME_QUESTIONS = 32
 const MAX_EVENTS = 20_000
 const MAX_CHARS = 16 << 20
-/** The frames under way while no question waits. The next question will have to follow them. */
-const UNHURRIED_FRAMES = 4
+/** The frames in flight while no question waits. The next question will have to follow them. */
+const BACKGROUND_FRAMES = 4
 /** The same while a question waits behind its own session's backlog. */
-const HURRIED_FRAMES = 12
+const URGENT_FRAMES = 12
 const LINGER_MS = 5
 const MAX_RESEND_MS = 1000
-// A broker drops a message that is too long for it without a word. So a frame that is not short, and has gone
+// A broker drops a message that is too long for it silently. So a frame that is not short, and has gone
 // unanswered this often, is withdrawn. The daemon then says whether it took effect, and if not it can be split.
 const TRIES = 3
 const SHORT_CHARS = 1024
@@ -27,7 +27,7 @@ const BROKER_LIMIT = 'the broker drops long messages; raise its limit to 4 MiB'
 /** @typedef {import('../wire.js').Reply} Reply */
 
 export class Outbox {
-  /** How many frames may be under way. */
+  /** How many frames may be in flight. */
   window = 1
   /** Called when events were given up. @type {(cause: string) => void} */
   onLoss = () => {}
@@ -36,7 +36,7 @@ export class Outbox {
   #spool
   #chars
   #maxFrameChars = FRAME_CHARS
-  #hurrying = false
+  #flushScheduled = false
   #stopped = false
   /** @type {NodeJS.Timeout | undefined} */
   #linger
@@ -71,9 +71,9 @@ export class Outbox {
     return this.backlog.frames.flatMap(({ entries }) => entries).concat(this.backlog.queue)
   }
 
-  /** Whether another event fits. The last quarter is kept for vital ones. @param {boolean} vital */
-  hasRoom(vital) {
-    const share = vital ? 1 : 0.75
+  /** Whether another event fits. The last quarter is kept for essential ones. @param {boolean} essential */
+  hasRoom(essential) {
+    const share = essential ? 1 : 0.75
     return this.backlog.queue.length < MAX_EVENTS * share && this.#chars < MAX_CHARS * share
   }
 
@@ -82,23 +82,23 @@ export class Outbox {
     this.backlog.queue.push(entry)
     this.#chars += entry.json.length
     this.#spool.add(entry)
-    this.#linger ??= setTimeout(() => this.hurry(), LINGER_MS).unref()
+    this.#linger ??= setTimeout(() => this.flushSoon(), LINGER_MS).unref()
   }
 
   /** Sends what is queued once the promises that are ready have run, so that their events share the frame. */
-  hurry() {
-    if (this.#hurrying) return
-    this.#hurrying = true
+  flushSoon() {
+    if (this.#flushScheduled) return
+    this.#flushScheduled = true
     queueMicrotask(() => process.nextTick(() => this.flush()))
   }
 
   /** Sends the last will in a frame, which is acknowledged. Call it when the outbox is empty. */
-  sayGone() {
+  sendGone() {
     this.backlog.frames.push({ ...frameOf(++this.backlog.seq, []), gone: true })
     this.flush()
   }
 
-  /** Sends all that is under way again, for a daemon that has just appeared. */
+  /** Sends all that is in flight again, for a daemon that has just appeared. */
   resend() {
     for (const frame of this.backlog.frames) frame.due = true
     this.flush()
@@ -108,14 +108,14 @@ export class Outbox {
     const { backlog } = this
     clearTimeout(this.#linger)
     this.#linger = undefined
-    this.#hurrying = false
+    this.#flushScheduled = false
     if (this.#stopped) return
-    const open = this.#open()
+    const open = this.#unanswered()
     // A later frame may be making the broker hang up before the first one's reply comes.
     const room = open[0]?.tries >= TRIES ? 1 : this.window
     for (const frame of open.slice(0, room)) if (frame.due && !this.#send(frame)) return
     if (open.some(({ due }) => due)) return
-    for (let entries = this.#choose(); entries.length; entries = this.#choose()) {
+    for (let entries = this.#nextEntries(); entries.length; entries = this.#nextEntries()) {
       const [frame, taken] = [frameOf(++backlog.seq, entries), new Set(entries)]
       backlog.queue = backlog.queue.filter((entry) => !taken.has(entry))
       backlog.frames.push(frame)
@@ -126,7 +126,7 @@ export class Outbox {
   }
 
   /** The frame with this number, if it has no reply yet. @param {number} seq */
-  underWay(seq) {
+  inFlight(seq) {
     return this.#stopped ? undefined : this.backlog.frames.find((frame) => frame.seq === seq && !frame.settled)
   }
 
@@ -135,7 +135,7 @@ export class Outbox {
    * @param {Reply} reply
    */
   receive(frame, reply) {
-    const [first] = this.#open()
+    const [first] = this.#unanswered()
     if (reply.error || reply.early || (reply.refused && frame !== this.backlog.frames[0])) {
       frame.tries = Math.min(frame.tries, TRIES - 1)
       frame.due = frame !== first
@@ -149,7 +149,7 @@ export class Outbox {
       this.#answer(frame, reply)
     }
     this.#advance()
-    if (frame === first) this.#watch()
+    if (frame === first) this.#scheduleResend()
     // Events that still linger will share a frame with the next question.
     if (!this.#linger || this.backlog.frames.some(({ due }) => due) || this.window === 1) this.flush()
   }
@@ -159,12 +159,12 @@ export class Outbox {
     clearTimeout(this.#resend)
   }
 
-  #open() {
+  #unanswered() {
     return this.backlog.frames.filter(({ settled }) => !settled)
   }
 
   /** The next frame's events, if one may go. Those of the lanes in which a question waits go first. */
-  #choose() {
+  #nextEntries() {
     let { frames, queue } = this.backlog
     if (!queue.length || frames.length >= this.window || frames.some(({ withdrawn }) => withdrawn)) return []
     const asking = new Set(queue.filter(({ settle }) => settle).map(({ lane }) => lane))
@@ -181,27 +181,27 @@ export class Outbox {
       if (chosen.length === FRAME_EVENTS || (chosen.length && chars > this.#maxFrameChars)) break
       chosen.push(entry)
     }
-    const hasTurn = frames.length < (asking.size ? HURRIED_FRAMES : UNHURRIED_FRAMES)
+    const hasTurn = frames.length < (asking.size ? URGENT_FRAMES : BACKGROUND_FRAMES)
     return hasTurn || chosen.some(({ settle }) => settle) ? chosen : []
   }
 
   /** @param {Frame} frame */
   #send(frame) {
     const [oldest] = this.backlog.frames
-    const isFirst = frame === this.#open()[0]
+    const isFirst = frame === this.#unanswered()[0]
     const withdraws = oldest.withdrawn || (isFirst && frame.tries >= TRIES && charsOf(frame.entries) > SHORT_CHARS)
     const body = withdraws ? '"withdrawn":true' : frame.gone ? '"gone":true' : `"events":[${frame.entries.map(encode)}]`
     const sent = this.publish(`{"seq":${frame.seq},"oldest":${oldest.seq},"sent":${Date.now()},${body}}`)
     frame.due = !sent
     if (sent) frame.tries += 1
-    if (isFirst) this.#watch()
+    if (isFirst) this.#scheduleResend()
     return sent
   }
 
-  /** Only the first frame is timed. The daemon says which of the others came too early. */
-  #watch() {
+  /** Sets the timer that resends the first frame. The daemon says which of the others came too early. */
+  #scheduleResend() {
     clearTimeout(this.#resend)
-    const [first] = this.#open()
+    const [first] = this.#unanswered()
     if (!first) return
     const wait = Math.min((this.deadline() / 4) * 2 ** Math.max(0, first.tries - 2), MAX_RESEND_MS)
     this.#resend = setTimeout(() => {
@@ -224,7 +224,7 @@ export class Outbox {
       }
       const status = entry.cancelled ? 'cancelled' : 'late'
       for (const { command, decisions } of own) {
-        if (decisions) this.push(remark(entry, 'applied', { command, decisions, status }))
+        if (decisions) this.push(relatedEvent(entry, 'applied', { command, decisions, status }))
       }
     }
     if (!refused) return
@@ -233,12 +233,12 @@ export class Outbox {
     this.onLoss(`the daemon refused them: ${refused}`)
   }
 
-  /** The frames that follow a withdrawn one are withdrawn too, and all their events go back together. */
+  /** Drops answered frames, and queues again the events of a withdrawn frame and of those that followed it. */
   #advance() {
     const { frames } = this.backlog
     while (frames[0]?.settled && !frames[0].withdrawn) frames.shift()
     if (this.empty) this.#maxFrameChars = FRAME_CHARS
-    if (!frames.length || this.#open().length) return
+    if (!frames.length || this.#unanswered().length) return
     const [first, ...others] = frames.splice(0)
     const following = others.flatMap(({ withdrawn, entries }) => (withdrawn ? entries : []))
     this.#putBack([...this.#shorten(first), ...following])

@@ -3,7 +3,7 @@
 /** @typedef {import('../wire.js').Settings} Settings */
 
 /** @type {Settings} */
-const FALLBACK = {
+const DEFAULTS = {
   deadline_ms: 1000,
   on_failure: 'allow',
   after_denials: 5,
@@ -14,7 +14,7 @@ const FALLBACK = {
 }
 
 /** The settings in force. What is saved for a cold start is what holds outside a pause. */
-export class SettingsKeeper {
+export class SettingsCache {
   #files
   #usual
   #projects
@@ -36,12 +36,10 @@ export class SettingsKeeper {
   }
 
   /** @param {import('../wire.js').Status} status */
-  hear({ settings, paused, paused_until, unpaused }) {
+  update({ settings, paused, paused_until, unpaused }) {
     if (!settings) return
     const given = merge(settings, { ...this.#usual, resume: null })
     this.#pause = paused ? { settings: given, until: paused_until ?? Infinity } : undefined
-    // A daemon that does not say what holds after its pause leaves the saved settings as they are.
-    if (paused && !unpaused) return
     this.#usual = merge(unpaused ?? {}, given)
     this.#files.save(this.#usual)
   }
@@ -67,7 +65,7 @@ export class SettingsKeeper {
  * @param {Settings} [inForce]
  * @returns {Settings}
  */
-function merge(given, inForce = FALLBACK) {
+function merge(given, inForce = DEFAULTS) {
   const fits = Object.entries(given ?? {}).filter(([name, value]) =>
     name === 'resume'
       ? value === null || isResume(value)

@@ -4,7 +4,7 @@
 import * as fs from 'node:fs'
 import { dirname } from 'node:path'
 import { getSystemErrorMap } from 'node:util'
-import { entryOf, frameOf, remark } from './entries.js'
+import { entryOf, frameOf, relatedEvent } from './entries.js'
 import { release } from './spool_folder.js'
 
 const REWRITE_CHARS = 24 << 20
@@ -13,7 +13,7 @@ const REWRITE_CHARS = 24 << 20
 /** @typedef {import('./entries.js').Entry} Entry */
 /** @typedef {import('./entries.js').Frame} Frame */
 
-/** Only `read` throws. Once a write has failed there is no file, since a stale one could count events twice. */
+/** Writes and reads one spool. Only `read` throws. A failed write deletes the file, which could count events twice. */
 export class Spool {
   /** @type {number | undefined} */
   #handle
@@ -37,7 +37,7 @@ export class Spool {
     return this.#chars > REWRITE_CHARS
   }
 
-  /** Takes up a file that another process wrote. @returns {Backlog} */
+  /** Reads a file that another process wrote, and opens it for appending. @returns {Backlog} */
   read() {
     const content = fs.readFileSync(this.file)
     // Its writer may have died in mid-line.
@@ -47,7 +47,7 @@ export class Spool {
     this.#handle = fs.openSync(this.file, 'a')
     if (damaged) {
       // A line that cannot be read may have belonged to any turn in the file.
-      const marked = (/** @type {Entry} */ end) => [remark(end, 'gap', { lost: 1 }), end]
+      const marked = (/** @type {Entry} */ end) => [relatedEvent(end, 'gap', { lost: 1 }), end]
       backlog.queue = backlog.queue.flatMap((entry) => (entry.type === 'turn_end' ? marked(entry) : entry))
       this.rewrite(backlog)
     }

@@ -1,4 +1,4 @@
-// The folder of spools, and who may work on which. The same rules are in sidecar/host/link/spool_folder.py.
+// Names spool files, and decides which process owns each. The same rules are in sidecar/host/link/spool_folder.py.
 // A file is named `STARTED.INSTANCE.OWNER.jsonl`, and changes hands by a rename, which only one process can win.
 import { createHash } from 'node:crypto'
 import { readdirSync, readFileSync, readlinkSync, renameSync, rmSync, statSync, utimesSync } from 'node:fs'
@@ -9,7 +9,7 @@ import { basename, dirname, join } from 'node:path'
 export const MAX_BYTES = 64 << 20
 /** What a file counts for at least, which bounds their number. */
 const FILE_BYTES = 16 << 10
-/** An owner touches its file. That shows whether it lives where its pid says nothing, as in another container. */
+/** A file untouched for this long is abandoned, if its owner's pid cannot be checked, as in another container. */
 const STALE_MS = 600_000
 const NAME = /^\d{1,16}\.[\w-]{1,64}\.(?:free|(?<pid>\d{1,9})-(?<place>\w+))\.jsonl(\.draining)?(\.new)?$/
 const PLACE = createHash('sha256').update(place()).digest('hex').slice(0, 8)
@@ -56,7 +56,7 @@ export function release(file) {
   rename(file, 'free.jsonl')
 }
 
-/** 1 at the bound. @param {string} folder */
+/** The share of the folder's limit that is used: 1 when it is full. @param {string} folder */
 export function fullness(folder) {
   try {
     const sizes = readdirSync(folder).map((name) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0)

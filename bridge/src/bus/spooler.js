@@ -3,7 +3,7 @@ import { outline } from './entries.js'
 import { Spool } from './spool.js'
 import { fullness, MAX_BYTES, newFile } from './spool_folder.js'
 
-/** The daemon is behind if an event waits from one look to the next. */
+/** The daemon is behind if an event waits from one check to the next. */
 const BEHIND_MS = 200
 const RETRY_MS = 5000
 const TOUCH_MS = 60_000
@@ -19,9 +19,9 @@ export class Spooler {
   #folder
   #retryAt = 0
   /** @type {NodeJS.Timeout | undefined} */
-  #looking
+  #checkTimer
   /** @type {NodeJS.Timeout | undefined} */
-  #touching
+  #touchTimer
 
   /**
    * @param {string} folder
@@ -32,16 +32,16 @@ export class Spooler {
     this.spool = new Spool(newFile(folder, instance), (cause) => this.#fail(cause))
   }
 
-  /** Call it after each new event. It keeps looking for as long as anything is pending. @param {Outbox} outbox */
+  /** Checks whether the daemon is behind, while anything is pending. Call it after each event. @param {Outbox} outbox */
   watch(outbox) {
-    if (this.#looking) return
-    if (!this.#touching) {
-      this.#touching = setInterval(() => this.spool.touch(), TOUCH_MS).unref()
+    if (this.#checkTimer) return
+    if (!this.#touchTimer) {
+      this.#touchTimer = setInterval(() => this.spool.touch(), TOUCH_MS).unref()
       if (!this.spool.isOpen && fullness(this.#folder) < 1) this.spool.clear()
     }
     const earlier = new Set(outbox.pending())
-    this.#looking = setTimeout(() => {
-      this.#looking = undefined
+    this.#checkTimer = setTimeout(() => {
+      this.#checkTimer = undefined
       if (outbox.pending().some((entry) => earlier.has(entry))) this.begin(outbox)
       else if (this.spool.isOpen && outbox.hasKeptUp) this.spool.clear()
       if (this.spool.isOpen || !outbox.empty) this.watch(outbox)
@@ -60,8 +60,8 @@ export class Spooler {
    * @param {boolean} heard Whether a daemon was there to hear the bridge go.
    */
   leave(outbox, heard) {
-    clearTimeout(this.#looking)
-    clearInterval(this.#touching)
+    clearTimeout(this.#checkTimer)
+    clearInterval(this.#touchTimer)
     this.onFault = () => {}
     if (outbox.empty) {
       if (heard) this.spool.remove()

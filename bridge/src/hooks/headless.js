@@ -1,5 +1,5 @@
-// `dsh headless` prints the session's last text alone. For a reply that was continued, this puts the earlier parts
-// before it. dsh has no hook there, and which text is the last is known only when it is written.
+// Makes `dsh headless` print the whole of a reply that was continued; by itself it prints only the last part.
+// dsh has no hook there, and which text is the last is known only when it is written.
 
 /** The latest reply of a headless run, in its parts. */
 export class WholeReply {

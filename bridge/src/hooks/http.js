@@ -1,4 +1,4 @@
-// Whether a provider took a request. dsh reports a refused connection and a stream that broke off with the same code,
+// Learns if a provider took a request. dsh reports a refused connection and a stream that broke off with the same code,
 // and only the second is billed. Node's `fetch` tells them apart on its diagnostics channels.
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { subscribe, unsubscribe } from 'node:diagnostics_channel'

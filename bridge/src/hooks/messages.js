@@ -1,6 +1,7 @@
-// What the bridge says in a session: notices before a step, and the followup to a reply that was cut off.
+// Adds messages to a session: notices before a step, and the followup to a reply that was cut off.
+
+import { sleep } from '../bus/deadline.js'
 import { message } from '../session.js'
-import { sleep } from '../sleep.js'
 
 /** @typedef {import('../dsh.js').Agent} Agent */
 /** @typedef {import('../dsh.js').StepPlan} StepPlan */

@@ -1,7 +1,8 @@
-// A model call: the question before a step, and the report of time and tokens after it.
+// Asks the daemon before each model step, and reports time and tokens after each model call.
+
+import { sleep } from '../bus/deadline.js'
 import { now } from '../bus/link.js'
 import { digest, shorten } from '../digests.js'
-import { sleep } from '../sleep.js'
 import { probes } from './http.js'
 import { ModelRequest } from './usage.js'
 
@@ -90,7 +91,7 @@ export function watchModel(ctx, { link, sessions, warnings }) {
           session.release = end
         })
         if (signal?.aborted) return {}
-        answer = link.fault ? { fault: link.fault } : await session.put('step', route, signal)
+        answer = link.fault ? { fault: link.fault } : await session.askQuietly('step', route, signal)
         if (answer.fault) warnOfOutage(session, answer.fault)
       } while (answer.fault)
     }
@@ -153,7 +154,7 @@ function enclosingRequest({ sessionId }) {
 }
 
 /**
- * A request that is part of another. It is no step of its own, and is reported with the other.
+ * Follows a request that is part of another. It is no step of its own, and is reported with the other.
  * @param {ModelRequest} outer
  * @param {StreamOptions} options
  * @param {() => AsyncIterable<Chunk>} next

@@ -1,4 +1,4 @@
-// The daemon's orders, which answer no question: end a turn at once, or have a held step asked about again.
+// Carries out the daemon's orders: end a turn at once, or ask again about a held step.
 
 /**
  * @param {import('../dsh.js').Context} ctx

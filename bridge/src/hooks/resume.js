@@ -1,8 +1,8 @@
-// A model request that failed for good: once dsh's own retries are spent, the turn may wait and try again.
+// Waits and retries a failed model request once dsh's own retries are spent, if the daemon says so.
 import { randomUUID } from 'node:crypto'
+import { sleep } from '../bus/deadline.js'
 import { now } from '../bus/link.js'
 import { shorten } from '../digests.js'
-import { sleep } from '../sleep.js'
 import { STOP_CODE } from './model.js'
 import { count } from './usage.js'
 

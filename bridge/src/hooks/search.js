@@ -1,4 +1,4 @@
-// Web searches. Each query is a paid model request outside `llm/stream`, and dsh gives no usage for it.
+// Charges web searches. Each is a paid model request outside `llm/stream`, and dsh gives no usage for it.
 import { shorten } from '../digests.js'
 import { probes } from './http.js'
 
@@ -8,7 +8,7 @@ const TOKENS = { input: 10_000, output: 500, estimated: true }
 /** @typedef {import('./http.js').Probe & {model: string}} Search */
 
 /**
- * Call it as dsh logs the request. dsh sends that next, in the same asynchronous context.
+ * Notes a search as dsh logs it. dsh sends the request next, in the same asynchronous context.
  * @param {import('../session.js').Session} session
  * @param {{body: {model: string}}} request
  */

@@ -1,4 +1,4 @@
-// A tool call: the question before it, and the report after it.
+// Asks the daemon before each tool call, and reports the outcome after it.
 import { now } from '../bus/link.js'
 import { describeCall, describeResult, shorten } from '../digests.js'
 import { inspect } from '../inspect.js'

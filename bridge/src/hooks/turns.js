@@ -1,4 +1,4 @@
-// dsh's session events: turns, people's messages, retries and compactions. They also show when a hook was passed by.
+// Reports dsh's turns, messages, retries and compactions, and warns if they show that a hook was skipped.
 import { now } from '../bus/link.js'
 import { shorten } from '../digests.js'
 import { WholeReply } from './headless.js'

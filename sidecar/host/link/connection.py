@@ -1,4 +1,4 @@
-"""A bridge's connection to the broker, under one name, made again whenever it breaks."""
+"""Connects a bridge to the broker under one name, and reconnects whenever the connection breaks."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,35 +17,38 @@ PING = '{"id":0,"query":"ping"}'
 RETRY_S = 0.25
 MAX_UNSENT = 128
 
-Message = wire.Status | wire.Reply | wire.Order | wire.Answer
+OUTDATED = "the daemon is older than this bridge; upgrade it, or restart it if you have"
+
+Message = wire.Status | wire.Reply | wire.Order | wire.Answer | SidecarError
+"""An error stands in for the status of a daemon that is too old to use."""
 
 
 class _Pong(msgspec.Struct):
     status: wire.Status
 
 
-class Line:
-    def __init__(self, login: Login, instance: str, hear: Callable[[Message], None]) -> None:
-        self._login, self._hear = login, hear
+class BridgeConnection:
+    def __init__(self, login: Login, instance: str, on_message: Callable[[Message], None]) -> None:
+        self._login, self._on_message = login, on_message
         topics, name = wire.Topics(login.prefix), f"{login.username}/{instance}"
         self._status, self._reply = topics.status, topics.reply + name
         self._events, self._query = topics.events + name, topics.query + name
         self._bus: Connection | None = None
-        self._daemon = ""
+        self._daemon, self._outdated = "", False
         self._unsent: asyncio.Queue[tuple[str, str]] = asyncio.Queue(MAX_UNSENT)
 
     def send_frame(self, payload: str) -> bool:
-        """False if it was dropped: nothing piles up behind a broker that has stopped reading."""
-        return self._send(self._events, payload)
+        """Queues a frame. False if it was dropped: nothing piles up behind a broker that has stopped reading."""
+        return not self._outdated and self._send(self._events, payload)
 
     def send_query(self, payload: str) -> bool:
         return self._send(self._query, payload)
 
     def ping(self) -> None:
-        """A daemon that shuts out a flood hears only the bridges that it knows, and this makes it known."""
+        """Asks for the status. During a flood the daemon serves only the bridges that it knows, such as by a ping."""
         self.send_query(PING)
 
-    async def say_gone(self) -> None:
+    async def send_gone(self) -> None:
         if self._bus:
             with suppress(Exception):  # the broker then sends the will
                 await asyncio.wait_for(self._bus.publish(self._events, GONE), 0.1)
@@ -59,7 +62,7 @@ class Line:
             await asyncio.sleep(RETRY_S)
 
     async def serve(self, *, will: bool) -> None:
-        """Raises BusError when the connection breaks."""
+        """Connects, and serves until the connection breaks. Then it raises BusError."""
         async with connect(self._login, self._receive, (self._events, GONE) if will else None, retain=False) as bus:
             self._bus, self._unsent, self._daemon = bus, asyncio.Queue(MAX_UNSENT), ""
             sending = asyncio.create_task(self._keep_sending(bus))
@@ -84,7 +87,7 @@ class Line:
                 await bus.publish(topic, payload.encode())
 
     def _receive(self, topic: str, payload: bytes) -> None:
-        """A malformed message is no answer, and the deadline reports that."""
+        """Decodes a message and passes it on. A malformed one is dropped, and the deadline reports that."""
         with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             fields = msgspec.json.decode(payload, type=dict[str, Any])
             kind: type[Message] = wire.Status
@@ -97,5 +100,7 @@ class Line:
                 if message.daemon == self._daemon:
                     return
             if isinstance(message, wire.Status):
-                self._daemon = message.daemon
-            asyncio.get_running_loop().call_soon(self._hear, message)
+                self._daemon, self._outdated = message.daemon, message.up and message.revision < wire.REVISION
+            asyncio.get_running_loop().call_soon(
+                self._on_message, SidecarError(OUTDATED) if self._outdated else message
+            )

@@ -11,26 +11,26 @@ import structlog
 from sidecar.bus.login import Login, read_login
 from sidecar.errors import SidecarError
 from sidecar.host.link import spool_folder
-from sidecar.host.link.connection import Line, Message
+from sidecar.host.link.connection import BridgeConnection, Message
 from sidecar.host.link.outbox import Outbox
 from sidecar.host.link.spool import Spool
 from sidecar.protocol import wire
 
-LOOK_S = 1.0
-PATIENCE_S = 10.0
-"""After this long without a word from a daemon, the file is left for later."""
+POLL_S = 1.0
+SILENCE_S = 10.0
+"""After this long with no message from a daemon, the file is left for later."""
 
 log = structlog.get_logger()
 
 
 async def keep_draining(login: Login, folders: Iterable[Path]) -> NoReturn:
-    """A folder that lies beside a `bridge.json` is drained with that login, which may be for another daemon."""
+    """Drains the folders for ever. One beside a `bridge.json` uses that login, which may be for another daemon."""
     folders = list(folders)
     while True:
         for folder in folders:
             if spool_folder.next_abandoned(folder):
                 await drain(read_login(folder.with_name("bridge.json")) or login, folder)
-        await asyncio.sleep(LOOK_S)
+        await asyncio.sleep(POLL_S)
 
 
 async def drain(login: Login, folder: Path) -> bool:
@@ -44,12 +44,14 @@ async def drain(login: Login, folder: Path) -> bool:
 class _Drainer:
     def __init__(self, login: Login, file: Path) -> None:
         self._file = file
-        self._line = Line(login, spool_folder.instance_of(file), lambda message: self._heard.put_nowait(message))
-        self._heard: asyncio.Queue[Message | None] = asyncio.Queue()
+        self._connection = BridgeConnection(
+            login, spool_folder.instance_of(file), lambda message: self._inbox.put_nowait(message)
+        )
+        self._inbox: asyncio.Queue[Message | None] = asyncio.Queue()
 
     async def run(self) -> bool:
-        serving = asyncio.create_task(self._line.serve(will=False))
-        serving.add_done_callback(lambda _: self._heard.put_nowait(None))
+        serving = asyncio.create_task(self._connection.serve(will=False))
+        serving.add_done_callback(lambda _: self._inbox.put_nowait(None))
         try:
             with suppress(OSError, SidecarError):  # a timeout is an OSError
                 while True:
@@ -62,21 +64,17 @@ class _Drainer:
 
     async def _send(self, spool: Spool, status: wire.Status) -> bool:
         try:
-            outbox = Outbox(self._line.send_frame, spool, spool.read())
+            outbox = Outbox(self._connection.send_frame, spool, spool.read())
         except OSError:
             spool.release()
             raise
-        outbox.window, outbox.on_resend = max(1, status.window), self._line.ping
+        outbox.window, outbox.on_resend = status.window, self._connection.ping
         outbox.on_loss = lambda cause: log.warning("spool_events_lost", cause=cause)
         events = len(outbox.pending())
         try:
             await self._empty(outbox)
-            # Its will is lost if the daemon was away. A daemon with no window may not answer a numbered one.
-            if status.window:
-                outbox.say_gone()
-                await self._empty(outbox)
-            else:
-                await self._line.say_gone()
+            outbox.send_gone()  # the bridge's own last will is lost if the daemon was away
+            await self._empty(outbox)
         except BaseException:
             if not spool.is_open:
                 spool.rewrite(outbox.backlog)
@@ -92,13 +90,13 @@ class _Drainer:
         outbox.flush()
         while not outbox.empty:
             match await self._next():
-                case wire.Reply() as reply if frame := outbox.under_way(reply.seq):
+                case wire.Reply() as reply if frame := outbox.in_flight(reply.seq):
                     outbox.receive(frame, reply)
                 case wire.Status(up=True):
                     outbox.resend()
 
     async def _next(self) -> Message:
-        async with asyncio.timeout(PATIENCE_S):
-            if message := await self._heard.get():
+        async with asyncio.timeout(SILENCE_S):
+            if message := await self._inbox.get():
                 return message
         raise ConnectionError

@@ -18,7 +18,7 @@ class Entry:
     cancelled: bool = False
     withdrawn: bool = False
     number: int = 0
-    """Its name in the spool."""
+    """Its number in the spool."""
 
     def __post_init__(self) -> None:
         self.size = len(dumps(self.event))
@@ -33,8 +33,8 @@ class Entry:
     def without(self, *names: str) -> dict[str, Any]:
         return {name: value for name, value in self.event.items() if name not in names}
 
-    def remark(self, kind: str, **fields: Any) -> "Entry":
-        """An event about this one, in the same turn."""
+    def related(self, kind: str, **fields: Any) -> "Entry":
+        """Makes another event with the same session, turn and times."""
         return Entry({"type": kind, **{name: self.event.get(name) for name in STAMP}, **fields}, lane=self.lane)
 
 
@@ -45,7 +45,7 @@ class Frame:
     gone: bool = False
     tries: int = 0
     due: bool = True
-    """It is known not to have reached the daemon in its turn."""
+    """It has to be sent, or sent again."""
     settled: bool = False
     withdrawn: bool = False
 
@@ -60,11 +60,11 @@ def gaps_for(lost: list[Entry]) -> list[Entry]:
     for entry in lost:
         if entry.event["type"] != "gap":
             turns.setdefault((entry.event["session"], entry.event["turn"]), []).append(entry)
-    return [entries[0].remark("gap", lost=len(entries)) for entries in turns.values()]
+    return [entries[0].related("gap", lost=len(entries)) for entries in turns.values()]
 
 
 def outline(entries: list[Entry]) -> list[Entry]:
-    """Only what says that these turns took place, and that their records lack the rest."""
+    """Keeps only the starts and ends of turns, and puts gaps in the place of the other events."""
     kept: list[Entry] = []
     lost: list[Entry] = []
     for entry in entries:
@@ -77,5 +77,5 @@ def outline(entries: list[Entry]) -> list[Entry]:
 
 
 def dumps(value: object) -> str:
-    """A line of a log or a spool may hold half a surrogate pair, which msgspec refuses."""
+    """Encodes compact JSON. Not with msgspec, which refuses the half of a surrogate pair that a log may hold."""
     return json.dumps(value, separators=(",", ":"))

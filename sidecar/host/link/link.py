@@ -1,4 +1,4 @@
-"""A bridge's side of the protocol, for the gateway: events, questions with a deadline, and whether the daemon is there.
+"""Sends the gateway's events and questions to the daemon, and tracks whether the daemon answers.
 
 bridge/src/bus/link.js is the same for dsh.
 """
@@ -16,7 +16,7 @@ import msgspec
 from sidecar.bus.client import BusError, LoginError
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
-from sidecar.host.link.connection import Line, Message
+from sidecar.host.link.connection import BridgeConnection, Message
 from sidecar.host.link.entries import Entry, dumps
 from sidecar.host.link.outbox import Outbox
 from sidecar.host.link.spooler import Spooler
@@ -28,22 +28,20 @@ MAX_EVENT_BYTES = frames.MAX_BYTES - 1024
 MAX_SESSIONS = 8192
 NO_DAEMON = "the daemon is not running"
 CATCHING_UP = "the daemon is still catching up on this session"
-VITAL = frozenset({"session", "turn_start", "turn_end", "message", "model_done"})
+ESSENTIAL = frozenset({"session", "turn_start", "turn_end", "message", "model_done"})
 """The events that a turn's record cannot do without."""
 
 Response = list[wire.Command] | str
 
 
 class Link:
-    """Use it in an `async with` block. All sessions share it."""
+    """The link to the daemon, which all of a harness's sessions share. Use it in an `async with` block."""
 
     def __init__(self, login: Login, spool_folder: Path, deadline_ms: int = 1000) -> None:
         self.deadline_ms = deadline_ms
         self.status = wire.Status(up=False)
         self.fault = ""
         """Why questions get no answer. While it is set, nothing waits."""
-        self.outage = 0
-        """Rises each time that the daemon has come back and caught up."""
         self.on_order: Callable[[wire.Order], None] = lambda order: None
         self.on_status: Callable[[wire.Status], None] = lambda status: None
         self.on_loss: Callable[[str], None] = lambda cause: None
@@ -51,7 +49,7 @@ class Link:
         self._ids = count(1)
         self._questions: dict[Entry, asyncio.Future[Response]] = {}
         self._queries: dict[int, asyncio.Future[wire.Answer]] = {}
-        self._marks: list[tuple[set[Entry], asyncio.Event]] = []
+        self._drain_waiters: list[tuple[set[Entry], asyncio.Event]] = []
         self._lanes: dict[str, str] = {}
         self._lost: dict[str, Entry] = {}
         """The gap that is still to be sent, by session."""
@@ -61,13 +59,13 @@ class Link:
 
     async def __aenter__(self) -> Self:
         instance = secrets.token_hex(9)
-        self._line = Line(self._login, instance, self._hear)
+        self._connection = BridgeConnection(self._login, instance, self._on_message)
         self._spooler = Spooler(self._folder, instance)
-        self._outbox = outbox = Outbox(self._line.send_frame, self._spooler.spool)
-        outbox.on_answer, outbox.on_resend = self._settle, self._line.ping
+        self._outbox = outbox = Outbox(self._connection.send_frame, self._spooler.spool)
+        outbox.on_answer, outbox.on_resend = self._settle, self._connection.ping
         outbox.on_loss = lambda cause: self.on_loss(cause)
         self._tasks = [
-            asyncio.create_task(self._line.keep_open(self._down)),
+            asyncio.create_task(self._connection.keep_open(self._down)),
             asyncio.create_task(self._spooler.keep_up(outbox)),
         ]
         return self
@@ -81,7 +79,7 @@ class Link:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.drained(), EXIT_WAIT_S)
             self._fail("the gateway is shutting down")
-            await self._line.say_gone()
+            await self._connection.send_gone()
         finally:
             for task in self._tasks:
                 task.cancel()
@@ -99,7 +97,7 @@ class Link:
         self._push(Entry(msgspec.to_builtins(event)))
 
     async def ask(self, question: wire.Question, deadline_ms: float | None = None) -> Response:
-        """The commands for a question, or why there are none. It gives the question its id."""
+        """Gives a question its id and sends it. Returns its commands, or why there are none."""
         question.id = next(self._ids)
         entry, fault = Entry(msgspec.to_builtins(question)), self.fault
         if entry.size > MAX_EVENT_BYTES:
@@ -126,10 +124,10 @@ class Link:
         return self.fault
 
     async def query(self, name: str, args: dict[str, Any] | None = None) -> Any:
-        """Raises BusError if nobody answers, and SidecarError if the daemon says no."""
+        """Returns a query's result. Raises BusError if nobody answers, and SidecarError if the daemon refuses."""
         await self.started()
         number = next(self._ids)
-        if self.fault or not self._line.send_query(dumps({"id": number, "query": name, "args": args or {}})):
+        if self.fault or not self._connection.send_query(dumps({"id": number, "query": name, "args": args or {}})):
             raise BusError(self.fault or "no connection to the broker")
         answered = self._queries[number] = asyncio.get_running_loop().create_future()
         try:
@@ -143,7 +141,7 @@ class Link:
         return answer.result
 
     async def started(self) -> None:
-        """Waits for the daemon's first word, for at most one deadline."""
+        """Waits for the daemon's first message, for at most one deadline."""
         if not self._started.is_set():
             try:
                 await asyncio.wait_for(self._started.wait(), self.deadline_ms / 1000)
@@ -152,19 +150,19 @@ class Link:
 
     async def drained(self) -> None:
         """Waits until the daemon has acknowledged all that has been reported so far."""
-        await self._mark().wait()
+        await self._when_drained().wait()
 
-    def _mark(self) -> asyncio.Event:
-        self._marks.append((set(self._outbox.pending()), reached := asyncio.Event()))
-        self._review_marks()
+    def _when_drained(self) -> asyncio.Event:
+        self._drain_waiters.append((set(self._outbox.pending()), reached := asyncio.Event()))
+        self._wake_drain_waiters()
         return reached
 
-    def _review_marks(self) -> None:
-        pending = set(self._outbox.pending()) if self._marks else set()
-        for entries, reached in self._marks:
+    def _wake_drain_waiters(self) -> None:
+        pending = set(self._outbox.pending()) if self._drain_waiters else set()
+        for entries, reached in self._drain_waiters:
             if entries.isdisjoint(pending):
                 reached.set()
-        self._marks = [mark for mark in self._marks if not mark[1].is_set()]
+        self._drain_waiters = [mark for mark in self._drain_waiters if not mark[1].is_set()]
 
     def _push(self, entry: Entry) -> bool:
         event, session = entry.event, entry.event["session"]
@@ -174,11 +172,11 @@ class Link:
             if len(self._lanes) > MAX_SESSIONS:
                 del self._lanes[next(iter(self._lanes))]
         entry.lane = self._lanes.get(session, session)
-        if not self._outbox.has_room(event["type"] in VITAL):
+        if not self._outbox.has_room(event["type"] in ESSENTIAL):
             if not self._lost:
                 self.on_loss("the buffer of events is full")
             if session in self._lost or len(self._lost) < MAX_SESSIONS:
-                self._lost.setdefault(session, entry.remark("gap", lost=0)).event["lost"] += 1
+                self._lost.setdefault(session, entry.related("gap", lost=0)).event["lost"] += 1
             return False
         if gap := self._lost.pop(session, None):
             self._outbox.push(gap)
@@ -191,18 +189,20 @@ class Link:
         while self._lost:
             self._outbox.push(self._lost.popitem()[1])
 
-    def _hear(self, message: Message) -> None:
+    def _on_message(self, message: Message) -> None:
         match message:
             case wire.Status():
-                self._hear_status(message)
+                self._on_status(message)
             case wire.Reply():
-                self._hear_reply(message)
+                self._on_reply(message)
+            case SidecarError():
+                self._fail(str(message))
             case wire.Order():
                 self.on_order(message)
             case wire.Answer() if (answered := self._queries.get(message.id)) and not answered.done():
                 answered.set_result(message)
 
-    def _hear_status(self, status: wire.Status) -> None:
+    def _on_status(self, status: wire.Status) -> None:
         self.status = status
         if status.up:
             self._recover()
@@ -211,15 +211,15 @@ class Link:
             self._down(BusError(NO_DAEMON))
         self.on_status(status)
 
-    def _hear_reply(self, reply: wire.Reply) -> None:
-        if not (frame := self._outbox.under_way(reply.seq)):
+    def _on_reply(self, reply: wire.Reply) -> None:
+        if not (frame := self._outbox.in_flight(reply.seq)):
             return
         if reply.error:
             self._fail(reply.error)
         self._outbox.receive(frame, reply)
         if not (reply.error or reply.early):
             self._replies += 1
-            self._review_marks()
+            self._wake_drain_waiters()
             self._recover()
             if self._outbox.empty:
                 self._report_gaps()
@@ -229,7 +229,7 @@ class Link:
             answered.set_result(response)
 
     def _down(self, error: SidecarError) -> None:
-        """At start-up the daemon has one deadline in which to appear."""
+        """Notes that the daemon is unreachable. At start-up it has one deadline in which to appear."""
         if self._started.is_set() or isinstance(error, LoginError):
             self._fail(str(error))
         else:
@@ -247,11 +247,10 @@ class Link:
         self._spooler.begin(self._outbox)
 
     def _recover(self) -> None:
-        self._start_cause, self._outbox.window = "", max(1, self.status.window)
+        self._start_cause, self._outbox.window = "", self.status.window
         self._started.set()
         if self.fault:
-            self.fault, self._caught_up = "", self._mark()
+            self.fault, self._caught_up = "", self._when_drained()
             self._outbox.flush()
         if self._caught_up and self._caught_up.is_set():
             self._caught_up = None
-            self.outage += 1

@@ -1,4 +1,4 @@
-"""Events on their way to the daemon, in numbered frames that are sent until each has its reply.
+"""Packs events into numbered frames, and sends each frame until the daemon replies to it.
 
 bridge/src/bus/outbox.js is the same for dsh.
 """
@@ -17,16 +17,16 @@ FRAME_EVENTS = 512
 FRAME_BYTES = 60_000
 MAX_EVENTS = 20_000
 MAX_BYTES = 16 << 20
-UNHURRIED_FRAMES = 4
-"""The frames under way while no question waits. The next question will have to follow them."""
-HURRIED_FRAMES = 12
+BACKGROUND_FRAMES = 4
+"""The frames in flight while no question waits. The next question will have to follow them."""
+URGENT_FRAMES = 12
 """The same while a question waits behind its own session's backlog."""
 LINGER_S = 0.005
 RESEND_S = 0.25
 MAX_RESEND_S = 1.0
 TRIES = 3
 SHORT_BYTES = 1024
-"""A broker drops a long message without a word. So a longer frame is withdrawn after `TRIES`, and then split."""
+"""A broker drops a long message silently. So a longer frame is withdrawn after `TRIES`, and then split."""
 BROKER_LIMIT = "the broker drops long messages; raise its limit to 4 MiB"
 
 
@@ -59,9 +59,9 @@ class Outbox:
     def pending(self) -> list[Entry]:
         return [*chain.from_iterable(frame.entries for frame in self.backlog.frames), *self.backlog.queue]
 
-    def has_room(self, vital: bool) -> bool:
-        """The last quarter is kept for vital events."""
-        share = 1 if vital else 0.75
+    def has_room(self, essential: bool) -> bool:
+        """Whether another event fits. The last quarter is kept for essential events."""
+        share = 1 if essential else 0.75
         return len(self.backlog.queue) < MAX_EVENTS * share and self._bytes < MAX_BYTES * share
 
     def push(self, entry: Entry) -> None:
@@ -73,21 +73,21 @@ class Outbox:
         if entry.awaited or not self._flushing:
             self._flushing = self._loop.call_later(0 if entry.awaited else LINGER_S, self.flush)
 
-    def say_gone(self) -> None:
+    def send_gone(self) -> None:
         """Sends the last will in a frame, which is acknowledged. Call it when the outbox is empty."""
         self.backlog.seq += 1
         self.backlog.frames.append(Frame(self.backlog.seq, gone=True))
         self.flush()
 
     def resend(self) -> None:
-        """Sends all that is under way again, for a daemon that has just appeared."""
+        """Sends all that is in flight again, for a daemon that has just appeared."""
         for frame in self.backlog.frames:
             frame.due = True
         self.flush()
 
     def flush(self) -> None:
         self._flushing = None
-        backlog, frames = self.backlog, self._open()
+        backlog, frames = self.backlog, self._unanswered()
         # A later frame may be making the broker hang up before the first one's reply comes.
         room = 1 if frames and frames[0].tries >= TRIES else self.window
         for frame in frames[:room]:
@@ -95,7 +95,7 @@ class Outbox:
                 return
         if any(frame.due for frame in frames):
             return
-        while entries := self._choose():
+        while entries := self._next_entries():
             taken = set(entries)
             backlog.queue = [entry for entry in backlog.queue if entry not in taken]
             backlog.seq += 1
@@ -105,11 +105,11 @@ class Outbox:
             if not self._send(frame):
                 return
 
-    def under_way(self, seq: int) -> Frame | None:
-        return next((frame for frame in self._open() if frame.seq == seq), None)
+    def in_flight(self, seq: int) -> Frame | None:
+        return next((frame for frame in self._unanswered() if frame.seq == seq), None)
 
     def receive(self, frame: Frame, reply: wire.Reply) -> None:
-        first = self._open()[0]
+        first = self._unanswered()[0]
         if reply.error or reply.early or (reply.refused and frame is not self.backlog.frames[0]):
             frame.tries, frame.due = min(frame.tries, TRIES - 1), frame is not first
             if reply.early and first.tries == 1:
@@ -121,7 +121,7 @@ class Outbox:
             self._answer(frame, reply)
         self._advance()
         if frame is first:
-            self._watch()
+            self._schedule_resend()
         self.flush()
 
     def stop(self) -> None:
@@ -129,10 +129,10 @@ class Outbox:
             if handle:
                 handle.cancel()
 
-    def _open(self) -> list[Frame]:
+    def _unanswered(self) -> list[Frame]:
         return [frame for frame in self.backlog.frames if not frame.settled]
 
-    def _choose(self) -> list[Entry]:
+    def _next_entries(self) -> list[Entry]:
         """The next frame's events, if one may go. Those of the lanes in which a question waits go first."""
         frames, queue = self.backlog.frames, self.backlog.queue
         if not queue or len(frames) >= self.window or any(frame.withdrawn for frame in frames):
@@ -152,11 +152,11 @@ class Outbox:
             if chosen and size > self._frame_bytes:
                 break
             chosen.append(entry)
-        has_turn = len(frames) < (HURRIED_FRAMES if asking else UNHURRIED_FRAMES)
+        has_turn = len(frames) < (URGENT_FRAMES if asking else BACKGROUND_FRAMES)
         return chosen if has_turn or any(entry.awaited for entry in chosen) else []
 
     def _send(self, frame: Frame) -> bool:
-        frames, is_first = self.backlog.frames, frame is self._open()[0]
+        frames, is_first = self.backlog.frames, frame is self._unanswered()[0]
         head = {"seq": frame.seq, "oldest": frames[0].seq, "sent": now_ms()}
         if frames[0].withdrawn or (is_first and frame.tries >= TRIES and frame.size > SHORT_BYTES):
             sent = self._publish(dumps(head | {"withdrawn": True}))
@@ -165,14 +165,14 @@ class Outbox:
             sent = self._publish(dumps(head | body))
         frame.due, frame.tries = not sent, frame.tries + sent
         if is_first:
-            self._watch()
+            self._schedule_resend()
         return sent
 
-    def _watch(self) -> None:
-        """Only the first frame is timed. The daemon says which of the others came too early."""
+    def _schedule_resend(self) -> None:
+        """Sets the timer that resends the first frame. The daemon says which of the others came too early."""
         if self._resending:
             self._resending.cancel()
-        for first in self._open()[:1]:
+        for first in self._unanswered()[:1]:
             wait = min(RESEND_S * 2 ** min(max(0, first.tries - 2), TRIES), MAX_RESEND_S)
             self._resending = self._loop.call_later(wait, self._time_out, first)
 
@@ -193,20 +193,20 @@ class Outbox:
             for command in own:
                 if command.decisions:
                     self.push(
-                        entry.remark("applied", command=command.command, decisions=command.decisions, status=status)
+                        entry.related("applied", command=command.command, decisions=command.decisions, status=status)
                     )
         if reply.refused:
             self._put_back(gaps_for(frame.entries))
             self.on_loss(f"the daemon refused them: {reply.refused}")
 
     def _advance(self) -> None:
-        """The frames that follow a withdrawn one are withdrawn too, and all their events go back together."""
+        """Drops answered frames, and queues again the events of a withdrawn frame and of those that followed it."""
         frames = self.backlog.frames
         while frames and frames[0].settled and not frames[0].withdrawn:
             del frames[0]
         if self.empty:
             self._frame_bytes = FRAME_BYTES
-        if not frames or self._open():
+        if not frames or self._unanswered():
             return
         first, *others = frames
         frames.clear()

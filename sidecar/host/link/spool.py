@@ -29,7 +29,7 @@ class Backlog:
 
 
 class Spool:
-    """No method raises. Once a write has failed there is no file, since a stale one could count events twice."""
+    """Writes and reads one spool. After a failed write it deletes the file, which could count events twice."""
 
     def __init__(self, file: Path, failed: Callable[[str], None] = lambda cause: None) -> None:
         self.file, self._failed = file, failed
@@ -45,7 +45,7 @@ class Spool:
         return self.is_open and self._bytes > REWRITE_BYTES
 
     def read(self) -> Backlog:
-        """Takes up a file that another process wrote. Raises OSError."""
+        """Reads a file that another process wrote, and opens it for appending. Only this method raises OSError."""
         content = self.file.read_bytes()
         whole = content[: content.rfind(b"\n") + 1]  # its writer may have died in mid-line
         backlog, damaged = self._replay(whole.splitlines())
@@ -169,5 +169,5 @@ def _framing(frame: Frame) -> dict[str, Any]:
 
 
 def _with_gap(entry: Entry) -> list[Entry]:
-    """A line that cannot be read may have belonged to any turn in the file."""
-    return [entry.remark("gap", lost=1), entry] if entry.event["type"] == "turn_end" else [entry]
+    """Puts a gap before a turn's end, since a damaged line may have belonged to any turn in the file."""
+    return [entry.related("gap", lost=1), entry] if entry.event["type"] == "turn_end" else [entry]

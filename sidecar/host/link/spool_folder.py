@@ -1,4 +1,4 @@
-"""The folder of spools, and who may work on which. The same rules are in bridge/src/bus/spool_folder.js.
+"""Names spool files, and decides which process owns each. The same rules are in bridge/src/bus/spool_folder.js.
 
 A file is named `STARTED.INSTANCE.OWNER.jsonl`, and changes hands by a rename, which only one process can win.
 """
@@ -18,13 +18,13 @@ MAX_BYTES = 64 << 20
 FILE_BYTES = 16 << 10
 """What a file counts for at least, which bounds their number."""
 STALE_S = 600
-"""An owner touches its file. That shows whether it lives where its pid says nothing, as in another container."""
+"""A file untouched for this long is abandoned, if its owner's pid cannot be checked, as in another container."""
 
 _NAME = re.compile(r"\d{1,16}\.(?P<instance>[\w-]{1,64})\.(?P<owner>free|(?P<pid>\d{1,9})-(?P<place>\w+))\.jsonl")
 
 
 def new_file(folder: Path, instance: str) -> Path:
-    return folder / f"{time.time_ns() // 10**6}.{instance}.{_me()}.jsonl"
+    return folder / f"{time.time_ns() // 10**6}.{instance}.{_own_name()}.jsonl"
 
 
 def instance_of(file: Path) -> str:
@@ -50,9 +50,9 @@ def next_abandoned(folder: Path) -> Path | None:
 
 
 def claim(file: Path) -> Path:
-    """Raises OSError if another process was first."""
+    """Takes a file over for draining. Raises OSError if another process was first."""
     os.utime(file)
-    return file.rename(_renamed(file, f"{_me()}.jsonl.draining"))
+    return file.rename(_renamed(file, f"{_own_name()}.jsonl.draining"))
 
 
 def release(file: Path) -> None:
@@ -66,7 +66,7 @@ def waiting(folder: Path) -> tuple[int, int]:
 
 
 def fullness(folder: Path) -> float:
-    """1 at the bound."""
+    """The share of the folder's limit that is used: 1 when it is full."""
     sizes = _sizes(folder)
     return max(sum(sizes), len(sizes) * FILE_BYTES) / MAX_BYTES
 
@@ -86,7 +86,7 @@ def _renamed(file: Path, ending: str) -> Path:
 def _is_owned(file: Path, name: re.Match[str]) -> bool:
     if name["owner"] == FREE:
         return False
-    if name["place"] != _place():
+    if name["place"] != _pid_namespace():
         return time.time() - file.stat().st_mtime < STALE_S
     try:
         os.kill(int(name["pid"]), 0)
@@ -95,12 +95,12 @@ def _is_owned(file: Path, name: re.Match[str]) -> bool:
     return True
 
 
-def _me() -> str:
-    return f"{os.getpid()}-{_place()}"
+def _own_name() -> str:
+    return f"{os.getpid()}-{_pid_namespace()}"
 
 
 @cache
-def _place() -> str:
+def _pid_namespace() -> str:
     """Names the set of processes among which a pid means the same."""
     try:
         place = Path("/proc/sys/kernel/random/boot_id").read_text().strip() + str(Path("/proc/self/ns/pid").readlink())

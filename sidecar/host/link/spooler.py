@@ -12,7 +12,7 @@ from sidecar.host.link.outbox import Outbox
 from sidecar.host.link.spool import Spool
 
 BEHIND_S = 0.2
-"""The daemon is behind if an event waits from one look to the next."""
+"""The daemon is behind if an event waits from one check to the next."""
 RETRY_S = 5
 TOUCH_S = 60
 OUTLINE_SHARE = 1.25

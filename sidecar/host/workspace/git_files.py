@@ -33,7 +33,7 @@ class _Place(NamedTuple):
 
 
 def inspect(paths: list[str], timeout_ms: float) -> Inspected:
-    """Blocks for about `timeout_ms` at most, and does not raise. With no git or no repository it finds nothing."""
+    """Lists the files at some paths, within `timeout_ms`. It never raises, and finds nothing outside a repository."""
     deadline = time.monotonic() + timeout_ms / 1000
     found: list[Found] = []
     try:
@@ -57,7 +57,7 @@ def inspect(paths: list[str], timeout_ms: float) -> Inspected:
 
 
 def _locate(path: str) -> _Place:
-    """Links are followed as far as the last name: removing a link leaves what it points to."""
+    """Resolves a path's links, except in its last name: removing a link leaves what it points to."""
     real = Path(os.path.realpath(Path(path).parent), Path(path).name)
     try:
         return _Place(path, real, "folder" if stat.S_ISDIR(real.lstat().st_mode) else "file")
@@ -66,7 +66,7 @@ def _locate(path: str) -> _Place:
 
 
 def _outside(places: list[_Place]) -> Iterator[tuple[_Place, bool, dict[str, bool]]]:
-    """What is in no repository matters only as the source of a copy."""
+    """Lists the places that are in no repository. They matter only as the source of a copy."""
     return ((place, False, _on_disk(place)) for place in places)
 
 
@@ -115,7 +115,7 @@ def _describe(place: _Place, ignored: bool, names: dict[str, bool], room: int) -
 
 
 def _age(file: Path) -> int:
-    """Since the file was made, or else since it was last written. One that cannot be read counts as a tracked one."""
+    """Milliseconds since the file was made, or else last written. An unreadable file counts as tracked."""
     try:
         status = file.lstat()
     except OSError:

@@ -1,4 +1,4 @@
-"""Which of the three plugins dsh still loads. Beside the sidecar they would continue, deny and meter twice."""
+"""Finds the replaced plugins that dsh still loads. Beside the sidecar they would continue, deny and meter twice."""
 
 import re
 import shlex
