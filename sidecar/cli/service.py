@@ -12,9 +12,7 @@ from sidecar.client import client_login, health
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
 from sidecar.host.gateway.hook_folder import gateway_answers, gateway_folder
-from sidecar.os_service.launchd import Launchd
-from sidecar.os_service.manager import ServiceManager, launch_for
-from sidecar.os_service.systemd import Systemd
+from sidecar.os_service.manager import Launchd, ServiceManager, Systemd, launch_for
 from sidecar.paths import Paths, locate, write_atomically
 from sidecar.protocol.status import describe
 from sidecar.settings import load

@@ -1,3 +1,5 @@
+"""`sidecar status`: asks the daemon for its state, the caps and the running prompts, and prints them."""
+
 import argparse
 import sys
 import time
@@ -52,7 +54,7 @@ def _show(options: argparse.Namespace) -> None:
 
 
 def _daemons(paths: Paths) -> str:
-    """A standby is not on the bus, so only the database that it shares knows of it."""
+    """Lists the daemons that share the database. A standby is not on the bus, so only the database knows of it."""
     with suppress(SidecarError):
         if not joined_login(paths) and (daemons := describe_daemons(load(paths), paths)):
             return f"On the database: {daemons}."

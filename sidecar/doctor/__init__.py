@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from sidecar.bus.login import Login, login_for
 from sidecar.client import Health, joined_login
 from sidecar.doctor import bus
-from sidecar.doctor.settings import check_file, check_limits, check_notify
-from sidecar.doctor.store import check_store
+from sidecar.doctor.files import check_limits, check_notify, check_settings, check_store
 from sidecar.errors import SidecarError
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.harness import Harness
@@ -31,7 +30,7 @@ def examine(paths: Paths, harnesses: Sequence[Harness], *, quick: bool = False) 
         login, elsewhere = next(iter(installed.values()))
         settings_login, embedded = None, not elsewhere
     else:
-        yield check_file(paths, settings, joined)
+        yield check_settings(paths, settings, joined)
         if not (quick or joined):
             yield from check_notify(paths, settings)
         elsewhere = joined is not None

@@ -1,8 +1,12 @@
-"""The base class of the systemd and launchd services, and the command line by which they start the daemon."""
+"""Writes and controls the user service that runs the daemon: a systemd unit on Linux, a launchd agent on macOS."""
 
 import os
+import plistlib
+import re
+import shlex
 import subprocess
 import sys
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +19,8 @@ from sidecar.settings.reader import URL_VARIABLE
 TEMPLATES = Path(__file__).parent
 CONTROL_S = 60
 CARRIED_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "TZ", URL_VARIABLE)
+UNIT = "dsh-sidecar.service"
+LABEL = "dsh-sidecar"
 
 
 @dataclass(frozen=True)
@@ -78,3 +84,81 @@ class ServiceManager(ABC):
         if check and done.returncode:
             raise SidecarError(f"`{' '.join(command)}` failed: {' '.join(done.stderr.split()) or done.returncode}")
         return done
+
+
+class Systemd(ServiceManager):
+    program = ("systemctl", "--user")
+    log_command = "journalctl --user -u dsh-sidecar"
+
+    def __init__(self) -> None:
+        self.file = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user", UNIT)
+
+    def render(self, launch: Launch) -> bytes:
+        # systemd refuses a program whose path holds a quote or a backslash, but takes any argument.
+        words = ["/bin/sh", "-c", 'exec "$0" "$@"', *launch.command]
+        lines = [f"Environment={_quote(f'{name}={value}')}" for name, value in launch.environment.items()]
+        lines.append(f"ExecStart={' '.join(_quote(word.replace('$', '$$')) for word in words)}")
+        template = (TEMPLATES / UNIT).read_text(encoding="utf-8")
+        return re.sub(r"(?m)^ExecStart=.*", lambda _: "\n".join(lines), template).encode()
+
+    def start(self) -> None:
+        self.control("daemon-reload")
+        self.control("enable", UNIT)
+        self.control("restart", UNIT)
+
+    def remove(self) -> None:
+        self.control("disable", "--now", UNIT)
+        self.file.unlink()
+        self.control("daemon-reload")
+
+    def running(self) -> bool:
+        try:
+            state = self.control("show", "--property=ActiveState", "--value", UNIT).stdout
+        except SidecarError as error:
+            raise SidecarError(
+                f"{error}. This shell has no systemd user session: log in directly (not by su), or use `sidecar run`."
+            ) from None
+        return state.strip() in ("active", "reloading")
+
+
+def _quote(text: str) -> str:
+    """Quotes one word of a unit file, as in systemd.syntax(7). `%` begins a specifier, inside quotes too."""
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("%", "%%") + '"'
+
+
+class Launchd(ServiceManager):
+    program = ("launchctl",)
+
+    def __init__(self) -> None:
+        self.file = Path.home() / f"Library/LaunchAgents/{LABEL}.plist"
+        self._log = Path.home() / f"Library/Logs/{LABEL}.log"
+        self.log_command = f"tail {shlex.quote(str(self._log))}"
+        self._domain = f"gui/{os.getuid()}"
+        self._target = f"{self._domain}/{LABEL}"
+
+    def render(self, launch: Launch) -> bytes:
+        job = plistlib.loads((TEMPLATES / self.file.name).read_bytes())
+        job |= {"ProgramArguments": launch.command, "EnvironmentVariables": launch.environment}
+        return plistlib.dumps(job | dict.fromkeys(("StandardOutPath", "StandardErrorPath"), str(self._log)))
+
+    def start(self) -> None:
+        self._log.parent.mkdir(parents=True, exist_ok=True)
+        self._unload()
+        self.control("enable", self._target)
+        self.control("bootstrap", self._domain, str(self.file))
+
+    def remove(self) -> None:
+        self._unload()
+        self.file.unlink()
+
+    def running(self) -> bool:
+        return "state = running" in self.control("print", self._target, check=False).stdout
+
+    def _unload(self) -> None:
+        """Stops the daemon and waits for it: `bootout` can return early, and `bootstrap` fails until it has gone."""
+        self.control("bootout", self._target, check=False)
+        deadline = time.monotonic() + CONTROL_S
+        while not self.control("print", self._target, check=False).returncode:
+            if time.monotonic() > deadline:
+                raise SidecarError(f"launchd did not unload the service; try `launchctl bootout {self._target}`")
+            time.sleep(0.1)

@@ -1,28 +1,35 @@
 """Opens the selected turns and decisions for a report, from the local store or from a team's daemon."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 from policies.record import TurnRecord
-from sidecar.client import joined_login
+from sidecar.bus.client import BusError
+from sidecar.bus.login import Login
+from sidecar.client import ask, joined_login
 from sidecar.days import moment, now_ms
+from sidecar.encoding import encode_json
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
-from sidecar.reports.report_source import ReportSource
+from sidecar.protocol.frames import MAX_QUERY_BYTES
+from sidecar.reports.report_source import ReportSource, signature
 from sidecar.reports.selection import describe
-from sidecar.reports.team_source import TeamSource
 from sidecar.settings import load
 from sidecar.store import Store
 from sidecar.store.decisions import Decision
 from sidecar.store.history import FIRST, Listed, Selection
 from sidecar.store.turns import Position
+from sidecar.terminal import plain
 
 T = TypeVar("T")
+WAIT_S = 30.0
+ENVELOPE_BYTES = 100
 
 
 class History:
@@ -99,3 +106,28 @@ def open_own_history(paths: Paths) -> Iterator[History]:
             yield History(ReportSource(store, settings, now_ms()), paths)
         except msgspec.DecodeError as error:
             raise SidecarError(f"{store.location}: a record is damaged ({error}); restore a backup") from None
+
+
+class TeamSource:
+    """Stands in for `ReportSource`: each of its `QUESTIONS` is put to the daemon."""
+
+    def __init__(self, login: Login) -> None:
+        self._login = login
+
+    def __getattr__(self, question: str) -> Callable[..., Any]:
+        _, _, answer = signature(question)
+        return lambda *arguments: msgspec.json.decode(encode_json(self._ask(question, arguments)), type=answer)
+
+    def _ask(self, question: str, arguments: tuple[object, ...]) -> Any:
+        args = {"question": question, "arguments": arguments}
+        if len(encode_json(args)) > MAX_QUERY_BYTES - ENVELOPE_BYTES:
+            raise SidecarError("the filters name too many subagents or folders; run this on the daemon's machine")
+        try:
+            return asyncio.run(ask(self._login, "books", args, WAIT_S))
+        except BusError as error:
+            raise SidecarError(
+                f"{error}. This host has joined a team, whose daemon holds its records; "
+                "`sidecar doctor` says what to do."
+            ) from None
+        except SidecarError as error:
+            raise SidecarError(plain(str(error))) from None

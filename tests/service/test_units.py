@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from sidecar.os_service.manager import Launch
-from sidecar.os_service.systemd import Systemd
+from sidecar.os_service.manager import Launch, Systemd
 from tests.support.dsh import ROOT
 from tests.support.waiting import program
 
