@@ -36,10 +36,6 @@ def locate(config: Path | None = None) -> Paths:
     return Paths(config.absolute() if config else folder / "sidecar.toml", data, named=config is not None)
 
 
-def dsh_home() -> Path:
-    return Path(os.environ.get("DSH_HOME", "").strip() or "~/.dsh").expanduser().absolute()
-
-
 def write_atomically(path: Path, content: bytes, *, mode: int = 0o600, replace: bool = True) -> None:
     """Writes a file so that readers see all of it or none. Without `replace`, an old one raises FileExistsError."""
     path = path.resolve()  # a link into someone's dotfiles stays a link

@@ -5,7 +5,7 @@ import { Bar, costOf, tokensOf } from './figures.jsx'
 import { duration, plain, t } from './language.js'
 import { Mark, Marks } from './marks.jsx'
 
-/** A UUID of version 7, as Codex makes, begins with its time. Eight digits of it stay the same for a minute. */
+/** A UUID of version 7 begins with its time. Eight digits of it stay the same for a minute. */
 const ID_START = /^.{0,8}(-.{4}(?=-7))?/
 
 /** @param {{row: import('./answers.js').Row, sessions: DshSessions, mixed: boolean}} props */

@@ -13,11 +13,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sidecar.errors import SidecarError
+from sidecar.harnesses import TITLES, listed
 
 COMMANDS = {
     "run": "run the daemon",
-    "install": "guard dsh, Claude Code or Codex",
-    "uninstall": "stop guarding dsh, Claude Code or Codex",
+    "install": f"guard {listed(TITLES.values())}",
+    "uninstall": f"stop guarding {listed(TITLES.values())}",
     "demo": "watch the guards work on a real dsh, with no key or network",
     "exec": "run one agent job under a cap, for CI",
     "status": "show the daemon, the caps and what is running now",
@@ -67,7 +68,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     config.add_argument("--config", type=Path, metavar="FILE", default=argparse.SUPPRESS, help="the settings file")
     parser = argparse.ArgumentParser(
         prog="sidecar",
-        description="Guards and meters DeepSeek Harness (dsh), Claude Code and Codex from one daemon.",
+        description=f"Guards and meters {listed(TITLES.values(), 'and')} from one daemon.",
         parents=[config],
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")

@@ -10,6 +10,7 @@ from typing import Any
 from sidecar.cli.values import usd
 from sidecar.encoding import encode_json
 from sidecar.errors import SidecarError
+from sidecar.harnesses import REGISTRY, adapters, listed
 from sidecar.job.on_demand import SERVE_FLAG, end_with_last_job
 from sidecar.job.runner import Job, log_faults_to_stderr
 from sidecar.paths import Paths, locate
@@ -27,7 +28,7 @@ def add_exec(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--summary", type=Path, metavar="FILE", help="write the cost and the outcome there, as JSON")
     parser.add_argument(SERVE_FLAG, action="store_true", help=argparse.SUPPRESS)
     parser.add_argument(
-        "argv", nargs=argparse.REMAINDER, metavar="COMMAND", help="dsh headless, claude -p or codex exec"
+        "argv", nargs=argparse.REMAINDER, metavar="COMMAND", help=listed(each.headless for each in REGISTRY)
     )
     parser.epilog = (
         "It needs no earlier install, and starts a daemon if none runs. It exits with 90 at a cap, 91 after a guard's "
@@ -74,7 +75,6 @@ def _write(file: Path, content: bytes) -> None:
 
 
 def _gateway(folder: Path) -> AbstractAsyncContextManager[object]:
-    from sidecar.harnesses import adapters
     from sidecar.host.gateway.serving import serving
 
     log_faults_to_stderr()

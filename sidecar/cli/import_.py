@@ -9,8 +9,8 @@ from policies.units import counted, dollars, to_usd
 from sidecar.bus.login import InstalledLogin
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
-from sidecar.harnesses import HARNESSES
-from sidecar.harnesses.dsh.home import DshHome
+from sidecar.harnesses import HARNESSES, REGISTRY, listed
+from sidecar.harnesses.dsh.home import DshHome, dsh_home
 from sidecar.harnesses.dsh.plugins.leftovers import installed_plugins
 from sidecar.harnesses.dsh.plugins.sources import Faults
 from sidecar.harnesses.harness import Harness
@@ -21,7 +21,7 @@ from sidecar.importer.logs import import_logs
 from sidecar.importer.settings import Merge, merge_settings
 from sidecar.importer.target import Counts, Result, Target
 from sidecar.importer.turns import LEDGER, import_turns
-from sidecar.paths import Paths, dsh_home, locate
+from sidecar.paths import Paths, locate
 from sidecar.replay.progress import Progress
 from sidecar.settings import Settings, load
 from sidecar.settings.checks import problems, show
@@ -44,7 +44,7 @@ MAX_COMPLAINTS = 100
 def add_import(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Reads $DSH_HOME (default ~/.dsh) for dsh-plugin-continue-on-limit, dsh-change-budget and dsh-turnkeeper, "
-        "or with --logs the session logs there, in $CLAUDE_CONFIG_DIR (~/.claude) and in $CODEX_HOME (~/.codex). "
+        f"or with --logs the session logs in {listed((each.home for each in REGISTRY), 'and')}. "
         "It changes nothing in those folders, and is safe to run again, and while the daemon runs."
     )
     parser.add_argument("--logs", action="store_true", help="fill the ledger from the harnesses' own session logs")

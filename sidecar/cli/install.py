@@ -9,7 +9,7 @@ import msgspec
 
 from sidecar.bus.login import InstalledLogin, Login, login_for, read_secret
 from sidecar.errors import SidecarError
-from sidecar.harnesses import HARNESSES
+from sidecar.harnesses import HARNESSES, REGISTRY, listed
 from sidecar.harnesses.harness import Harness
 from sidecar.host.gateway.hook_folder import gateway_answers, gateway_folder
 from sidecar.paths import Paths, locate
@@ -23,11 +23,9 @@ JOIN_FLAGS = ("username", "password_file", "ca_file", "prefix")
 
 
 def add_install(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = (
-        "The bridge goes into $DSH_HOME (default ~/.dsh), $CLAUDE_CONFIG_DIR (~/.claude) or $CODEX_HOME (~/.codex)."
-    )
+    parser.epilog = f"The bridge goes into {listed(each.home for each in REGISTRY)}."
     parser.add_argument("--harness", choices=HARNESSES, default="dsh", help="the one to guard (default: dsh)")
-    parser.add_argument("--trust", action="store_true", help="have Codex trust the sidecar's hooks, without asking")
+    parser.add_argument("--trust", action="store_true", help="have the harness trust the hooks, without asking")
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
         "--url", action="append", help="join the broker at mqtt://HOST:PORT or mqtts://HOST:PORT; repeat for a cluster"
@@ -61,7 +59,7 @@ def run_install(options: argparse.Namespace) -> None:
         print(f"Start the {what} with `sidecar run`, or for good with `sidecar service install`.")
     for name, other in others.items():
         if other.is_present() and not other.installed_login():
-            print(f"{other.title or name} is here too. To guard it: sidecar install --harness {name}")
+            print(f"{other.title} is here too. To guard it: sidecar install --harness {name}")
 
 
 def _joined_by(harnesses: Iterable[Harness]) -> InstalledLogin | None:

@@ -26,7 +26,7 @@ log = structlog.get_logger()
 
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "It also runs the gateway for Claude Code and Codex, and on a host that has joined a team, only that. "
+        "It also runs the gateway that hooks and mods call, and on a host that has joined a team, only that. "
         "Logs go to standard output. SIGTERM drains and exits; SIGHUP reloads the settings."
     )
 

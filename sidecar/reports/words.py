@@ -28,7 +28,7 @@ CAUSES = {
 }
 
 _GENERATED_ID = re.compile(rf"(?:{SESSION_PREFIX})?([0-9a-f]{{8}}(?:-[0-9a-f]{{4}}(?=-7))?)[0-9a-f-]{{23,}}")
-"""A UUID of version 7, as Codex makes, begins with its time. Eight digits of it stay the same for a minute."""
+"""A UUID of version 7, as some harnesses make, begins with its time. Eight digits of it stay the same for a minute."""
 
 
 def compact(number: int) -> str:

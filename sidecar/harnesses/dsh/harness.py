@@ -5,12 +5,11 @@ from pathlib import Path
 
 from sidecar.bus.login import InstalledLogin, Login
 from sidecar.harnesses.dsh import checks, job
-from sidecar.harnesses.dsh.home import DshHome
+from sidecar.harnesses.dsh.home import DshHome, dsh_home
 from sidecar.harnesses.dsh.traits import TRAITS
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.harness import Harness
 from sidecar.harnesses.log_reader import LogReader
-from sidecar.paths import dsh_home
 from sidecar.protocol import wire
 
 

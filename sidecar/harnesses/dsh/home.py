@@ -1,6 +1,7 @@
 """The bridge's files in a dsh home: its code, its login, its cold-start settings, and its row in the patch."""
 
 import errno
+import os
 import shutil
 import stat
 from collections.abc import Callable
@@ -27,6 +28,10 @@ class _JoinMark(msgspec.Struct):
     """What `bridge.json` holds besides the login."""
 
     joined: bool = False
+
+
+def dsh_home() -> Path:
+    return Path(os.environ.get("DSH_HOME", "").strip() or "~/.dsh").expanduser().absolute()
 
 
 def lay_bridge(folder: Path, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> None:
