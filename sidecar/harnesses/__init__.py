@@ -12,7 +12,7 @@ from policies.traits import Traits
 
 if TYPE_CHECKING:
     from sidecar.harnesses.harness import Harness
-    from sidecar.host.gateway.bridge import Bridge
+    from sidecar.host.gateway.adapter import AdapterFactory
 
 
 class Entry(NamedTuple):
@@ -47,7 +47,7 @@ TITLES: dict[str, str] = {entry.traits().name: entry.title for entry in REGISTRY
 HARNESSES: dict[str, Callable[[], "Harness"]] = {entry.traits().name: entry.load for entry in REGISTRY}
 
 
-def adapters() -> dict[str, type["Bridge"]]:
+def adapters() -> dict[str, "AdapterFactory"]:
     """Loads the gateway's adapter for each harness that has one."""
     return {name: adapter for name, load in HARNESSES.items() if (adapter := load().adapter())}
 

@@ -14,7 +14,7 @@ from sidecar.harnesses.log_reader import LogReader
 from sidecar.protocol import wire
 
 if TYPE_CHECKING:
-    from sidecar.host.gateway.bridge import Bridge
+    from sidecar.host.gateway.adapter import AdapterFactory
 
 
 class Harness(ABC):
@@ -34,7 +34,7 @@ class Harness(ABC):
     def title(self) -> str:
         return TITLES[self.traits.name]
 
-    def adapter(self) -> "type[Bridge] | None":
+    def adapter(self) -> "AdapterFactory | None":
         """Imports and returns what turns its hooks' requests into events, if it goes through the gateway."""
         return None
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ from sidecar.paths import write_atomically
 from sidecar.protocol import wire
 
 if TYPE_CHECKING:
-    from sidecar.host.gateway.bridge import Bridge
+    from sidecar.host.gateway.adapter import AdapterFactory
 
 NAME = "dsh-sidecar"
 MOD = Path(__file__).with_name("mod")
@@ -82,10 +83,10 @@ class ClaudeCode(Hooked):
         fault = self.check_desk(expected) or next(self._obstacles(), None)
         return fault or Finding("bridge", "ok", f"the mod in {self._folder}")
 
-    def adapter(self) -> "type[Bridge]":
-        from sidecar.harnesses.claude_code.adapter import ClaudeCodeBridge
+    def adapter(self) -> "AdapterFactory":
+        from sidecar.host.gateway.relay import Relay
 
-        return ClaudeCodeBridge
+        return partial(Relay, TRAITS)
 
     def log_reader(self) -> LogReader:
         from sidecar.harnesses.claude_code.logs.reader import ClaudeCodeLogReader

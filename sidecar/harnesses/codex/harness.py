@@ -1,4 +1,4 @@
-"""Codex as a `Harness`. Its bridge is a command hook on each event, and the gateway's reading of its transcripts."""
+"""Installs, removes and checks the command hooks that guard Codex."""
 
 import os
 import shlex
@@ -9,6 +9,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import tomlkit
+
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.codex import hooks_file, trust
@@ -17,16 +19,17 @@ from sidecar.harnesses.codex.traits import TRAITS
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.hooked import Hooked
 from sidecar.harnesses.log_reader import LogReader
+from sidecar.host.clients import hook_files
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.paths import write_atomically
 from sidecar.protocol import wire
 
 if TYPE_CHECKING:
-    from sidecar.host.gateway.bridge import Bridge
+    from sidecar.host.gateway.adapter import AdapterFactory
 
 R = TypeVar("R")
 
-HOOK = Path(__file__).with_name("hook")
+DIALECT = Path(__file__).with_name("dialect.py")
 MAX_FILE_BYTES = 4 << 20
 HOLD_S = 32 * 86_400
 """The hook keeps the deadline itself. This leaves room for a hold until next month."""
@@ -102,18 +105,19 @@ class Codex(Hooked):
     def guard_job(
         self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
     ) -> tuple[list[str], dict[str, str]]:
-        """The hooks, and the trust in them alone, go on the command line. Installed ones stand aside."""
-        desk = HookFolder(folder / self.traits.name)
-        desk.set_up(login, settings, joined=False)
-        _write_hook(desk)
-        (desk.path / "job").touch()
-        groups = _groups(desk)
+        """Puts the hooks, and the trust in them alone, on the command line. Installed ones stand aside."""
+        hooks = HookFolder(folder / self.traits.name)
+        hooks.set_up(login, settings, joined=False)
+        _write_hook(hooks)
+        (hooks.path / "job").touch()
+        groups = _groups(hooks)
         state = {trust.key_of(FLAGS_SOURCE, e, 0): {"trusted_hash": trust.hash_of(e, g)} for e, g in groups.items()}
-        hooks = {event: [group] for event, group in groups.items()} | {"state": state}
+        inline = tomlkit.inline_table()
+        inline.update({event: [group] for event, group in groups.items()} | {"state": state})
         # Codex drops the `-c` options before a subcommand if there are any after it.
         options = takewhile(lambda word: word != "--", command)
         at = max((n for n, word in enumerate(options) if word.startswith(("-c", "--config"))), default=1)
-        return [*command[:at], "-c", f"hooks={_inline(hooks)}", *command[at:]], {"SIDECAR_CODEX_JOB": folder.name}
+        return [*command[:at], "-c", f"hooks={inline.as_string()}", *command[at:]], {"SIDECAR_CODEX_JOB": folder.name}
 
     def check_bridge(self, expected: Login | None) -> Finding:
         try:
@@ -145,10 +149,10 @@ class Codex(Hooked):
         else:
             yield Finding("hooks", "fail", "\n".join([detail, *listed["warnings"]]), "See /hooks in its terminal.")
 
-    def adapter(self) -> "type[Bridge]":
-        from sidecar.harnesses.codex.adapter.bridge import CodexBridge
+    def adapter(self) -> "AdapterFactory":
+        from sidecar.harnesses.codex.adapter import ADAPTER
 
-        return CodexBridge
+        return ADAPTER
 
     def log_reader(self) -> LogReader:
         from sidecar.harnesses.codex.logs.reader import CodexLogReader
@@ -156,7 +160,7 @@ class Codex(Hooked):
         return CodexLogReader(self.home)
 
     def _hashes(self) -> dict[str, str]:
-        """By key, for those of our groups that are in the file, the hash of what they should be."""
+        """Returns, by trust key, the hash that each of our groups in the file should have."""
         found, groups = _read(self._hooks, hooks_file.positions, hooks_file.NEW_FILE), _groups(self.desk)
         places = {event: found[event][0] for event in groups if event in found}
         return {trust.key_of(self._hooks, e, place): trust.hash_of(e, groups[e]) for e, place in places.items()}
@@ -166,7 +170,7 @@ class Codex(Hooked):
         return sum(trust.table(state, key).get("trusted_hash") != digest for key, digest in self._hashes().items())
 
     def _refused(self) -> Finding | None:
-        """Codex drops the whole file for one handler that it does not take, whoever wrote that."""
+        """Reports that Codex lists none of our hooks. It drops the whole file for one bad handler, whoever wrote it."""
         program = shutil.which(self.program)
         listed = list_hooks(program, Path.cwd()) if program else None
         if listed is None or _ours(listed):
@@ -188,11 +192,11 @@ def _ours(listed: dict[str, Any]) -> list[dict[str, Any]]:
     return [hook for hook in listed["hooks"] if hooks_file.MARK in str(hook.get("command"))]
 
 
-def _groups(desk: HookFolder) -> dict[str, Any]:
-    """By event. A script that has gone would exit with 2, which denies every call; a failed import exits with 1."""
+def _groups(hooks: HookFolder) -> dict[str, Any]:
+    """Returns our hook group for each event. It imports the hook: a missing script would exit 2, denying every call."""
     code = f"import sys; sys.path.insert(0, sys.argv[1]); {hooks_file.MARK}; sidecar_hook.main()"
     # With `exec`, the hook's parent is Codex under any shell.
-    command = "exec " + shlex.join([os.path.realpath(sys.executable), "-I", "-S", "-c", code, str(desk.path)])
+    command = "exec " + shlex.join([os.path.realpath(sys.executable), "-I", "-S", "-c", code, str(hooks.path)])
     groups = {}
     for event, timeout in TIMEOUTS.items():
         shown = {"statusMessage": WAITING} if timeout == HOLD_S else {}
@@ -200,23 +204,14 @@ def _groups(desk: HookFolder) -> dict[str, Any]:
     return groups
 
 
-def _write_hook(desk: HookFolder) -> None:
-    for file in HOOK.glob("sidecar_*.py"):
-        write_atomically(desk.path / file.name, file.read_bytes())
+def _write_hook(hooks: HookFolder) -> None:
+    for name, content in hook_files(DIALECT).items():
+        write_atomically(hooks.path / name, content)
 
 
-def _is_current(desk: HookFolder) -> bool:
-    copies = {desk.path / file.name: file for file in HOOK.glob("sidecar_*.py")}
-    return all(copy.is_file() and copy.read_bytes() == file.read_bytes() for copy, file in copies.items())
-
-
-def _inline(value: Any) -> str:
-    """A value in TOML, on one line."""
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{trust.quoted(key)}={_inline(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_inline, value)) + "]"
-    return trust.quoted(value) if isinstance(value, str) else str(value)
+def _is_current(hooks: HookFolder) -> bool:
+    copies = {hooks.path / name: content for name, content in hook_files(DIALECT).items()}
+    return all(copy.is_file() and copy.read_bytes() == content for copy, content in copies.items())
 
 
 def _read(file: Path, read: Callable[[str], R], missing: str = "") -> R:
@@ -238,8 +233,8 @@ def _read(file: Path, read: Callable[[str], R], missing: str = "") -> R:
 
 
 def _write(file: Path, text: str, empty: str | None = None) -> None:
-    """A file with nothing in it but `empty` is removed."""
-    if text == empty and not file.is_symlink():
+    """Writes a file if it changes, or removes it if it holds nothing but `empty`."""
+    if empty is not None and text.strip() == empty.strip() and not file.is_symlink():
         file.unlink(missing_ok=True)
     elif not file.exists():
         write_atomically(file, text.encode())

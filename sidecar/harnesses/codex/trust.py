@@ -1,4 +1,4 @@
-"""Codex's record of the hooks that the person trusts: tables in `config.toml`. Every other byte of it stays."""
+"""Edits Codex's record of the hooks that the person trusts: tables in `config.toml`. The rest of the file stays."""
 
 import json
 import re
@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any
 
+import tomlkit
+
 from sidecar.errors import SidecarError
 
 
 def key_of(source: object, event: str, position: int) -> str:
-    """`source` is the file that lists the hook."""
+    """Returns the key of a hook's trust. `source` is the file that lists the hook."""
     return f"{source}:{_snake(event)}:{position}:0"
 
 
@@ -30,17 +32,19 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def table(config: dict[str, Any], *path: str) -> dict[str, Any]:
-    """Empty if there is no table at that path."""
+    """Returns the table at that path, or an empty one."""
     for name in path:
         config = found if isinstance(found := config.get(name), dict) else {}
     return config
 
 
 def with_trust(text: str, hashes: dict[str, str]) -> str:
-    """`hashes` is by key."""
+    """Appends a table for each key in `hashes`, in place of any that it had."""
     text, newline = without_trust(text, hashes), "\r\n" if "\r\n" in text else "\n"
+    if text.removeprefix("\ufeff") and not text.endswith("\n"):
+        text += newline
     for key, digest in hashes.items():
-        text += f'\n[hooks.state.{quoted(key)}]\ntrusted_hash = "{digest}"\n'.replace("\n", newline)
+        text += tomlkit.dumps({"hooks": {"state": {key: {"trusted_hash": digest}}}}).replace("\n", newline)
     try:
         parse(text)
     except SidecarError:
@@ -49,20 +53,15 @@ def with_trust(text: str, hashes: dict[str, str]) -> str:
 
 
 def without_trust(text: str, keys: Iterable[str]) -> str:
-    parse(text)
-    for key in keys:
-        head = re.escape(f"[hooks.state.{quoted(key)}]")
-        ours = re.compile(rf"(?:\r?\n|\A){head}\r?\n(?:(?:trusted_hash|enabled) = [^\r\n]*(?:\r?\n|\Z))+")
-        if found := ours.search(text):
-            before, after = text[: found.start()], text[found.end() :]
-            glued = before and after and not before.endswith("\n") and not after.startswith(("\r", "\n"))
-            text = f"{before}\n{after}" if glued else before + after
+    """Removes the tables of those keys. One that a comment follows is only emptied, or the comment would go too."""
+    for key in table(parse(text), "hooks", "state").keys() & keys:
+        toml = text.removeprefix("\ufeff")
+        state = table(document := tomlkit.parse(toml), "hooks", "state")
+        state[key].clear()
+        if "#" not in tomlkit.dumps(state[key]):
+            del state[key]
+        text = text.removesuffix(toml) + tomlkit.dumps(document)
     return text
-
-
-def quoted(text: str) -> str:
-    """A TOML string."""
-    return json.dumps(text, ensure_ascii=False)
 
 
 def _snake(event: str) -> str:

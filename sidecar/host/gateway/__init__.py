@@ -1,5 +1,5 @@
-"""The bridge of the harnesses that cannot hold a connection to the broker: hooks in, frames out.
+"""Connects the harnesses that cannot hold a connection to the broker: requests on a Unix socket in, frames out.
 
-A hook that the daemon has not answered is treated the same whether the daemon or the gateway is away: the hook applies
-`on_failure` and leaves what happened in its desk, and the gateway sends that on once the daemon is back.
+When the daemon or the gateway is away, a client applies `on_failure` and leaves what happened in its hook folder. The
+gateway sends that on once the daemon is back.
 """

@@ -79,7 +79,7 @@ class HookFolder:
 
     @property
     def visitor_file(self) -> Path:
-        """Marks a desk that is there only to send what a job has left. Its harness is not installed."""
+        """Marks a folder that is there only to send what a job has left. Its harness is not installed."""
         return self.path / "visitor"
 
     def set_up(self, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> None:

@@ -1,4 +1,4 @@
-"""The HTTP server on the gateway's socket, and a bridge behind it for each harness that has a desk."""
+"""The HTTP server on the gateway's socket. It opens an adapter for each harness that has a hook folder."""
 
 import asyncio
 import socket
@@ -11,7 +11,7 @@ import structlog
 from aiohttp import web
 
 from sidecar.bus.login import Login
-from sidecar.host.gateway.bridge import Bridge
+from sidecar.host.gateway.adapter import Adapter, AdapterFactory
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.host.link.link import Link
 
@@ -24,9 +24,9 @@ log = structlog.get_logger()
 class Server:
     """Use it in an `async with` block."""
 
-    def __init__(self, folder: Path, listener: socket.socket, adapters: Mapping[str, type[Bridge]]) -> None:
+    def __init__(self, folder: Path, listener: socket.socket, adapters: Mapping[str, AdapterFactory]) -> None:
         self._folder, self._listener, self._adapters = folder, listener, adapters
-        self._open: dict[str, tuple[Login, Bridge, AsyncExitStack]] = {}
+        self._open: dict[str, tuple[Login, Adapter, AsyncExitStack]] = {}
         self._opening = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -47,13 +47,13 @@ class Server:
         """Sends on all that the harnesses have left, if the daemon takes it soon enough."""
         with suppress(TimeoutError):
             async with asyncio.timeout(LAST_WORK_S):
-                for _, bridge, _ in self._open.values():
-                    if not await bridge.fault():
-                        await bridge.tend()
-                        await bridge.link.drained()
+                for _, adapter, _ in self._open.values():
+                    if not await adapter.fault():
+                        await adapter.poll()
+                        await adapter.link.drained()
 
     async def _ping(self, request: web.Request) -> web.Response:
-        """`sidecar install` sends it, so a new login is taken up here."""
+        """Takes up any new login, since `sidecar install` sends a ping."""
         await self._open_all()
         return web.Response()
 
@@ -77,14 +77,14 @@ class Server:
 
     async def _open_all(self) -> None:
         async with self._opening:
-            for name, kind in self._adapters.items():
-                desk = HookFolder(self._folder / name)
-                (login, _), settings = desk.login() or (None, False), desk.settings()
+            for name, make in self._adapters.items():
+                hooks = HookFolder(self._folder / name)
+                (login, _), settings = hooks.login() or (None, False), hooks.settings()
                 if name in self._open and self._open[name][0] != login:
                     await self._open.pop(name)[2].aclose()
                 if login and settings and name not in self._open:
                     stack = AsyncExitStack()
-                    bridge = kind(desk, await stack.enter_async_context(Link(login, desk.spool)), settings)
-                    stack.push_async_callback(bridge.close)
-                    stack.callback(asyncio.create_task(bridge.keep_tending()).cancel)
-                    self._open[name] = (login, bridge, stack)
+                    adapter = make(hooks, await stack.enter_async_context(Link(login, hooks.spool)), settings)
+                    stack.push_async_callback(adapter.close)
+                    stack.callback(asyncio.create_task(adapter.keep_polling()).cancel)
+                    self._open[name] = (login, adapter, stack)

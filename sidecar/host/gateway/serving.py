@@ -15,15 +15,15 @@ from sidecar.host.gateway.hook_folder import HookFolder, gateway_folder, socket_
 from sidecar.paths import locate
 
 if TYPE_CHECKING:
-    from sidecar.host.gateway.bridge import Bridge
+    from sidecar.host.gateway.adapter import AdapterFactory
 
-Adapters = Callable[[], Mapping[str, type["Bridge"]]]
+Adapters = Callable[[], Mapping[str, "AdapterFactory"]]
 """Loads the adapter of each harness, by the harness's name."""
 
 
 @contextmanager
 def listening(folder: Path) -> Iterator[socket.socket]:
-    """The gateway's socket. Hooks that connect wait in its queue until `serve` takes them."""
+    """Opens the gateway's socket. Hooks that connect wait in its queue until `serve` takes them."""
     path = socket_in(folder)
     for each in (folder.parent, folder):
         each.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -45,9 +45,9 @@ def listening(folder: Path) -> Iterator[socket.socket]:
 
 
 async def serve(folder: Path, listener: socket.socket, adapters: Adapters) -> NoReturn:
-    """Runs until it is cancelled. Until a harness has a desk or somebody connects, it loads no server."""
+    """Serves until it is cancelled. It loads no server until a harness is installed or somebody connects."""
     loop = asyncio.get_running_loop()
-    if not any(desk.login() for desk in _desks(folder)):
+    if not any(hooks.login() for hooks in _hook_folders(folder)):
         called = asyncio.Event()
         loop.add_reader(listener.fileno(), called.set)
         try:
@@ -64,7 +64,7 @@ async def serve(folder: Path, listener: socket.socket, adapters: Adapters) -> No
 
 @asynccontextmanager
 async def serving(folder: Path, adapters: Adapters) -> AsyncIterator[None]:
-    """A gateway for one job, whose desk `Harness.guard_job` has put in that folder.
+    """Runs a gateway for one job, whose hook folder `Harness.guard_job` has put in that folder.
 
     What the daemon has not taken by the end moves to the user's own gateway, which sends it later.
     """
@@ -76,12 +76,12 @@ async def serving(folder: Path, adapters: Adapters) -> AsyncIterator[None]:
                 yield
                 await server.finish()
     finally:
-        for desk in _desks(folder):
+        for hooks in _hook_folders(folder):
             with suppress(OSError, SidecarError):
-                _hand_over(desk, HookFolder(gateway_folder(locate()) / desk.path.name))
+                _hand_over(hooks, HookFolder(gateway_folder(locate()) / hooks.path.name))
 
 
-def _desks(folder: Path) -> list[HookFolder]:
+def _hook_folders(folder: Path) -> list[HookFolder]:
     return [HookFolder(file.parent) for file in folder.glob("*/settings.json")]
 
 

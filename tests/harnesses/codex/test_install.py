@@ -6,7 +6,7 @@ import pytest
 
 from sidecar.errors import SidecarError
 from sidecar.harnesses.codex import hooks_file, trust
-from sidecar.harnesses.codex.hook.sidecar_note import runs_exec
+from sidecar.harnesses.codex.dialect import is_headless
 from tests.harnesses.checks import failures
 
 THEIRS = '{"hooks": [{"type": "command", "command": "echo \\"]}\\" é"}]}'
@@ -47,7 +47,7 @@ def test_a_hooks_file_that_codex_cannot_read_is_refused(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "a = 1", "\ufeffa = 1 # é\r\n\r\n[b]\r\n", '[hooks.state.x]\ntrusted_hash = "y"\n']
+    "text", ["", "a = 1\n", "\ufeffa = 1 # é\r\n\r\n[b]\r\n", '[hooks.state.x]\ntrusted_hash = "y"\n']
 )
 def test_trust_comes_out_without_a_trace(text):
     hashes = {'/a "b"/hooks.json:stop:0:0': "sha256:1", "/c:stop:1:0": "sha256:2"}
@@ -72,7 +72,7 @@ def test_trust_comes_out_without_a_trace(text):
     ],
 )
 def test_only_codex_exec_is_taken_for_it(line, sure):
-    assert runs_exec(line.split()) == sure
+    assert is_headless(line.split()) == sure
 
 
 def test_codex_is_guarded_only_once_trusted_and_its_files_come_back_as_they_were(codex):

@@ -9,9 +9,10 @@ import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from sidecar.harnesses.codex.hook.sidecar_note import describe_call
+from sidecar.harnesses.codex.dialect import describe_patch
 from sidecar.harnesses.codex.logs.entries import Call, Item
 from sidecar.harnesses.log_lines import FAULTS, decode
+from sidecar.host.clients.notes import describe_call
 from sidecar.protocol import digests, wire
 
 SHELLS = ("shell", "shell_command", "exec_command", "container.exec")
@@ -40,7 +41,9 @@ def tool_of(call: Call) -> str | None:
 
 def describe(tool: str, source: Call | Item, fields: wire.ToolFields | None) -> dict[str, Any]:
     arguments = _of_call(tool, source) if isinstance(source, Call) else _of_item(tool, source)
-    return describe_call(tool, arguments, msgspec.structs.asdict(fields) if fields else None)
+    return describe_call(tool, arguments, msgspec.structs.asdict(fields) if fields else None) | describe_patch(
+        tool, arguments
+    )
 
 
 def outcome_of(tool: str, output: Raw) -> str:

@@ -1,4 +1,4 @@
-"""Claude Code's side of the gateway. The mod makes the events itself, so this passes them on, and orders back."""
+"""The adapter for clients that make wire events themselves: it passes those on, and the daemon's orders back."""
 
 import asyncio
 from collections import deque
@@ -12,17 +12,17 @@ import psutil
 from aiohttp import web
 from msgspec import Meta, Struct
 
+from policies.traits import Traits
 from policies.units import counted, dollars, duration
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
-from sidecar.harnesses.claude_code.traits import TRAITS
-from sidecar.host.gateway.bridge import IDLE_S, LATE, Bridge
+from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.host.link.link import Link
 from sidecar.protocol import wire
 
 POLL_S = 2
-"""`claude -p` does not exit while its mod waits for orders, so a wait is short, and ends with the last turn."""
+"""A headless run may not exit while its client waits for orders, so a wait is short, and ends with the last turn."""
 MAX_PROCESSES = 1024
 MAX_ORDERS = 256
 
@@ -35,7 +35,7 @@ class _Turn(Struct):
 class _Request(Struct):
     pid: Annotated[int, Meta(ge=0, lt=2**31)]
     until: wire.Millis = 0
-    """When the mod stops waiting, and keeps the events for later."""
+    """When the client stops waiting, and keeps the events for later."""
     events: list[wire.AnyEvent] = []
     question: wire.Step | wire.ToolCall | wire.CutOff | wire.ModelError | None = None
     line: _Turn | None = None
@@ -48,14 +48,12 @@ class _Process:
     workspace: str = ""
     orders: deque[wire.Order] = field(default_factory=lambda: deque(maxlen=MAX_ORDERS))
     woken: asyncio.Event = field(default_factory=asyncio.Event)
-    """Ends the mod's wait for orders."""
+    """Ends the client's wait for orders."""
 
 
-class ClaudeCodeBridge(Bridge):
-    traits = TRAITS
-
-    def __init__(self, desk: HookFolder, link: Link, settings: wire.BridgeSettings) -> None:
-        super().__init__(desk, link, settings)
+class Relay(Adapter):
+    def __init__(self, traits: Traits, folder: HookFolder, link: Link, settings: wire.BridgeSettings) -> None:
+        super().__init__(traits, folder, link, settings)
         self._processes: dict[int, _Process] = {}
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -72,8 +70,8 @@ class ClaudeCodeBridge(Bridge):
     async def take_missed(self, content: bytes) -> None:
         self._report(msgspec.json.decode(content, type=_Request))
 
-    async def tend(self) -> float:
-        """Ends the turns of a Claude Code that was killed."""
+    async def poll(self) -> float:
+        """Ends the turns of a harness that was killed."""
         for pid in [pid for pid in self._processes if pid and not psutil.pid_exists(pid)]:
             for last in self._processes.pop(pid).running.values():
                 end = wire.TurnEnd(
@@ -131,7 +129,7 @@ def _heading(event: wire.Event) -> wire.Event:
 
 
 def _line(record: dict[str, Any] | None) -> str:
-    """A turn in one line."""
+    """Sums up a turn's record in one line."""
     if not record:
         return ""
     cost = "price unknown" if record["costUsd"] is None else f"about {dollars(Decimal(str(record['costUsd'])))}"

@@ -1,8 +1,7 @@
-"""The threads that the gateway follows, and how one is stopped."""
+"""Keeps the threads that the gateway follows: finds a hook's thread, stops one, and drops those that are over."""
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -10,11 +9,8 @@ import psutil
 import structlog
 
 from sidecar.days import now_ms
-from sidecar.harnesses.codex.adapter import transcript
-from sidecar.harnesses.codex.adapter.interrupt import interrupt_exec, interrupt_turn
-from sidecar.harnesses.codex.adapter.note import Note
-from sidecar.harnesses.codex.adapter.thread import FOLLOWED, RESTING, Saved, Thread
-from sidecar.host.gateway.bridge import Bridge
+from sidecar.host.gateway.adapter import Adapter
+from sidecar.host.gateway.command_hooks.thread import FOLLOWED, RESTING, Note, Program, Saved, Thread
 from sidecar.protocol import wire
 
 MAX_THREADS = 1024
@@ -24,38 +20,34 @@ INTERRUPT_S = 5
 log = structlog.get_logger()
 
 
-@dataclass
-class Program:
-    """A Codex process that has run a hook."""
-
-    home: Path
-    exec: psutil.Process | None
-    stop: wire.Command | None = None
-    """Why `exec` was signalled."""
-
-
 class Threads:
-    def __init__(self, bridge: Bridge) -> None:
-        self._bridge = bridge
+    def __init__(self, adapter: Adapter, kind: type[Thread]) -> None:
+        self._adapter, self.kind = adapter, kind
         self.by_id: dict[str, Thread] = {}
         self.programs: dict[int, Program] = {}
         self._interrupts: dict[Thread, asyncio.Task[None]] = {}
-        for file in bridge.desk.sessions.glob(f"*{FOLLOWED}"):
+        for file in adapter.folder.sessions.glob(f"*{FOLLOWED}"):
             if saved := _load(file):
-                self.by_id[saved.id] = Thread(bridge, saved, file)
+                self.by_id[saved.id] = kind(adapter, saved, file)
 
     async def of(self, note: Note) -> Thread:
-        """The thread of a hook, brought up to its moment."""
+        """Returns the thread of a hook, brought up to its moment."""
         if note.thread not in self.by_id:
-            file = self._bridge.desk.sessions / f"{note.thread.encode().hex()}{RESTING}"
-            parent = None
-            if note.thread != note.root:
-                parent = await asyncio.to_thread(transcript.parent_of, note.transcript) or note.root
+            file = self._adapter.folder.sessions / f"{note.thread.encode().hex()}{RESTING}"
+            parent = None if note.thread == note.root else await asyncio.to_thread(self.kind.parent_of, note)
             saved = _load(file) or Saved(note.thread, parent)
-            self.by_id.setdefault(note.thread, Thread(self._bridge, saved, file)).save()
+            self.by_id.setdefault(note.thread, self.kind(self._adapter, saved, file)).save()
         thread = self.by_id[note.thread]
         await thread.hear(note)
         return thread
+
+    def meet(self, hook_pid: int, pid: int) -> None:
+        """Records the process that ran a hook. It may be signalled later, so the hook's word is checked."""
+        program = self.programs[pid] = Program(None)
+        with suppress(psutil.Error, ValueError, OverflowError):
+            hook = psutil.Process(hook_pid)
+            if hook.ppid() == pid and "import sidecar_hook" in " ".join(hook.cmdline()):
+                program.process = hook.parent()
 
     def stop(self, thread: Thread, stop: wire.Command) -> None:
         """Ends its turn. Until that works, each of its calls is denied."""
@@ -79,7 +71,7 @@ class Threads:
             if thread.saved.running and thread.saved.pid in gone:
                 thread.end_turn("stopped" if self.stop_of(thread) else "interrupted", thread.heard_at)
         reached = {thread: thread.offset for thread in self.by_id.values()}
-        if not await self._bridge.acknowledged(self._bridge.settings.deadline_ms):
+        if not await self._adapter.acknowledged(self._adapter.settings.deadline_ms):
             return
         for thread, offset in reached.items():
             saved = thread.saved
@@ -96,13 +88,10 @@ class Threads:
     async def _interrupt(self, thread: Thread) -> None:
         saved, done = thread.saved, False
         if program := self.programs.get(saved.pid):
-            if program.exec:
-                done, program.stop = bool(program.stop) or interrupt_exec(program.exec), program.stop or thread.stop
-            else:
-                with suppress(TimeoutError):
-                    done = await asyncio.wait_for(interrupt_turn(program.home, saved.id, saved.running), INTERRUPT_S)
+            with suppress(TimeoutError):
+                done = await asyncio.wait_for(thread.interrupt(program), INTERRUPT_S)
         if not done and saved.running:
-            log.warning("codex_not_interrupted", session=saved.id)
+            log.warning("turn_not_interrupted", harness=self._adapter.traits.name, session=saved.id)
 
 
 def _is_alive(pid: int) -> bool:

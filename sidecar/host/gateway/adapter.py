@@ -1,8 +1,9 @@
-"""One harness's link to the daemon, and what its hooks have in common: settings, questions and missed events."""
+"""The base of the gateway's adapters: asks the daemon, keeps the clients' settings, and sends on missed events."""
 
 import asyncio
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -36,7 +37,7 @@ def verdict_of(commands: list[wire.Command]) -> wire.Command | None:
 
 
 def replace_file(file: Path, content: bytes) -> None:
-    """Like `write_atomically`, but it waits for no disk, and only logs a failure."""
+    """Replaces a file in one step. It waits for no disk, and only logs a failure."""
     try:
         file.with_suffix(".part").write_bytes(content)
         file.with_suffix(".part").replace(file)
@@ -44,20 +45,18 @@ def replace_file(file: Path, content: bytes) -> None:
         log.warning("gateway_file_failed", file=file.name, cause=error.strerror)
 
 
-class Bridge(ABC):
-    """A subclass turns one harness's requests into events."""
+class Adapter(ABC):
+    """Turns the requests of one harness into events on its link to the daemon."""
 
-    traits: Traits
-
-    def __init__(self, desk: HookFolder, link: Link, settings: wire.BridgeSettings) -> None:
-        self.desk, self.link, self.settings = desk, link, settings
+    def __init__(self, traits: Traits, folder: HookFolder, link: Link, settings: wire.BridgeSettings) -> None:
+        self.traits, self.folder, self.link, self.settings = traits, folder, link, settings
         self.stamp = now_ms()
-        """It changes whenever the settings in the desk do."""
+        """It changes whenever the settings in the hook folder do."""
         self.busy = asyncio.Event()
-        """Set it to have `tend` called now."""
+        """Set it to have `poll` called now."""
         self._projects: dict[str, dict[str, Any]] = {}
         with suppress(OSError, ValueError):
-            self._projects = msgspec.json.decode(desk.projects_file.read_bytes(), type=dict[str, dict[str, Any]])
+            self._projects = msgspec.json.decode(folder.projects_file.read_bytes(), type=dict[str, dict[str, Any]])
         self._catching_up: asyncio.Task[None] | None = None
         link.deadline_ms = settings.deadline_ms
         link.on_status, link.on_order = self._hear_status, self.obey
@@ -65,36 +64,37 @@ class Bridge(ABC):
 
     @abstractmethod
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        """Raises ValueError or LookupError for a malformed request."""
+        """Answers a client. Raises ValueError or LookupError for a malformed request."""
 
     @abstractmethod
-    def obey(self, order: wire.Order) -> None: ...
+    def obey(self, order: wire.Order) -> None:
+        """Carries out a command that answers no question."""
 
     @abstractmethod
     async def take_missed(self, content: bytes) -> None:
         """Reports what one file in `missed` holds. It may be given the same file again after a crash."""
 
     @abstractmethod
-    async def tend(self) -> float:
-        """Does what no hook prompts, while the daemon is there. Returns the seconds until it is due again."""
+    async def poll(self) -> float:
+        """Does the work that no request triggers, if the daemon is there. Returns the seconds until it is due."""
 
-    async def keep_tending(self) -> NoReturn:
+    async def keep_polling(self) -> NoReturn:
         await asyncio.to_thread(self._prune)
         while True:
             self.busy.clear()
             pause_s = IDLE_S
             try:
                 if not await self.fault():
-                    pause_s = await self.tend()
+                    pause_s = await self.poll()
             except Exception as error:
                 log.error("gateway_failed", harness=self.traits.name, error=type(error).__name__)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.busy.wait(), pause_s)
 
     async def fault(self, until: int | None = None) -> str:
-        """Why nothing new can be sent. If it is empty, all that was missed has gone before."""
+        """Sends on the missed events first. Returns why nothing new can be sent, or "" if it can."""
         await self.link.started()
-        if not self.link.fault and (self._catching_up or next(self.desk.missed.glob("*.json"), None)):
+        if not self.link.fault and (self._catching_up or next(self.folder.missed.glob("*.json"), None)):
             self._catching_up = self._catching_up or asyncio.create_task(self._catch_up())
             left_s = None if until is None else max(0, until - now_ms()) / 1000
             await asyncio.wait([self._catching_up], timeout=left_s)
@@ -114,7 +114,7 @@ class Bridge(ABC):
         return session
 
     async def ask(self, question: wire.Question, workspace: str, until: int) -> list[wire.Command] | str:
-        """The commands, or why there are none by that time. It looks at whatever paths the daemon asks about."""
+        """Returns the daemon's commands, or why there are none by that time. It carries out `inspect` itself."""
         commands = await self.link.ask(question, max(1, until - now_ms()))
         verdict = None if isinstance(commands, str) else verdict_of(commands)
         if verdict and verdict.command == "inspect" and isinstance(question, wire.ToolCall) and question.found is None:
@@ -134,11 +134,11 @@ class Bridge(ABC):
 
     async def _catch_up(self) -> None:
         try:
-            while files := sorted(await asyncio.to_thread(lambda: list(self.desk.missed.glob("*.json")))):
+            while files := sorted(await asyncio.to_thread(lambda: list(self.folder.missed.glob("*.json")))):
                 for start in range(0, len(files), MISSED_AT_ONCE):
                     await self._take(files[start : start + MISSED_AT_ONCE])
         except OSError as error:
-            log.warning("gateway_file_failed", file=self.desk.missed.name, cause=error.strerror)
+            log.warning("gateway_file_failed", file=self.folder.missed.name, cause=error.strerror)
         finally:
             self._catching_up = None
 
@@ -157,16 +157,19 @@ class Bridge(ABC):
             lasting = msgspec.convert(msgspec.to_builtins(told) | status.unpaused, wire.BridgeSettings)
             if lasting != self.settings:
                 self.settings, self.link.deadline_ms, self.stamp = lasting, lasting.deadline_ms, self.stamp + 1
-                replace_file(self.desk.settings_file, msgspec.json.encode(lasting))
+                replace_file(self.folder.settings_file, msgspec.json.encode(lasting))
         self.busy.set()
 
     def _keep_overrides(self, workspace: str, overrides: dict[str, Any]) -> None:
         if self._projects.get(workspace, {}) != overrides:
             self._projects, self.stamp = remember(self._projects, workspace, overrides, MAX_PROJECTS), self.stamp + 1
-            replace_file(self.desk.projects_file, msgspec.json.encode(self._projects))
+            replace_file(self.folder.projects_file, msgspec.json.encode(self._projects))
 
     def _prune(self) -> None:
         with suppress(OSError):
-            for file in self.desk.sessions.iterdir():
+            for file in self.folder.sessions.iterdir():
                 if file.stat().st_mtime < time.time() - SESSION_FILE_LASTS_S:
                     file.unlink()
+
+
+AdapterFactory = Callable[[HookFolder, Link, wire.BridgeSettings], Adapter]

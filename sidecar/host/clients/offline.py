@@ -8,21 +8,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sidecar.harnesses.codex.hook.sidecar_note import answer_for, note_of, runs_exec
+    from sidecar.host.clients.notes import Dialect, note_of
+
+    dialect: Dialect
 else:
-    from sidecar_note import answer_for, note_of, runs_exec
+    import dialect
+    from notes import note_of
 
 MAX_MISSED_FILES = 20_000
 JOB_MARK = "job"
-"""A file in the desk of a job's own hooks."""
+"""A file in the hook folder of a job's own hooks."""
 DEFAULTS = {"on_failure": "allow", "exempt": [], "tools": {}}
 
 
-def go_on_alone(desk_path: str, payload: bytes, cause: str, at_ns: int, *, kept: bool) -> bytes:
-    """The answer for Codex. `kept` says that the gateway has the hook's question, and will send it on by itself."""
-    desk, hook = Path(desk_path), json.loads(payload)
-    settings = DEFAULTS | _read(desk / "settings.json") | _read(desk / "projects.json").get(hook.get("cwd"), {})
-    note = note_of(hook, settings["tools"], at_ns // 10**6)
+def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: bool) -> bytes:
+    """Returns the answer to print. `kept` says that the gateway has the question, and will send it on by itself."""
+    folder, hook = Path(path), json.loads(payload)
+    settings = DEFAULTS | _read(folder / "settings.json") | _read(folder / "projects.json").get(hook.get("cwd"), {})
+    note = note_of(dialect, hook, settings["tools"], at_ns // 10**6)
     event, denies = note["event"], settings["on_failure"] == "deny"
     denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
     note |= {"pid": os.getppid(), "job": os.environ.get("SIDECAR_JOB", ""), "denied": denied, "kept": kept}
@@ -30,9 +33,9 @@ def go_on_alone(desk_path: str, payload: bytes, cause: str, at_ns: int, *, kept:
     if event in ("PreToolUse", "UserPromptSubmit"):
         effect = "Tool calls are denied" if denies else "Tool calls run unchecked"
         warning = f"dsh-sidecar is not guarding: {cause}. {effect} until it is back. `sidecar doctor` shows what to do."
-    if not _leave(note, desk / "missed" / f"{at_ns}-{os.getpid()}"):
-        warning = f"{warning} dsh-sidecar lost events: it cannot add to {desk / 'missed'}.".strip()
-    if warning and _is_news(desk, f"{note['turn_id']} {warning}", note["thread"]):
+    if not _leave(note, folder / "missed" / f"{at_ns}-{os.getpid()}"):
+        warning = f"{warning} dsh-sidecar lost events: it cannot add to {folder / 'missed'}.".strip()
+    if warning and _is_news(folder, f"{note['turn_id']} {warning}", note["thread"]):
         tell(warning)
         _tell_job(f"a question went unanswered: {cause}")
     else:
@@ -41,12 +44,12 @@ def go_on_alone(desk_path: str, payload: bytes, cause: str, at_ns: int, *, kept:
         f"dsh-sidecar could not check this call ({cause}), and on_failure is deny. This call did not run. "
         "Tell the person, and wait."
     )
-    return json.dumps(answer_for(event, deny=reason if denied else "", notice=warning, show=warning)).encode()
+    return json.dumps(dialect.answer_for(event, deny=reason if denied else "", notice=warning, show=warning)).encode()
 
 
 def tell(text: str) -> None:
-    """Writes to the stderr of `codex exec`, which prints nothing that a hook says. It takes Linux's /proc."""
-    if not runs_exec(_codex_argv()):
+    """Writes to the stderr of a headless harness, which prints nothing that a hook says. It takes Linux's /proc."""
+    if not dialect.is_headless(_harness_argv()):
         return
     streams = Path(f"/proc/{os.getppid()}/fd")
     with suppress(OSError):
@@ -56,19 +59,19 @@ def tell(text: str) -> None:
             stderr.write(f"{text}\n".encode())
 
 
-def enter_job(desk_path: str) -> bool:
-    """False if this is an installed hook, and `sidecar exec` has given this Codex hooks of its own."""
-    if not Path(desk_path, JOB_MARK).exists():
-        guarded = os.environ.get("SIDECAR_CODEX_JOB")
-        argv = _codex_argv()
+def enter_job(path: str) -> bool:
+    """Tells a job that its hooks run. Returns False for an installed hook in a run that has hooks of its own."""
+    if not Path(path, JOB_MARK).exists():
+        guarded = os.environ.get(f"SIDECAR_{Path(path).name.upper()}_JOB")
+        argv = _harness_argv()
         return not guarded or bool(argv and not any(guarded in word for word in argv))
     with suppress(FileExistsError):
-        Path(desk_path, "loaded").touch(exist_ok=False)
+        Path(path, "loaded").touch(exist_ok=False)
         _tell_job("loaded")
     return True
 
 
-def _codex_argv() -> list[str]:
+def _harness_argv() -> list[str]:
     try:
         return os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes()).split("\0")
     except OSError:
@@ -99,9 +102,9 @@ def _leave(note: dict[str, Any], file: Path) -> bool:
     return True
 
 
-def _is_news(desk: Path, warning: str, thread: str) -> bool:
+def _is_news(folder: Path, warning: str, thread: str) -> bool:
     """Whether this differs from the thread's last warning."""
-    file = desk / "sessions" / f"{thread.encode().hex()}.told"
+    file = folder / "sessions" / f"{thread.encode().hex()}.told"
     with suppress(OSError):
         if file.exists() and file.read_text() == warning:
             return False

@@ -1,22 +1,18 @@
-"""Answers Codex's hooks. `sidecar_hook.py` describes the lines of an answer."""
+"""Answers a harness's command hooks with the daemon's verdicts. `sidecar_hook.py` describes the lines of an answer."""
 
 import asyncio
-import os
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
+from policies.traits import Traits
 from sidecar.days import now_ms
-from sidecar.harnesses.codex.adapter.interrupt import exec_that_ran
-from sidecar.harnesses.codex.adapter.note import Note
-from sidecar.harnesses.codex.adapter.thread import PROVIDER, Thread
-from sidecar.harnesses.codex.adapter.threads import Program, Threads
-from sidecar.harnesses.codex.hook.sidecar_note import answer_for, note_of
-from sidecar.harnesses.codex.traits import TRAITS
-from sidecar.host.gateway.bridge import IDLE_S, LATE, Bridge, verdict_of
+from sidecar.host.clients.notes import note_of
+from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, verdict_of
+from sidecar.host.gateway.command_hooks.thread import Note, Thread
+from sidecar.host.gateway.command_hooks.threads import Threads
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.host.link.link import Link
 from sidecar.protocol import wire
@@ -24,7 +20,6 @@ from sidecar.protocol import wire
 FOLLOW_S = 0.2
 INTERRUPTED_MS = 2000
 """A stopped call's hook waits this long to be killed. Its denial would have the model asked again."""
-EXIT_CODE_LOOKS = 10
 NO_TRANSCRIPT = "dsh-sidecar: this session keeps no transcript, so its usage is not counted and no spend cap sees it."
 
 
@@ -42,22 +37,21 @@ class _Hook:
         await self.response.write(f"{word} {' '.join(str(text).splitlines())}\n".encode())
 
 
-class CodexBridge(Bridge):
-    traits = TRAITS
-
-    def __init__(self, desk: HookFolder, link: Link, settings: wire.BridgeSettings) -> None:
-        super().__init__(desk, link, settings)
-        self._threads = Threads(self)
+class HookAdapter(Adapter):
+    def __init__(
+        self, kind: type[Thread], traits: Traits, folder: HookFolder, link: Link, settings: wire.BridgeSettings
+    ) -> None:
+        super().__init__(traits, folder, link, settings)
+        self._threads, self._dialect = Threads(self, kind), kind.dialect
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         query, payload = request.query, msgspec.json.decode(await request.read(), type=dict[str, Any])
         tools = {name: {"text": each.text, "ignore": each.ignore} for name, each in self.settings.tools.items()}
         sender = {"pid": int(query["pid"]), "job": bytes.fromhex(query["job"]).decode()}
-        note = msgspec.convert(note_of(payload, tools, now_ms()) | sender, Note)
+        note = msgspec.convert(note_of(self._dialect, payload, tools, now_ms()) | sender, Note)
         deadline_ms, late = self.deadline_ms(note.cwd), now_ms() >= int(query["until"])
         if note.pid not in self._threads.programs or note.event == "UserPromptSubmit":
-            home = Path(os.fsdecode(bytes.fromhex(query["home"])))
-            self._threads.programs[note.pid] = Program(home, exec_that_ran(int(query["hook"]), note.pid))
+            self._threads.meet(int(query["hook"]), note.pid)
         hook = _Hook(note, web.StreamResponse(), note.at + deadline_ms)
         await hook.response.prepare(request)
         await hook.say("wait", deadline_ms)
@@ -91,8 +85,8 @@ class CodexBridge(Bridge):
         elif not note.kept:
             self._report(thread, note)
 
-    async def tend(self) -> float:
-        """Covers the steps that fire no hook."""
+    async def poll(self) -> float:
+        """Reads on in the logs, and asks about the steps that fire no hook."""
         await self._threads.review()
         threads = [thread for thread in self._threads.by_id.values() if thread.saved.running]
         for thread in threads:
@@ -101,11 +95,11 @@ class CodexBridge(Bridge):
                     self._threads.stop(thread, stop)
         return FOLLOW_S if threads else IDLE_S
 
-    async def _answer(self, hook: _Hook) -> dict[str, Any]:
+    async def _answer(self, hook: _Hook) -> Any:
         note, deny, show = hook.note, "", []
         thread = await self._threads.of(note)
         if note.event == "PostToolUse":
-            await self._await_exit_code(thread, note)
+            await thread.await_result(note)
         self._report(thread, note)
         if note.event == "PreToolUse":
             deny = await self._judge_call(hook, thread)
@@ -124,7 +118,8 @@ class CodexBridge(Bridge):
         show += [notice.text for notice in notices if notice.show]
         for text in show:
             await hook.say("tell", text)
-        return answer_for(note.event, deny=deny, notice="\n\n".join(n.text for n in notices), show="\n".join(show))
+        told, stopped = "\n\n".join(notice.text for notice in notices), bool(deny and thread.stop)
+        return self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show="\n".join(show))
 
     def _report(self, thread: Thread, note: Note) -> None:
         """Reports what a hook says besides its question."""
@@ -141,7 +136,7 @@ class CodexBridge(Bridge):
 
     async def _judge_prompt(self, hook: _Hook, thread: Thread) -> str:
         self.busy.set()
-        verdict = await self._ask_through_hold(hook, thread, _step(thread))
+        verdict = await self._ask_through_hold(hook, thread, thread.step())
         if verdict.command != "stop":
             return ""
         if not thread.stop:
@@ -174,16 +169,16 @@ class CodexBridge(Bridge):
         return verdict.text or "Denied by dsh-sidecar."
 
     async def _ask_step(self, thread: Thread, until: int) -> wire.Command | None:
-        """A stop, if the step that has begun should not have.
+        """Asks about the step that has begun, and returns the stop if it gets one.
 
         It is under way, so a hold is left to its first call. The daemon is told that holding does not work once a step
-        gets past one: by making no call that has a hook, or because Codex has given up waiting for a script.
+        gets past one: by making no call that has a hook, or because the harness has given up waiting.
         """
         if not thread.stepping or thread.stop:
             return None
         thread.stepping = False
         thread.announce_holding(works=not (thread.due_hold or thread.held_hooks))
-        verdict = await self._ask(thread, _step(thread), until)
+        verdict = await self._ask(thread, thread.step(), until)
         thread.settle_hold("cancelled")
         if verdict.command == "hold":
             thread.due_hold = verdict
@@ -201,14 +196,14 @@ class CodexBridge(Bridge):
         thread.held_hooks += 1
         try:
             await hook.say("tell", verdict.text)
-            return await self._sit_out(hook, thread, question, verdict)
+            return await self._wait_out(hook, thread, question, verdict)
         finally:
             thread.held_hooks -= 1
 
-    async def _sit_out(
+    async def _wait_out(
         self, hook: _Hook, thread: Thread, question: wire.Question, verdict: wire.Command
     ) -> wire.Command:
-        """The verdict that ends a hold.
+        """Waits until a hold is over, and returns the verdict that ends it.
 
         Policies count a call each time that they are asked about it. So while a step would be held as well, it is the
         step that is asked about again.
@@ -221,14 +216,14 @@ class CodexBridge(Bridge):
                 await asyncio.wait_for(thread.woken.wait(), max(FOLLOW_S, hold.delay_ms / 1000))
             thread.woken.clear()
             if by_step:
-                verdict = await self._ask_again(thread, _step(thread)) or hold
+                verdict = await self._ask_again(thread, thread.step()) or hold
                 by_step = verdict.command != "allow"
             if not by_step:
                 verdict = await self._ask_again(thread, msgspec.structs.replace(question, **thread.stamp())) or hold
         return verdict
 
     async def _ask_again(self, thread: Thread, question: wire.Question) -> wire.Command | None:
-        """None while the daemon is away, which a hold outlasts."""
+        """Repeats a held question. Returns None while the daemon is away, since a hold outlasts that."""
         if not (thread.stop or self.link.fault):
             with suppress(_UnansweredError):
                 verdict = await self._ask(thread, question, now_ms() + self.deadline_ms(thread.saved.cwd))
@@ -244,16 +239,3 @@ class CodexBridge(Bridge):
         if not (verdict := verdict_of(commands)):
             raise _UnansweredError("the daemon gave no verdict that this gateway knows")
         return verdict
-
-    async def _await_exit_code(self, thread: Thread, note: Note) -> None:
-        """It is only in the transcript, which Codex writes in the background."""
-        call = thread.calls.get(note.call)
-        for _ in range(EXIT_CODE_LOOKS):
-            if not (call and call.tool == "Bash" and note.transcript) or call.exit is not None:
-                return
-            await asyncio.sleep(0.005)
-            await thread.read()
-
-
-def _step(thread: Thread) -> wire.Step:
-    return wire.Step(**thread.stamp(), id=0, model=thread.model, provider=PROVIDER)

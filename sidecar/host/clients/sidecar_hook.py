@@ -1,11 +1,11 @@
-"""The command that Codex runs for each hook. It hands the payload to the gateway, and prints the answer.
+"""The command that a harness runs for each hook. It hands the payload to the gateway, and prints the answer.
 
-It starts twice for every tool call, so it imports only what the interpreter has built in. `sidecar install` copies this
-folder to the desk, where it runs without the package.
+It starts twice for every tool call, so it imports only what the interpreter has built in. `sidecar install` copies it
+to the hook folder.
 
 The gateway answers in lines, each a word and its text:
 `wait MS` moves the deadline, `hold MS` does so for a wait that outlasts the gateway, `tell TEXT` is for the person,
-`away CAUSE` and `kept CAUSE` say that the daemon has not answered, and `answer JSON` is for Codex.
+`away CAUSE` and `kept CAUSE` say that the daemon has not answered, and `answer JSON` is for the harness.
 """
 
 import _socket
@@ -19,22 +19,23 @@ AGAIN_S = 0.5
 
 
 class Hook:
-    def __init__(self, desk: str) -> None:
-        self.desk, self.payload, self.at = desk, sys.stdin.buffer.read(), time.time_ns()
+    def __init__(self, folder: str) -> None:
+        self.folder, self.payload, self.at = folder, sys.stdin.buffer.read(), time.time_ns()
+        self.gateway, _, self.name = folder.rpartition("/")
         self.held = self.kept = False
         self.deadline_ms = 1000
         try:
-            with open(f"{desk}/settings.json", "rb") as file:  # noqa: PTH123
+            with open(f"{folder}/settings.json", "rb") as file:  # noqa: PTH123
                 self.deadline_ms = int(file.read().partition(b'"deadline_ms":')[2].partition(b",")[0])
         except (OSError, ValueError):
             pass
 
     def ask(self) -> bytes | str:
-        """The answer for Codex, or why there is none."""
+        """Returns the answer to print, or why there is none."""
         channel = _socket.socket(_socket.AF_UNIX)
         try:
             channel.settimeout(self.deadline_ms / 1000 + GRACE_S)
-            channel.connect(f"{self.desk.rpartition('/')[0]}/socket")
+            channel.connect(f"{self.gateway}/socket")
             channel.sendall(self._head() + self.payload)
             return self._listen(channel)
         except TimeoutError:
@@ -47,12 +48,11 @@ class Hook:
             channel.close()
 
     def _head(self) -> bytes:
-        home = posix.environ.get(b"CODEX_HOME") or posix.environ.get(b"HOME", b"") + b"/.codex"
         query = (
             f"hook={posix.getpid()}&pid={posix.getppid()}&until={time.time_ns() // 10**6 + self.deadline_ms}"
-            f"&home={home.hex()}&job={posix.environ.get(b'SIDECAR_JOB', b'').hex()}"
+            f"&job={posix.environ.get(b'SIDECAR_JOB', b'').hex()}"
         )
-        return f"POST /codex?{query} HTTP/1.0\r\nContent-Length: {len(self.payload)}\r\n\r\n".encode()
+        return f"POST /{self.name}?{query} HTTP/1.0\r\nContent-Length: {len(self.payload)}\r\n\r\n".encode()
 
     def _listen(self, channel: _socket.socket) -> bytes | str:
         rest = b""
@@ -69,27 +69,27 @@ class Hook:
                     self.held |= word == b"hold"
                     channel.settimeout(int(text) / 1000 + GRACE_S)
                 elif word == b"tell":
-                    from sidecar_alone import tell
+                    from offline import tell
 
                     tell(text.decode())
         return "the gateway did not take the hook"
 
 
 def main() -> None:
-    codex, hook = posix.getppid(), Hook(sys.argv[1])
+    harness, hook = posix.getppid(), Hook(sys.argv[1])
     if b"SIDECAR_JOB_REPORT" in posix.environ:
-        from sidecar_alone import enter_job
+        from offline import enter_job
 
-        if not enter_job(hook.desk):
+        if not enter_job(hook.folder):
             return
     answer = hook.ask()
-    while hook.held and isinstance(answer, str) and posix.getppid() == codex:
+    while hook.held and isinstance(answer, str) and posix.getppid() == harness:
         time.sleep(AGAIN_S)
         answer = hook.ask()
     if isinstance(answer, str):
-        from sidecar_alone import go_on_alone
+        from offline import answer_offline
 
-        answer = go_on_alone(hook.desk, hook.payload, answer, hook.at, kept=hook.kept)
+        answer = answer_offline(hook.folder, hook.payload, answer, hook.at, kept=hook.kept)
     sys.stdout.buffer.write(answer)
     sys.stdout.flush()
     posix._exit(0)  # a tenth of a hook's time would go to shutting the interpreter down

@@ -1,23 +1,22 @@
-"""One of Codex's threads, the root or a subagent, which is a session to the daemon."""
+"""The state of one agent, the root or a subagent, which is a session to the daemon: its turns and open calls."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 import msgspec
-from msgspec import Struct
+import psutil
+from msgspec import Meta, Struct
 
-from policies.events import Outcome
+from policies.events import Outcome, Scalar
 from policies.units import remember
 from sidecar.days import now_ms
-from sidecar.harnesses.codex.adapter import transcript
-from sidecar.harnesses.codex.adapter.note import Note
-from sidecar.harnesses.codex.lines import Line
-from sidecar.host.gateway.bridge import Bridge, replace_file
+from sidecar.host.clients.notes import Dialect
+from sidecar.host.gateway.adapter import Adapter, replace_file
 from sidecar.protocol import wire
 
-PROVIDER = "openai"
 TURNS_KEPT = 64
 MAX_CALLS = 1024
 MAX_NOTICES = 8
@@ -25,8 +24,52 @@ FOLLOWED, RESTING = ".json", ".rest"
 """The endings of a thread's file. A gateway that starts takes up the followed ones."""
 
 
+Id = Annotated[str, Meta(min_length=1, max_length=100)]
+
+
+class Note(Struct, kw_only=True):
+    """One hook, as `notes.note_of` reduces it."""
+
+    event: str
+    """UserPromptSubmit, PreToolUse, PostToolUse, PermissionRequest, SubagentStart, SubagentStop, Stop or Interrupt."""
+    at: wire.Millis
+    thread: Id
+    root: Id
+    turn_id: wire.Name
+    cwd: wire.Directory
+    model: wire.Name
+    transcript: wire.Directory
+    offset: wire.Number
+    """The transcript's length when the hook ran."""
+    call: wire.Name
+    outer_call: wire.Name
+    """The shell call through which a patch was sent."""
+    tool: wire.Name
+    digest: wire.Number = 0
+    text: dict[str, Scalar] = {}
+    sizes: dict[str, wire.Count | None] = {}
+    size: wire.Count = 0
+    empty: bool = False
+    pid: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    job: wire.Name = ""
+    denied: bool = False
+    """Nobody answered the hook, and it denied the call by itself."""
+    kept: bool = False
+    """The gateway heard the hook, and only the daemon's answer was missing."""
+
+
+@dataclass
+class Program:
+    """A harness's process that has run a hook."""
+
+    process: psutil.Process | None
+    """None unless it was seen to be the parent of our hook."""
+    stop: wire.Command | None = None
+    """Why the whole process was told to end."""
+
+
 class Saved(Struct):
-    """What outlasts the gateway."""
+    """The part of a thread's state that is kept in a file, for the next gateway."""
 
     id: str
     parent: str | None
@@ -37,9 +80,9 @@ class Saved(Struct):
     offset: int = 0
     """The daemon has acknowledged the lines before it."""
     turns: dict[str, int] = {}
-    """Our numbers for Codex's ids, the latest last."""
+    """Our numbers for the harness's ids, the latest last."""
     running: str = ""
-    """Codex's id of the running turn."""
+    """The harness's id of the running turn."""
 
 
 @dataclass
@@ -47,14 +90,20 @@ class Call:
     tool: str
     outer: str
     started: int
+    is_shell: bool
     unchecked: bool = False
     asked_person: bool = False
     exit: int | None = None
 
 
-class Thread:
-    def __init__(self, bridge: Bridge, saved: Saved, file: Path) -> None:
-        self.saved, self._bridge, self._file = saved, bridge, file
+class Thread(ABC):
+    """A harness's subclass adds what its hooks cannot do: reading usage, and ending a turn."""
+
+    dialect: ClassVar[Dialect]
+    provider = ""
+
+    def __init__(self, adapter: Adapter, saved: Saved, file: Path) -> None:
+        self.saved, self._adapter, self._file = saved, adapter, file
         self.offset = saved.offset
         self.calls: dict[str, Call] = {}
         self.notices: list[wire.Command] = []
@@ -66,36 +115,52 @@ class Thread:
         self.due_hold: wire.Command | None = None
         """The answer to a step that was under way, which no call has been held to yet."""
         self.held_hooks = 0
-        self.woken = asyncio.Event()
-        self._reading = asyncio.Lock()
+        self.woken, self.reading = asyncio.Event(), asyncio.Lock()
         self._announced = self._has_gap = False
         self._holding_works = True
-        self._step_began = self._text_chars = self._step_calls = 0
+        self.step_began = 0
+
+    @abstractmethod
+    async def read(self, end: int | None = None) -> None:
+        """Reports what the harness has logged since `offset`, up to `end`, and moves `offset` past it."""
+
+    @abstractmethod
+    async def interrupt(self, program: Program) -> bool:
+        """Ends the running turn from outside. Returns whether that worked."""
+
+    @classmethod
+    def parent_of(cls, note: Note) -> str:
+        """Returns the thread that started a subagent."""
+        return note.root
+
+    async def await_result(self, note: Note) -> None:
+        """Waits for whatever a call's `PostToolUse` hook does not say of its result."""
+        return
 
     @property
     def turn(self) -> int:
         return next(reversed(self.saved.turns.values()), 0)
 
     def stamp(self, at: int = 0, turn_id: str | None = None) -> dict[str, Any]:
-        """The fields that all events have. The transcript knows only the wall clock, so that serves as both."""
+        """Returns the fields that all events have, and announces the session if need be. Logs have only wall time."""
         at, saved = at or now_ms(), self.saved
         stamp = {"session": saved.id, "turn": saved.turns.get(turn_id or "", self.turn), "at": at, "mono": at}
         if not self._announced:
             self._announced = True
             announcement = wire.Session(**stamp, workspace=saved.cwd, parent=saved.parent, job=saved.job)  # type: ignore[arg-type]
-            self._bridge.describe(announcement)
+            self._adapter.describe(announcement)
             if not self._holding_works:
-                announcement.abilities = sorted(self._bridge.traits.abilities - {"hold"})
+                announcement.abilities = sorted(self._adapter.traits.abilities - {"hold"})
             self.report(announcement)
         return stamp
 
     def announce_holding(self, *, works: bool) -> None:
-        """The daemon stops a thread that cannot be held."""
+        """Tells the daemon whether a hold works here. It stops a thread that cannot be held."""
         if works != self._holding_works:
             self._holding_works, self._announced = works, False
 
     def report(self, event: wire.Event) -> None:
-        self._bridge.link.report(event)
+        self._adapter.link.report(event)
 
     def save(self) -> None:
         replace_file(self._file.with_suffix(FOLLOWED), msgspec.json.encode(self.saved))
@@ -115,25 +180,16 @@ class Thread:
             self.save()
         await self.read(note.offset)
         if note.turn_id:
-            self._start_turn(note.turn_id, note.at)
+            self.start_turn(note.turn_id, note.at)
 
-    async def read(self, end: int | None = None) -> None:
-        """Reports what is new in the transcript."""
-        path = self.saved.transcript
-        async with self._reading:
-            end = min(end or 2**63, transcript.length_of(path)) if end != 0 else 0
-            while self.offset < end and (
-                lines := await asyncio.to_thread(transcript.read_lines, path, self.offset, end)
-            ):
-                self.heard_at = now_ms()
-                for self.offset, line in lines:
-                    if line:
-                        self._take(line)
+    def step(self) -> wire.Step:
+        return wire.Step(**self.stamp(), id=0, model=self.model, provider=self.provider)
 
     def question_for(self, note: Note) -> wire.ToolCall:
         if len(self.calls) >= MAX_CALLS:
             self.close(next(iter(self.calls)), "ok", note.at)
-        self.calls[note.call] = Call(note.tool, note.outer_call, note.at)
+        tool = self._adapter.traits.tools.get(note.tool)
+        self.calls[note.call] = Call(note.tool, note.outer_call, note.at, bool(tool and tool.kind == "shell"))
         return wire.ToolCall(
             **self.stamp(note.at),
             id=0,
@@ -159,7 +215,7 @@ class Thread:
         turn_id = turn_id or self.saved.running
         if turn_id == self.saved.running:
             for name, call in list(self.calls.items()):  # a command that nobody waited for has no PostToolUse
-                self.close(name, "refused" if call.asked_person else "ok" if call.tool == "Bash" else "error", at)
+                self.close(name, "refused" if call.asked_person else "ok" if call.is_shell else "error", at)
             self.settle_hold("cancelled")
             self.saved.running, self.stepping = "", False
             reason = "stopped" if self.stop else reason
@@ -187,13 +243,13 @@ class Thread:
         if len(self.notices) > MAX_NOTICES:
             self.applied(self.notices.pop(0), "cancelled")
 
-    def _start_turn(self, turn_id: str, at: int, place: int = 0) -> None:
+    def start_turn(self, turn_id: str, at: int, place: int = 0) -> None:
         saved = self.saved
         if turn_id in saved.turns:
             return
         saved.turns, saved.running = remember(saved.turns, turn_id, self.turn + 1, TURNS_KEPT), turn_id
         self.save()
-        self.stop, self._step_began, self._holding_works = None, at, True
+        self.stop, self.step_began, self._holding_works = None, at, True
         self._announced = self._has_gap = False  # the daemon may have pruned a session that was idle for long
         self.calls.clear()
         self.report(wire.TurnStart(**self.stamp(at), place=place))
@@ -201,55 +257,3 @@ class Thread:
             self.report(wire.Message(**self.stamp(at), kind="task"))
         if not saved.transcript:
             self.report(wire.Gap(**self.stamp(at), lost=1))  # its usage is nowhere to be had
-
-    def _take(self, line: Line) -> None:
-        payload, at = line.payload, line.at
-        match line.kind:
-            case "task_started" if payload.turn_id:
-                self._start_turn(payload.turn_id, at, self.offset)
-            case "task_complete":
-                reason = "completed" if not payload.error else "max-tokens" if payload.error.is_cutoff else "error"
-                self.end_turn(reason, at, payload.turn_id, self.offset)
-            case "turn_aborted":
-                self.end_turn("aborted", at, payload.turn_id, self.offset)
-            case "token_usage_record":
-                self._charge(line)
-            case "compacted":
-                self.report(wire.Compaction(**self.stamp(at), place=self.offset))
-            case "item_completed" if item := payload.item:
-                self._text_chars += item.text_chars if item.type == "AgentMessage" else 0
-                if call := self.calls.get(item.id):
-                    call.exit = item.exit_code
-                if item.status == "declined":
-                    self.close(item.id, "refused", at)
-            case "function_call" | "custom_tool_call":
-                self._step_calls += 1
-            case "function_call_output" | "custom_tool_call_output":
-                self._step_calls = max(0, self._step_calls - 1)
-                if not self._step_calls:
-                    self._end_step(at)
-
-    def _end_step(self, at: int) -> None:
-        """A tool that fails has no PostToolUse. Only a shell command goes on past its step."""
-        self._step_began, self.stepping = at, bool(self.saved.running)
-        for name, call in list(self.calls.items()):
-            if call.tool != "Bash" and call.started <= at:
-                self.close(name, "refused" if call.asked_person else "error", at)
-
-    def _charge(self, line: Line) -> None:
-        if not (usage := line.payload.usage):
-            return
-        done = wire.ModelDone(
-            **self.stamp(line.at, line.payload.turn_id),
-            place=self.offset,
-            model=line.payload.model or self.model,
-            provider=PROVIDER,
-            ms=max(0, line.at - (self._step_began or line.at)),
-            input=usage.uncached,
-            output=usage.output_tokens,
-            cache_read=usage.cached_input_tokens,
-            cache_write=usage.cache_write_input_tokens,
-            text_chars=self._text_chars,
-        )
-        self._step_began, self._text_chars = line.at, 0
-        self.report(done)

@@ -1,1 +1,0 @@
-"""Codex's side of the gateway: hooks put the questions, and transcripts give the turns and the usage."""

@@ -1,0 +1,64 @@
+"""Reads the payloads of Codex's hooks and words their answers. It is installed beside the hook, as its `Dialect`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+_FILE = re.compile(r"^[ \t]*\*\*\* (?:Add File|Update File|Delete File|Move to): (.+?)\s*$", re.MULTILINE)
+_ADDED = re.compile(r"^\+(.*\n?)", re.MULTILINE)
+_TAKES_CONTEXT = ("PreToolUse", "PostToolUse", "UserPromptSubmit")
+_FLAGS = re.compile(
+    r"--(oss|search|no-daemon|no-alt-screen|full-auto|yolo|strict-config|dangerously-[a-z-]+|.*=.*)", re.S
+)
+
+
+def read_hook(payload: dict[str, Any]) -> dict[str, Any]:
+    event = payload["hook_event_name"]
+    fields = {
+        "event": event,
+        "thread": payload.get("agent_id") or payload["session_id"],
+        "root": payload["session_id"],
+        "turn_id": payload.get("turn_id") or "",
+        "cwd": payload["cwd"],
+        "model": payload.get("model") or "",
+        "transcript": payload.get("agent_transcript_path" if event == "SubagentStop" else "transcript_path") or "",
+        "call": payload.get("tool_use_id") or "",
+        "outer_call": payload.get("parent_tool_use_id") or "",
+        "tool": payload.get("tool_name") or "",
+        "arguments": payload.get("tool_input"),
+        "output": payload.get("tool_response") or "",
+    }
+    return fields | (describe_patch(fields["tool"], fields["arguments"]) if event == "PreToolUse" else {})
+
+
+def describe_patch(tool: str, arguments: Any) -> dict[str, Any]:
+    """Returns the `text` and `sizes` of a patch: its paths, and the size of what it adds. Empty for another call."""
+    if tool != "apply_patch" or not isinstance(arguments, dict):
+        return {}
+    patch = str(arguments.get("command"))
+    added = "".join(_ADDED.findall(patch)).encode(errors="replace")
+    return {"text": {"paths": "\n".join(_FILE.findall(patch))}, "sizes": {"patch": len(added)}}
+
+
+def answer_for(event: str, *, deny: str = "", stop: bool = False, notice: str = "", show: str = "") -> Any:
+    """Words an answer. Codex runs a call whose answer has a field that its event does not take, even if denied."""
+    answer: dict[str, Any] = {"systemMessage": show} if show and event != "SessionEnd" else {}
+    own = {"additionalContext": notice} if notice and event in _TAKES_CONTEXT else {}
+    if deny and event == "PreToolUse":
+        own |= {"permissionDecision": "deny", "permissionDecisionReason": deny}
+    elif stop and event == "UserPromptSubmit":
+        answer |= {"continue": False, "stopReason": deny}
+    return answer | ({"hookSpecificOutput": {"hookEventName": event, **own}} if own else {})
+
+
+def is_headless(argv: list[str]) -> bool:
+    """Whether a command line is surely `codex exec`. An option that is not known is taken to have a value."""
+    if not argv or not Path(argv[0]).name.startswith("codex"):
+        return False
+    words = iter(argv[1:])
+    for word in words:
+        if not word.startswith("-"):
+            return word in ("exec", "e")
+        if not _FLAGS.fullmatch(word) and (word.startswith("--") or len(word) == len("-c")):
+            next(words, None)
+    return False

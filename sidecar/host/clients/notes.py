@@ -1,0 +1,67 @@
+"""Reduces a hook's payload to a note that holds no prompt, file content or tool output.
+
+The gateway and a hook that nobody answers both use it.
+"""
+
+import json
+import os
+from hashlib import blake2b
+from typing import Any, Protocol
+
+MAX_ARGUMENTS = 256
+NAME_CHARS = 256
+
+
+class Dialect(Protocol):
+    """A module that reads one harness's payloads and words its answers. It is installed beside the hook."""
+
+    def read_hook(self, payload: dict[str, Any]) -> dict[str, Any]:
+        """Returns the fields of a `Note` that the payload gives, with a call's `arguments` and `output`."""
+
+    def answer_for(self, event: str, *, deny: str = "", stop: bool = False, notice: str = "", show: str = "") -> Any:
+        """Returns the JSON to print. `stop` says that the denial ends the turn, and `show` is for the person."""
+
+    def is_headless(self, argv: list[str]) -> bool:
+        """Whether the harness with that command line shows the person nothing that a hook says."""
+
+
+def note_of(dialect: Dialect, payload: dict[str, Any], tools: dict[str, Any], at: int) -> dict[str, Any]:
+    """Returns the note for a payload. `tools` says, by tool, which arguments the daemon wants as text."""
+    note = dialect.read_hook(payload)
+    arguments, output = note.pop("arguments", None), note.pop("output", "")
+    note |= {"at": at, "offset": _length_of(note["transcript"]), "tool": note["tool"][:NAME_CHARS]}
+    if note["event"] == "PreToolUse":
+        return describe_call(note["tool"], arguments, tools.get(note["tool"])) | note
+    if note["event"] == "PostToolUse":
+        output = output if isinstance(output, str) else json.dumps(output)
+        return note | {"digest": _digest(output), "size": _size(output), "empty": not output.strip()}
+    return note
+
+
+def describe_call(tool: str, arguments: Any, fields: dict[str, Any] | None) -> dict[str, Any]:
+    """Returns the `digest`, `text` and `sizes` of a call."""
+    text: dict[str, str | bool] = {}
+    sizes: dict[str, int | None] = {}
+    if fields and isinstance(arguments, dict):
+        for name, value in list(arguments.items())[:MAX_ARGUMENTS]:
+            if name in fields.get("text", ()) and isinstance(value, str | bool):
+                text[name] = value
+            else:
+                sizes[name[:NAME_CHARS]] = _size(value) if isinstance(value, str) else None
+        arguments = {name: value for name, value in arguments.items() if name not in fields.get("ignore", ())}
+    return {"digest": _digest(json.dumps([tool, arguments], sort_keys=True)), "text": text, "sizes": sizes}
+
+
+def _length_of(path: str) -> int:
+    try:
+        return os.path.getsize(path)  # noqa: PTH202
+    except (OSError, ValueError):
+        return 0
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=6).digest())

@@ -1,0 +1,5 @@
+"""The adapter for harnesses that run a command for each hook.
+
+Such a harness brings a dialect, which reads its payloads and words its answers (see `host/clients/notes.py`), and a
+subclass of `Thread`, which reads its usage and ends its turns.
+"""
