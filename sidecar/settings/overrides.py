@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import combinations
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from policies.policy import Table
+from sidecar.harnesses import TRAITS
 from sidecar.settings.checks import problems, show
 from sidecar.settings.keys import flatten, nest
 from sidecar.settings.patterns import Parts, ProjectPattern, is_anchored, names_may_overlap
@@ -33,7 +34,10 @@ FOR_EVERYONE = {
 }
 """The policies' keys that neither an override nor a job may set, each with the reason."""
 
-HarnessName = Literal["dsh", "claude-code", "codex"]
+if TYPE_CHECKING:
+    HarnessName = str
+else:
+    HarnessName = Literal[tuple(TRAITS)]
 Project = Annotated[str, Meta(min_length=1, max_length=4096, description="a path or a glob in quotes")]
 Host = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.@*?-]{1,64}\Z", description="a host's login, or a glob of logins")]
 
