@@ -28,7 +28,7 @@ class Hooked(Harness):
     oldest: str
 
     @cached_property
-    def desk(self) -> HookFolder:
+    def hook_folder(self) -> HookFolder:
         return HookFolder(gateway_folder(locate()) / self.traits.name)
 
     @property
@@ -44,16 +44,18 @@ class Hooked(Harness):
         return self.home.is_dir()
 
     def installed_login(self) -> InstalledLogin | None:
-        return None if self.desk.visitor_file.exists() else self.desk.login()
+        return None if self.hook_folder.visitor_file.exists() else self.hook_folder.login()
 
     def spool_folder(self) -> Path:
-        return self.desk.spool
+        return self.hook_folder.spool
 
-    def check_desk(self, expected: Login | None) -> Finding | None:
+    def check_hook_folder(self, expected: Login | None) -> Finding | None:
         """A failure, or None."""
-        installed = self.desk.login()
-        if installed is None or self.desk.settings() is None:
-            return Finding("bridge", "fail", f"its files in {self.desk.path} are missing or damaged", self.reinstall)
+        installed = self.hook_folder.login()
+        if installed is None or self.hook_folder.settings() is None:
+            return Finding(
+                "bridge", "fail", f"its files in {self.hook_folder.path} are missing or damaged", self.reinstall
+            )
         if expected and installed.login != expected:
             detail = f"its login for {installed.login.url} is not the one in the settings"
             return Finding("bridge", "fail", detail, self.reinstall)
@@ -61,7 +63,7 @@ class Hooked(Harness):
 
     def check_program(self) -> Iterator[Finding]:
         yield self.check_version()
-        folder = self.desk.path.parent
+        folder = self.hook_folder.path.parent
         if gateway_answers(folder):
             yield Finding("gateway", "ok", f"it answers on {socket_in(folder)}")
         else:

@@ -44,12 +44,12 @@ class ClaudeCode(Hooked):
         return self.home / "skills" / NAME
 
     def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> list[str]:
-        socket_in(self.desk.path.parent)  # a path that is too long stops the install before any change
+        socket_in(self.hook_folder.path.parent)  # a path that is too long stops the install before any change
         try:
-            _write_mod(self._folder, self.desk)
+            _write_mod(self._folder, self.hook_folder)
         except OSError as error:
             raise SidecarError(f"{self._folder}: cannot write the mod there: {error.strerror}") from None
-        self.desk.set_up(login, settings, joined=joined)
+        self.hook_folder.set_up(login, settings, joined=joined)
         lines = [f"Installed the mod in {self._folder}. Restart any Claude Code that is running."]
         for finding in (*self._obstacles(), self.check_version()):
             if finding.status == "fail":
@@ -57,7 +57,7 @@ class ClaudeCode(Hooked):
         return lines
 
     def uninstall(self) -> list[str]:
-        self.desk.login_file.unlink(missing_ok=True)
+        self.hook_folder.login_file.unlink(missing_ok=True)
         if not self._folder.is_dir():
             return [f"The mod is not installed in {self.home}."]
         shutil.rmtree(self._folder)
@@ -67,20 +67,22 @@ class ClaudeCode(Hooked):
         self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
     ) -> tuple[list[str], dict[str, str]]:
         """A mod from `--plugin-dir` takes the place of an installed one of the same name."""
-        desk = HookFolder(folder / self.traits.name)
-        desk.set_up(login, settings, joined=False)
-        _write_mod(folder / NAME, desk)
+        hook_folder = HookFolder(folder / self.traits.name)
+        hook_folder.set_up(login, settings, joined=False)
+        _write_mod(folder / NAME, hook_folder)
         return [command[0], f"--plugin-dir={folder / NAME}", *command[1:]], {}
 
     def check_bridge(self, expected: Login | None) -> Finding:
         try:
-            current = all((self._folder / name).read_bytes() == content for name, content in _files(self.desk).items())
+            current = all(
+                (self._folder / name).read_bytes() == content for name, content in _files(self.hook_folder).items()
+            )
         except OSError:
             remedy = f"{self.reinstall} For another folder, set CLAUDE_CONFIG_DIR."
             return Finding("bridge", "fail", f"the mod is not in {self._folder}", remedy)
         if not current:
             return Finding("bridge", "fail", "the mod differs from the one that this command ships", self.reinstall)
-        fault = self.check_desk(expected) or next(self._obstacles(), None)
+        fault = self.check_hook_folder(expected) or next(self._obstacles(), None)
         return fault or Finding("bridge", "ok", f"the mod in {self._folder}")
 
     def adapter(self) -> "AdapterFactory":
@@ -113,17 +115,17 @@ class ClaudeCode(Hooked):
                 yield Finding("bridge", "fail", f"{cause} in {file}", remedy)
 
 
-def _files(desk: HookFolder) -> dict[str, bytes]:
+def _files(hook_folder: HookFolder) -> dict[str, bytes]:
     manifest = {"name": NAME, "description": "Guards and meters this session. `sidecar status` shows more."}
     return {f"hooks/{file.name}": file.read_bytes() for file in (*JS_CLIENT.glob("*.js"), *MOD.glob("*.js"))} | {
-        "hooks/hook_folder.js": f"export const HOOK_FOLDER = {json.dumps(str(desk.path))}\n".encode(),
+        "hooks/hook_folder.js": f"export const HOOK_FOLDER = {json.dumps(str(hook_folder.path))}\n".encode(),
         "hooks/hooks.json": b'{"modules": ["./register.js"]}\n',
         ".claude-plugin/plugin.json": json.dumps(manifest).encode(),
     }
 
 
-def _write_mod(folder: Path, desk: HookFolder) -> None:
-    files = {folder / name: content for name, content in _files(desk).items()}
+def _write_mod(folder: Path, hook_folder: HookFolder) -> None:
+    files = {folder / name: content for name, content in _files(hook_folder).items()}
     for file, content in files.items():
         write_atomically(file, content)
     for outdated in set(folder.glob("hooks/*.js")) - set(files):

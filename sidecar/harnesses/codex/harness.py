@@ -72,10 +72,12 @@ class Codex(Hooked):
         return self.home / "config.toml"
 
     def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> list[str]:
-        text = _read(self._hooks, lambda text: hooks_file.with_groups(text, _groups(self.desk)), hooks_file.NEW_FILE)
+        text = _read(
+            self._hooks, lambda text: hooks_file.with_groups(text, _groups(self.hook_folder)), hooks_file.NEW_FILE
+        )
         _read(self._config, trust.parse)  # a file that cannot be read stops the install before any change
-        self.desk.set_up(login, settings, joined=joined)
-        _write_hook(self.desk)
+        self.hook_folder.set_up(login, settings, joined=joined)
+        _write_hook(self.hook_folder)
         _write(self._hooks, text)
         lines = [f"Added the hooks to {self._hooks}. Restart any Codex that is running."]
         for finding in (self._switched_off() or self._refused(), self.check_version()):
@@ -95,7 +97,7 @@ class Codex(Hooked):
         keys = self._hashes()
         text = _read(self._hooks, hooks_file.without_groups, hooks_file.NEW_FILE)
         config = _read(self._config, lambda text: trust.without_trust(text, keys))
-        self.desk.login_file.unlink(missing_ok=True)
+        self.hook_folder.login_file.unlink(missing_ok=True)
         if not keys:
             return [f"The hooks are not installed in {self.home}."]
         _write(self._hooks, text, empty=hooks_file.NEW_FILE)
@@ -128,11 +130,13 @@ class Codex(Hooked):
         if not found:
             remedy = f"{self.reinstall} For another folder, set CODEX_HOME."
             return Finding("bridge", "fail", f"the hooks are not in {self._hooks}", remedy)
-        if {event: group for event, (_, group) in found.items()} != _groups(self.desk) or not _is_current(self.desk):
+        if {event: group for event, (_, group) in found.items()} != _groups(self.hook_folder) or not _is_current(
+            self.hook_folder
+        ):
             return Finding("bridge", "fail", "the hooks differ from those that this command ships", self.reinstall)
         if untrusted:
             return Finding("bridge", "fail", f"Codex skips {untrusted} of the hooks as untrusted", TRUST)
-        return off or self.check_desk(expected) or Finding("bridge", "ok", f"trusted hooks in {self._hooks}")
+        return off or self.check_hook_folder(expected) or Finding("bridge", "ok", f"trusted hooks in {self._hooks}")
 
     def check_program(self) -> Iterator[Finding]:
         yield from super().check_program()
@@ -161,7 +165,7 @@ class Codex(Hooked):
 
     def _hashes(self) -> dict[str, str]:
         """Returns, by trust key, the hash that each of our groups in the file should have."""
-        found, groups = _read(self._hooks, hooks_file.positions, hooks_file.NEW_FILE), _groups(self.desk)
+        found, groups = _read(self._hooks, hooks_file.positions, hooks_file.NEW_FILE), _groups(self.hook_folder)
         places = {event: found[event][0] for event in groups if event in found}
         return {trust.key_of(self._hooks, e, place): trust.hash_of(e, groups[e]) for e, place in places.items()}
 
