@@ -9,13 +9,24 @@ from policies.calls import Kind as Kind
 from policies.calls import Outcome as Outcome
 from policies.calls import Path as Path
 from policies.facts import Facts
-from policies.phrases import Phrases
 
 Mode = Literal["enforce", "observe", "paused", "caps-only"]
 Activity = Literal["model", "tool", "approval", "resuming", "held"]
 PERSON = "person"
 """Stands for a policy's name where a person decided."""
 Scalar = str | int | float | bool
+
+
+class Phrases(Struct, frozen=True, gc=False):
+    """What a policy tells the model to do, in one harness's terms. The defaults name no tool, so they suit any.
+
+    Each is part of a sentence, with no capital and no full stop.
+    """
+
+    run_in_background: str = "in the background, and read its output later"
+    """Follows "Run it": how to start a shell command without waiting for it, and how to get its output."""
+    wait_between_polls: str = "sleep between polls, as in `sleep 30 && ...`"
+    """Follows "If you are waiting for something,"."""
 
 
 class Origin(Struct, frozen=True, gc=False):

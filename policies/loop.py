@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from policies.changes import SLOW_MS, waited
 from policies.commands import Action, Commands, Figures, object_to
-from policies.events import Call, Compacted, Event, Granted, ModelDone, Reset, ToolCall, ToolDone, TurnEnd
-from policies.phrases import Phrases
+from policies.events import Call, Compacted, Event, Granted, ModelDone, Phrases, Reset, ToolCall, ToolDone, TurnEnd
 from policies.policy import Policy, Table
 from policies.units import forget, remember
 

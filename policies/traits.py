@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from policies.phrases import Phrases
+from policies.events import Phrases
 from policies.tools import Tool
 
 

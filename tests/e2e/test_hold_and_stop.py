@@ -13,7 +13,7 @@ from sidecar.demo.tools import read, subagent, write
 from tests.e2e.test_resume import DOWN, PATIENT, QUICK, states
 from tests.e2e.test_spend import PRICES, costing
 from tests.releases.conftest import old_bridge as old_bridge
-from tests.releases.conftest import release as release
+from tests.releases.release import FOLDER, Release
 from tests.support.dsh import CANCEL_PATCH, denied, shown, stop_message
 from tests.support.waiting import after, until
 
@@ -146,6 +146,7 @@ def test_status_shows_a_wait_for_approval_a_tool_and_a_question(guard, dsh, mode
     assert run.result(60).finish_reason == "completed" and (dsh.workspace / "a").exists()
 
 
+@pytest.mark.parametrize("release", [Release(FOLDER / "baa813b")], ids=str, scope="session")
 def test_the_released_bridge_gets_no_command_that_it_does_not_know(sidecar, dsh, model, old_bridge):
     sidecar.configure(f'{QUICK}{PRICES}[spend]\nat_cap = "wait"\nmax_usd_per_prompt = 1\n[budget]\nmax_files = 1')
     old_bridge.install(sidecar)

@@ -9,8 +9,8 @@ from sidecar.harnesses.dsh.harness import Dsh
 from sidecar.harnesses.dsh.traits import TRAITS
 from sidecar.settings import load
 from sidecar.settings.bridge import bridge_settings
-from tests.releases.conftest import old_bridge as old_bridge
-from tests.releases.conftest import release as release
+from tests.releases.old_bridge import OldBridge
+from tests.releases.release import RELEASES
 from tests.support.dsh import headless_command
 
 
@@ -41,13 +41,13 @@ def test_other_commands_are_not_taken_for_dsh(command):
     assert not Dsh().runs(command.split())
 
 
-@pytest.mark.parametrize("installed", ["none", "current", "released"])
-def test_exactly_one_bridge_guards_a_job_whatever_is_installed(sidecar, dsh, model, tmp_path, old_bridge, installed):
+@pytest.mark.parametrize("installed", ["none", "current", *RELEASES], ids=str)
+def test_exactly_one_bridge_guards_a_job_whatever_is_installed(sidecar, dsh, model, tmp_path, installed):
     sidecar.configure("[bridge]\ndeadline_ms = 20000\n[budget]\nmax_files = 1")
     if installed == "current":
         sidecar.cli("install")
-    elif installed == "released":
-        old_bridge.install(sidecar)
+    elif installed in RELEASES:
+        OldBridge(installed, tmp_path / "released").install(sidecar)
     sidecar.start()
     patch = sidecar.dsh_home / "cordis.patch.yml"
     before = patch.exists() and patch.read_bytes()

@@ -5,6 +5,7 @@ import time
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+MINUTE_MS = 60_000
 DAY_MS = 86_400_000
 REACH_MS = 60 * DAY_MS
 """A number this close to the recording's moment is a time."""
@@ -31,6 +32,10 @@ class Shift:
 
     def __init__(self, then):
         now = now_ms()
+        # The store sums turns by UTC day, so a recording's last minutes must not be moved across midnight.
+        if (past := (now + 2 * MINUTE_MS) % DAY_MS) < 15 * MINUTE_MS:
+            now -= past
+        self._whole_days_ms = (now // DAY_MS - then // DAY_MS) * DAY_MS
         self.then, self.ms, self.zone = then, now - then, noon_zone(now)
         self._today = _day(now)
         self._days = self._today - _day(then)
@@ -44,7 +49,7 @@ class Shift:
             text = MILLIS.sub(lambda match: str(self(int(match[0]))), value)
             return DATES.sub(self._date, text).replace(noon_zone(self.then), self.zone)
         if isinstance(value, int) and abs(value - self.then) < REACH_MS:
-            return value + self.ms
+            return value + (self.ms if value % DAY_MS else self._whole_days_ms)
         return value
 
     def _date(self, match):

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.releases.old_bridge import OldBridge
-from tests.releases.release import RELEASES, isolated
+from tests.releases.release import RELEASES
+from tests.support.sidecar import Sidecar
 
 
 @pytest.fixture(scope="session", params=RELEASES, ids=str)
@@ -18,5 +19,5 @@ def old_bridge(release, tmp_path_factory):
 
 @pytest.fixture
 def sidecar(tmp_path):
-    with isolated(tmp_path) as instance:
+    with Sidecar(tmp_path) as instance:
         yield instance

@@ -1,12 +1,15 @@
-"""The public names of the `policies` package. The recorder runs this file with a release's own Python."""
+"""Lists the documented names of the `policies` package. The recorder runs this file with a release's own Python."""
 
-import ast
-import importlib
 import inspect
 import json
 import pkgutil
 
 import policies
+
+SHOWN = ("policies.testing:Trial", "policies.shell:read", "policies.shell:Script")
+"""What the docs use beside `policies.__all__`."""
+MODULES = ("commands", "events", "policy")
+"""Where the public type aliases are defined, which do not know their own module."""
 
 
 def parameters(thing):
@@ -25,29 +28,20 @@ def parameters(thing):
     }
 
 
-def _defined(module):
-    """What a module defines or lists in `__all__`, but not what it only imports."""
-    names = list(getattr(module, "__all__", ()))
-    for node in ast.parse(inspect.getsource(module)).body:
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            names.append(node.name)
-        elif isinstance(node, ast.Assign | ast.AnnAssign):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            names += [part.id for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)]
-    return [name for name in names if not name.startswith("_")]
-
-
 def public_names():
-    """By `module:name` or `module:Class.member`, each with its parameters if it has any."""
+    """Returns each `module:name` and `module:Class.method`, with its parameters if it has any."""
+    paths = {*SHOWN}
+    for name in policies.__all__:
+        own = getattr(getattr(policies, name), "__module__", "")
+        shown = [f"policies.{module}" for module in MODULES if hasattr(getattr(policies, module), name)]
+        paths |= {f"policies:{name}", f"{own if own.startswith('policies.') else shown[0]}:{name}"}
     found = {}
-    for path in ["policies", *(info.name for info in pkgutil.walk_packages(policies.__path__, "policies."))]:
-        module = importlib.import_module(path)
-        for name in _defined(module):
-            thing = getattr(module, name)
-            found[f"{path}:{name}"] = parameters(thing)
-            for member in vars(thing) if inspect.isclass(thing) and thing.__module__ == path else ():
-                if not member.startswith("_"):
-                    found[f"{path}:{name}.{member}"] = parameters(getattr(thing, member))
+    for path in sorted(paths):
+        thing = pkgutil.resolve_name(path)
+        found[path] = parameters(thing)
+        for name, member in vars(thing).items() if inspect.isclass(thing) else ():
+            if not name.startswith("_") and (inspect.isfunction(member) or isinstance(member, property)):
+                found[f"{path}.{name}"] = parameters(member)
     return found
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import msgspec
 
-from tests.releases.clock import Shift
+from tests.releases.clock import DAY_MS, Shift
 from tests.releases.compare import losses
 
 LISTINGS = ("turns --all", "decisions --all", "report --all", "advice")
@@ -18,7 +18,7 @@ def lay_down(release, sidecar):
     Returns the release's `store.json`, with its times moved as the store's were.
     """
     recorded = release.read("store")
-    shift = Shift(recorded["at"])
+    shift = Shift(recorded["paused_until"] - DAY_MS)  # the pause, of one day, came just before the kill
     sidecar.configure(shift(recorded["settings"]))
     with closing(sqlite3.connect(sidecar.paths.store)) as db:
         db.executescript((release.folder / "store.sql").read_text(encoding="utf-8"))

@@ -15,7 +15,8 @@ from tempfile import TemporaryDirectory
 from tests.releases import usage
 from tests.releases.record_frames import record_frames
 from tests.releases.record_store import record_store
-from tests.releases.release import FOLDER, isolated
+from tests.releases.release import FOLDER
+from tests.support.sidecar import Sidecar
 
 SOURCES = ("bridge/src", "examples/protect", *usage.EXAMPLES)
 
@@ -38,7 +39,7 @@ def record(checkout, scratch):
     command = (checkout / ".venv/bin/sidecar",)
     dump, store = record_store(scratch / "store", command)
     frames, observed, installed = record_frames(scratch / "frames", command)
-    sidecar = isolated(scratch / "usage", command=command)
+    sidecar = Sidecar(scratch / "usage", command=command)
     contents = {
         "store": (store, 3),
         "frames": (frames, 2),

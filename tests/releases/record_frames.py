@@ -6,8 +6,8 @@ from sidecar.demo.model import Reply, ScriptedModel, calls
 from sidecar.demo.tools import read, subagent, write
 from tests.releases import traffic
 from tests.releases.compare import fields
-from tests.releases.release import isolated
 from tests.support.dsh import Dsh
+from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
 
 INSTALLED = ("cordis.patch.yml", "sidecar/package.json", "sidecar/settings.json", "sidecar/bridge.json")
@@ -51,14 +51,14 @@ def _play(sidecar, dsh, prompt, turns):
 def record_frames(folder, command):
     """The contents of `frames.json`, `observed.json` and `installed.json`."""
     with (
-        isolated(folder, command=command) as sidecar,
+        Sidecar(folder, command=command) as sidecar,
         ScriptedModel() as model,
         Dsh(sidecar.dsh_home, folder / "workspace", model) as dsh,
     ):
         sidecar.cli("install")
         installed = {name: (sidecar.dsh_home / name).read_text() for name in INSTALLED}
         login = json.loads(installed["sidecar/bridge.json"])
-        installed["sidecar/bridge.json"] = json.dumps(login | {"url": "", "password": ""})
+        installed["sidecar/bridge.json"] = json.dumps(login | {"url": "", "password": "", "ca_paths": []})
         port = traffic.start(sidecar)
         frames = {
             name: _play(sidecar, dsh, model.script(name, steps), turns)

@@ -8,8 +8,9 @@ from dataclasses import replace
 from tests.daemon.peer import Peer, call, event, question, write
 from tests.releases.clock import DAY_MS, iso, noon_zone, now_ms
 from tests.releases.old_store import listings, spreadsheet
-from tests.releases.release import PRICES, isolated
+from tests.releases.release import PRICES
 from tests.support.mosquitto import Mosquitto
+from tests.support.sidecar import Sidecar
 
 CAPS = """
 [spend]
@@ -104,6 +105,12 @@ def _history(peer, laptop, now):
     odd.send(event("gap", lost=3))
     odd.end("aborted")
 
+    job = Agent(peer, "job", start + 1500, "/repo/tree", project="/repo", harness="claude-code", job="nightly")
+    job.begin()
+    job.think(7)
+    job.send(event("model_done", model="deepseek-v4-flash", provider="proxy", output=3, estimated=True))
+    job.send(event("turn_end", reason="error", failure="RATE_LIMIT"))
+
     spender = Agent(peer, "spender", start + 2000)
     spender.begin()
     for cents in (170, 40, 1):
@@ -117,8 +124,6 @@ def _left_running(peer, now):
     agent.think(150)
     for n in range(11):
         agent.use(write(f"f{n}.py"))
-    for _ in range(2):
-        agent.use(_missing(), "error")
     agent.use(_slow())
     return agent
 
@@ -127,7 +132,7 @@ def _go_on(agent):
     """Each verdict here depends on something in the store."""
     agent.use(_missing(), "error")
     agent.use(_slow())
-    for name in ("f0.py", "twelfth.py", "thirteenth.py"):
+    for name in ("f0.py", "twelfth.py", "granted.py", "fourteenth.py"):
         agent.use(write(name))
     for cents in (20, 35, 1):
         agent.think(cents)
@@ -156,7 +161,7 @@ def record_store(folder, command):
     settings = f'timezone = "{noon_zone(now)}"\n{PRICES}{CAPS}'
     with (
         Mosquitto(folder / "mosquitto", ("sidecar", "laptop")) as broker,
-        isolated(folder, mosquitto=broker, command=command) as sidecar,
+        Sidecar(folder, mosquitto=broker, command=command) as sidecar,
     ):
         sidecar.configure(settings)
         login = sidecar.start().login()
@@ -164,6 +169,9 @@ def record_store(folder, command):
             _import(sidecar, now)
             _history(peer, laptop, now)
             agent = _left_running(peer, now)
+            sidecar.cli("allow", "running", "--files", 1)
+            for _ in range(2):  # a grant clears the count of failures
+                agent.use(_missing(), "error")
             for answer in ("accept tool --note 测试太慢", "reject model", "accept retry", "undo retry"):
                 sidecar.cli("advice", *answer.split())
             paused_until = sidecar.ask("pause", for_ms=DAY_MS)["paused_until"]

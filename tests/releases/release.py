@@ -5,8 +5,6 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.sidecar import Sidecar
-
 FOLDER = Path(__file__).parent
 # A cent a token at every hour, so that no figure depends on when a test runs.
 PRICES = """
@@ -34,10 +32,3 @@ class Release:
 
 
 RELEASES = [Release(file.parent) for file in sorted(FOLDER.glob("*/sources.zip"))]
-
-
-def isolated(folder, **options):
-    """A `Sidecar` whose commands find no harness of the user's."""
-    sidecar = Sidecar(folder, **options)
-    sidecar.env |= {name: str(folder / name.lower()) for name in ("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME")}
-    return sidecar

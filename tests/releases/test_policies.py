@@ -7,6 +7,7 @@ import tomllib
 
 import pytest
 
+import policies
 from tests.daemon.peer import Peer, event, opening, verdicts, write
 from tests.releases.interface import parameters
 from tests.support.dsh import ROOT
@@ -33,8 +34,13 @@ def breaks(name, old):
     return found
 
 
-def test_every_public_name_remains_and_takes_the_same_arguments(release):
+def test_every_documented_name_remains_and_takes_the_same_arguments(release):
     assert [f"{name} {fault}" for name, old in release.read("policies").items() for fault in breaks(name, old)] == []
+
+
+def test_the_package_still_lists_its_public_names(release):
+    listed = {name.removeprefix("policies:") for name in release.read("policies") if name.startswith("policies:")}
+    assert {name for name in listed if "." not in name} <= set(policies.__all__)
 
 
 def test_the_examples_own_test_passes_under_trial(example):

@@ -8,8 +8,8 @@ from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import write
 from tests.releases import traffic
 from tests.releases.compare import fields, losses
-from tests.releases.release import isolated
 from tests.support.dsh import denied, outputs
+from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
 
 SCENES = {
@@ -27,7 +27,7 @@ VERDICTS = {"allow", "deny", "stop", "followup"}
 @pytest.fixture(scope="module")
 def today(release, tmp_path_factory):
     """What today's daemon made of the release's frames."""
-    with isolated(tmp_path_factory.mktemp("replayed")) as sidecar:
+    with Sidecar(tmp_path_factory.mktemp("replayed")) as sidecar:
         port = traffic.start(sidecar)
         replies = {name: traffic.replay(sidecar, name, played) for name, played in release.read("frames").items()}
         decisions = sidecar.json("decisions", "--all")
@@ -38,12 +38,15 @@ def today(release, tmp_path_factory):
 def test_its_frames_get_the_same_verdicts(release, today, scene):
     exchanges, replies = release.read("frames")[scene], today.replies[scene]
     assert [traffic.kinds(reply) for reply in replies] == [traffic.kinds(one["reply"]) for one in exchanges]
+    declared = {name for one in exchanges for item in one["frame"]["events"] for name in item.get("abilities", ())}
     for exchange, reply in zip(exchanges, replies, strict=True):
         assert fields(exchange["reply"]) <= fields(reply)
         assert not reply.keys() & {"error", "refused"}
         for asked in dict(traffic.kinds(reply)):
             *before, last = [kind for question, kind in traffic.kinds(reply) if question == asked]
-            assert set(before) <= {"notice"} and last in VERDICTS, "an old bridge takes the last one as the verdict"
+            assert set(before) <= {"notice"} and last in VERDICTS | declared, (
+                "an old bridge takes the last one as the verdict"
+            )
 
     sessions = {item["session"] for exchange in exchanges for item in exchange["frame"]["events"]}
     applied = [one for one in today.decisions if one["session"] in sessions and one["status"] == "applied"]

@@ -5,8 +5,11 @@ import re
 EXAMPLES = ("config/sidecar.toml", "config/strict.toml", "config/compose/sidecar.toml")
 
 
-def commands(sidecar):
-    return re.findall(r"(?m)^    ([a-z]+) ", sidecar.cli("--help").stdout)
+def commands(sidecar, under=""):
+    """Every command, and every subcommand as `store copy`."""
+    text = sidecar.cli(*under.split(), "--help", env={"COLUMNS": "1000"}).stdout
+    names = [f"{under} {name}".strip() for name in re.findall(r"(?m)^    ([a-z]+) ", text)]
+    return [each for name in names for each in (name, *commands(sidecar, name))]
 
 
 def offered(sidecar, command):
@@ -23,7 +26,7 @@ def offered(sidecar, command):
 def settings(sidecar, sources):
     """The values in force under no settings, under each example, and with the examples' optional keys switched on."""
     texts = {"none": ""} | {name: (sources / name).read_text(encoding="utf-8") for name in EXAMPLES}
-    texts["optional keys"] = re.sub(r'(?m)^# (\[\S+\]|\w+ = [\d."]\S*)$', r"\1", texts[EXAMPLES[0]])
+    texts["optional keys"] = re.sub(r'(?m)^# (\[\S+\]|[\w.]+ = [\d."]\S*)$', r"\1", texts[EXAMPLES[0]])
     file, found = sidecar.home / "example.toml", {}
     for name, text in texts.items():
         file.write_text(text, encoding="utf-8")

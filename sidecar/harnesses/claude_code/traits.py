@@ -1,6 +1,6 @@
 """Claude Code's tools, the words for them, and what its mod can do."""
 
-from policies.phrases import Phrases
+from policies.events import Phrases
 from policies.tools import Tool
 from policies.traits import Traits
 

@@ -1,6 +1,6 @@
 """Codex's tools as its hooks name them, the words for them, and what the gateway can do there."""
 
-from policies.phrases import Phrases
+from policies.events import Phrases
 from policies.tools import Tool
 from policies.traits import Traits
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from policies.phrases import Phrases
+from policies.events import Phrases
 from policies.tools import TOOLS, Tool
 from policies.traits import Traits
 
