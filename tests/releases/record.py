@@ -19,6 +19,7 @@ from tests.releases.release import FOLDER
 from tests.support.sidecar import Sidecar
 
 SOURCES = ("bridge/src", "examples/protect", *usage.EXAMPLES)
+PACKAGES = ("sidecar", "policies")
 
 
 def output(*command):
@@ -32,6 +33,12 @@ def spread(value, depth):
     if isinstance(value, list):
         return "[\n" + ",\n".join(spread(item, 0) for item in value) + "\n]"
     return "{\n" + ",\n".join(f"{json.dumps(key)}: {spread(item, depth - 1)}" for key, item in value.items()) + "\n}"
+
+
+def pack(checkout, paths, target):
+    with zipfile.ZipFile(target, "w") as archive:
+        for name in output("git", "-C", checkout, "ls-files", *paths).splitlines():
+            archive.writestr(zipfile.ZipInfo(name), (checkout / name).read_bytes(), zipfile.ZIP_DEFLATED)
 
 
 def record(checkout, scratch):
@@ -67,9 +74,8 @@ def main():
     folder.mkdir(exist_ok=True)
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
-    with zipfile.ZipFile(folder / "sources.zip", "w") as archive:
-        for name in output("git", "-C", checkout, "ls-files", *SOURCES).splitlines():
-            archive.writestr(zipfile.ZipInfo(name), (checkout / name).read_bytes(), zipfile.ZIP_DEFLATED)
+    pack(checkout, SOURCES, folder / "sources.zip")
+    pack(checkout, PACKAGES, folder / "packages.zip")
     print(f"Recorded {folder}.")
 
 

@@ -30,5 +30,13 @@ class Release:
             archive.extractall(target)
         return target
 
+    def unpack_packages(self, target):
+        """Its Python packages, whose `install` sets up a mod or hook as that release did."""
+        with zipfile.ZipFile(self.folder / "packages.zip") as archive:
+            archive.extractall(target)
+        return target
+
 
 RELEASES = [Release(file.parent) for file in sorted(FOLDER.glob("*/sources.zip"))]
+WITH_GATEWAY = [release for release in RELEASES if (release.folder / "packages.zip").exists()]
+"""The first release guarded only dsh."""
