@@ -10,8 +10,9 @@ V = TypeVar("V")
 NANO = 10**9
 
 
-def digest(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=7).digest())
+def digest(text: str, size: int = 7) -> int:
+    """Returns a hash of `size` bytes. Stores hold these, so it must never change."""
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=size).digest())
 
 
 def counted(number: int, noun: str) -> str:

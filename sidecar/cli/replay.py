@@ -86,18 +86,13 @@ def _can_open(reader: LogReader, path: Path) -> bool:
 
 def _read(source: Source, path: Path, timeline: Timeline, progress: Progress) -> None:
     """Adds every log at `path` to the timeline."""
-    logs = list(source.reader.find(path, partial(_complain, progress)))
-    if source.reader.copies_replies:  # a reply belongs to the first log that has it, which should not be a fork
-        logs.sort(key=_modified)
+    complain = partial(_complain, progress)
+    logs = list(source.reader.find(path, complain))
+    if path.is_dir():
+        logs = source.reader.in_order(logs, complain)
     for done, log in enumerate(logs, 1):
         timeline.add(source, log)
         progress.show(f"Reading {source.reader.title}'s logs", done, len(logs))
-
-
-def _modified(log: Path) -> int:
-    with suppress(OSError):  # reading it will say why
-        return log.stat().st_mtime_ns
-    return 0
 
 
 def _complain(progress: Progress, path: Path, problem: str) -> None:

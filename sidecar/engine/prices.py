@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import msgspec
 
-from policies.events import Usage
+from policies.events import Context, ModelDone, Usage
 from policies.units import NANO, to_nano
 from sidecar.engine.spellings import plain_name, spellings
+from sidecar.protocol import wire
 from sidecar.settings.schema import Price, Prices
 
 if TYPE_CHECKING:
@@ -92,6 +93,23 @@ class Tariff:
         known = self._shipped | self._set
         self._shipped |= {plain_name(alias): known[plain_name(model)] for alias, model in shipped.aliases.items()}
         self._own = lru_cache(CACHED)(self._without_vendors)
+
+    def charge(self, ctx: Context, event: wire.ModelDone) -> ModelDone:
+        """Returns the event that policies get for a finished request, with its cost."""
+        usage = Usage(event.input, event.output, event.cache_read, event.cache_write)
+        return ModelDone(
+            ctx,
+            model=event.model,
+            provider=event.provider,
+            purpose=event.purpose,
+            finish=event.finish,
+            ms=event.ms,
+            first_chunk_ms=event.first_chunk_ms,
+            usage=usage,
+            cost=self.cost(event.provider, event.model, usage, max(0, event.at - event.ms), event.cache_write_1h),
+            text_chars=event.text_chars,
+            estimated=event.estimated,
+        )
 
     def cost(self, provider: str, model: str, usage: Usage, at: int, cache_write_1h: int = 0) -> int | None:
         """Returns a request's cost, or None if the price is unknown. `cache_write_1h` is a part of `cache_write`."""

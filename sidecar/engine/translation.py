@@ -1,7 +1,6 @@
 """Turns each wire event into events for the policies, and keeps the session's state in step with it."""
 
 from policies import events
-from policies.events import Usage
 from policies.units import remember
 from sidecar.engine.calls import Inspection, close_call, open_call
 from sidecar.engine.prices import Tariff, expect_vendors
@@ -116,21 +115,7 @@ class Translator:
         )
 
     def _price(self, session: Session, event: wire.ModelDone) -> events.ModelDone:
-        usage = Usage(event.input, event.output, event.cache_read, event.cache_write)
-        began = max(0, event.at - event.ms)
-        cost = self._tariff.cost(event.provider, event.model, usage, began, event.cache_write_1h)
-        if cost is None:
+        done = self._tariff.charge(session.context(), event)
+        if done.cost is None:
             self._unpriced = remember(self._unpriced, (session.host, event.model), event.provider, UNPRICED_KEPT)
-        return events.ModelDone(
-            session.context(),
-            model=event.model,
-            provider=event.provider,
-            purpose=event.purpose,
-            finish=event.finish,
-            ms=event.ms,
-            first_chunk_ms=event.first_chunk_ms,
-            usage=usage,
-            cost=cost,
-            text_chars=event.text_chars,
-            estimated=event.estimated,
-        )
+        return done

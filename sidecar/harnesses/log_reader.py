@@ -1,4 +1,4 @@
-"""How a harness's own session logs are read: as the events that its bridge would have sent."""
+"""The base classes that read a harness's session logs, as the events that its bridge would have sent."""
 
 import os
 import re
@@ -48,7 +48,7 @@ class Transcript(ABC):
 
     @abstractmethod
     def read(self, line: bytes) -> None:
-        """Raises one of `FAULTS` for a line that it cannot make sense of."""
+        """Adds the line's events to `events`, or raises one of `FAULTS` if it cannot be understood."""
 
     @abstractmethod
     def close(self) -> str | None:
@@ -60,8 +60,8 @@ class SessionLog(ABC):
 
     session: str
     """The session's id."""
-    began: int
-    """The time of its first line."""
+    order: tuple[int, ...]
+    """Sorts an original before its forks, and a parent before its subagents. Mostly it is the first line's time."""
 
     def __init__(self, path: Path, lines: Lines) -> None:
         """Reads the head of the log. Raises `LogError` if the file is not one of this harness's."""
@@ -69,7 +69,7 @@ class SessionLog(ABC):
 
     @abstractmethod
     def transcript(self, tools: Tools, state: str) -> Transcript:
-        """`state` is that of the `Mark` at which reading begins, or empty."""
+        """Makes the reader of its lines. `state` is that of the `Mark` at which reading begins, or empty."""
 
     def events(self, tools: Tools, complain: Complain, since: Mark | None = None) -> Iterator[Item]:
         """Yields all that can be read, once and in bounded memory, and complains of the rest."""
@@ -124,7 +124,7 @@ class LogReader:
         return any(os.path.isdir(self.home / name) for name in self.folders)  # noqa: PTH112 (it never raises)
 
     def find(self, path: Path, complain: Complain | None = None) -> Iterator[Path]:
-        """The logs at `path`, which is a log, a home or any folder with logs in it."""
+        """Yields the logs at `path`, which is a log, a home or any folder with logs in it."""
 
         def unreadable(error: OSError) -> None:
             if complain:
@@ -141,26 +141,37 @@ class LogReader:
                 logs = (Path(folder, name) for name in self.choose(sorted(names)))
                 yield from (log for log in logs if not log.is_fifo())
 
+    def in_order(self, paths: Iterable[Path], complain: Complain) -> list[Path]:
+        """Sorts logs for reading, and leaves out other files. A reply counts in the first log that has it."""
+        orders = {}
+        for path in paths:
+            try:
+                with self.open(path) as log:
+                    orders[path] = log.order
+            except LogError as error:
+                complain(path, f"{error}. It was skipped.")
+        return sorted(orders, key=orders.__getitem__)
+
     def choose(self, names: list[str]) -> list[str]:
-        """The logs among one folder's files."""
+        """Returns the logs among one folder's files."""
         return [name for name in names if name.endswith(SUFFIXES)]
 
     @contextmanager
     def open(self, path: Path) -> Iterator[SessionLog]:
-        """Entering raises `LogError` if the file is not a log of this harness."""
+        """Opens a log. Entering raises `LogError` if the file is not a log of this harness."""
         with open_lines(path) as lines:
             yield self.log(path, lines)
 
 
 def no_logs(readers: Iterable[LogReader]) -> SidecarError:
-    """Says where each of them looked, and how to point it elsewhere."""
+    """Returns the error that says where each reader looked, and how to point it elsewhere."""
     places = [f"{reader.home / reader.folders[0]} (set {reader.variable})" for reader in readers]
     return SidecarError(f"found no session logs in {' or '.join(places)}")
 
 
 @lru_cache(1024)
 def place_of(workspace: str) -> dict[str, str]:
-    """The fields of a `wire.Session` that follow from its folder, which may be gone, or another machine's."""
+    """Returns the fields of a `wire.Session` that follow from its folder, which may be gone or elsewhere."""
     if workspace.startswith("/") and "\0" not in workspace:
         return {"workspace": workspace, "project": project_of(workspace)}
     windows = workspace[1:2] == ":" or workspace.startswith("\\\\")

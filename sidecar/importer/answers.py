@@ -76,7 +76,7 @@ def _answers(file: Path, faults: Faults, progress: Progress) -> Located:
 
 
 def _with_accepted(answers: Located, file: Path, faults: Faults) -> Located:
-    """The plugin enforces only what `file` lists, so an acceptance that it leaves out was withdrawn."""
+    """Merges in the acceptances that `file` lists. The plugin enforces only those, so any other was withdrawn."""
     entries = read_object(file, faults)
     if entries is None:
         return answers

@@ -1,4 +1,4 @@
-"""Reads a JSON Lines file of any length, one checked line at a time."""
+"""Reads one of dsh-turnkeeper's JSON Lines files, of any length, one checked line at a time."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -39,7 +39,7 @@ def read_lines(file: Path, kind: type[L], faults: Faults, progress: Progress) ->
 
 
 def checked(fields: Any, kind: type[L]) -> L:
-    """Raises ValueError with every cause. A null counts as absent, and fields that we do not know are ignored."""
+    """Converts an object, or raises ValueError with every cause. Nulls and unknown fields are ignored."""
     if not isinstance(fields, dict):
         raise ValueError("not a JSON object in { }")
     known = {name: fields[name] for name in kind.__struct_encode_fields__ if fields.get(name) is not None}

@@ -44,7 +44,7 @@ class Found:
 
 class Ledger:
     def __init__(self, target: Target, harness: str, tariff: Tariff, *, copies: bool) -> None:
-        """With `copies`, one session's log may hold another's turns."""
+        """`copies` says that one session's log may hold another's turns."""
         self.found = Found()
         self._target, self._harness, self._tariff, self._copies = target, harness, tariff, copies
         self._logs = Logs(target.store.db)
@@ -55,7 +55,7 @@ class Ledger:
         self._newest = 0
 
     def save(self, turns: list[LoggedTurn], files: list[LogFile]) -> None:
-        """The store is asked and written in one transaction, so that the daemon cannot record a turn in between."""
+        """Saves what the store lacks, in one transaction, so that the daemon cannot record a turn in between."""
         target = self._target
         whole = [(turn, record_of(turn, self._harness, self._tariff)) for turn in turns]
         with target.step():
@@ -78,14 +78,14 @@ class Ledger:
         return False
 
     def _without_copies(self, turns: list[tuple[LoggedTurn, TurnRecord]]) -> list[TurnRecord]:
-        """A reply belongs to the first turn that was seen with it."""
+        """Returns the records without the replies that an earlier turn has, and leaves out those that have no other."""
         stored, unsaved = self._logs.owners([key for turn, _ in turns for key in turn.keys]), self._unsaved
         records = []
         for turn, record in turns:
             own = turn.key
             copies = {at for key, at in turn.keys.items() if (stored.get(key) or unsaved.setdefault(key, own)) != own}
             self._newest = max(self._newest, record.at)
-            if len(copies) == len(turn.replies):
+            if len(copies) == turn.replies:
                 self.found.counts.results["copied"] += 1
             else:
                 records.append(record_of(turn, self._harness, self._tariff, copies) if copies else record)
@@ -107,7 +107,7 @@ class Ledger:
         return lacking
 
     def _compare(self, record: TurnRecord, known: list[TurnRecord]) -> tuple[Result, TurnRecord | None]:
-        """What it is beside the session's other records, and what to save."""
+        """Compares a record with the session's stored ones, and returns the result and what to save."""
         if any(same_work(record, other) for other in known if not (other.from_log or other.imported)):
             return "metered", None
         if old := next((other for other in known if other.from_log and other.started_at == record.started_at), None):
@@ -121,14 +121,14 @@ class Ledger:
         return "new", _with_denials(record, old) if old else record
 
     def _is_copy_of_live(self, record: TurnRecord) -> bool:
-        """A fork holds its original's turns under another session, and may be read first, or outlast that one's log."""
+        """Whether the daemon recorded this turn under another session, as when a fork outlasts its original's log."""
         if not self._copies:
             return False
         live = self._logs.live_endings(self._target.host, self._harness, record.at - NEAR_MS, record.at + LATE_MS)
         return any(abs(other.started_at - record.started_at) <= NEAR_MS and _alike(other, record) for other in live)
 
     def _in_tree(self, record: TurnRecord) -> TurnRecord:
-        """A subagent has the root and the project of its parent."""
+        """Gives a subagent's record the root and the project of its parent."""
         root, project = record.parent or record.session, record.project
         if record.parent:
             if record.parent not in self._trees:
@@ -144,12 +144,12 @@ def _session(record: TurnRecord) -> str:
 
 
 def _worth(record: TurnRecord) -> tuple[int, int, bool, bool]:
-    """Of two readings of one turn, the one that tells more. What was spent stays, even if its log was cut short."""
+    """Ranks two readings of one turn by how much they tell. What was spent stays, even if its log was cut short."""
     return record.tokens.total, record.at, not record.incomplete, record.cost_usd is not None
 
 
 def _alike(live: TurnRecord, logged: TurnRecord) -> bool:
-    """The daemon also counts compactions and replies that broke off, so it may have more tokens."""
+    """Whether both can be the same turn. The daemon also counts compactions and broken replies, so it may have more."""
     if live.tokens == logged.tokens:
         return True
     same_steps = (live.project, live.model, live.tool_calls) == (logged.project, logged.model, logged.tool_calls)
@@ -158,7 +158,7 @@ def _alike(live: TurnRecord, logged: TurnRecord) -> bool:
 
 
 def _with_denials(record: TurnRecord, old: TurnRecord) -> TurnRecord:
-    """A log does not tell which of dsh-turnkeeper's guards denied a call, so its record's counts are kept."""
+    """Keeps the denials of dsh-turnkeeper's record, since a log does not tell which guard denied a call."""
     if not old.denials:
         return record
     counts = {name: getattr(old, name) for name in ("blocked", "by_step", "by_retry", "by_slow", "denials")}

@@ -1,4 +1,4 @@
-"""Reads logs into turns, in their order. A long history is read ahead by other processes, while this one stores it."""
+"""Reads logs into turns, a piece at a time. Other processes read ahead in a long history, while this one stores it."""
 
 import multiprocessing
 import os
@@ -38,7 +38,7 @@ def read_pieces(reader: LogReader, logs: list[tuple[Path, Mark | None, int]]) ->
     if sum(size for _, _, size in logs) < WORTH_WORKERS_BYTES:
         yield from (_pieces(reader, path, since) for path, since, _ in logs)
         return
-    pool = ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn"), _follow_parent)
+    pool = ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn"), _end_with_parent)
     ahead: deque[Future[bytes]] = deque()
     following = ahead_bytes = 0
     try:
@@ -68,12 +68,12 @@ def _pieces(reader: LogReader, path: Path, since: Mark | None) -> Iterator[Piece
 
 
 def _encoded_pieces(reader: LogReader, path: Path, since: Mark | None) -> bytes:
-    """Pickling them would take longer than reading the log."""
+    """Returns a log's pieces as MessagePack. Pickling them would take longer than reading the log."""
     return msgspec.msgpack.encode(list(_pieces(reader, path, since)))
 
 
-def _follow_parent() -> None:
-    """A worker leaves Ctrl-C to the command, and ends with it even if that is killed."""
+def _end_with_parent() -> None:
+    """Makes a worker ignore Ctrl-C, and end with the command even if that is killed."""
 
     def wait() -> None:
         if parent := multiprocessing.parent_process():

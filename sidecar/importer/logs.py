@@ -1,6 +1,11 @@
 """Fills the ledger from a harness's logs. Each step commits its turns together with how far the logs were read."""
 
+import os
+import stat
+from collections.abc import Mapping
 from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -8,26 +13,41 @@ from sidecar.engine.prices import Tariff
 from sidecar.harnesses.log_lines import Mark
 from sidecar.harnesses.log_reader import Complain, LogReader
 from sidecar.importer.lines import Progress
-from sidecar.importer.log_files import Changed, changed_logs
 from sidecar.importer.log_ledger import Found, Ledger
 from sidecar.importer.log_pieces import read_pieces
-from sidecar.importer.logged_turns import LoggedTurn, key_of
+from sidecar.importer.logged_turns import LoggedTurn
 from sidecar.importer.target import Target
 from sidecar.settings import Settings
-from sidecar.store.logs import LogFile, Logs
+from sidecar.store.logs import LogFile, Logs, key_of
 
-READING = 1
+READING = 2
 """Raise it when the readers learn something new, so that every log is read again."""
 STEP_TURNS = 200
 STEP_REPLIES = 4000
+EDGE_BYTES = 4096
+
+
+class Changed(NamedTuple):
+    """A log that is new, or has changed since it was imported."""
+
+    path: Path
+    found: LogFile
+    """As it is now, with no mark."""
+    since: Mark | None
+    """Where to read on. None unless it has only grown."""
+
+    @property
+    def unread(self) -> int:
+        """About how many bytes are left. A compressed log's offsets can pass its size."""
+        return max(1, self.found.size - (self.since.offset if self.since else 0))
 
 
 def import_logs(
     reader: LogReader, harness: str, settings: Settings, target: Target, complain: Complain, progress: Progress
 ) -> Found:
     # With a longer retention or other prices, the same logs have more to give.
-    terms = key_of(msgspec.json.encode([READING, settings.retention.record_days, settings.prices]))
-    logs, unchanged = changed_logs(reader, Logs(target.store.db).files(target.host), terms, complain)
+    terms = key_of(msgspec.json.encode([READING, settings.retention.record_days, settings.prices]).decode())
+    logs, unchanged = _changed_logs(reader, Logs(target.store.db).files(target.host), terms, complain)
     ledger = Ledger(target, harness, Tariff(settings.prices), copies=reader.copies_replies)
     ledger.found.read, ledger.found.unchanged = len(logs), unchanged
     step, task = _Step(ledger), f"Reading {reader.title}'s logs"
@@ -42,7 +62,7 @@ def import_logs(
                 if step.add(piece.turns) and mark:
                     progress(task, done + min(log.unread, log.unread - log.found.size + mark.offset), total)
                 if piece.is_last:
-                    step.files.append(_read_to(log, mark))
+                    step.files.append(log.found._replace(mark=msgspec.json.encode(mark).decode() if mark else ""))
             done += log.unread
             progress(task, done, total)
     if logs:
@@ -61,11 +81,11 @@ class _Step:
         self._replies = 0
 
     def add(self, turns: list[LoggedTurn]) -> bool:
-        """Whether that filled a step."""
+        """Takes turns, commits them whenever a step is full, and returns whether one was."""
         committed = False
         for turn in turns:
             self._turns.append(turn)
-            self._replies += len(turn.replies)
+            self._replies += turn.replies
             if len(self._turns) + len(self.files) >= STEP_TURNS or self._replies >= STEP_REPLIES:
                 self.commit()
                 committed = True
@@ -76,12 +96,38 @@ class _Step:
         self._turns, self.files, self._replies = [], [], 0
 
 
-def _read_to(log: Changed, mark: Mark | None) -> LogFile:
-    return log.found._replace(mark=msgspec.json.encode(mark).decode() if mark else "")
+def _changed_logs(
+    reader: LogReader, known: Mapping[int, LogFile], terms: int, complain: Complain
+) -> tuple[list[Changed], int]:
+    """Returns the logs to read, in their order, and the number of the others."""
+    changed, same = {}, 0
+    for path in reader.find(reader.home, complain):
+        try:
+            status, key = path.stat(), key_of(str(path.absolute()))
+            size, before = status.st_size, known.get(key)
+            before = before if before and before.terms == terms else None
+            if before and (before.size, before.modified) == (size, status.st_mtime_ns):
+                same += 1
+            elif size and stat.S_ISREG(status.st_mode):
+                grown = before and before.mark and before.size < size and before.edges == _edges(path, before.size)
+                since = msgspec.json.decode(before.mark, type=Mark) if before and grown else None
+                changed[path] = Changed(
+                    path, LogFile(key, size, status.st_mtime_ns, _edges(path, size), terms, ""), since
+                )
+        except OSError as error:
+            complain(path, f"cannot be read: {error.strerror}. It was skipped.")
+    return [changed[path] for path in reader.in_order(changed, complain)], same
+
+
+def _edges(path: Path, size: int) -> int:
+    """Returns a digest of the two ends of a file's first `size` bytes."""
+    length = min(size, EDGE_BYTES)
+    with path.open("rb", buffering=0) as file:
+        return key_of((file.read(length) + os.pread(file.fileno(), length, size - length)).hex())
 
 
 def _forget_old_replies(target: Target) -> None:
-    """A copy of a reply that is too old to keep is too old itself."""
+    """Deletes the ids of replies older than the retention period. Their copies in forks are skipped by date."""
     old = [] if target.dry_run else Logs(target.store.db).old_replies(target.kept_since)
     for start in range(0, len(old), STEP_REPLIES):
         with target.step():

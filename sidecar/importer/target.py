@@ -1,4 +1,4 @@
-"""Writes into a store that a daemon may be using."""
+"""The store that an import writes to. A daemon may be using it, so the import writes in short steps."""
 
 import time
 from collections import Counter
@@ -47,7 +47,7 @@ class Target:
 
     @contextmanager
     def step(self) -> Iterator[None]:
-        """The daemon cannot decide while we hold the lock, so each step is short and leaves it as long again."""
+        """Opens a transaction. The daemon cannot decide meanwhile, so each step leaves it as much time as it took."""
         if self.dry_run:
             yield
             return

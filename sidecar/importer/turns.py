@@ -61,7 +61,7 @@ def import_turns(dsh_home: Path, target: Target, faults: Faults, progress: Progr
 
 
 def _latest(file: Path, now: int, counts: Counts, faults: Faults, progress: Progress) -> Iterator[TurnRecord]:
-    """The plugin writes a line each time a turn is about to end, and the last covers all of it.
+    """Yields the last line of each turn. The plugin writes one each time that a turn is about to end.
 
     They are sorted out in a temporary database, so that a ledger of any length takes little memory.
     """
@@ -83,7 +83,7 @@ def _latest(file: Path, now: int, counts: Counts, faults: Faults, progress: Prog
 
 
 def _known_as(record: TurnRecord, target: Target) -> Result | None:
-    """None if the store does not know the turn."""
+    """Compares a turn with the store's record of it. None if there is none."""
     stored = target.store.turns.numbered(target.host, record.session, record.turn)
     if not stored:
         return None

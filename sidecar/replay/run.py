@@ -1,4 +1,4 @@
-"""Has the engine observe a timeline, into a scratch store."""
+"""Runs logged events through the engine in observe mode, and keeps its records in a scratch store."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -53,13 +53,13 @@ async def replay(
 
 
 def _can_act(table: Table) -> bool:
-    """The daemon keeps idle policies counting, in case the settings change. Here they cannot."""
+    """Whether a policy could ever step in. Unlike the daemon, a replay need not count for one that cannot."""
     capless = isinstance(table, spend.Settings) and not any(cap.limit(table) for cap in spend.CAPS)
     return table.enabled and not capless
 
 
 def _batches(timeline: Iterable[wire.Event]) -> Iterator[tuple[bool, list[wire.Event]]]:
-    """Each with whether the dynamic gate is due, by the logs' clock, to be worked out again before it."""
+    """Yields batches of events, each with whether the dynamic gate is due for a refresh, by the logs' clock."""
     batch: list[wire.Event] = []
     refresh, due = True, 0
     for event in timeline:

@@ -37,7 +37,7 @@ class Needs(NamedTuple):
 
 
 class Spent(Struct, gc=False):
-    """As `[budget]` counts, but with no limit."""
+    """What a prompt has changed, counted as `[budget]` does but with no limit."""
 
     files: set[int] = set()
     mutations: int = 0
@@ -118,7 +118,7 @@ def suggest(needs: Counter[Limits], present: Limits) -> Limits:
 
 
 def tightest(needs: Counter[Limits]) -> Limits:
-    """Each measure at one rank, the lowest at which enough turns fit all three at once."""
+    """Returns the lowest limits that enough turns fit, taking all three measures at the same rank."""
     measures = [sorted(measure) for measure in zip(*needs.elements(), strict=True)]
 
     def at(rank: int) -> Limits:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from policies.record import TurnRecord
+from policies.units import digest
 from sidecar.store.database import Table, marks
 from sidecar.store.sums import readable
 
@@ -35,6 +36,11 @@ class LogFile(NamedTuple):
     """A digest of the settings that it was read under."""
     mark: str
     """Where to read on."""
+
+
+def key_of(text: str) -> int:
+    """Returns the text's digest in 63 bits, which any store can hold."""
+    return digest(text, 8) >> 1
 
 
 def same_work(one: TurnRecord, other: TurnRecord) -> bool:

@@ -1,6 +1,7 @@
 """`sidecar import --logs` on logs that the tests write, in each harness's formats."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 
@@ -201,6 +202,22 @@ def test_a_fork_pays_only_for_its_own_turn(sidecar, import_logs, tmp_path, write
     import_logs()
     paid = [(turn["session"], turn["toolCalls"], turn["tokens"]["total"]) for turn in sidecar.turns()]
     assert paid == [(log.session, 1, 240), (log.session, 1, 240), (fork.session, 1, 240)]
+
+
+def test_each_turn_goes_to_its_own_session_when_originals_are_resumed_after_their_forks(
+    sidecar, import_logs, claude_home
+):
+    first = history(Claude(), turns=1)
+    second = Claude().turn(first.fork())
+    third = Claude().turn(second.fork())
+    for log in (third, Claude().turn(second), Claude().turn(first)):
+        log.save(claude_home)
+    import_logs()
+    assert Counter(turn["session"] for turn in sidecar.turns()) == {
+        first.session: 2,
+        second.session: 2,
+        third.session: 1,
+    }
 
 
 def test_an_import_that_was_interrupted_is_finished_by_the_next(sidecar, import_logs, claude_home, monkeypatch):

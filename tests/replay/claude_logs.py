@@ -73,7 +73,8 @@ class ClaudeLog:
 
     def fork(self):
         fork = ClaudeLog(at=self.now, cwd=self.cwd)
-        fork.entries = [entry | {"sessionId": fork.session} for entry in self.entries]
+        copied = {"assistant": {"requestSessionId": self.session}}
+        fork.entries = [copied.get(e["type"], {}) | e | {"sessionId": fork.session} for e in self.entries]
         return fork
 
     def subagent(self, name):

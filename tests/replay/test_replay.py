@@ -249,13 +249,13 @@ def test_a_path_s_lines_tell_its_harness_and_a_fork_repeats_no_command(replay, t
         assert "Replayed 2 turns of 2 sessions, with 3 tool calls. Tokens: 600." in printed.prose
 
 
-def test_a_command_goes_to_the_original_whatever_its_fork_is_called(replay, tmp_path):
+def test_a_command_goes_to_the_original_even_if_it_was_resumed_after_its_fork(replay, tmp_path):
     original = ClaudeLog().prompt()
     for _ in range(3):
         original.step(("Bash", {"command": "make"}), output="Exit code 2\nfailed", error=True)
     fork = original.reply().fork()
     fork.session = "00000000-0000-4000-8000-000000000000"
-    os.utime(original.save(tmp_path / "claude"), (1, 1))
-    fork.prompt().reply().save(tmp_path / "claude")
+    os.utime(fork.prompt().reply().save(tmp_path / "claude"), (1, 1))
+    original.prompt(ms=60_000).reply().save(tmp_path / "claude")
 
     assert json.loads(replay(args=[tmp_path / "claude", "--json"]).out)["session"] == original.session

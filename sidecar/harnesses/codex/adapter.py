@@ -11,9 +11,9 @@ import aiohttp
 import psutil
 
 from sidecar.days import now_ms
-from sidecar.harnesses.codex import dialect, transcript
+from sidecar.harnesses.codex import dialect
 from sidecar.harnesses.codex.app_server import HELLO
-from sidecar.harnesses.codex.lines import Line
+from sidecar.harnesses.codex.logs import entries, tail
 from sidecar.harnesses.codex.traits import TRAITS
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.adapter import HookAdapter
@@ -31,15 +31,14 @@ class CodexThread(Thread):
 
     @classmethod
     def parent_of(cls, note: Note) -> str:
-        return transcript.parent_of(note.transcript) or note.root
+        header = tail.header_of(note.transcript)
+        return (header and header.parent) or note.root
 
     async def read(self, end: int | None = None) -> None:
         path = self.saved.transcript
         async with self.reading:
-            end = min(end or 2**63, transcript.length_of(path)) if end != 0 else 0
-            while self.offset < end and (
-                lines := await asyncio.to_thread(transcript.read_lines, path, self.offset, end)
-            ):
+            end = min(end or 2**63, tail.length_of(path)) if end != 0 else 0
+            while self.offset < end and (lines := await asyncio.to_thread(tail.read_lines, path, self.offset, end)):
                 self.heard_at = now_ms()
                 for self.offset, line in lines:
                     if line:
@@ -69,29 +68,26 @@ class CodexThread(Thread):
         home = Path(variables.get("CODEX_HOME") or f"{variables.get('HOME')}/.codex")
         return await _interrupt_turn(home / CONTROL_SOCKET, self.saved.id, self.saved.running)
 
-    def _take(self, line: Line) -> None:
-        payload, at = line.payload, line.at
-        match line.kind:
-            case "task_started" if payload.turn_id:
-                self.start_turn(payload.turn_id, at, self.offset)
-            case "task_complete":
-                reason = "completed" if not payload.error else "max-tokens" if payload.error.is_cutoff else "error"
-                self.end_turn(reason, at, payload.turn_id, self.offset)
-            case "turn_aborted":
-                self.end_turn("aborted", at, payload.turn_id, self.offset)
-            case "token_usage_record":
-                self._charge(line)
-            case "compacted":
+    def _take(self, line: entries.Line) -> None:
+        at = line.at
+        match data := line.data:
+            case entries.TurnStart() if data.turn_id:
+                self.start_turn(data.turn_id, at, self.offset)
+            case entries.TurnEnd():
+                self.end_turn(data.reason, at, data.turn_id, self.offset)
+            case entries.UsageRecord():
+                self._charge(data, at)
+            case entries.Compacted():
                 self.report(wire.Compaction(**self.stamp(at), place=self.offset))
-            case "item_completed" if item := payload.item:
-                self._text_chars += item.text_chars if item.type == "AgentMessage" else 0
+            case entries.Completed(item=item):
+                self._text_chars += item.text_chars
                 if call := self.calls.get(item.id):
                     call.exit = item.exit_code
                 if item.status == "declined":
                     self.close(item.id, "refused", at)
-            case "function_call" | "custom_tool_call":
+            case entries.Call():
                 self._step_calls += 1
-            case "function_call_output" | "custom_tool_call_output":
+            case entries.Output():
                 self._step_calls = max(0, self._step_calls - 1)
                 if not self._step_calls:
                     self._end_step(at)
@@ -103,22 +99,17 @@ class CodexThread(Thread):
             if not call.is_shell and call.started <= at:
                 self.close(name, "refused" if call.asked_person else "error", at)
 
-    def _charge(self, line: Line) -> None:
-        if not (usage := line.payload.usage):
-            return
+    def _charge(self, record: entries.UsageRecord, at: int) -> None:
         done = wire.ModelDone(
-            **self.stamp(line.at, line.payload.turn_id),
+            **self.stamp(at, record.turn_id),
             place=self.offset,
-            model=line.payload.model or self.model,
+            model=record.model or self.model,
             provider=self.provider,
-            ms=max(0, line.at - (self.step_began or line.at)),
-            input=usage.uncached,
-            output=usage.output_tokens,
-            cache_read=usage.cached_input_tokens,
-            cache_write=usage.cache_write_input_tokens,
+            ms=max(0, at - (self.step_began or at)),
+            **record.usage.counts(),
             text_chars=self._text_chars,
         )
-        self.step_began, self._text_chars = line.at, 0
+        self.step_began, self._text_chars = at, 0
         self.report(done)
 
 

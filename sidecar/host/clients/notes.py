@@ -33,8 +33,7 @@ def note_of(dialect: Dialect, payload: dict[str, Any], tools: dict[str, Any], at
     if note["event"] == "PreToolUse":
         return describe_call(note["tool"], arguments, tools.get(note["tool"])) | note
     if note["event"] == "PostToolUse":
-        output = output if isinstance(output, str) else json.dumps(output)
-        return note | {"digest": _digest(output), "size": _size(output), "empty": not output.strip()}
+        return note | describe_output(output if isinstance(output, str) else json.dumps(output))
     return note
 
 
@@ -50,6 +49,11 @@ def describe_call(tool: str, arguments: Any, fields: dict[str, Any] | None) -> d
                 sizes[name[:NAME_CHARS]] = _size(value) if isinstance(value, str) else None
         arguments = {name: value for name, value in arguments.items() if name not in fields.get("ignore", ())}
     return {"digest": _digest(json.dumps([tool, arguments], sort_keys=True)), "text": text, "sizes": sizes}
+
+
+def describe_output(output: str) -> dict[str, Any]:
+    """Returns the `digest`, `size` and `empty` of a call's result."""
+    return {"digest": _digest(output), "size": _size(output), "empty": not output.strip()}
 
 
 def _length_of(path: str) -> int:

@@ -1,4 +1,4 @@
-"""Turns the lines of one agent, the main one or a subagent, into events. The twin of mod/agent.js."""
+"""Turns the lines of one agent, the main one or a subagent, into events. The mod does the same live."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _UNDESCRIBED: dict[str, Any] = {"digest": 0}
 
 
 class Agent:
-    """A turn begins with its first reply, so that a command which asks no model makes none."""
+    """One agent's turns. A turn begins with its first reply, so that a command which asks no model makes none."""
 
     def __init__(self, session: str, parent: str | None, turn: int, tools: Tools, events: list[Item]) -> None:
         self.session, self.parent, self.turn = session, parent, turn
@@ -39,7 +39,7 @@ class Agent:
         self.at, self._kind = at, "task" if self.parent else kind or self._kind
 
     def end(self, otherwise: str = "aborted", at: int = 0) -> None:
-        """`otherwise` is the reason if the last reply did not end the turn."""
+        """Ends the running turn. `otherwise` is the reason if the last reply did not end the turn."""
         if not self.running:
             return
         at, reason = max(at, self.at), self._ending or otherwise
@@ -56,7 +56,7 @@ class Agent:
             self._emit(kind, at)
 
     def reply(self, entry: Entry, message: Message, at: int, cwd: str) -> None:
-        """There is a line for each block of a reply, each with the usage so far."""
+        """Takes one line of a reply. There is a line for each block, each with the usage so far."""
         usage = message.usage
         if message.model == NO_MODEL or usage is None:
             if entry.failed and self.running:

@@ -25,7 +25,7 @@ _NO_OUTPUT = ("", "(Bash completed with no output)")
 
 
 def outcome_of(tool: str, result: Block) -> Outcome:
-    """A command that ran and exited with an error is `ok`, with its exit code."""
+    """Tells how a call ended. A command that ran and exited with an error is `ok`, with its exit code."""
     if not result.is_error:
         return "ok"
     head = bytes(memoryview(result.content)[:HEAD_BYTES])

@@ -78,6 +78,12 @@ class Entry(Part, rename="camel"):
     failed: bool = field(default=False, name="isApiErrorMessage")
     message: Message | None = None
     data: Progress | None = None
+    request_session_id: Name | None = None
+    forked_from: Part | None = None
+
+    def is_copy_in(self, session: str) -> bool:
+        """Whether a fork took this line from its original. Versions say so in three ways."""
+        return self.forked_from is not None or (self.request_session_id or self.session_id) != session
 
 
 class _Kind(Part):
@@ -88,7 +94,7 @@ _ENTRY, _KIND = Decoder(Entry), Decoder(_Kind)
 
 
 def decode_entry(line: bytes | Raw) -> Entry:
-    """A line of a kind that is not read may have any shape."""
+    """Decodes a line. One of a kind that is not read may have any shape."""
     try:
         return _ENTRY.decode(line)
     except ValueError:

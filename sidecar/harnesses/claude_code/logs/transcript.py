@@ -22,7 +22,7 @@ _STATE = Decoder(tuple[str, dict[str, int]])
 
 
 class ClaudeTranscript(Transcript):
-    """Events are held back until the turn ends, since a reply's later lines amend its usage."""
+    """Reads one transcript. It holds events back until the turn ends, since a reply's later lines amend its usage."""
 
     def __init__(self, path: Path, session: str, parent: str | None, lines: Lines, tools: Tools, state: str) -> None:
         self.events = []
@@ -100,7 +100,7 @@ class ClaudeTranscript(Transcript):
         self._held.clear()
 
     def _subagent(self, name: str) -> Agent | None:
-        """The oldest versions give a subagent no id."""
+        """Returns the subagent whose lines are in this file, or None if it has its own. Its name may be empty."""
         main = self._main.session
         if name not in self._subagents:
             folder, file = self._path.parent, f"agent-{name}.jsonl"

@@ -1,4 +1,4 @@
-"""A transcript's calls as Codex's hooks would have shown them, reduced as the gateway reduces those."""
+"""Describes a transcript's tool calls and results as the gateway describes those that Codex's hooks report."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ from msgspec.json import Decoder
 from sidecar.harnesses.codex.dialect import describe_patch
 from sidecar.harnesses.codex.logs.entries import Call, Item
 from sidecar.harnesses.log_lines import FAULTS, decode
-from sidecar.host.clients.notes import describe_call
+from sidecar.host.clients.notes import describe_call, describe_output
 from sidecar.protocol import digests, wire
 
 SHELLS = ("shell", "shell_command", "exec_command", "container.exec")
@@ -33,7 +33,7 @@ _PATCH_FAILED = re.compile(rb'"(apply_patch verification failed|error:|Exit code
 
 
 def tool_of(call: Call) -> str | None:
-    """None for a call that fires no hook."""
+    """Returns the name that a hook gives the tool, or None for a call that fires no hook."""
     if call.name in SHELLS:
         return "Bash"
     return None if call.name in UNHOOKED else f"{call.namespace or ''}{call.name}"[: digests.NAME_CHARS]
@@ -61,7 +61,7 @@ def was_blocked(output: Raw) -> bool:
 
 
 def describe_result(output: Raw) -> dict[str, Any]:
-    """Codex wraps a command's output in its timing, which would make every result a new one."""
+    """Sums up a call's output without the timing that Codex wraps it in, which would make every result a new one."""
     text, status = decode(_ANY, output) or "", 0
     text = text if isinstance(text, str) else msgspec.json.encode(text).decode()
     if heading := _HEADING.match(text):
@@ -71,12 +71,7 @@ def describe_result(output: Raw) -> dict[str, Any]:
         with suppress(*FAULTS, KeyError, TypeError):
             wrapped = decode(_ANY, text)
             text, status = str(wrapped["output"]), int(wrapped["metadata"]["exit_code"]) % 2**32
-    return {"digest": digests.digest(text), "size": len(text.encode()), "empty": not text.strip(), "exit": status}
-
-
-def text_chars(item: Item) -> int:
-    parts = decode(_ANY, item.content)
-    return sum(len(str(part.get("text", "")).strip()) for part in parts or () if isinstance(part, dict))
+    return describe_output(text) | {"exit": status}
 
 
 def _of_call(tool: str, call: Call) -> Any:
@@ -107,7 +102,7 @@ def _of_item(tool: str, item: Item) -> dict[str, str]:
 
 
 def _script(command: object) -> str:
-    """The text that a shell was given, from `["bash", "-lc", text]` or any other form."""
+    """Returns the text that a shell was given, from `["bash", "-lc", text]` or any other form."""
     if not isinstance(command, list):
         return str(command or "")
     words = list(map(str, command))

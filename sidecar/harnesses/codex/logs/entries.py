@@ -1,15 +1,17 @@
-"""The lines of a Codex transcript of any version, as far as they are read."""
+"""Decodes the lines of a Codex transcript of any version, for the live adapter, `import` and `replay` alike."""
 
-from collections.abc import Container
+from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Raw, Struct, ValidationError
 from msgspec.json import Decoder
 
-from sidecar.harnesses.codex.lines import Error, Usage
 from sidecar.harnesses.log_lines import FAULTS, LogError, decode, to_ms
-from sidecar.protocol.wire import Directory, Millis, Name
+from sidecar.protocol.wire import Count, Directory, Millis, Name
+
+WRAPPERS = ("event_msg", "response_item")
+"""Lines whose payload names their kind."""
 
 _NOTHING = Raw(b'""')
 
@@ -38,7 +40,7 @@ class Header(Part):
 
     @property
     def parent(self) -> str | None:
-        """Older versions name it only in `source`."""
+        """The thread that spawned this one. Older versions name it only in `source`."""
         found = self.source
         for key in ("subagent", "thread_spawn", "parent_thread_id"):
             found = found.get(key) if isinstance(found, dict) else None
@@ -48,6 +50,21 @@ class Header(Part):
 class Context(Part):
     model: Name | None = None
     cwd: Directory | None = None
+
+
+class Usage(Part):
+    input_tokens: Count = 0
+    """The provider's total, with the cached tokens in it."""
+    cached_input_tokens: Count = 0
+    cache_write_input_tokens: Count = 0
+    output_tokens: Count = 0
+    """With the reasoning in it."""
+
+    def counts(self) -> dict[str, Any]:
+        """Returns the tokens as the fields of a `wire.ModelDone`."""
+        read, written = self.cached_input_tokens, self.cache_write_input_tokens
+        fresh = max(0, self.input_tokens - read - written)
+        return {"input": fresh, "output": self.output_tokens, "cache_read": read, "cache_write": written}
 
 
 class Totals(Part):
@@ -62,14 +79,35 @@ class TokenCount(Part):
 class UsageRecord(Part):
     usage: Usage
     model: Name | None = None
-
-
-class TurnEnd(Part):
-    error: Error | None = None
+    turn_id: str | None = None
 
 
 class Text(Part):
     message: str = ""
+
+
+class TurnStart(Part):
+    turn_id: str | None = None
+
+
+class TurnEnd(Part):
+    type: str
+    turn_id: str | None = None
+    error: Text | None = None
+
+    @property
+    def reason(self) -> str:
+        if self.type == "turn_aborted":
+            return "aborted"
+        return "completed" if not self.error else "max-tokens" if "max_output_tokens" in self.error.message else "error"
+
+
+class UserMessage(Part):
+    pass
+
+
+class Compacted(Part):
+    pass
 
 
 class Call(Part):
@@ -85,7 +123,13 @@ class Output(Part):
     output: Raw = _NOTHING
 
 
+class _TextPart(Part):
+    text: str = ""
+
+
 class Item(Part):
+    """What an `item_completed` line is about. For a tool, `id` is the hook's `tool_use_id`."""
+
     type: str = ""
     id: Name = ""
     status: str | None = None
@@ -95,33 +139,63 @@ class Item(Part):
     content: Raw = _NOTHING
     aggregated_output: Raw = _NOTHING
 
+    @property
+    def text_chars(self) -> int:
+        """The length of an agent's message."""
+        with suppress(*FAULTS):
+            if self.type == "AgentMessage":
+                return sum(len(part.text.strip()) for part in decode(_PARTS, self.content))
+        return 0
+
 
 class Completed(Part):
     item: Item
     started_at_ms: Millis | None = None
 
 
-ENTRY, KIND, _HEADER = Decoder(Entry), Decoder(Kind), Decoder(Header)
+class Line(NamedTuple):
+    at: int
+    data: Part | None
+    """None for a kind of line that is not read."""
 
 
-def decode_entry(line: bytes, read: Container[str]) -> Entry | None:
-    """None for a line of another shape, if its kind is not among those that are read."""
+_PAYLOADS: dict[str, Decoder[Any]] = {
+    "session_meta": Decoder(Header),
+    "turn_context": Decoder(Context),
+    "task_started": Decoder(TurnStart),
+    "task_complete": Decoder(TurnEnd),
+    "turn_aborted": Decoder(TurnEnd),
+    "user_message": Decoder(UserMessage),
+    "agent_message": Decoder(Text),
+    "token_count": Decoder(TokenCount),
+    "token_usage_record": Decoder(UsageRecord),
+    "compacted": Decoder(Compacted),
+    "function_call": Decoder(Call),
+    "custom_tool_call": Decoder(Call),
+    "function_call_output": Decoder(Output),
+    "custom_tool_call_output": Decoder(Output),
+    "item_completed": Decoder(Completed),
+}
+_ENTRY, _KIND, _PARTS = Decoder(Entry), Decoder(Kind), Decoder(list[_TextPart])
+
+
+def decode_line(line: bytes) -> Line | None:
+    """Decodes a line, or raises one of `FAULTS`. Returns None for one that has neither a known kind nor a time."""
     try:
-        return decode(ENTRY, line)
+        entry = decode(_ENTRY, line)
     except ValidationError:
-        if decode(KIND, line).type in read:
+        if decode(_KIND, line).type in (*WRAPPERS, *_PAYLOADS):
             raise
         return None
+    decoder = _PAYLOADS.get(decode(_KIND, entry.payload).type if entry.type in WRAPPERS else entry.type)
+    return Line(to_ms(entry.timestamp), decode(decoder, entry.payload) if decoder else None)
 
 
-def decode_header(line: bytes) -> tuple[Header, int]:
-    """With its time."""
-    if not line:
-        raise LogError("it is empty")
-    try:
-        entry = decode(ENTRY, line)
-        if entry.type == "session_meta":
-            return decode(_HEADER, entry.payload), to_ms(entry.timestamp)
-    except FAULTS:
-        pass
-    raise LogError("not a Codex transcript with usage: its first line is no session_meta in UTF-8")
+def decode_header(first: bytes) -> tuple[Header, int]:
+    """Returns a transcript's header and its time, or raises `LogError`."""
+    with suppress(*FAULTS):
+        if (line := decode_line(first)) and isinstance(line.data, Header):
+            return line.data, line.at
+    raise LogError(
+        "not a Codex transcript with usage: its first line is no session_meta in UTF-8" if first else "it is empty"
+    )

@@ -1,4 +1,4 @@
-"""Codex's `LogReader`."""
+"""Finds and opens Codex's transcripts."""
 
 from pathlib import Path
 
@@ -11,11 +11,11 @@ from sidecar.harnesses.log_reader import LogReader, SessionLog, Tools, Transcrip
 class _CodexLog(SessionLog):
     def __init__(self, path: Path, lines: Lines) -> None:
         super().__init__(path, lines)
-        self._header, self.began = decode_header(next(iter(lines), b""))
-        self.session = self._header.id
+        self._header, self._began = decode_header(next(iter(lines), b""))
+        self.session, self.order = self._header.id, (self._began,)
 
     def transcript(self, tools: Tools, state: str) -> Transcript:
-        return CodexTranscript(self._header, self.began, self.lines, tools, state)
+        return CodexTranscript(self._header, self._began, self.lines, tools, state)
 
 
 class CodexLogReader(LogReader):

@@ -1,4 +1,4 @@
-"""Turns one thread's transcript into events. The twin of gateway/codex/thread.py, for older versions too."""
+"""Turns one thread's transcript into events, including those that come from hooks in live work."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,15 +6,13 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import Decoder, encode
 
-from sidecar.harnesses.codex.lines import Usage
 from sidecar.harnesses.codex.logs import calls, entries
-from sidecar.harnesses.log_lines import Lines, decode, to_ms
+from sidecar.harnesses.codex.logs.entries import Usage
+from sidecar.harnesses.log_lines import Lines
 from sidecar.harnesses.log_reader import Rewind, Tools, Transcript, place_of
 from sidecar.protocol import wire
 
 PROVIDER = "openai"
-WRAPPERS = ("event_msg", "response_item")
-"""Lines whose payload names their kind."""
 COPYING_MS = 500
 """A fork copies its original's lines under new times, in one go. The first pause this long ends them."""
 
@@ -50,16 +48,13 @@ class CodexTranscript(Transcript):
         self._announce()
 
     def read(self, line: bytes) -> None:
-        if not (entry := entries.decode_entry(line, _KINDS)):
+        if not (entry := entries.decode_line(line)):
             return
-        kind = decode(entries.KIND, entry.payload).type if entry.type in WRAPPERS else entry.type
-        at = to_ms(entry.timestamp)
-        if self._inherits and at - max(self._at, self._created) >= COPYING_MS:
+        if self._inherits and entry.at - max(self._at, self._created) >= COPYING_MS:
             self._inherits = False
-        self._at = at
-        if known := _HANDLERS.get(kind):
-            decoder, handle = known
-            handle(self, decode(decoder, entry.payload))
+        self._at = entry.at
+        if entry.data:
+            _HANDLERS[type(entry.data)](self, entry.data)
 
     def close(self) -> None:
         self._end_unbounded("interrupted")
@@ -72,7 +67,7 @@ class CodexTranscript(Transcript):
         self._emit(wire.Session, self._created, parent=self._parent, **place_of(self._header.cwd))
 
     def _another_header(self, header: entries.Header) -> None:
-        """A fork of an older version says nothing of its original, but copies that one's first line too."""
+        """Recognises a fork of an older version, which does not name its original but copies its first line."""
         self._inherits = self._inherits or (header.id != self._header.id and not self._state.turn)
 
     def _start_task(self, _: entries.Part) -> None:
@@ -93,10 +88,7 @@ class CodexTranscript(Transcript):
         self._emit(wire.TurnStart)
 
     def _complete(self, data: entries.TurnEnd) -> None:
-        self._end("completed" if not data.error else "max-tokens" if data.error.is_cutoff else "error", self._at)
-
-    def _abort(self, _: entries.Part) -> None:
-        self._end("aborted", self._at)
+        self._end(data.reason, self._at)
 
     def _end_unbounded(self, otherwise: str) -> None:
         self._end("completed" if self._answered and not self._state.has_bounds else otherwise, self._active)
@@ -113,7 +105,7 @@ class CodexTranscript(Transcript):
         self._state.model, self._cwd = data.model or self._state.model, data.cwd or self._cwd
 
     def _count(self, data: entries.TokenCount) -> None:
-        """The event is repeated, so only a total that has changed is a call."""
+        """Charges a request from the running total. The line is repeated, so only a changed total counts."""
         state, before = self._state, self._state.total
         if state.has_records or not (data.info and (total := data.info.total_token_usage)) or total == before:
             return
@@ -140,10 +132,7 @@ class CodexTranscript(Transcript):
             model=model,
             provider=provider,
             ms=max(0, self._at - self._step_began),
-            input=usage.uncached,
-            output=usage.output_tokens,
-            cache_read=usage.cached_input_tokens,
-            cache_write=usage.cache_write_input_tokens,
+            **usage.counts(),
             text_chars=self._text_chars,
         )
         self._step_began, self._active, self._text_chars = self._at, self._at, 0
@@ -175,7 +164,7 @@ class CodexTranscript(Transcript):
         if item.type == "UserMessage":
             self._emit(wire.Message, kind="task" if self._parent else "person")
         elif item.type == "AgentMessage" and self._tools is not None:
-            self._text_chars += calls.text_chars(item)
+            self._text_chars += item.text_chars
         elif item.id in self._calls:
             self._items[item.id] = entries.Item(status=item.status, exit_code=item.exit_code)
         elif self._running and item.id.startswith("exec-") and (tool := calls.ITEM_TOOLS.get(item.type)):
@@ -202,22 +191,17 @@ def _since(before: Usage, total: Usage) -> Usage:
     return Usage(*(max(0, getattr(total, name) - getattr(before, name)) for name in Usage.__struct_fields__))
 
 
-_READERS: dict[str, tuple[type[entries.Part], Callable[[CodexTranscript, Any], None]]] = {
-    "session_meta": (entries.Header, CodexTranscript._another_header),
-    "task_started": (entries.Part, CodexTranscript._start_task),
-    "user_message": (entries.Part, CodexTranscript._user_message),
-    "task_complete": (entries.TurnEnd, CodexTranscript._complete),
-    "turn_aborted": (entries.Part, CodexTranscript._abort),
-    "turn_context": (entries.Context, CodexTranscript._context),
-    "token_count": (entries.TokenCount, CodexTranscript._count),
-    "token_usage_record": (entries.UsageRecord, CodexTranscript._record),
-    "agent_message": (entries.Text, CodexTranscript._say),
-    "compacted": (entries.Part, CodexTranscript._compact),
-    "function_call": (entries.Call, CodexTranscript._call),
-    "custom_tool_call": (entries.Call, CodexTranscript._call),
-    "function_call_output": (entries.Output, CodexTranscript._output),
-    "custom_tool_call_output": (entries.Output, CodexTranscript._output),
-    "item_completed": (entries.Completed, CodexTranscript._item),
+_HANDLERS: dict[type[entries.Part], Callable[[CodexTranscript, Any], None]] = {
+    entries.Header: CodexTranscript._another_header,
+    entries.Context: CodexTranscript._context,
+    entries.TurnStart: CodexTranscript._start_task,
+    entries.TurnEnd: CodexTranscript._complete,
+    entries.UserMessage: CodexTranscript._user_message,
+    entries.Text: CodexTranscript._say,
+    entries.TokenCount: CodexTranscript._count,
+    entries.UsageRecord: CodexTranscript._record,
+    entries.Compacted: CodexTranscript._compact,
+    entries.Call: CodexTranscript._call,
+    entries.Output: CodexTranscript._output,
+    entries.Completed: CodexTranscript._item,
 }
-_HANDLERS = {name: (Decoder(kind), handle) for name, (kind, handle) in _READERS.items()}
-_KINDS = {*WRAPPERS, *_READERS}

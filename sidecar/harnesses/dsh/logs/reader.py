@@ -1,4 +1,4 @@
-"""dsh's `LogReader`."""
+"""Finds and opens dsh's session logs."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ class _DshLog(SessionLog):
     def __init__(self, path: Path, lines: Lines) -> None:
         super().__init__(path, lines)
         self._header = entries.decode_header(next(iter(lines), b""))
-        self.session, self.began = self._header.id, self._header.created_at
+        self.session, self.order = self._header.id, (self._header.created_at,)
 
     def transcript(self, tools: Tools, state: str) -> Transcript:
         return DshTranscript(self._header, self.lines, tools, state)
@@ -29,7 +29,7 @@ class DshLogReader(LogReader):
     log = _DshLog
 
     def choose(self, names: list[str]) -> list[str]:
-        """When dsh migrates a session, it leaves the older formats beside the new one."""
+        """Keeps only the newest format of a session, since dsh leaves the older ones beside it when it migrates."""
         logs = super().choose(names)
         versions = {name: int(found[1] or 0) for name in logs if (found := _VERSIONED.match(name))}
         newest = max((version for version in versions.values() if version in entries.VERSIONS), default=0)

@@ -1,0 +1,41 @@
+"""Reads on in a transcript that Codex is still writing, for the live adapter."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from sidecar.harnesses.codex.logs.entries import Header, Line, decode_line
+from sidecar.harnesses.log_lines import FAULTS, LogError, Mark, open_lines
+
+BATCH_BYTES = 1 << 20
+
+
+def length_of(path: str) -> int:
+    """Returns the file's size, or 0 unless it is a plain file."""
+    return Path(path).stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113 (it never raises)
+
+
+def read_lines(path: str, start: int, end: int) -> list[tuple[int, Line | None]]:
+    """Returns the next whole lines that begin before `end`, each with the offset that follows it.
+
+    A line that cannot be understood is None.
+    """
+    batch: list[tuple[int, Line | None]] = []
+    with suppress(LogError), open_lines(Path(path)) as lines:
+        lines.seek(Mark(start))
+        for raw in lines:
+            if not raw.endswith(b"\n"):
+                break
+            try:
+                batch.append((lines.end, decode_line(raw)))
+            except FAULTS:
+                batch.append((lines.end, None))
+            if lines.end >= min(end, start + BATCH_BYTES):
+                break
+    return batch
+
+
+def header_of(path: str) -> Header | None:
+    """Returns the transcript's first line, if that has been written."""
+    first = [line.data for _, line in read_lines(path, 0, 1) if line] if length_of(path) else []
+    return first[0] if first and isinstance(first[0], Header) else None
