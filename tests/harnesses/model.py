@@ -22,6 +22,11 @@ class Step:
     usage: dict = field(default_factory=dict)
     cut: bool = False
     status: int = 200
+    headers: dict = field(default_factory=dict)
+    error: dict = field(default_factory=dict)
+    """The `error` in the body of a failure. With status 200 it comes inside the stream, after the text and calls."""
+    raw_usage: dict = field(default_factory=dict)
+    """Further fields of a Messages reply's usage, such as `speed`."""
     before: Callable = lambda: None
     """What happens while the model is thinking."""
 
@@ -75,9 +80,10 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def reply(self, status, kind, body):
+    def reply(self, status, kind, body, headers=()):
         self.send_response(status)
-        self.send_header("content-type", kind)
+        for name, value in {"content-type": kind, **dict(headers)}.items():
+            self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body.encode())
 
@@ -95,12 +101,11 @@ class _Handler(BaseHTTPRequestHandler):
         step = self.server.answer(body)
         step.before()
         if step.status != 200:
-            error = {"type": "error", "error": {"type": "api_error", "message": f"scripted {step.status}"}}
-            return self.reply(step.status, "application/json", json.dumps(error))
+            error = {"type": "error", "error": {"type": "api_error", "message": f"scripted {step.status}"} | step.error}
+            return self.reply(step.status, "application/json", json.dumps(error), step.headers)
         events = stream(step, body["model"], USAGE | step.usage)
-        return self.reply(
-            200, "text/event-stream", "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
-        )
+        text = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+        return self.reply(200, "text/event-stream", text, step.headers)
 
 
 def _id(prefix):
@@ -131,7 +136,7 @@ def _messages(step, model, used):
             "ephemeral_1h_input_tokens": used["cache_write_1h"],
         },
         "output_tokens": 1,
-    }
+    } | step.raw_usage
     message = {"id": _id("msg"), "type": "message", "role": "assistant", "model": model, "content": []}
     yield {"type": "message_start", "message": message | {"stop_reason": None, "usage": usage}}
     blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": step.text})] if step.text else []
@@ -141,9 +146,14 @@ def _messages(step, model, used):
     for index, (start, delta) in enumerate(blocks):
         yield {"type": "content_block_start", "index": index, "content_block": start}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
-        yield {"type": "content_block_stop", "index": index}
+        if not (step.error and index == len(blocks) - 1):
+            yield {"type": "content_block_stop", "index": index}
+    if step.error:
+        yield {"type": "error", "error": step.error}
+        return
     reason = "max_tokens" if step.cut else "tool_use" if step.calls else "end_turn"
-    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": used["output"]}}
+    final = {"output_tokens": used["output"]} | step.raw_usage
+    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": final}
     yield {"type": "message_stop"}
 
 
