@@ -17,6 +17,11 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def steady_ms() -> int:
+    """Returns the time on a clock that nobody sets. Deadlines use it, since the wall clock can be put back."""
+    return time.monotonic_ns() // 1_000_000
+
+
 def iso(at: int) -> str:
     return (EPOCH + timedelta(milliseconds=at)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

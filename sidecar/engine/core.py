@@ -164,15 +164,13 @@ class Engine:
             session = sessions.get(event.session)
             if session is None:
                 session = sessions[event.session] = await self.session(batch.host, event.session)
-            if event.place:
-                if event.place <= session.state.place:
-                    continue
-                session.state.place = event.place
-                session.touch("session")
+            if event.place and not session.advance_to(event):
+                continue
             if type(event) is wire.Applied:
                 settled = Settled(batch.host, event.session, event.turn, event.decisions, event.status)
                 judgement.changes.settled.append(settled)
-            if event.turn < session.state.turn and event.at < session.state.turn_at:
+            # A lower number with a later time is a count that began again. But no earlier turn's end ends this turn.
+            if event.turn < session.state.turn and (event.at < session.state.turn_at or kind is wire.TurnEnd):
                 session = await session.for_late_events()
                 session.release()
             if type(event) is wire.Session:

@@ -19,6 +19,7 @@ from sidecar.store.states import Row
 
 NO_GRANT = Grant()
 GRANTS_KEPT = 8
+SOURCES_KEPT = 16
 LATE = "late/"
 """Before a session's id: the row that follows its earlier turns, when their events come after a later turn's."""
 
@@ -100,6 +101,18 @@ class Session:
     @property
     def halted(self) -> bool:
         return self.tree.halt is not None and self.state.prompt <= self.tree.halt.prompt
+
+    def advance_to(self, event: wire.Event) -> bool:
+        """Moves on to an event's place. Returns False if that has been passed, so that the event is a copy."""
+        state = self.state
+        if event.place <= (state.places.get(event.source, 0) if event.source else state.place):
+            return False
+        if event.source:
+            state.places = remember(state.places, event.source, event.place, SOURCES_KEPT)
+        else:
+            state.place = event.place
+        self.touch("session")
+        return True
 
     async def announce(self, event: wire.Session) -> None:
         """Applies a `session` event. The first fixes the session's tree and project; the rest may change later."""

@@ -45,6 +45,8 @@ class SessionState(Struct, gc=False, omit_defaults=True):
     """How long the sidecar has had this turn wait."""
     place: int = 0
     """How far the session's own log has been taken."""
+    places: dict[str, int] = {}
+    """The same for the latest few senders that number their own events, by `source`."""
     stop: tuple[str, str] | None = None
     """The policy and the text of the stop that this turn was given."""
     shells: dict[str, str] = {}

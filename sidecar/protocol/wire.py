@@ -23,7 +23,9 @@ class Event(Struct, gc=False, tag_field="type", kw_only=True):
     at: Millis
     mono: Millis
     place: Number = 0
-    """Its position in the session's own log, if it was read from one. It grows; an event read twice counts once."""
+    """Its position in the session's own log, or in its `source`. It grows; an event that comes twice counts once."""
+    source: Name = ""
+    """Names the sender that numbers its events itself, such as one process of a harness."""
 
 
 class Question(Event, kw_only=True):
