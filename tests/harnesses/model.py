@@ -104,6 +104,8 @@ class _Handler(BaseHTTPRequestHandler):
             error = {"type": "error", "error": {"type": "api_error", "message": f"scripted {step.status}"} | step.error}
             return self.reply(step.status, "application/json", json.dumps(error), step.headers)
         events = stream(step, body["model"], USAGE | step.usage)
+        if stream is _messages and not body.get("stream"):  # as after a stream that broke off
+            return self.reply(200, "application/json", json.dumps(_whole_message(events)), step.headers)
         text = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
         return self.reply(200, "text/event-stream", text, step.headers)
 
@@ -155,6 +157,19 @@ def _messages(step, model, used):
     final = {"output_tokens": used["output"]} | step.raw_usage
     yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": final}
     yield {"type": "message_stop"}
+
+
+def _whole_message(events):
+    message = next(events)["message"]
+    for event in events:
+        if event["type"] == "content_block_start":
+            message["content"].append(block := event["content_block"])
+        elif event["type"] == "content_block_delta":
+            delta = event["delta"]
+            block |= {"text": delta["text"]} if "text" in delta else {"input": json.loads(delta["partial_json"])}
+        elif event["type"] == "message_delta":
+            message |= event["delta"] | {"usage": message["usage"] | event["usage"]}
+    return message
 
 
 def _responses(step, model, used):
