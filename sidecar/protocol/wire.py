@@ -111,6 +111,10 @@ class ModelDone(Event, tag="model_done", kw_only=True):
     """The part of `cache_write` that is kept for an hour, which has a price of its own."""
     estimated: bool = False
     """The harness gave no usage, and the counts are the bridge's estimate."""
+    tier: Name = ""
+    """The service tier or speed in the provider's word, such as `fast`, `priority`, `flex` or `batch`."""
+    searches: Count = 0
+    """Web searches that the provider ran within the request, and bills one by one."""
 
 
 class ModelRetry(Event, tag="model_retry"):
@@ -207,6 +211,8 @@ class Command(Struct, gc=False, omit_defaults=True):
     """What `inspect` asks about."""
     settings: dict[str, Any] = {}
     """On a verdict: those of the bridge's settings that differ for this session from the ones in the status."""
+    remedy: str = ""
+    """On a denial or a stop: how a person lifts the limit. It is shown to the person, and never to the model."""
 
 
 class Order(Struct, omit_defaults=True):
