@@ -99,4 +99,6 @@ class TurnRecord(Struct, frozen=True, gc=False, rename="camel", kw_only=True):
     observed: bool = False
     """As with `paused`: for some of it, no command was carried out."""
     from_log: bool = False
-    """`sidecar import --logs` read it from the harness's own log. No policy saw it, and no cap counts it."""
+    """It was read from the harness's own log, and no policy saw it."""
+    mended_usd: Decimal | None = None
+    """If the live record was short and the harness's log has filled it in, the part of `cost_usd` that this added."""

@@ -23,6 +23,12 @@ FORMAT_2 = (
     " PRIMARY KEY (reply)) WITHOUT ROWID",
 )
 
+FORMAT_3 = (
+    "ALTER TABLE turns ADD COLUMN found_cost INTEGER NOT NULL DEFAULT 0",
+    "UPDATE turns SET found_cost = known_cost WHERE from_log = 1",
+    "CREATE INDEX turns_with_found_cost ON turns (at) WHERE found_cost > 0",
+)
+
 
 class LogFile(NamedTuple):
     """A log as it was when it was read."""
@@ -63,6 +69,11 @@ class Logs(Table):
             f" ON CONFLICT (host, file) DO UPDATE SET {updates}",
             [(host, *file) for file in files],
         )
+
+    def read_again(self, host: str, since: int) -> None:
+        """Forgets how far the logs were read that have been written to since a time."""
+        statement = "DELETE FROM log_files WHERE host = ? AND modified >= ?"
+        self._db.execute(statement, (host, min(since * 1_000_000, 2**63 - 1)))
 
     def owners(self, replies: Sequence[int]) -> dict[int, int]:
         """Returns the turn of each of these replies that has one."""

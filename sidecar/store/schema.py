@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sidecar.store import format_2
+from sidecar.store import format_2, format_3
 from sidecar.store.database import Db
 
 APPLICATION_ID = int.from_bytes(b"dshs")
@@ -43,4 +43,4 @@ FORMAT_1: tuple[Step, ...] = (
     "CREATE INDEX advice_by_kind ON advice (kind, at)",
 )
 
-FORMATS: tuple[tuple[Step, ...], ...] = (FORMAT_1, format_2.STEPS)
+FORMATS: tuple[tuple[Step, ...], ...] = (FORMAT_1, format_2.STEPS, format_3.STEPS)

@@ -106,6 +106,11 @@ def known_cost(turn: TurnRecord) -> int:
     return sum(to_nano(use.cost_usd) for use in turn.models if use.cost_usd is not None)
 
 
+def found_cost(turn: TurnRecord) -> int:
+    """Returns the nano-dollars of a turn that only the harness's log told of, and that no cap's tally has counted."""
+    return known_cost(turn) if turn.from_log else to_nano(turn.mended_usd) if turn.mended_usd else 0
+
+
 def is_unmetered(turn: TurnRecord) -> bool:
     return turn.imported and turn.cost_usd is None and not turn.tokens.total
 

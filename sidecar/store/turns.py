@@ -18,7 +18,7 @@ from sidecar.store.database import Db, Table, marks
 from sidecar.store.logs import Logs
 from sidecar.store.long_names import indexed
 from sidecar.store.sums import decode_turn as decode_turn
-from sidecar.store.totals import known_cost
+from sidecar.store.totals import found_cost, known_cost
 
 NEWEST = (2**53, 2**53)
 KEY = ("session", "turn", "host", "started")
@@ -61,7 +61,8 @@ class Turns(Table):
         ]
         if not turns:
             return []
-        logged = Logs(self._db).superseded_by([turn for turn in turns if not (turn.from_log or turn.imported)])
+        live = [turn for turn in turns if not (turn.from_log or turn.imported)]
+        logged = Logs(self._db).superseded_by(live)
         stored, replaced = self._stored(turns + logged), logged.copy()
         held = {number: [old for old in olds if old not in logged] for number, olds in stored.items()}
         for turn in turns:
@@ -75,6 +76,9 @@ class Turns(Table):
             self._db.executemany(f"DELETE FROM turns WHERE {' AND '.join(f'{c} = ?' for c in KEY)}", sorted(gone))
         self._write(added)
         sums.Sums(self._db).change_turns(added, removed)
+        for turn in live:
+            if turn.mended_usd is None and _may_be_short(turn, replaced):
+                Logs(self._db).read_again(turn.host, turn.started_at)
         return replaced
 
     def prune(self, before: int, limit: int) -> int:
@@ -177,6 +181,12 @@ def _among(turn: TurnRecord, others: list[TurnRecord]) -> bool:
     return any(turn is other for other in others)
 
 
+def _may_be_short(live: TurnRecord, replaced: list[TurnRecord]) -> bool:
+    """Returns whether a live record should be compared with its log, even if that log has been read already."""
+    same = (old for old in replaced if old.session == live.session and (old.from_log or old.mended_usd is not None))
+    return live.incomplete or any(old.tokens.total > live.tokens.total for old in same)
+
+
 def needs_look(turn: TurnRecord) -> bool:
     """Returns whether it failed, was stopped or interrupted, had a call denied, or has a gap."""
     return bool(
@@ -219,6 +229,7 @@ def _row(turn: TurnRecord) -> dict[str, object]:
         "estimated": int(turn.estimated),
         "needs_look": int(needs_look(turn)),
         "known_cost": known_cost(turn),
+        "found_cost": found_cost(turn),
         "record": encode_json(turn).decode(),
     }
 
