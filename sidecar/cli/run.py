@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import signal
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 import structlog
 import uvloop
@@ -16,7 +16,8 @@ from sidecar.daemon import sd_notify
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES, adapters
 from sidecar.host.gateway.hook_folder import gateway_folder
-from sidecar.host.gateway.serving import listening, serve
+from sidecar.host.gateway.listener import Listener
+from sidecar.host.gateway.serving import serve
 from sidecar.host.link.drainer import keep_draining
 from sidecar.paths import Paths, locate
 from sidecar.settings import load
@@ -69,7 +70,7 @@ async def _gateway(paths: Paths, login: Login, *, required: bool) -> AsyncIterat
     async with AsyncExitStack() as stack:
         work = [keep_draining(login, filter(None, (make().spool_folder() for make in HARNESSES.values())))]
         try:
-            work.append(serve(folder, stack.enter_context(listening(folder)), adapters))
+            work.append(serve(folder, stack.enter_context(closing(Listener(folder))), adapters))
         except (SidecarError, OSError) as error:
             if required:
                 work[0].close()

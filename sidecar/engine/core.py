@@ -164,8 +164,11 @@ class Engine:
             session = sessions.get(event.session)
             if session is None:
                 session = sessions[event.session] = await self.session(batch.host, event.session)
-            if event.place and not session.advance_to(event):
-                continue
+            skipped = 0
+            if event.place:
+                if (skipped := event.place - session.place_in(event.source) - 1) < 0:
+                    continue
+                session.advance_to(event)
             if type(event) is wire.Applied:
                 settled = Settled(batch.host, event.session, event.turn, event.decisions, event.status)
                 judgement.changes.settled.append(settled)
@@ -179,6 +182,9 @@ class Engine:
             if opens_turn(session, event) and session.state.running and not session.late:
                 await self._judge(judgement)
                 await session.keep_unfinished_turn()
+            if skipped and event.source and kind not in (wire.TurnStart, wire.Gap):
+                gap = wire.Gap(session=event.session, turn=event.turn, at=event.at, mono=event.mono, lost=skipped)
+                await self._hear(batch.bridge, session, gap, judgement)
             await self._hear(batch.bridge, session, event, judgement)
         for session in sessions.values():
             if not session.state.running:

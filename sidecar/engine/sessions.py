@@ -102,17 +102,17 @@ class Session:
     def halted(self) -> bool:
         return self.tree.halt is not None and self.state.prompt <= self.tree.halt.prompt
 
-    def advance_to(self, event: wire.Event) -> bool:
-        """Moves on to an event's place. Returns False if that has been passed, so that the event is a copy."""
+    def place_in(self, source: str) -> int:
+        """Returns how far a source's events have been taken, or with no source the session's log."""
+        return self.state.places.get(source, 0) if source else self.state.place
+
+    def advance_to(self, event: wire.Event) -> None:
         state = self.state
-        if event.place <= (state.places.get(event.source, 0) if event.source else state.place):
-            return False
         if event.source:
             state.places = remember(state.places, event.source, event.place, SOURCES_KEPT)
         else:
             state.place = event.place
         self.touch("session")
-        return True
 
     async def announce(self, event: wire.Session) -> None:
         """Applies a `session` event. The first fixes the session's tree and project; the rest may change later."""

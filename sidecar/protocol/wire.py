@@ -25,7 +25,7 @@ class Event(Struct, gc=False, tag_field="type", kw_only=True):
     place: Number = 0
     """Its position in the session's own log, or in its `source`. It grows; an event that comes twice counts once."""
     source: Name = ""
-    """Names the sender that numbers its events itself, such as one process of a harness."""
+    """Names a count that a sender keeps for the session, from 1. A number that is skipped is an event lost."""
 
 
 class Question(Event, kw_only=True):

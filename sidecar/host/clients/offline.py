@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ else:
     from notes import note_of
 
 MAX_MISSED_FILES = 20_000
+HAND_OVER_S = 0.25
 JOB_MARK = "job"
 """A file in the hook folder of a job's own hooks."""
 DEFAULTS = {"on_failure": "allow", "exempt": [], "tools": {}}
@@ -25,6 +27,9 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: b
     """Returns the answer to print. `kept` says that the gateway has the question, and will send it on by itself."""
     folder, hook = Path(path), json.loads(payload)
     settings = DEFAULTS | _read(folder / "settings.json") | _read(folder / "projects.json").get(hook.get("cwd"), {})
+    pause = _read(folder / "pause.json")
+    if pause and at_ns // 10**6 < (pause.get("until") or 2**53):
+        settings |= pause.get("settings", {})
     note = note_of(dialect, hook, settings["tools"], at_ns // 10**6)
     event, denies = note["event"], settings["on_failure"] == "deny"
     denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
@@ -33,7 +38,7 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: b
     if event in ("PreToolUse", "UserPromptSubmit"):
         effect = "Tool calls are denied" if denies else "Tool calls run unchecked"
         warning = f"dsh-sidecar is not guarding: {cause}. {effect} until it is back. `sidecar doctor` shows what to do."
-    if not _leave(note, folder / "missed" / f"{at_ns}-{os.getpid()}"):
+    if not _leave(note, folder, at_ns):
         warning = f"{warning} dsh-sidecar lost events: it cannot add to {folder / 'missed'}.".strip()
     if warning and _is_news(folder, f"{note['turn_id']} {warning}", note["thread"]):
         tell(warning)
@@ -91,15 +96,39 @@ def _read(file: Path) -> dict[Any, Any]:
         return {}
 
 
-def _leave(note: dict[str, Any], file: Path) -> bool:
-    try:
-        if sum(1 for _ in file.parent.iterdir()) >= MAX_MISSED_FILES:
-            return False
-        file.with_suffix(".part").write_text(json.dumps(note))
-        file.with_suffix(".part").rename(file.with_suffix(".json"))
-    except OSError:
-        return False
-    return True
+def _leave(note: dict[str, Any], folder: Path, at_ns: int) -> bool:
+    """Saves a note in `missed/`, whose names the gateway's `missed.py` describes, or else hands it to the gateway.
+
+    A full disk mostly still has room for an empty file. That one has the turn marked as short, if the note is lost.
+    """
+    missed, content, orders = folder / "missed", json.dumps(note).encode(), []
+    with suppress(OSError):
+        missed.mkdir(mode=0o700, exist_ok=True)
+        orders = [int(order) for file in missed.iterdir() if (order := file.name.partition("-")[0]).isdecimal()]
+    name = f"{max(at_ns, max(orders, default=0) + 1)}-{os.getpid()}-{note['offset']}-{note['thread'].encode().hex()}"
+    draft = missed / f"{name}.part"
+    with suppress(OSError):
+        if len(orders) < MAX_MISSED_FILES:
+            draft.write_bytes(content)
+            draft.rename(draft.with_suffix(".json"))
+            return True
+    with suppress(OSError):
+        if len(orders) < 2 * MAX_MISSED_FILES:
+            draft.write_bytes(b"")
+    handed_over = _hand_over(folder, name, content)
+    with suppress(OSError):
+        draft.rename(draft.with_suffix(".lost"))
+    return handed_over
+
+
+def _hand_over(folder: Path, name: str, content: bytes) -> bool:
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as channel:
+        channel.settimeout(HAND_OVER_S)
+        channel.connect(str(folder.with_name("socket")))
+        head = f"POST /{folder.name}/missed/{name} HTTP/1.0\r\nContent-Length: {len(content)}\r\n\r\n"
+        channel.sendall(head.encode() + content)
+        return b" 200 " in channel.recv(64)
+    return False
 
 
 def _is_news(folder: Path, warning: str, thread: str) -> bool:
@@ -108,5 +137,6 @@ def _is_news(folder: Path, warning: str, thread: str) -> bool:
     with suppress(OSError):
         if file.exists() and file.read_text() == warning:
             return False
+        file.parent.mkdir(mode=0o700, exist_ok=True)
         file.write_text(warning)
     return True

@@ -48,10 +48,7 @@ class Hook:
             channel.close()
 
     def _head(self) -> bytes:
-        query = (
-            f"hook={posix.getpid()}&pid={posix.getppid()}&until={time.time_ns() // 10**6 + self.deadline_ms}"
-            f"&job={posix.environ.get(b'SIDECAR_JOB', b'').hex()}"
-        )
+        query = f"hook={posix.getpid()}&pid={posix.getppid()}&job={posix.environ.get(b'SIDECAR_JOB', b'').hex()}"
         return f"POST /{self.name}?{query} HTTP/1.0\r\nContent-Length: {len(self.payload)}\r\n\r\n".encode()
 
     def _listen(self, channel: _socket.socket) -> bytes | str:

@@ -1,6 +1,7 @@
 """The base of the gateway's adapters: asks the daemon, keeps the clients' settings, and sends on missed events."""
 
 import asyncio
+import select
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,8 +15,9 @@ from aiohttp import web
 
 from policies.traits import Traits
 from policies.units import remember
-from sidecar.days import now_ms
+from sidecar.days import now_ms, steady_ms
 from sidecar.host.gateway.hook_folder import HookFolder
+from sidecar.host.gateway.missed import Missed
 from sidecar.host.link.link import Link
 from sidecar.host.workspace import git_files
 from sidecar.host.workspace.projects import project_of
@@ -23,10 +25,9 @@ from sidecar.protocol import wire
 
 STRONGEST_FIRST = ("stop", "deny", "hold", "retry", "followup", "inspect", "allow")
 MAX_PROJECTS = 256
-MISSED_AT_ONCE = 64
 IDLE_S = 1.0
 SESSION_FILE_LASTS_S = 90 * 86_400
-CATCHING_UP = "the gateway is still catching up"
+CATCHING_UP = "the gateway is still catching up on this session"
 LATE = "the gateway did not answer in time"
 
 log = structlog.get_logger()
@@ -39,10 +40,20 @@ def verdict_of(commands: list[wire.Command]) -> wire.Command | None:
 def replace_file(file: Path, content: bytes) -> None:
     """Replaces a file in one step. It waits for no disk, and only logs a failure."""
     try:
+        file.parent.mkdir(mode=0o700, exist_ok=True)
         file.with_suffix(".part").write_bytes(content)
         file.with_suffix(".part").replace(file)
     except OSError as error:
         log.warning("gateway_file_failed", file=file.name, cause=error.strerror)
+
+
+def has_left(request: web.Request) -> bool:
+    """Whether the client has stopped waiting already, as when the gateway was frozen. It then keeps what it sent."""
+    if not (request.transport and (channel := request.transport.get_extra_info("socket"))):
+        return True
+    poll = select.poll()
+    poll.register(channel.fileno(), select.POLLHUP)
+    return any(events & select.POLLHUP for _, events in poll.poll(0))
 
 
 class Adapter(ABC):
@@ -57,7 +68,8 @@ class Adapter(ABC):
         self._projects: dict[str, dict[str, Any]] = {}
         with suppress(OSError, ValueError):
             self._projects = msgspec.json.decode(folder.projects_file.read_bytes(), type=dict[str, dict[str, Any]])
-        self._catching_up: asyncio.Task[None] | None = None
+        self.missed = Missed(folder.missed, self.take_missed, link.drained)
+        self._pause: bytes | None = None
         link.deadline_ms = settings.deadline_ms
         link.on_status, link.on_order = self._hear_status, self.obey
         link.on_loss = lambda cause: log.warning("gateway_events_lost", harness=self.traits.name, cause=cause)
@@ -71,8 +83,8 @@ class Adapter(ABC):
         """Carries out a command that answers no question."""
 
     @abstractmethod
-    async def take_missed(self, content: bytes) -> None:
-        """Reports what one file in `missed` holds. It may be given the same file again after a crash."""
+    async def take_missed(self, name: str, content: bytes | None) -> None:
+        """Reports what one file in `missed` holds, or else its loss. It may be given the same file after a crash."""
 
     @abstractmethod
     async def poll(self) -> float:
@@ -91,18 +103,28 @@ class Adapter(ABC):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.busy.wait(), pause_s)
 
-    async def fault(self, until: int | None = None) -> str:
-        """Sends on the missed events first. Returns why nothing new can be sent, or "" if it can."""
+    async def fault(self, owner: str = "", until: int = 0) -> str:
+        """Sends on the missed events first: all, or an owner's by a time on the steady clock.
+
+        Returns why nothing new can be sent, or "" if it can.
+        """
         await self.link.started()
-        if not self.link.fault and (self._catching_up or next(self.folder.missed.glob("*.json"), None)):
-            self._catching_up = self._catching_up or asyncio.create_task(self._catch_up())
-            left_s = None if until is None else max(0, until - now_ms()) / 1000
-            await asyncio.wait([self._catching_up], timeout=left_s)
-        return self.link.fault or (CATCHING_UP if self._catching_up else "")
+        if self.link.fault:
+            return self.explain(self.link.fault)
+        if not owner:
+            await self.missed.send_all()
+        elif not await self.missed.send_for(owner, until):
+            return self.explain(self.link.fault or CATCHING_UP)
+        return self.link.fault and self.explain(self.link.fault)
+
+    def explain(self, cause: str) -> str:
+        """Adds to the cause of an outage that the gateway cannot spool, if so. The client tells the person."""
+        if not self.link.spool_fault:
+            return cause
+        return f"{cause}, and the gateway cannot spool ({self.link.spool_fault}), so a restart may lose events"
 
     async def close(self) -> None:
-        if self._catching_up:
-            self._catching_up.cancel()
+        self.missed.close()
 
     def deadline_ms(self, workspace: str) -> int:
         return int(self._projects.get(workspace, {}).get("deadline_ms", self.settings.deadline_ms))
@@ -114,13 +136,15 @@ class Adapter(ABC):
         return session
 
     async def ask(self, question: wire.Question, workspace: str, until: int) -> list[wire.Command] | str:
-        """Returns the daemon's commands, or why there are none by that time. It carries out `inspect` itself."""
-        commands = await self.link.ask(question, max(1, until - now_ms()))
-        verdict = None if isinstance(commands, str) else verdict_of(commands)
+        """Returns the daemon's commands, or why there are none by that steady time. It carries out `inspect` itself."""
+        commands = await self.link.ask(question, max(1, until - steady_ms()))
+        if isinstance(commands, str):
+            return self.explain(commands)
+        verdict = verdict_of(commands)
         if verdict and verdict.command == "inspect" and isinstance(question, wire.ToolCall) and question.found is None:
-            found, uncounted = await asyncio.to_thread(git_files.inspect, verdict.paths, 0.7 * (until - now_ms()))
+            found, uncounted = await asyncio.to_thread(git_files.inspect, verdict.paths, 0.7 * (until - steady_ms()))
             return await self.ask(msgspec.structs.replace(question, found=found, uncounted=uncounted), workspace, until)
-        if verdict and workspace and not self.link.status.paused:
+        if verdict and workspace and "paused" not in verdict.settings:
             self._keep_overrides(workspace, verdict.settings)
         return commands
 
@@ -132,33 +156,27 @@ class Adapter(ABC):
             return False
         return True
 
-    async def _catch_up(self) -> None:
-        try:
-            while files := sorted(await asyncio.to_thread(lambda: list(self.folder.missed.glob("*.json")))):
-                for start in range(0, len(files), MISSED_AT_ONCE):
-                    await self._take(files[start : start + MISSED_AT_ONCE])
-        except OSError as error:
-            log.warning("gateway_file_failed", file=self.folder.missed.name, cause=error.strerror)
-        finally:
-            self._catching_up = None
-
-    async def _take(self, files: list[Path]) -> None:
-        for file in files:
-            try:
-                await self.take_missed(await asyncio.to_thread(file.read_bytes))
-            except (OSError, ValueError):
-                log.warning("gateway_events_lost", harness=self.traits.name, cause=f"{file.name} is damaged")
-        await self.link.drained()
-        for file in files:
-            file.unlink(missing_ok=True)
-
     def _hear_status(self, status: wire.Status) -> None:
         if told := status.harnesses.get(self.traits.name):
             lasting = msgspec.convert(msgspec.to_builtins(told) | status.unpaused, wire.BridgeSettings)
             if lasting != self.settings:
                 self.settings, self.link.deadline_ms, self.stamp = lasting, lasting.deadline_ms, self.stamp + 1
                 replace_file(self.folder.settings_file, msgspec.json.encode(lasting))
+            self._keep_pause(status, told)
         self.busy.set()
+
+    def _keep_pause(self, status: wire.Status, lifted: wire.BridgeSettings) -> None:
+        """Saves what a pause changes in the settings, so that it also holds while the daemon is away."""
+        changed = {name: getattr(lifted, name) for name in status.unpaused}
+        changed |= {"on_failure": lifted.on_failure}  # it goes before a project's own
+        pause = msgspec.json.encode({"until": status.paused_until, "settings": changed}) if status.paused else b""
+        if pause != self._pause:
+            self._pause, self.stamp = pause, self.stamp + 1
+            if pause:
+                replace_file(self.folder.pause_file, pause)
+            else:
+                with suppress(OSError):
+                    self.folder.pause_file.unlink()
 
     def _keep_overrides(self, workspace: str, overrides: dict[str, Any]) -> None:
         if self._projects.get(workspace, {}) != overrides:
@@ -167,7 +185,7 @@ class Adapter(ABC):
 
     def _prune(self) -> None:
         with suppress(OSError):
-            for file in self.folder.sessions.iterdir():
+            for file in (*self.folder.sessions.glob("*"), *self.folder.missed.glob("*.part")):
                 if file.stat().st_mtime < time.time() - SESSION_FILE_LASTS_S:
                     file.unlink()
 

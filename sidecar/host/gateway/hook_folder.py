@@ -64,8 +64,13 @@ class HookFolder:
         return self.path / "projects.json"
 
     @property
+    def pause_file(self) -> Path:
+        """During a pause: its end, and those of the settings that it changes."""
+        return self.path / "pause.json"
+
+    @property
     def missed(self) -> Path:
-        """What the hooks could not deliver, in files whose names sort by time."""
+        """What the hooks could not deliver. `missed.py` describes its files."""
         return self.path / "missed"
 
     @property

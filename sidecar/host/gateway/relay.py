@@ -13,10 +13,10 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from policies.traits import Traits
-from policies.units import counted, dollars, duration
-from sidecar.days import now_ms
+from policies.units import counted, dollars, duration, remember
+from sidecar.days import steady_ms
 from sidecar.errors import SidecarError
-from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter
+from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, has_left
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.host.link.link import Link
 from sidecar.protocol import wire
@@ -25,6 +25,7 @@ POLL_S = 2
 """A headless run may not exit while its client waits for orders, so a wait is short, and ends with the last turn."""
 MAX_PROCESSES = 1024
 MAX_ORDERS = 256
+ENDS_KEPT = 64
 
 
 class _Turn(Struct):
@@ -34,8 +35,8 @@ class _Turn(Struct):
 
 class _Request(Struct):
     pid: Annotated[int, Meta(ge=0, lt=2**31)]
-    until: wire.Millis = 0
-    """When the client stops waiting, and keeps the events for later."""
+    wait_ms: wire.Millis = 0
+    """How long the client waits, before it keeps the events for later."""
     events: list[wire.AnyEvent] = []
     question: wire.Step | wire.ToolCall | wire.CutOff | wire.ModelError | None = None
     line: _Turn | None = None
@@ -45,6 +46,8 @@ class _Request(Struct):
 class _Process:
     running: dict[str, wire.Event] = field(default_factory=dict)
     """The latest event of each session that is in a turn."""
+    ended: dict[str, int] = field(default_factory=dict)
+    """The latest turn that has ended, by session. Any other is running, even if an earlier gateway heard its start."""
     workspace: str = ""
     orders: deque[wire.Order] = field(default_factory=lambda: deque(maxlen=MAX_ORDERS))
     woken: asyncio.Event = field(default_factory=asyncio.Event)
@@ -58,6 +61,8 @@ class Relay(Adapter):
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         asked = msgspec.json.decode(await request.read(), type=_Request)
+        if has_left(request):
+            return web.json_response({"fault": LATE})
         reply = await (self._await_orders(asked) if request.path.endswith("/orders") else self._answer(asked))
         return web.Response(body=msgspec.json.encode(reply | {"stamp": self.stamp}), content_type="application/json")
 
@@ -67,8 +72,9 @@ class Relay(Adapter):
                 process.orders.append(order)
                 process.woken.set()
 
-    async def take_missed(self, content: bytes) -> None:
-        self._report(msgspec.json.decode(content, type=_Request))
+    async def take_missed(self, name: str, content: bytes | None) -> None:
+        if content is not None:
+            self._report(msgspec.json.decode(content, type=_Request))
 
     async def poll(self) -> float:
         """Ends the turns of a harness that was killed."""
@@ -81,19 +87,22 @@ class Relay(Adapter):
         return IDLE_S
 
     async def _answer(self, asked: _Request) -> dict[str, Any]:
-        if fault := await self.fault(asked.until) or (LATE if now_ms() >= asked.until else ""):
+        until = steady_ms() + (asked.wait_ms or self.settings.deadline_ms)
+        if fault := await self.fault(str(asked.pid), until):
             return {"fault": fault}
         process = self._report(asked)
         if question := asked.question:
             process.running[question.session] = _heading(question)
-            commands = await self.ask(question, process.workspace, asked.until)
-            return {"fault": commands, "kept": True} if isinstance(commands, str) else {"commands": commands}
-        if not await self.acknowledged(asked.until - now_ms()):
-            return {"fault": self.link.fault or "the daemon did not answer in time"}
+            commands = await self.ask(question, process.workspace, until)
+            if isinstance(commands, str):
+                return {"fault": commands, "kept": not self.link.spool_fault}
+            return {"commands": commands}
+        if not await self.acknowledged(until - steady_ms()):
+            return {"fault": self.explain(self.link.fault or "the daemon did not answer in time")}
         with suppress(SidecarError, TimeoutError):
             if asked.line:
                 card = self.link.query("card", msgspec.structs.asdict(asked.line))
-                return {"line": _line((await asyncio.wait_for(card, (asked.until - now_ms()) / 1000))["record"])}
+                return {"line": _line((await asyncio.wait_for(card, (until - steady_ms()) / 1000))["record"])}
         return {}
 
     async def _await_orders(self, asked: _Request) -> dict[str, Any]:
@@ -112,8 +121,9 @@ class Relay(Adapter):
                 process.workspace = self.describe(event).workspace
             elif isinstance(event, wire.TurnEnd):
                 process.running.pop(event.session, None)
+                process.ended = remember(process.ended, event.session, event.turn, ENDS_KEPT)
                 process.woken.set()
-            elif isinstance(event, wire.TurnStart) or event.session in process.running:
+            elif process.ended.get(event.session) != event.turn:
                 process.running[event.session] = _heading(event)
             self.link.report(event)
         return process

@@ -1,11 +1,10 @@
 """The HTTP server on the gateway's socket. It opens an adapter for each harness that has a hook folder."""
 
 import asyncio
-import socket
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self
 
 import structlog
 from aiohttp import web
@@ -13,6 +12,7 @@ from aiohttp import web
 from sidecar.bus.login import Login
 from sidecar.host.gateway.adapter import Adapter, AdapterFactory
 from sidecar.host.gateway.hook_folder import HookFolder
+from sidecar.host.gateway.listener import BACKLOG, Listener
 from sidecar.host.link.link import Link
 
 MAX_BODY_BYTES = 16 << 20
@@ -24,21 +24,28 @@ log = structlog.get_logger()
 class Server:
     """Use it in an `async with` block."""
 
-    def __init__(self, folder: Path, listener: socket.socket, adapters: Mapping[str, AdapterFactory]) -> None:
+    def __init__(self, folder: Path, listener: Listener, adapters: Mapping[str, AdapterFactory]) -> None:
         self._folder, self._listener, self._adapters = folder, listener, adapters
         self._open: dict[str, tuple[Login, Adapter, AsyncExitStack]] = {}
         self._opening = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         app = web.Application(client_max_size=MAX_BODY_BYTES)
-        app.add_routes([web.get("/ping", self._ping), web.post("/{harness}{rest:(/orders)?}", self._handle)])
+        app.add_routes(
+            [
+                web.get("/ping", self._ping),
+                web.post(r"/{harness}/missed/{name:[0-9a-f-]{1,240}}", self._hold),
+                web.post("/{harness}{rest:(/orders)?}", self._handle),
+            ]
+        )
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
         await self._open_all()
-        await web.SockSite(self._runner, self._listener, backlog=1024).start()
+        self._renewing = asyncio.create_task(self._keep_listening(await self._listen()))
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        self._renewing.cancel()
         await self._runner.cleanup()
         for _, _, stack in self._open.values():
             await stack.aclose()
@@ -51,6 +58,26 @@ class Server:
                     if not await adapter.fault():
                         await adapter.poll()
                         await adapter.link.drained()
+
+    async def _listen(self) -> web.SockSite:
+        site = web.SockSite(self._runner, self._listener.socket, backlog=BACKLOG)
+        await site.start()
+        return site
+
+    async def _keep_listening(self, site: web.SockSite) -> NoReturn:
+        while True:
+            await self._listener.deleted()
+            if self._listener.renew():
+                old, site = site, await self._listen()
+                await old.stop()
+
+    async def _hold(self, request: web.Request) -> web.Response:
+        """Takes what a client could not write to `missed/`."""
+        if not (opened := self._open.get(request.match_info["harness"])):
+            raise web.HTTPNotFound
+        if not opened[1].missed.hold(request.match_info["name"], await request.read()):
+            raise web.HTTPInsufficientStorage
+        return web.json_response({})
 
     async def _ping(self, request: web.Request) -> web.Response:
         """Takes up any new login, since `sidecar install` sends a ping."""

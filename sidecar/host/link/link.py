@@ -118,10 +118,16 @@ class Link:
             del self._questions[entry]
         if answered.done():
             return answered.result()
+        self._spooler.begin(self._outbox)
+        # One slow question, or one that was left little time, must not have every session go unguarded.
         if self._caught_up and self._replies > replies:
             return CATCHING_UP
-        self._give_up(wait_ms)
-        return self.fault
+        if wait_ms >= self.deadline_ms:
+            self._give_up_if_silent(replies, wait_ms)
+        else:
+            rest_s = (self.deadline_ms - wait_ms) / 1000
+            asyncio.get_running_loop().call_later(rest_s, self._give_up_if_silent, replies, self.deadline_ms)
+        return self.fault or f"the daemon did not answer within {wait_ms:.0f} ms"
 
     async def query(self, name: str, args: dict[str, Any] | None = None) -> Any:
         """Returns a query's result. Raises BusError if nobody answers, and SidecarError if the daemon refuses."""
@@ -234,6 +240,10 @@ class Link:
             self._fail(str(error))
         else:
             self._start_cause = str(error)
+
+    def _give_up_if_silent(self, replies: int, waited_ms: float) -> None:
+        if self._replies == replies and not self.fault:
+            self._give_up(waited_ms)
 
     def _give_up(self, waited_ms: float) -> None:
         self._fail(self._start_cause or f"the daemon did not answer within {waited_ms:.0f} ms")

@@ -29,7 +29,7 @@ class Backlog:
 
 
 class Spool:
-    """Writes and reads one spool. After a failed write it deletes the file, which could count events twice."""
+    """Writes and reads one spool. After a failed write it empties the file, which could count events twice."""
 
     def __init__(self, file: Path, failed: Callable[[str], None] = lambda cause: None) -> None:
         self.file, self._failed = file, failed
@@ -89,8 +89,8 @@ class Spool:
         try:
             self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             os.close(os.open(self.file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
-        except OSError:
-            self.remove()
+        except OSError as error:
+            self._fail(error)
 
     def touch(self) -> None:
         with suppress(OSError):
@@ -154,7 +154,11 @@ class Spool:
             rest = rest[os.write(self._handle, rest) :]
 
     def _fail(self, error: OSError) -> None:
-        self.remove()
+        self._close()
+        try:
+            os.truncate(self.file, 0)  # a drainer still makes up for the last will
+        except OSError:
+            self.remove()
         self._failed(f"cannot write to {self.file.parent}: {error.strerror}")
 
     def _close(self) -> None:

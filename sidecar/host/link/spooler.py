@@ -37,6 +37,8 @@ class Spooler:
                 self.begin(outbox)
             elif self.spool.is_open and outbox.has_kept_up:
                 self.spool.clear()
+            elif self.fault and outbox.empty and monotonic() >= self._retry_at:
+                self._write(outbox)  # to see whether the fault has passed
             if monotonic() - touched > TOUCH_S:
                 self.spool.touch()
                 touched = monotonic()

@@ -34,7 +34,7 @@ export class Provider {
  */
 export async function* guardStep(agent, provider, step, next) {
   agent.model = step.model
-  const since = Date.now()
+  const since = mono()
   for (;;) {
     const stop = await agent.askStep({ model: step.model, provider: 'anthropic' }, next.signal)
     if (stop) return yield* refuse(agent, step, stop)

@@ -44,7 +44,7 @@ export interface Host {
   read(path: string): Promise<string>
   write(path: string, text: string): Promise<void>
   rename(from: string, to: string): Promise<void>
-  list(path: string): Promise<unknown[]>
+  list(path: string): Promise<{ name: string }[]>
   run(argv: string[]): Promise<{ stdout: string }>
   sleep(ms: number): Promise<unknown>
   /** Shows a line to the person. */

@@ -9,6 +9,9 @@ const BACK_OFF_MS = 5000
 /** The gateway ends a wait for orders after two seconds. */
 const POLL_MS = 4000
 const MAX_MISSED_FILES = 20_000
+/** The events that wait in memory while they cannot be saved. */
+const MAX_UNSAVED = 5000
+const MAX_COUNTS = 2048
 const NOT_RUNNING = '`sidecar run` is not running'
 
 /** @typedef {import('./client.js').WireEvent} WireEvent */
@@ -16,19 +19,26 @@ const NOT_RUNNING = '`sidecar run` is not running'
 
 export class Gateway {
   /** @type {import('./client.js').Settings} */
-  settings = { deadline_ms: 1000, on_failure: 'allow', after_denials: 0, exempt: [], tools: {} }
+  #usual = { deadline_ms: 1000, on_failure: 'allow', after_denials: 0, exempt: [], tools: {} }
   job = ''
   /** Why the latest request failed, if it did. */
   fault = ''
   /** @type {WireEvent[]} */
   #backlog = []
-  #place = 0
+  /** @type {{until?: number | null, settings?: Partial<import('./client.js').Settings>}} */
+  #pause = {}
+  /** How far each session's events are numbered, and under which name. @type {Map<string, {source: string, place: number}>} */
+  #counts = new Map()
+  #draft = `${randomName()}.part`
   #pid = 0
   #stamp = 0
   #report = ''
   #backOffUntil = 0
   #warned = false
   #missedFiles = -1
+  #order = 0
+  /** The name under which the gateway is asked to hold a backlog that could not be saved. */
+  #unsavedAs = ''
   /** @type {Promise<unknown>} */
   #saving = Promise.resolve()
   /** @type {ReturnType<typeof setTimeout> | undefined} */
@@ -41,6 +51,12 @@ export class Gateway {
   constructor(host, folder) {
     this.host = host
     this.folder = folder
+  }
+
+  /** The settings in force. A pause also holds while the daemon is away. */
+  get settings() {
+    const { until, settings } = this.#pause
+    return settings && Date.now() < (until ?? Infinity) ? { ...this.#usual, ...settings } : this.#usual
   }
 
   async start() {
@@ -57,8 +73,12 @@ export class Gateway {
 
   /** Queues an event. It goes with the next question, or soon after. @param {WireEvent} event */
   report(event) {
-    this.#place = Math.max(this.#place + 1, Date.now() * 1000)
-    this.#backlog.push({ ...event, place: this.#place })
+    const { source, place } = this.#counts.get(event.session) ?? { source: randomName(), place: 0 }
+    const count = { source, place: place + 1 }
+    this.#counts.delete(event.session)
+    this.#counts.set(event.session, count)
+    if (this.#counts.size > MAX_COUNTS) this.#counts.delete([...this.#counts.keys()][0])
+    this.#backlog.push({ ...event, ...count })
     this.#timer ??= setTimeout(() => this.send(), FLUSH_MS)
   }
 
@@ -73,17 +93,19 @@ export class Gateway {
     this.#timer = undefined
     await this.#saving
     const events = [...this.#backlog]
-    const began = Date.now()
-    const body = { pid: this.#pid, until: began + deadline, events, ...more }
+    const began = performance.now()
+    const body = { pid: this.#pid, wait_ms: deadline, events, ...more }
     const reply = began < this.#backOffUntil ? { fault: this.fault } : await this.#post('', body, deadline + GRACE_MS)
-    if (reply.stamp === undefined && Date.now() - began >= deadline) this.#backOffUntil = Date.now() + BACK_OFF_MS
-    if (reply.stamp && reply.stamp !== this.#stamp) await this.#readSettings()
+    const ended = performance.now()
+    if (reply.stamp === undefined && ended - began >= deadline) this.#backOffUntil = ended + BACK_OFF_MS
+    if (reply.stamp ? reply.stamp !== this.#stamp : !this.fault) await this.#readSettings()
     this.#stamp = reply.stamp ?? this.#stamp
     this.fault = reply.fault ?? ''
     if (!reply.fault) {
-      const last = Number(events.at(-1)?.place ?? 0)
-      this.#backlog = this.#backlog.filter((event) => Number(event.place) > last)
+      const taken = new Set(events)
+      this.#backlog = this.#backlog.filter((event) => !taken.has(event))
       this.#missedFiles = -1
+      this.#unsavedAs = ''
       if (this.#warned) await this.host.show('dsh-sidecar: the daemon answers again.')
       this.#warned = false
       return reply
@@ -119,13 +141,13 @@ export class Gateway {
    * @returns {Promise<Reply>}
    */
   async #post(path, body, timeoutMs) {
-    const began = Date.now()
+    const began = performance.now()
     try {
       const [socket, name] = [this.folder.replace(/[^/]*$/, 'socket'), this.folder.split('/').at(-1)]
       const { status, text } = await this.host.post(socket, `/${name}${path}`, JSON.stringify(body), timeoutMs)
       return status === 200 ? JSON.parse(text) : { fault: `the gateway refused the request (HTTP ${status})` }
     } catch {
-      const late = Date.now() - began >= timeoutMs - GRACE_MS
+      const late = performance.now() - began >= timeoutMs - GRACE_MS
       return { fault: late ? `the gateway did not answer within ${timeoutMs - GRACE_MS} ms` : NOT_RUNNING }
     }
   }
@@ -134,41 +156,64 @@ export class Gateway {
   async #save() {
     const events = this.#backlog.splice(0)
     if (!events.length) return
-    const file = `${this.folder}/missed/${events[0].place}-${this.#pid}`
+    const missed = `${this.folder}/missed`
+    if (this.#missedFiles < 0) await this.#countMissed(missed)
+    this.#order = Math.max(this.#order + 1, Date.now() * 1000)
+    const name = `${this.#order}-${this.#pid}`
     try {
-      if (this.#missedFiles < 0) this.#missedFiles = (await this.host.list(`${this.folder}/missed`)).length
       if (this.#missedFiles >= MAX_MISSED_FILES) throw new Error('it is full')
-      await this.host.write(`${file}.part`, JSON.stringify({ pid: this.#pid, events }))
-      await this.host.rename(`${file}.part`, `${file}.json`)
+      // A full disk leaves an empty draft behind, so there is only one.
+      const draft = `${missed}/${this.#draft}`
+      await this.host.write(draft, JSON.stringify({ pid: this.#pid, events }))
+      await this.host.rename(draft, `${missed}/${name}.json`)
       this.#missedFiles += 1
+      this.#unsavedAs = ''
     } catch {
-      await this.#lose(events)
+      await this.#keepUnsaved(events, name)
     }
   }
 
-  /** Keeps one `gap` for each session in place of its events. @param {WireEvent[]} events */
-  async #lose(events) {
-    /** @type {Map<string, WireEvent>} */
-    const gaps = new Map()
-    for (const { type, session, turn, at, mono, place, lost } of events) {
-      const sum = Number(gaps.get(session)?.lost ?? 0) + (type === 'gap' ? Number(lost ?? 0) : 1)
-      gaps.delete(session)
-      gaps.set(session, { type: 'gap', session, turn, at, mono, place, lost: sum })
-    }
-    this.#backlog.unshift(...gaps.values())
-    if (events.some((event) => event.lost)) return
-    const text = `dsh-sidecar lost events: it cannot add to ${this.folder}/missed.`
+  /** Counts the files that wait, and has ours sort after them even if the clock was put back. @param {string} missed */
+  async #countMissed(missed) {
+    const files = await this.host.list(missed).catch(async () => {
+      await this.host.run(['mkdir', '-m', '700', missed]).catch(() => {})
+      return []
+    })
+    this.#missedFiles = files.length
+    for (const { name } of files) this.#order = Math.max(this.#order, Number(/^(\d+)-/.exec(name)?.[1] ?? 0))
+  }
+
+  /**
+   * Keeps events in the backlog, and has the gateway hold a copy in case this process ends first.
+   * @param {WireEvent[]} events
+   * @param {string} name
+   */
+  async #keepUnsaved(events, name) {
+    const isNews = !this.#unsavedAs
+    const heldAs = this.#unsavedAs || name
+    const overflows = events.length > MAX_UNSAVED
+    this.#backlog.unshift(...(overflows ? gapsFor(events) : events))
+    this.#unsavedAs = overflows ? name : heldAs
+    if (performance.now() >= this.#backOffUntil)
+      await this.#post(`/missed/${heldAs}`, { pid: this.#pid, events }, GRACE_MS)
+    if (!isNews && !overflows) return
+    const cause = `it cannot add to ${this.folder}/missed`
+    const text = overflows
+      ? `dsh-sidecar lost events: ${cause}.`
+      : `dsh-sidecar cannot spool: ${cause}. What the daemon has not heard when this run ends may be lost.`
     await Promise.all([this.host.show(text), this.#tellJob(text)])
   }
 
   async #readSettings() {
     const read = async (/** @type {string} */ name) => JSON.parse(await this.host.read(`${this.folder}/${name}.json`))
-    const [shared, projects, root] = await Promise.all([
-      read('settings').catch(() => this.settings),
+    const [shared, projects, pause, root] = await Promise.all([
+      read('settings').catch(() => this.#usual),
       read('projects').catch(() => ({})),
+      read('pause').catch(() => ({})),
       this.host.root(),
     ])
-    this.settings = { ...shared, ...projects[root] }
+    this.#usual = { ...shared, ...projects[root] }
+    this.#pause = pause
   }
 
   /** Adds a line to the report that `sidecar exec` reads. @param {string} line */
@@ -176,4 +221,18 @@ export class Gateway {
     if (!this.#report) return
     await this.host.run(['sh', '-c', 'printf "%s\\n" "$1" >> "$2"', 'sh', line, this.#report]).catch(() => {})
   }
+}
+
+const randomName = () => Math.random().toString(36).slice(2)
+
+/** Returns one `gap` for each session, to stand for its events. @param {WireEvent[]} events */
+function gapsFor(events) {
+  /** @type {Map<string, WireEvent>} */
+  const gaps = new Map()
+  for (const { type, session, turn, at, mono, source, place, lost } of events) {
+    const sum = Number(gaps.get(session)?.lost ?? 0) + (type === 'gap' ? Number(lost ?? 0) : 1)
+    gaps.delete(session)
+    gaps.set(session, { type: 'gap', session, turn, at, mono, source, place, lost: sum })
+  }
+  return gaps.values()
 }

@@ -151,7 +151,7 @@ export class Session {
   /**
    * Asks whether a failed request is to be tried again. With no answer from the daemon, the saved settings decide.
    * @param {{code: string, retry_after_ms: number}} failure
-   * @param {number} since When the first try began.
+   * @param {number} since When the first try began, by `mono`.
    * @param {AbortSignal} signal
    * @returns {Promise<Command | undefined>}
    */
@@ -160,7 +160,7 @@ export class Session {
     const { resume } = this.gateway.settings
     if (verdict || !resume?.codes.includes(failure.code)) return verdict
     const delay = Math.max(resume.wait_ms, failure.retry_after_ms)
-    if (Date.now() + delay - since > resume.give_up_after_ms) return undefined
+    if (mono() + delay - since > resume.give_up_after_ms) return undefined
     const text = `dsh-sidecar: the provider failed (${failure.code}). Trying again in ${Math.ceil(delay / 1000)}s.`
     return { command: 'retry', text, delay_ms: delay }
   }
@@ -180,9 +180,9 @@ export class Session {
    * @param {AbortSignal} signal
    */
   async wait(ms, signal, wakes = this.wakes) {
-    const until = Date.now() + ms
-    while (Date.now() < until && !signal.aborted && !this.stop && wakes === this.wakes)
-      await this.gateway.host.sleep(Math.max(0, Math.min(NAP_MS, until - Date.now())))
+    const until = mono() + ms
+    while (mono() < until && !signal.aborted && !this.stop && wakes === this.wakes)
+      await this.gateway.host.sleep(Math.max(0, Math.min(NAP_MS, until - mono())))
   }
 
   takeNotices() {

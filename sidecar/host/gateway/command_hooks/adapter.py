@@ -8,9 +8,9 @@ import msgspec
 from aiohttp import web
 
 from policies.traits import Traits
-from sidecar.days import now_ms
+from sidecar.days import now_ms, steady_ms
 from sidecar.host.clients.notes import note_of
-from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, verdict_of
+from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, has_left, verdict_of
 from sidecar.host.gateway.command_hooks.thread import Note, Thread
 from sidecar.host.gateway.command_hooks.threads import Threads
 from sidecar.host.gateway.hook_folder import HookFolder
@@ -49,13 +49,13 @@ class HookAdapter(Adapter):
         tools = {name: {"text": each.text, "ignore": each.ignore} for name, each in self.settings.tools.items()}
         sender = {"pid": int(query["pid"]), "job": bytes.fromhex(query["job"]).decode()}
         note = msgspec.convert(note_of(self._dialect, payload, tools, now_ms()) | sender, Note)
-        deadline_ms, late = self.deadline_ms(note.cwd), now_ms() >= int(query["until"])
+        deadline_ms, late = self.deadline_ms(note.cwd), has_left(request)
         if note.pid not in self._threads.programs or note.event == "UserPromptSubmit":
             self._threads.meet(int(query["hook"]), note.pid)
-        hook = _Hook(note, web.StreamResponse(), note.at + deadline_ms)
+        hook = _Hook(note, web.StreamResponse(), steady_ms() + deadline_ms)
         await hook.response.prepare(request)
         await hook.say("wait", deadline_ms)
-        if fault := LATE if late else await self.fault(hook.until):
+        if fault := LATE if late else await self.fault(note.thread.encode().hex(), hook.until):
             await hook.say("away", fault)
             return hook.response
         try:
@@ -71,7 +71,11 @@ class HookAdapter(Adapter):
             if order.order == "cancel":
                 self._threads.stop(thread, wire.Command(0, "stop", order.text, decisions=order.decisions))
 
-    async def take_missed(self, content: bytes) -> None:
+    async def take_missed(self, name: str, content: bytes | None) -> None:
+        if content is None:
+            *_, offset, thread_id = name.split("-")
+            await self._threads.mark_loss(bytes.fromhex(thread_id).decode(), int(offset))
+            return
         note = msgspec.json.decode(content, type=Note)
         thread = await self._threads.of(note)
         if note.event in ("PreToolUse", "UserPromptSubmit"):
@@ -91,7 +95,7 @@ class HookAdapter(Adapter):
         threads = [thread for thread in self._threads.by_id.values() if thread.saved.running]
         for thread in threads:
             with suppress(_UnansweredError):
-                if stop := await self._ask_step(thread, now_ms() + self.deadline_ms(thread.saved.cwd)):
+                if stop := await self._ask_step(thread, steady_ms() + self.deadline_ms(thread.saved.cwd)):
                     self._threads.stop(thread, stop)
         return FOLLOW_S if threads else IDLE_S
 
@@ -226,7 +230,7 @@ class HookAdapter(Adapter):
         """Repeats a held question. Returns None while the daemon is away, since a hold outlasts that."""
         if not (thread.stop or self.link.fault):
             with suppress(_UnansweredError):
-                verdict = await self._ask(thread, question, now_ms() + self.deadline_ms(thread.saved.cwd))
+                verdict = await self._ask(thread, question, steady_ms() + self.deadline_ms(thread.saved.cwd))
                 return thread.stop or verdict
         return thread.stop
 

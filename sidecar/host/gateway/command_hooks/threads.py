@@ -41,6 +41,15 @@ class Threads:
         await thread.hear(note)
         return thread
 
+    async def mark_loss(self, thread_id: str, offset: int) -> None:
+        """Marks as short the turn in which a hook was lost. `offset` is how long the transcript was then."""
+        file = self._adapter.folder.sessions / f"{thread_id.encode().hex()}{RESTING}"
+        if thread_id not in self.by_id and (saved := _load(file)):
+            self.by_id[thread_id] = self.kind(self._adapter, saved, file)
+        if thread := self.by_id.get(thread_id):
+            await thread.read(offset)
+            thread.report(wire.Gap(**thread.stamp(), lost=1))
+
     def meet(self, hook_pid: int, pid: int) -> None:
         """Records the process that ran a hook. It may be signalled later, so the hook's word is checked."""
         program = self.programs[pid] = Program(None)
