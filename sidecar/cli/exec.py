@@ -33,7 +33,7 @@ def add_exec(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "It needs no earlier install, and starts a daemon if none runs. It exits with 90 at a cap, 91 after a guard's "
         "stop or a budget denial, 92 if the reply is still cut off, 93 if any of it ran unguarded, and otherwise as "
-        "the command did."
+        "the command did, but never with 0 if its last turn failed."
     )
 
 

@@ -38,9 +38,9 @@ class Harness(ABC):
         """Imports and returns what turns its hooks' requests into events, if it goes through the gateway."""
         return None
 
-    def runs(self, command: list[str]) -> bool:
-        """Whether a command line starts this harness."""
-        return bool(command) and Path(command[0]).name == self.program
+    def is_named(self, name: str) -> bool:
+        """Whether a program or a package of that name, without its folder or scope, is this harness."""
+        return name in (self.program, self.traits.name)
 
     def is_present(self) -> bool:
         """Whether it seems to be used on this machine, so that `sidecar install` should name it."""
@@ -57,15 +57,21 @@ class Harness(ABC):
         """Where its bridge leaves the events that the daemon did not take."""
         return None
 
-    def guard_job(
-        self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
-    ) -> tuple[list[str], dict[str, str]]:
-        """The command line, and the variables to add to its environment, that guard one run.
+    @abstractmethod
+    def prepare_job(self, folder: Path, login: Login, settings: wire.BridgeSettings) -> dict[str, str]:
+        """Lays a bridge for one `sidecar exec`, and returns the variables to add to the job's environment.
 
-        It needs no earlier install and changes none of the person's files. What it needs goes in `folder`, which is
-        private and lasts as long as the run.
+        It is called for every job, since a script may start any harness. It needs no earlier install and changes none
+        of the person's files. What it needs goes in `folder`, which is private and lasts as long as the job.
         """
-        raise SidecarError(f"`sidecar exec` cannot run {self.traits.name}")
+
+    @abstractmethod
+    def guard_arguments(self, arguments: list[str], folder: Path) -> list[str]:
+        """Returns the words after the program's name, with any that load the bridge of the job in `folder`.
+
+        It writes nothing, and may be called before `prepare_job`. If no bridge can guard the run, it raises
+        `SidecarError` and names the flag or setting.
+        """
 
     @abstractmethod
     def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> list[str]:

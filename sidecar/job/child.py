@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 PASSED = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -11,10 +13,11 @@ TYPED = (signal.SIGINT, signal.SIGQUIT)
 NOT_FOUND, NOT_RUNNABLE = 127, 126
 
 
-async def run_child(command: list[str], environment: dict[str, str]) -> int:
-    """Runs the command, and returns its exit status as a shell would give it."""
+async def run_child(command: list[str], environment: dict[str, str], started: Callable[[int], Awaitable[None]]) -> int:
+    """Runs the command, and returns its exit status as a shell would give it. `started` gets its process id."""
     try:
-        child = await asyncio.create_subprocess_exec(*command, env=os.environ | environment)
+        program = shutil.which(command[0])  # on our own PATH, which has no shim
+        child = await asyncio.create_subprocess_exec(*command, executable=program, env=os.environ | environment)
     except OSError as error:
         print(f"sidecar: cannot run {command[0]!r}: {error.strerror}", file=sys.stderr)
         return NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
@@ -29,6 +32,7 @@ async def run_child(command: list[str], environment: dict[str, str]) -> int:
     for number in PASSED:
         loop.add_signal_handler(number, pass_on, number)
     try:
+        await started(child.pid)
         status = await child.wait()
     finally:
         for number in PASSED:

@@ -10,8 +10,17 @@ from policies import budget, resume, spend
 from policies.units import counted, dollars
 from sidecar.protocol.live import JobSummary
 
-AT_CAP, GUARDED, CUT_OFF, UNGUARDED = 90, 91, 92, 93
-OUTCOMES = {AT_CAP: "cap", GUARDED: "guard", CUT_OFF: "cut_off", UNGUARDED: "unguarded"}
+FAILED, AT_CAP, GUARDED, CUT_OFF, UNGUARDED = 1, 90, 91, 92, 93
+OUTCOMES = {FAILED: "failed", AT_CAP: "cap", GUARDED: "guard", CUT_OFF: "cut_off", UNGUARDED: "unguarded"}
+UNFINISHED = {
+    "error": "failed",
+    "stopped": "was stopped",
+    "aborted": "was cancelled",
+    "interrupted": "was interrupted",
+    "blocked": "was blocked",
+    "refusal": "was refused by the model",
+}
+"""The endings that fail a job whatever its command says: a harness may exit with 0 after one, and so may a script."""
 CAPS = spend.POLICIES["job"].name
 
 
@@ -24,6 +33,8 @@ class Ending:
     unguarded: str
     """Why some of the job ran unguarded, as its own side saw it."""
     capped: bool = False
+    refused: str = ""
+    """Why a run that a script started was refused."""
 
     def _why_unguarded(self) -> str:
         if self.unguarded or self.summary is None or self.summary.unguarded:
@@ -47,6 +58,10 @@ class Ending:
             return CUT_OFF, "the reply is still cut off"
         if why := self._why_unguarded():
             return UNGUARDED, f"some of it ran unguarded ({why})"
+        if self.refused:
+            return UNGUARDED, f"one of its runs was refused ({self.refused})"
+        if not self.command_status and summary.ending in UNFINISHED:
+            return FAILED, f"its last turn {UNFINISHED[summary.ending]}"
         return self.command_status, ""
 
     def line(self) -> str:

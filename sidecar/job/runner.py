@@ -6,7 +6,7 @@ import secrets
 import shutil
 import sys
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
@@ -18,11 +18,13 @@ from sidecar.bus.login import Login
 from sidecar.client import ask, client_login, joined_login
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES
-from sidecar.harnesses.harness import Harness
 from sidecar.host.link.spool_folder import next_abandoned
 from sidecar.job.child import run_child
+from sidecar.job.command_line import find_harness, guard_command
 from sidecar.job.ending import Ending
 from sidecar.job.on_demand import ensure_daemon, keeping_daemon
+from sidecar.job.report import read_report, report_file
+from sidecar.job.shims import write_shims
 from sidecar.paths import Paths
 from sidecar.protocol import wire
 from sidecar.protocol.live import JobSummary
@@ -31,7 +33,7 @@ from sidecar.settings.layers import JOB_CAP
 SETTLE_S = 5.0
 """How long a job's last events, and its alerts, are waited for."""
 SPOOL = "spool"
-LOADED = "loaded"
+NO_BRIDGE = "no bridge was loaded: it started no harness, or one beyond the job's reach, as in a container"
 
 Gateway = Callable[[Path], AbstractAsyncContextManager[object]]
 """Serves the hooks of one job from its folder."""
@@ -43,38 +45,60 @@ class Job:
         self._paths, self._command, self._settings = paths, command, settings
         self._login: Login = client_login(paths)
         self._joined = joined_login(paths) is not None
+        self._harnesses = [load() for load in HARNESSES.values()]
 
     async def run(self, gateway: Gateway) -> Ending:
-        harness = next((each for make in HARNESSES.values() if (each := make()).runs(self._command)), None)
         with keeping_daemon(self._paths), TemporaryDirectory(prefix="sidecar-job-") as name:
             folder = Path(name)
-            status = await self._register()
-            command, environment = self._guard(harness, folder, status)
-            report = folder / "report"
-            environment |= {"SIDECAR_JOB": self.id, "SIDECAR_JOB_REPORT": str(report)}
-            async with gateway(folder) if harness and harness.through_gateway else nullcontext():
-                command_status = await run_child(command, environment)
-            summary = await self._settle(folder)
-            unguarded = _unguarded(report, summary, command_status)
-            return Ending(self.id, command_status, summary, unguarded, capped=bool(self._settings.get(JOB_CAP)))
+            try:
+                command = guard_command(self._command, self._harnesses, folder)
+                environment = self._prepare(folder, await self._register())
+            except SidecarError as error:
+                raise SidecarError(f"{error}\nThe command was not started.") from None
+            command_status = await self._run_guarded(command, environment, folder, gateway)
+            summary, report = await self._settle(folder), read_report(folder)
+            # A command that failed to start keeps its own status.
+            explained = report.loaded or report.refused or (summary and summary.turns) or command_status
+            unguarded = report.unguarded or ("" if explained else NO_BRIDGE)
+            capped = bool(self._settings.get(JOB_CAP))
+            return Ending(self.id, command_status, summary, unguarded, capped, report.refused)
 
     async def _register(self) -> wire.Status:
         """Tells the daemon of the job. Raises if none answers, since a cap that no daemon knows of would not hold."""
-        try:
-            if not self._joined:
-                await ensure_daemon(self._paths, self._login)
-            started = await ask(self._login, "job_start", {"job": self.id, "settings": self._settings})
-        except SidecarError as error:
-            raise SidecarError(f"{error}\nThe command was not started.") from None
+        if not self._joined:
+            await ensure_daemon(self._paths, self._login)
+        started = await ask(self._login, "job_start", {"job": self.id, "settings": self._settings})
         return msgspec.convert(started, wire.Status)
 
-    def _guard(self, harness: Harness | None, folder: Path, status: wire.Status) -> tuple[list[str], dict[str, str]]:
-        """Returns the command and the variables that load a bridge. Any other command relies on those installed."""
-        if harness is None:
-            return self._command, {}
-        settings = status.harnesses.get(harness.traits.name) or status.settings
-        assert settings
-        return harness.guard_job(self._command, folder, self._login, settings)
+    def _prepare(self, folder: Path, status: wire.Status) -> dict[str, str]:
+        """Lays a bridge for every harness, and returns the variables that lead to them."""
+        environment = {"SIDECAR_JOB": self.id, "SIDECAR_JOB_REPORT": str(report_file(folder))}
+        for harness in self._harnesses:
+            settings = status.harnesses.get(harness.traits.name) or status.settings
+            assert settings
+            environment |= harness.prepare_job(folder, self._login, settings)
+        return environment | {"PATH": write_shims(folder, self._harnesses)}
+
+    async def _run_guarded(
+        self, command: list[str], environment: dict[str, str], folder: Path, gateway: Gateway
+    ) -> int:
+        found = find_harness(command, self._harnesses)
+        # The gateway is slow to start. A harness with a link of its own needs it only for one that it starts itself.
+        gateway_later = bool(found and not found[0].through_gateway)
+        async with AsyncExitStack() as stack:
+
+            async def started(pid: int) -> None:
+                if gateway_later:
+                    await stack.enter_async_context(gateway(folder))
+                if not found:
+                    from sidecar.job.watchdog import Watchdog
+
+                    watching = asyncio.create_task(Watchdog(self._paths, folder, self._harnesses).watch(pid))
+                    stack.callback(watching.cancel)
+
+            if not gateway_later:
+                await stack.enter_async_context(gateway(folder))
+            return await run_child(command, environment, started)
 
     async def _settle(self, folder: Path) -> JobSummary | None:
         summary = None
@@ -109,16 +133,6 @@ class Job:
             with suppress(OSError):
                 (self._paths.data / SPOOL).mkdir(mode=0o700, exist_ok=True)
                 shutil.move(file, self._paths.data / SPOOL)
-
-
-def _unguarded(report: Path, summary: JobSummary | None, command_status: int) -> str:
-    """Returns why some of the job ran unguarded, or "". The bridge notes its loading and each unanswered question."""
-    lines = report.read_text(errors="replace").splitlines() if report.exists() else []
-    if faults := [line for line in lines if line != LOADED]:
-        return faults[0].partition(": ")[2] or faults[0]
-    if lines or (summary and summary.turns) or command_status:  # a command that failed to start keeps its own status
-        return ""
-    return "no bridge was loaded; for a script or a wrapper, run `sidecar install` first"
 
 
 def log_faults_to_stderr() -> None:

@@ -20,6 +20,7 @@ def test_exec_caps_one_run_and_charges_it_once(agent, installed, folder):
     guard(agent, PRICES) if installed else sidecar.configure(f"{PRICES}\n{PATIENT}")
     before = settings_files(agent)
     wrapper = [*sidecar.command, "exec", "--max-usd", "0.25", "--summary", folder / "summary.json", "--"]
+    wrapper += [] if installed else ["timeout", "140"]
 
     run = agent.run(agent.writes(9), wrapper=wrapper)
 
@@ -29,6 +30,45 @@ def test_exec_caps_one_run_and_charges_it_once(agent, installed, folder):
     assert turn["modelCalls"] in (3, 4)
     assert float(json.loads((folder / "summary.json").read_text())["costUsd"]) == float(turn["costUsd"])
     assert settings_files(agent) == before
+
+
+def job_with_script(agent, script, *flags):
+    """The words that run the harness's command line through a script, as a job."""
+    agent.sidecar.configure(f"{PRICES}\n{PATIENT}")
+    npx = agent.home / "bin" / "npx"  # like the real one, it runs a program that is not on PATH
+    npx.write_text(f'#!/bin/sh\nshift 2; exec {agent.binary} "$@"\n')
+    npx.chmod(0o700)
+    agent.env["NAME"] = agent.binary.name
+    return [*agent.sidecar.command, "exec", *flags, "--", "timeout", "140", "sh", "-c", script, "sh"]
+
+
+def test_exec_caps_the_runs_that_a_script_starts_by_name_and_through_npx(agent):
+    script = 'shift; "$NAME" "$@" && timeout 100 npx -y "@scope/$NAME@latest" "$@"; true'
+    wrapper = job_with_script(agent, script, "--max-usd", "0.35")
+
+    run = agent.run([Step("first done"), *agent.writes(9)], wrapper=wrapper)
+
+    assert run.returncode == 90, run.stderr
+    assert [turn["reason"] for turn in agent.sidecar.turns(2)] == ["completed", "stopped"]
+    assert 4 <= len(agent.model.requests) <= 4 + agent.late_steps
+
+
+def test_a_harness_that_a_script_starts_by_its_path_is_capped_or_ended(agent):
+    steps = [Step(calls=[agent.shell("sleep 1")]), Step(calls=[agent.shell("sleep 2")]), *agent.writes(9)]
+
+    run = agent.run(steps, wrapper=job_with_script(agent, '"$@"; true', "--max-usd", "0.15"))
+
+    assert run.returncode == 90 or (run.returncode == 93 and "so it was ended" in run.stderr), run.stderr
+    assert len(agent.model.requests) <= 2 + agent.late_steps
+
+
+def test_a_job_whose_last_turn_failed_does_not_exit_with_0_although_its_script_does(agent, folder):
+    wrapper = job_with_script(agent, 'shift; "$NAME" "$@"; true', "--summary", folder / "summary.json")
+
+    run = agent.run([Step(status=401)] * 20, wrapper=wrapper)
+
+    summary = json.loads((folder / "summary.json").read_text())
+    assert (run.returncode, summary["commandStatus"], summary["outcome"]) == (1, 0, "failed"), run.stderr
 
 
 def test_a_joined_host_runs_no_daemon_of_its_own_and_outlasts_the_teams_daemon(agent, folder):

@@ -1,12 +1,16 @@
-"""One run of dsh under a bridge in a scratch folder."""
+"""Finding the harness in a job's command line, and one run of dsh under a bridge in a scratch folder."""
+
+from contextlib import nullcontext
 
 import pytest
 
 from sidecar.demo.model import calls
 from sidecar.demo.tools import write
-from sidecar.harnesses.dsh import job
+from sidecar.errors import SidecarError
+from sidecar.harnesses import HARNESSES
 from sidecar.harnesses.dsh.harness import Dsh
 from sidecar.harnesses.dsh.traits import TRAITS
+from sidecar.job.command_line import find_harness, guard_command
 from sidecar.settings import load
 from sidecar.settings.bridge import bridge_settings
 from tests.releases.old_bridge import OldBridge
@@ -15,7 +19,8 @@ from tests.support.dsh import headless_command
 
 
 def guarded(sidecar, command, folder):
-    return job.guard(command, folder, sidecar.login(), bridge_settings(load(sidecar.paths), TRAITS))
+    environment = Dsh().prepare_job(folder, sidecar.login(), bridge_settings(load(sidecar.paths), TRAITS))
+    return guard_command(command, [Dsh()], folder), environment
 
 
 @pytest.mark.parametrize(
@@ -32,13 +37,44 @@ def test_the_patch_goes_last_among_the_options_of_dsh_itself(sidecar, tmp_path, 
     command = before.split() + after.split()
     changed, _ = guarded(sidecar, command, tmp_path)
 
-    assert Dsh().runs(command)
+    assert guard_command(changed, [Dsh()], tmp_path) == changed
     assert changed == [*before.split(), "--patch", str(tmp_path / "dsh-bridge/job.patch.yml"), *after.split()]
 
 
-@pytest.mark.parametrize("command", ["", "echo dsh", "claude -p dsh", "npx other", "dshell"])
-def test_other_commands_are_not_taken_for_dsh(command):
-    assert not Dsh().runs(command.split())
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("claude -p dsh", ("claude-code", 0)),
+        ("timeout -s KILL 1.5h env A=/x/dsh nice -n 5 /opt/codex exec", ("codex", 9)),
+        ("npx -y @anthropic-ai/claude-code@latest -p hi", ("claude-code", 2)),
+        ("npx -p @openai/codex codex exec", ("codex", 3)),
+        ("uvx --from deepseek-harness dsh headless", ("dsh", 3)),
+        *((other, None) for other in ("", "echo dsh", "npx -y other dsh", "dshell", "timeout 9 ./run.sh codex")),
+        *((other, None) for other in ("npm install -g @openai/codex", "uv pip install dsh", "npm i --save codex")),
+    ],
+)
+def test_a_harness_is_found_behind_launchers_and_not_among_other_arguments(command, found):
+    match = find_harness(command.split(), [load() for load in HARNESSES.values()])
+    assert (match and (match[0].traits.name, match[1])) == found
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["--safe-mode"], "--safe-mode"),
+        ([], "disableAllHooks in .*settings.json"),
+        (["--restricted", '--settings={"disableAllHooks":true}'], "disableAllHooks in --settings"),
+        (["--settings", '{"disableAllHooks":false}'], ""),
+        (["--setting-sources", "project", "--", "--bare"], ""),
+    ],
+)
+def test_claude_code_is_refused_only_where_no_mod_would_load(tmp_path, monkeypatch, arguments, named):
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "settings.json").write_text('{"disableAllHooks": true}')
+
+    with pytest.raises(SidecarError, match=named) if named else nullcontext():
+        assert HARNESSES["claude-code"]().guard_arguments(arguments, tmp_path) == arguments
 
 
 @pytest.mark.parametrize("installed", ["none", "current", *RELEASES], ids=str)

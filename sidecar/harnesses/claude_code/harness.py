@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
+from sidecar.harnesses.claude_code import switches
 from sidecar.harnesses.claude_code.traits import TRAITS
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.hooked import JS_CLIENT, Hooked
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 NAME = "dsh-sidecar"
 MOD = Path(__file__).with_name("mod")
-MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
 
 
 class ClaudeCode(Hooked):
@@ -63,14 +63,20 @@ class ClaudeCode(Hooked):
         shutil.rmtree(self._folder)
         return [f"Removed the mod from {self.home}. Restart any Claude Code that is running."]
 
-    def guard_job(
-        self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
-    ) -> tuple[list[str], dict[str, str]]:
-        """A mod from `--plugin-dir` takes the place of an installed one of the same name."""
+    def prepare_job(self, folder: Path, login: Login, settings: wire.BridgeSettings) -> dict[str, str]:
+        """A mod that the variable names loads however Claude Code is started, in place of one of the same name."""
         hook_folder = HookFolder(folder / self.traits.name)
         hook_folder.set_up(login, settings, joined=False)
         _write_mod(folder / NAME, hook_folder)
-        return [command[0], f"--plugin-dir={folder / NAME}", *command[1:]], {}
+        others = (
+            each for each in os.environ.get(PLUGIN_DIRS, "").split(os.pathsep) if each and Path(each).name != NAME
+        )
+        return {PLUGIN_DIRS: os.pathsep.join([str(folder / NAME), *others])}
+
+    def guard_arguments(self, arguments: list[str], folder: Path) -> list[str]:
+        if obstacle := switches.obstacle_to_run(self.home, arguments):
+            raise SidecarError(f"Claude Code loads no mod with {obstacle}, so no cap would hold. Run it without that.")
+        return arguments
 
     def check_bridge(self, expected: Login | None) -> Finding:
         try:
@@ -97,21 +103,13 @@ class ClaudeCode(Hooked):
 
     def _obstacles(self) -> Iterator[Finding]:
         """The settings that keep the mod from loading: an administrator's, the person's, and this folder's."""
-        here = Path.cwd() / ".claude"
-        managed = [MANAGED / "managed-settings.json", *sorted(MANAGED.glob("managed-settings.d/*.json"))]
-        for file in (*managed, self.home / "settings.json", here / "settings.json", here / "settings.local.json"):
-            try:
-                settings = json.loads(file.read_bytes())
-            except (OSError, ValueError, RecursionError):
-                continue  # Claude Code goes on without such a file
-            if not isinstance(settings, dict):
-                continue
-            switches = ("disableAllHooks", "allowManagedHooksOnly") if file in managed else ("disableAllHooks",)
-            causes = [f"{key} is true" for key in switches if settings.get(key) is True]
+        for file, managed in switches.settings_files(self.home):
+            settings = switches.read_settings(file)
+            causes = [f"{key} is true" for key in switches.switched_off(settings, managed=managed)]
             if isinstance(plugins := settings.get("enabledPlugins"), dict):
                 causes += [f"{key} is off" for key, on in plugins.items() if key.startswith(f"{NAME}@") and on is False]
             for cause in causes:
-                remedy = "Ask your administrator to allow mods." if file in managed else "Remove that setting."
+                remedy = "Ask your administrator to allow mods." if managed else "Remove that setting."
                 yield Finding("bridge", "fail", f"{cause} in {file}", remedy)
 
 

@@ -104,22 +104,23 @@ class Codex(Hooked):
         _write(self._config, config, empty="")
         return [f"Removed the hooks from {self._hooks}. Restart any Codex that is running."]
 
-    def guard_job(
-        self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
-    ) -> tuple[list[str], dict[str, str]]:
-        """Puts the hooks, and the trust in them alone, on the command line. Installed ones stand aside."""
+    def prepare_job(self, folder: Path, login: Login, settings: wire.BridgeSettings) -> dict[str, str]:
         hooks = HookFolder(folder / self.traits.name)
         hooks.set_up(login, settings, joined=False)
         _write_hook(hooks)
         (hooks.path / "job").touch()
-        groups = _groups(hooks)
+        return {"SIDECAR_CODEX_JOB": folder.name}
+
+    def guard_arguments(self, arguments: list[str], folder: Path) -> list[str]:
+        """Puts the hooks, and the trust in them alone, on the command line. Installed ones stand aside."""
+        groups = _groups(HookFolder(folder / self.traits.name))
         state = {trust.key_of(FLAGS_SOURCE, e, 0): {"trusted_hash": trust.hash_of(e, g)} for e, g in groups.items()}
         inline = tomlkit.inline_table()
         inline.update({event: [group] for event, group in groups.items()} | {"state": state})
         # Codex drops the `-c` options before a subcommand if there are any after it.
-        options = takewhile(lambda word: word != "--", command)
-        at = max((n for n, word in enumerate(options) if word.startswith(("-c", "--config"))), default=1)
-        return [*command[:at], "-c", f"hooks={inline.as_string()}", *command[at:]], {"SIDECAR_CODEX_JOB": folder.name}
+        options = takewhile(lambda word: word != "--", arguments)
+        at = max((n for n, word in enumerate(options) if word.startswith(("-c", "--config"))), default=0)
+        return [*arguments[:at], "-c", f"hooks={inline.as_string()}", *arguments[at:]]
 
     def check_bridge(self, expected: Login | None) -> Finding:
         try:

@@ -36,13 +36,14 @@ class Dsh(Harness):
             return [f"Removed the bridge from {self._home.path}. Restart any dsh that is running."]
         return [f"The bridge is not installed in {self._home.path}."]
 
-    def runs(self, command: list[str]) -> bool:
-        return job.find_program(command) is not None
+    def is_named(self, name: str) -> bool:
+        return name == self.program or name.startswith("deepseek-harness-sdk-runtime-")
 
-    def guard_job(
-        self, command: list[str], folder: Path, login: Login, settings: wire.BridgeSettings
-    ) -> tuple[list[str], dict[str, str]]:
-        return job.guard(command, folder, login, settings)
+    def prepare_job(self, folder: Path, login: Login, settings: wire.BridgeSettings) -> dict[str, str]:
+        return job.prepare(folder, login, settings)
+
+    def guard_arguments(self, arguments: list[str], folder: Path) -> list[str]:
+        return job.with_patch(arguments, folder)
 
     def spool_folder(self) -> Path:
         return self._home.spool
