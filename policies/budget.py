@@ -1,12 +1,16 @@
-"""`[budget]`: limits the files, mutations and bytes that an agent may change. Only what succeeds is charged."""
+"""`[budget]`: limits the files, mutations and bytes that an agent may change. Only what succeeds is charged.
+
+A command is admitted on what its text shows. It is charged for what checkpoints show, or else for that same guess.
+"""
 
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from policies.commands import Action, Commands, Figures, Skip, object_to
-from policies.events import Call, Context, Event, Reset, ToolCall, ToolDone, TurnEnd
+from policies.calls import Touched
+from policies.commands import Action, Alert, Commands, Figures, Notice, Skip, object_to
+from policies.events import Call, Context, Event, FilesChanged, Reset, Step, ToolCall, ToolDone, TurnEnd
 from policies.policy import Policy, Positive, Scope, Table
 from policies.wording import command_for, how_to_raise
 
@@ -21,7 +25,9 @@ ADVICE = (
 TOO_LARGE_ADVICE = "It is larger than a whole budget. Tell the person what it would change, and wait."
 JOB_ADVICE = "Stop changing files, and tell the person what is done and what remains."
 WARNING = "This is only a warning. Change no more than the task needs, and tell the person how much that is."
-UNCOUNTED = "git did not count the files at {path} in time, or failed, so any folder there was taken as one file."
+UNCOUNTED = (
+    "git did not count the files at {path} in time, or failed, so every file there was counted, ignored ones too."
+)
 KEYS = {"files": "max_files", "mutations": "max_mutations", "payload bytes": "max_bytes"}
 
 
@@ -53,6 +59,16 @@ class Charge(Struct, frozen=True, gc=False, array_like=True):
     size: int
 
 
+class Overrun(Struct, frozen=True, gc=False, array_like=True):
+    """A command has run past the budget, which its text did not show."""
+
+    undo: str
+    """The id by which `sidecar undo` knows the prompt."""
+    told: bool = False
+    again: bool = False
+    """A later command changed files too, so every command that may write is denied."""
+
+
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
     files: frozenset[int] = frozenset()
     mutations: int = 0
@@ -62,19 +78,30 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     """Files that are counted but not kept, far past a limit that is not enforced. One written twice counts twice."""
     charges: tuple[Charge, ...] = ()
     """The latest mutations that git has not been asked about."""
+    overrun: Overrun | None = None
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     match event:
         case ToolCall(call=call):
             state, commands = _refund(state, frozenset(call.ignored)) if call.ignored else state, _note_uncounted(call)
-            if counts(settings, call):
+            state, notice = _tell_of_overrun(settings, state, event.ctx)
+            if counts(settings, call) or _may_add_to_overrun(settings, state, event.ctx, call):
                 state, objection = _admit(settings, state, event.ctx, call)
                 commands += objection
-            return state, commands
-        case ToolDone(call=call) if call.writes or call.touched:
-            state = replace(state, pending=_other_reservations(state, event.ctx, call))
-            return _charge(settings, state, event) if event.outcome == "ok" and counts(settings, call) else state, ()
+            return state, notice + commands
+        case Step():
+            return _tell_of_overrun(settings, state, event.ctx)
+        case FilesChanged(changed=changed) if settings.shell and settings.git and (changed.files or changed.more):
+            return _charge_measured(settings, state, event)
+        case ToolDone(call=call) if call.writes or call.touched or state.pending:
+            if (pending := _other_reservations(state, event.ctx, call)) != state.pending:
+                state = replace(state, pending=pending)
+            if event.outcome != "ok" or not counts(settings, call):
+                return state, ()
+            if call.measured and settings.git:  # its files are charged already; its here-documents are not
+                return replace(state, size=state.size + call.size), ()
+            return _charge(settings, state, event), ()
         case TurnEnd() if state.pending:
             return replace(state, pending=tuple(r for r in state.pending if r.session != event.ctx.session)), ()
         case Reset() if refills(settings, event):
@@ -112,13 +139,60 @@ def _note_uncounted(call: Call) -> Commands:
 def _charge(settings: Settings, state: State, done: ToolDone) -> State:
     call, charges = done.call, state.charges
     keys = tuple(path.key for path in call.changed.files)
-    files, new = state.files, set(keys) - state.files
-    if len(files) < settings.max_files + done.ctx.grant.files + LISTED_PAST_LIMIT:
-        files, new = files | new, set()
     if not call.touched and "inspect" in done.ctx.origin.abilities and len(keys) <= CHARGE_FILES:
         charges = (*charges[1 - CHARGES_KEPT :], Charge(keys, call.size))
-    unlisted = state.unlisted + len(new) + call.changed.more
-    return State(files, state.mutations + 1, state.size + call.size, state.pending, unlisted, charges)
+    return replace(_add_mutation(settings, state, done.ctx, call.changed), size=state.size + call.size, charges=charges)
+
+
+def _add_mutation(settings: Settings, state: State, ctx: Context, changed: Touched) -> State:
+    files, new = state.files, {path.key for path in changed.files} - state.files
+    if len(files) < settings.max_files + ctx.grant.files + LISTED_PAST_LIMIT:
+        files, new = files | new, set()
+    return replace(state, files=files, mutations=state.mutations + 1, unlisted=state.unlisted + len(new) + changed.more)
+
+
+def _charge_measured(settings: Settings, state: State, event: FilesChanged) -> tuple[State, Commands]:
+    """Charges what checkpoints show. The command has run, so passing a limit can only be reported."""
+    earlier = state.overrun if _passed(settings, state, event.ctx) else None
+    state = _add_mutation(settings, state, event.ctx, event.changed)
+    if settings.action == "off" or not (passed := _passed(settings, state, event.ctx)):
+        return state, ()
+    if earlier:
+        return replace(state, overrun=replace(earlier, again=True)), ()
+    finding, remedy, figures = _describe_overrun(passed, event.undo)
+    return replace(state, overrun=Overrun(event.undo)), (Alert(finding, figures, "budget", remedy),)
+
+
+def _passed(settings: Settings, state: State, ctx: Context) -> dict[str, str]:
+    """Returns the limits that what is charged has passed, each as `770/12`."""
+    files, mutations, _ = used(state)
+    usage = (
+        ("files", files, settings.max_files + ctx.grant.files),
+        ("mutations", mutations, settings.max_mutations + ctx.grant.mutations),
+    )
+    return {name: f"{reach}/{limit}" for name, reach, limit in usage if reach > limit}
+
+
+def _describe_overrun(passed: dict[str, str], undo: str) -> tuple[str, str, Figures]:
+    limits = "; ".join(f"{name} reached {amount}" for name, amount in passed.items())
+    remedy = f"`sidecar diff {undo}` shows what this prompt changed, and `sidecar undo {undo}` takes it back."
+    return f"A command ran past the change budget: {limits}.", remedy, {**passed, "rule": "overrun", "undo": undo}
+
+
+def _tell_of_overrun(settings: Settings, state: State, ctx: Context) -> tuple[State, Commands]:
+    if not (overrun := state.overrun) or overrun.told or not (passed := _passed(settings, state, ctx)):
+        return state, ()
+    finding, remedy, figures = _describe_overrun(passed, overrun.undo)
+    effect = " Further changes are denied." if settings.action == "deny" else ""
+    notice = Notice(f"{finding}{effect} For the person: {remedy}", figures, for_person=True)
+    return replace(state, overrun=replace(overrun, told=True)), (notice,)
+
+
+def _may_add_to_overrun(settings: Settings, state: State, ctx: Context, call: Call) -> bool:
+    """Whether a command that names no file is taken for a change. Tests and commits run until one changes files."""
+    if not (state.overrun and call.kind == "shell" and not call.only_reads):
+        return False
+    return (call.may_write or state.overrun.again) and bool(_passed(settings, state, ctx))
 
 
 def _refund(state: State, ignored: frozenset[int]) -> State:
@@ -148,7 +222,10 @@ def _admit(settings: Settings, state: State, ctx: Context, call: Call) -> tuple[
         ("mutations", state.mutations + len(pending), 1, settings.max_mutations + ctx.grant.mutations),
         ("payload bytes", state.size + sum(r.size for r in pending), call.size, settings.max_bytes + ctx.grant.size),
     )
-    crossed = [(name, used + more, limit) for name, used, more, limit in usage if more and used + more > limit]
+    # After an overrun, even a file that is charged already may not change.
+    crossed = [
+        (name, n + more, limit) for name, n, more, limit in usage if (more or state.overrun) and n + more > limit
+    ]
     commands: Commands = ()
     if crossed:
         over = new[max(0, max_files - files) :] or changed.files or call.writes
@@ -188,4 +265,4 @@ def scope(settings: Settings) -> Scope:
     return "prompt" if settings.scope == "prompt" else "session"
 
 
-POLICY = Policy("budget", decide, Settings, State, (ToolCall, ToolDone, TurnEnd, Reset), scope)
+POLICY = Policy("budget", decide, Settings, State, (ToolCall, ToolDone, FilesChanged, Step, TurnEnd, Reset), scope)

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from policies import budget, continuation, job, loop, meter, progress, resume, spend, stop, watch
+from policies import budget, continuation, discard, job, loop, meter, progress, resume, spend, stop, watch
 from policies.guards import retry, slow, step_gate
 from policies.policy import Policy
 
 BUILT_IN: tuple[Policy[Any, Any], ...] = (
     continuation.POLICY,
     budget.POLICY,
+    discard.POLICY,
     step_gate.POLICY,
     retry.POLICY,
     slow.POLICY,

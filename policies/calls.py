@@ -1,8 +1,8 @@
 """Defines `Call`, which is all that a policy knows of a tool call."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Kind = Literal["write", "read", "shell", "wait", "ask", "other"]
 Outcome = Literal["ok", "error", "denied", "refused"]
@@ -23,6 +23,15 @@ class Touched(Struct, frozen=True, gc=False, array_like=True):
     """One in a folder is shown as that folder."""
     more: int = 0
     """How many are not listed."""
+
+
+class Loss(Struct, frozen=True, gc=False):
+    """Something that a command would destroy, and that no checkpoint and no commit can bring back."""
+
+    cause: Annotated[str, Meta(max_length=64)]
+    """`too_large`, `outside`, `unsaved`, `commits` or `stash`."""
+    path: Annotated[str, Meta(max_length=4096)]
+    """A file, a folder or a git ref."""
 
 
 class Move(Struct, frozen=True, gc=False, array_like=True):
@@ -66,6 +75,10 @@ class Call(Struct, frozen=True, gc=False, omit_defaults=True):
     uncounted: bool = False
     """The look did not finish, so a folder stands as one file."""
     move: Move | None = None
+    only_reads: bool = False
+    """A shell command that surely changes no file."""
+    measured: bool = False
+    """Its changes were taken from checkpoints, and came as `FilesChanged`."""
 
     @property
     def changed(self) -> Touched:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from policies.calls import Call as Call
 from policies.calls import Kind as Kind
+from policies.calls import Loss, Touched
 from policies.calls import Outcome as Outcome
 from policies.calls import Path as Path
 from policies.facts import Facts
@@ -119,6 +120,8 @@ class ToolCall(Event, frozen=True):
     call: Call
     text: dict[str, Scalar] = {}
     """The arguments that travel as text: paths and shell commands. They must not be kept in state."""
+    losses: tuple[Loss, ...] = ()
+    """What the call would destroy for good, as the harness's machine has found."""
 
 
 class Step(Event, frozen=True):
@@ -228,6 +231,17 @@ class ToolDone(Event, frozen=True):
     @property
     def failed(self) -> bool:
         return self.outcome == "error" or self.exit != 0
+
+
+class FilesChanged(Event, frozen=True):
+    """Checkpoints have shown what a command changed. It comes before that call's `ToolDone`, or later for a command
+    that runs on in the background. What git ignores, and what a switch, pull, merge or stash did, is left out."""
+
+    changed: Touched = Touched()
+    undo: str = ""
+    """The id by which `sidecar undo` knows the prompt."""
+    discarded: Touched = Touched()
+    """The files that lost changes which a person had made and not committed."""
 
 
 class FollowupSent(Event, frozen=True):

@@ -6,10 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from policies import advice
+from policies.calls import Touched
 from policies.commands import Commands, Record
 from policies.events import (
     Context,
     Event,
+    FilesChanged,
     FollowupSent,
     Gap,
     Interrupted,
@@ -31,6 +33,8 @@ IDLE_FLOOR_MS = 2000
 """Less idle time than this is the harness's own work."""
 MODELS = 16
 """Models that a turn tells apart. Any further ones are counted together, with no name."""
+FILES_KEPT = 512
+"""Changed files that a turn tells apart. A further one counts each time that it changes."""
 
 Span = tuple[int, int]
 
@@ -90,6 +94,8 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     """A followup was sent, so the next turn is a continuation."""
     unenforced: frozenset[str] = frozenset()
     """The modes other than `enforce` that the turn has run in."""
+    files: frozenset[int] = frozenset()
+    more_files: int = 0
 
     @staticmethod
     def upgrade(stored: dict[str, Any], version: int) -> dict[str, Any]:
@@ -120,6 +126,9 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
         case Gap() if event.lost and state.reason:
             state = replace(state, gap=True, lost=state.lost + event.lost)
             return state, (Record(record(state, ctx, state.reason)),)
+        case FilesChanged() if state.turn:  # a background command's may come after the turn's end
+            state = _changed(state, event.changed)
+            return state, () if running else (Record(record(state, ctx, state.reason)),)
         case FollowupSent():
             return replace(state, continuing=True), ()
         case _ if not running:
@@ -199,6 +208,8 @@ def _tool(state: State, event: ToolDone) -> State:
         return state
     if event.unchecked:
         state = replace(state, unchecked=state.unchecked + 1)
+    if event.outcome == "ok" and not event.call.measured:
+        state = _changed(state, event.call.changed)
     if event.call.nested:
         return state
     spans, added = _cover(state.spans, event.started, event.started + event.ms)
@@ -214,6 +225,15 @@ def _tool(state: State, event: ToolDone) -> State:
         slowest=slowest,
         errors=state.errors + (event.outcome == "error"),
     )
+
+
+def _changed(state: State, changed: Touched) -> State:
+    new = [key for key in dict.fromkeys(path.key for path in changed.files) if key not in state.files]
+    if not (new or changed.more):
+        return state
+    kept = new[: FILES_KEPT - len(state.files)]
+    more = state.more_files + changed.more + len(new) - len(kept)
+    return replace(state, files=state.files.union(kept), more_files=more)
 
 
 def _tally(counts: dict[str, int], names: tuple[str, ...]) -> dict[str, int]:
@@ -292,6 +312,7 @@ def record(state: State, ctx: Context, reason: str) -> TurnRecord:
         paused=bool(state.unenforced - {"observe"}),
         observed="observe" in state.unenforced,
         slowest_calls=tuple(SlowCall(tool, ms) for ms, tool in state.slowest),
+        changed_files=len(state.files) + state.more_files,
     )
 
 
@@ -300,5 +321,5 @@ POLICY = Policy(
     decide,
     Settings,
     State,
-    (TurnStart, TurnEnd, Interrupted, ModelDone, ModelRetry, ToolDone, Gap, FollowupSent),
+    (TurnStart, TurnEnd, Interrupted, ModelDone, ModelRetry, ToolDone, FilesChanged, Gap, FollowupSent),
 )

@@ -102,3 +102,5 @@ class TurnRecord(Struct, frozen=True, gc=False, rename="camel", kw_only=True):
     """It was read from the harness's own log, and no policy saw it."""
     mended_usd: Decimal | None = None
     """If the live record was short and the harness's log has filled it in, the part of `cost_usd` that this added."""
+    changed_files: int | None = None
+    """The different files that the turn changed. None in a record from before they were counted."""

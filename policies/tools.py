@@ -65,6 +65,9 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
         """Returns the argument without which a call cannot succeed, if there is one."""
         return self.selector or self.command or self.path
 
+    def may_write(self) -> bool:
+        return self.kind in ("write", "shell") or any(variant.may_write() for variant in self.variants.values())
+
     def text_fields(self) -> set[str]:
         """Returns the arguments that a bridge has to send as text."""
         own = {self.path, self.command, self.workdir, self.background, self.selector, self.terminal} - {""}
@@ -207,6 +210,7 @@ def _read_shell(call: Call, tool: Tool, text: Mapping[str, Scalar], folder: Fold
         waits=script.sleeps or (bool(tool.terminal) and not command.strip()),
         background=text.get(tool.background) is True,
         may_write=script.unseen,
+        only_reads=script.only_reads,
     )
     folder = replace(folder, cwd=folder.resolve(str(text.get(tool.workdir, ""))))
     if len(folder.cwd) > MAX_DIRECTORY:

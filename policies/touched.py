@@ -65,16 +65,24 @@ class Tally(Struct, gc=False, omit_defaults=True):
 
     def note(self, reading: Reading, prompt: int, allowed: Allowance) -> bool:
         """Counts a call, and says whether git has to be asked before it is judged."""
-        if prompt > self.prompt:
-            self.prompt, self.files, self.mutations, self.size, self.unchecked = prompt, 0, 0, 0, []
-        self.files += sum(target.change.path not in self.unchecked for target in reading.targets)
-        self.mutations += 1
+        self._join(prompt)
+        self.add(sum(target.change.path not in self.unchecked for target in reading.targets), prompt)
         self.size += reading.call.size
         plain = [target.change.path for target in reading.targets if target.change.how == "write" and _askable(target)]
         self.unchecked = list(dict.fromkeys(self.unchecked + plain))[-MAX_UNCHECKED:]
         folders = any(target.change.how != "write" for target in reading.targets)
         near = self.files > allowed.files or self.mutations > allowed.mutations or self.size > allowed.size
         return folders or near or prompt < self.prompt or len(self.unchecked) == MAX_UNCHECKED
+
+    def add(self, files: int, prompt: int) -> None:
+        """Counts one mutation."""
+        self._join(prompt)
+        self.files += files
+        self.mutations += 1
+
+    def _join(self, prompt: int) -> None:
+        if prompt > self.prompt:
+            self.prompt, self.files, self.mutations, self.size, self.unchecked = prompt, 0, 0, 0, []
 
     def settle(self, found: Mapping[str, Found]) -> frozenset[int]:
         """Strikes off the paths that git was asked about, and returns the keys of those that it ignores."""
@@ -97,13 +105,17 @@ def count(targets: Iterable[Target], found: Mapping[str, Found], folder: Folder,
     """Returns the files to charge. A path that git was not asked about counts as one file."""
     files: dict[int, Path] = {}
     more = 0
-    for target in targets:
+    copied: set[str] = set()
+    for target in sorted(targets, key=lambda target: target.change.how == "remove"):
+        if target.change.how == "remove" and target.change.path in copied:
+            continue  # a file that only moves counts once
         at = found.get(target.change.path)
         base, names, unlisted = target.change.path, [""], 0
         if at and target.change.how == "remove":
             names, unlisted = _removed(at, found.get(_inside(target, folder)), prompt_age)
         elif at and target.change.how == "copy":
             base, names, unlisted = _copied(target, at, found, folder)
+            copied |= {target.change.source} if names else set()
         elif at and at.ignored:
             names = []
         room = max(0, MAX_FILES - len(files))

@@ -1,6 +1,6 @@
 """`[notify]`: raises an alert when a prompt needs its person, once for each cause. The daemon sends the alerts.
 
-`[spend]`, `[resume]` and `[continue]` raise their own alerts, which this table's `on` chooses among too.
+`[spend]`, `[resume]`, `[continue]` and `[discard]` raise their own alerts, which this table's `on` chooses among too.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,17 @@ from policies.units import counted, span
 from policies.wording import command_for, how_to_restart
 
 Topic = Literal[
-    "stop", "cap_near", "cap", "unpriced", "budget", "failed", "resumed", "approval", "stalled", "unchecked"
+    "stop",
+    "cap_near",
+    "cap",
+    "unpriced",
+    "budget",
+    "failed",
+    "resumed",
+    "approval",
+    "stalled",
+    "unchecked",
+    "lost_work",
 ]
 
 DENIED_KEPT = 128

@@ -8,6 +8,8 @@ const MAX_PATHS = 256
 const MAX_FILES = 1000
 const MAX_OUTPUT = 64 * 1024 * 1024
 const TRACKED = -1
+/** Of the time, git gets this much, and a count without it the rest. */
+const GIT_SHARE = 0.8
 // The agent can edit the repository's settings, so nothing that they name may run: no monitor, hook or fetch.
 const GIT = ['-c', 'core.fsmonitor=', '-c', `core.hooksPath=${devNull}`]
 const GIT_ENV = { GIT_ALLOW_PROTOCOL: '', GIT_NO_LAZY_FETCH: '1', GIT_OPTIONAL_LOCKS: '0' }
@@ -21,7 +23,7 @@ const LIST = ['--literal-pathspecs', 'ls-files', '-z', '-t', '--cached', '--othe
 
 /**
  * Lists the files at some paths, for the question's second asking. It never rejects, and settles within `timeoutMs`.
- * With no git or no repository it finds nothing.
+ * With no git or no repository it finds nothing. If git fails or is too slow, every file is taken for a tracked one.
  * @param {string[]} paths
  * @param {number} timeoutMs
  * @param {AbortSignal} [cancel]
@@ -32,17 +34,19 @@ export function inspect(paths, timeoutMs, cancel) {
   return new Promise((resolve) => {
     /** @param {{found: Found[], uncounted?: true}} result */
     const finish = (result) => {
-      clearTimeout(timer)
+      for (const timer of timers) clearTimeout(timer)
       cancel?.removeEventListener('abort', giveUp)
       controller.abort()
       resolve(result)
     }
     const giveUp = () => finish({ found: [], uncounted: true })
-    const timer = setTimeout(giveUp, Math.max(0, timeoutMs))
+    const doWithout = () =>
+      withoutGit(paths, controller.signal).then((found) => finish({ found, uncounted: true }), giveUp)
+    const timers = [setTimeout(doWithout, GIT_SHARE * timeoutMs), setTimeout(giveUp, Math.max(0, timeoutMs))]
     cancel?.addEventListener('abort', giveUp)
     look(paths, controller.signal).then(
       (found) => finish({ found }),
-      (error) => (error?.code === 'ENOENT' ? finish({ found: [] }) : giveUp()),
+      (error) => (error?.code === 'ENOENT' ? finish({ found: [] }) : doWithout()),
     )
   })
 }
@@ -79,6 +83,24 @@ async function look(paths, signal) {
         more: all.length - listed.length,
       })
     }
+  }
+  return found
+}
+
+/**
+ * @param {string[]} paths
+ * @param {AbortSignal} signal
+ */
+async function withoutGit(paths, signal) {
+  /** @type {Found[]} */
+  const found = []
+  let room = MAX_FILES
+  for (const place of await Promise.all(paths.slice(0, MAX_PATHS).map(locate))) {
+    if (room <= 0) break
+    const all = place.kind === 'folder' ? await onDisk(place.real, signal) : outside(place).files
+    const files = Object.fromEntries(all.slice(0, room).map(({ name }) => [name, TRACKED]))
+    found.push({ path: place.path, kind: place.kind, ignored: false, files, more: Math.max(0, all.length - room) })
+    room -= all.length
   }
   return found
 }
@@ -168,7 +190,9 @@ function git(root, args, input, signal) {
   return new Promise((resolve, reject) => {
     const child = execFile('git', [...GIT, '-C', root, ...args], options, (error, output) =>
       // 1 is check-ignore's status when nothing is ignored.
-      error && error.code !== 1 ? reject(error) : resolve(output.split('\0').slice(0, -1)),
+      error && !(error.code === 1 && args[0] === 'check-ignore')
+        ? reject(error)
+        : resolve(output.split('\0').slice(0, -1)),
     )
     child.stdin?.on('error', () => {}).end(input)
   })

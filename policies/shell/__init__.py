@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from policies.shell.outline import Scanner
 from policies.shell.programs import inline_script, unwrap
+from policies.shell.readers import only_reads
 from policies.shell.words import MAX_CHARS, Steps
 from policies.shell.writers import Change as Change
 from policies.shell.writers import may_write
@@ -60,6 +61,10 @@ class Script(Struct, frozen=True):
     """Where it leaves a shell that keeps its directory. None if that cannot be told, and empty if the shell exits."""
     only_moves: bool = False
     """It is one `cd` or the like, so its exit status says whether the shell moved."""
+    only_reads: bool = False
+    """It surely changes no file."""
+    detaches: bool = False
+    """It leaves something running in the background, with `&`."""
 
 
 def read(command: str, *, bash: bool = True, stays: bool = False) -> Script:
@@ -80,7 +85,12 @@ def read(command: str, *, bash: bool = True, stays: bool = False) -> Script:
     calls = [unwrap(simple.words) for simple in scanner.commands]
     scripts = [inline for call in calls if (inline := inline_script(*call))]
     sleeps = any(name == "sleep" for name, _ in calls) or _any_sleeps(scripts, scanner.steps)
-    script = Script(_program(scanner), head, sleeps, key=key)
+    waits = ("wait", []) in calls
+    script = Script(_program(scanner), head, sleeps, key=key, detaches=scanner.detaches and not waits)
+    # A command in backticks or a here-document is not scanned, and `./cat` may be any program.
+    if scanner.complete and not (scanner.redirects or "`" in command or "<<" in command):
+        named = [(simple.words[0], call) for simple, call in zip(scanner.commands, calls, strict=True) if simple.words]
+        script = replace(script, only_reads=all("/" not in word and only_reads(*call) for word, call in named))
     moves = stays and any(name in _MOVES for name, _ in calls)
     if not (moves or scanner.redirects or scripts or any(may_write(*call) for call in calls)):
         return script
@@ -102,7 +112,7 @@ def read(command: str, *, bash: bool = True, stays: bool = False) -> Script:
 
 def read_typed(text: str) -> Script:
     """Reads what is typed into a terminal, which may as well be a password or a line for another program."""
-    script = read(text, stays=True)
+    script = replace(read(text, stays=True), only_reads=False)
     if script.program in _EVERYDAY or may_write(script.program, []):
         return script
     doubted = tuple(replace(change, sure=False) if change.how == "write" else change for change in script.changes)

@@ -6,6 +6,7 @@ quadratic time. `cd a && { rm "b c"; } 2>&1` has the skeleton `c && { c ; } `.
 """
 
 import re
+from collections.abc import Mapping
 
 from policies.shell.simple import BLANK, GAP, Command, Outline, SimpleScanner
 from policies.shell.words import LimitError, Steps, UnreadableError
@@ -31,8 +32,12 @@ _CONTINUATIONS = frozenset().union(*_NEXT.values())
 class Scanner(SimpleScanner):
     """Scans a whole script into its simple commands and its `Outline`."""
 
-    def __init__(self, text: str, steps: Steps) -> None:
-        super().__init__(text, steps)
+    def __init__(self, text: str, steps: Steps, variables: Mapping[str, str] | None = None) -> None:
+        super().__init__(text, steps, variables)
+        self.complete = False
+        """The whole text was read."""
+        self.detaches = False
+        """Some command is sent to the background with `&`."""
         self.outline = Outline()
         self.commands: list[Command] = []
         """Every simple command, nested or not, that was read to its end."""
@@ -44,6 +49,7 @@ class Scanner(SimpleScanner):
         """Reads the script. At a limit the skeleton keeps the whole statements before it; at a syntax error, none."""
         try:
             self._script(self.outline, nested=False)
+            self.complete = True
         except LimitError:
             del self.outline.skeleton[self._whole :]
         except UnreadableError:
@@ -76,6 +82,7 @@ class Scanner(SimpleScanner):
             if token in ("\n", ";", "&"):
                 if ended:
                     out += b"& " if token == "&" else b"; "
+                    self.detaches |= token == "&"
                 elif token != "\n":
                     raise UnreadableError
                 if token == "\n" and self._heredocs:

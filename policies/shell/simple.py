@@ -1,6 +1,7 @@
 """Reads one simple command: its words, assignments, redirects and here-documents."""
 
 import re
+from collections.abc import Mapping
 
 from msgspec import Struct
 
@@ -25,6 +26,8 @@ class Command(Struct):
     """Without assignments and redirects."""
     outputs: list[str] = []
     """Files that a redirect opens for writing."""
+    replaced: list[str] = []
+    """Those of `outputs` that it empties first."""
     stdout: str | None = None
     """None if not redirected, and empty if redirected to something other than a file."""
     stdin: int | None = None
@@ -52,8 +55,8 @@ class Outline(Struct):
 class SimpleScanner(Lexer):
     """Reads one simple command at a time."""
 
-    def __init__(self, text: str, steps: Steps) -> None:
-        super().__init__(text, steps)
+    def __init__(self, text: str, steps: Steps, variables: Mapping[str, str] | None = None) -> None:
+        super().__init__(text, steps, variables)
         self.redirects = False
         """Some redirect opens a file for writing."""
         self._heredocs: list[tuple[Command, str, bool, bool]] = []
@@ -120,6 +123,7 @@ class SimpleScanner(Lexer):
         writes = op[0] != "<" and not duplicate
         if writes and target != "/dev/null":
             command.outputs.append(target)
+            command.replaced += [] if op.endswith(">>") else [target]
             self.redirects = True
         if op[0] != "<" and fd in (None, "1"):
             command.stdout = target if writes else ""

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Literal
 
@@ -65,6 +66,8 @@ class Effects(Struct, frozen=True, gc=False):
     unseen: bool
     """It also writes to paths that cannot be told."""
     end: Place
+    commands: list[tuple[str | None, Command]]
+    """Its simple commands, each with the directory in which it runs."""
 
 
 def _either(a: Place, b: Place) -> Place:
@@ -108,8 +111,8 @@ def _pipelines(chain: Node, pipes: set[int]) -> list[tuple[str, list[Node]]]:
     return pipelines
 
 
-def follow(outline: Outline) -> Effects:
-    walk, end = _Walk(), _UNKNOWN
+def follow(outline: Outline, variables: Mapping[str, str] | None = None) -> Effects:
+    walk, end = _Walk(variables), _UNKNOWN
     with suppress(LimitError):
         end = walk.script(outline, (".",))
     sizes: dict[str, int] = {}
@@ -117,13 +120,15 @@ def follow(outline: Outline) -> Effects:
         if posixpath.basename(write.path) not in ("", ".", "..") and (write.path in sizes or len(sizes) < MAX_WRITES):
             sizes[write.path] = sizes.get(write.path, 0) + write.size
     changes = dict.fromkeys(w.change for w in walk.writes if w.change and (w.path in sizes or w.change.how != "write"))
-    return Effects(sizes, tuple(changes)[: 2 * MAX_WRITES], walk.unseen, end)
+    return Effects(sizes, tuple(changes)[: 2 * MAX_WRITES], walk.unseen, end, walk.commands)
 
 
 class _Walk:
     """Follows a script through its structure, tracking the directory and collecting the writes."""
 
-    def __init__(self) -> None:
+    def __init__(self, variables: Mapping[str, str] | None) -> None:
+        self.commands: list[tuple[str | None, Command]] = []
+        self._variables = variables
         self.writes: list[Write] = []
         self.unseen = False
         self._parser = Parser(_BASH)
@@ -249,6 +254,7 @@ class _Walk:
         self._prepare(command, place)
         if command.words and command.words[0] in self._functions:
             return Flow(_UNKNOWN, _UNKNOWN)
+        self.commands.append((place[0], command))
         name, words = unwrap(command.words)
         wrapped = len(command.words) - len(words)
         self._steps.take(4 * wrapped + len(words) // 2 + 6 * writers.may_write(name, words))
@@ -280,7 +286,7 @@ class _Walk:
     def _inline(self, script: str, place: Place) -> None:
         self._steps.take(20 + len(script) // 32)
         if self._depth < _MAX_SHELLS:
-            scanner = Scanner(script, self._steps)
+            scanner = Scanner(script, self._steps, self._variables)
             # Its frames come on top of those that led here, and Python's stack has to hold them all.
             scanner.depth = MAX_DEPTH - _MAX_INLINE_DEPTH
             scanner.scan()

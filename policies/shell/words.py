@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 MAX_CHARS = 4 * 1024 * 1024
 MAX_STEPS = 60_000
@@ -21,6 +22,8 @@ _PIECE = re.compile(
 )
 _IN_QUOTES = re.compile(r'[^"\\$`]++|\\[\n"\\$`]|.', re.DOTALL)
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*+|[0-9@*#?$!-]")
+_VARIABLE = re.compile(r"\w++|\{\w++\}")
+_HOME_END = re.compile(r"[/\s;&|)]|\Z")
 _SPECIAL = re.compile(r"""\\.|[(){}\]'"$`]""", re.DOTALL)
 _LEADING_TABS = re.compile(r"\n\t+")
 
@@ -50,9 +53,13 @@ def literal(word: str) -> bool:
 
 
 class Lexer(ABC):
-    """Reads bash's words, with their quotes and expansions."""
+    """Reads bash's words, with their quotes and expansions.
 
-    def __init__(self, text: str, steps: Steps) -> None:
+    Given `variables`, it puts in their values, takes `~` for `HOME`, and leaves patterns as they are written.
+    """
+
+    def __init__(self, text: str, steps: Steps, variables: Mapping[str, str] | None = None) -> None:
+        self.variables = variables
         self.text = text[:MAX_CHARS]
         self.cut = len(text) > MAX_CHARS
         self.at = 0
@@ -77,11 +84,12 @@ class Lexer(ABC):
             kind = piece.lastgroup or ""
             text = piece[kind]
             if kind == "glob":
-                text = MANY
+                text = MANY if self.variables is None else text
             elif kind == "escaped" and text == "\n":
                 text = ""
             elif text == "~" and kind == "other":
-                text = ONE if not parts or parts[-1].endswith(("=", ":")) else "~"
+                home = self.variables.get("HOME") if self.variables and _HOME_END.match(self.text, self.at) else None
+                text = (home or ONE) if not parts or parts[-1].endswith(("=", ":")) else "~"
             elif kind == "other":
                 text = self._opened_by(text)
             if text:
@@ -141,7 +149,7 @@ class Lexer(ABC):
             case "$" if self.text.startswith('"', self.at):
                 return ""
             case "$":
-                return MANY if self._expansion() else "$"
+                return self._known_value() or (MANY if self._expansion() else "$")
             case "`":
                 self._escaped_until("`")
                 return MANY
@@ -163,12 +171,22 @@ class Lexer(ABC):
             if text == "`":
                 self._escaped_until("`")
                 text = ONE
+            elif text == "$" and (value := self._known_value()):
+                text = value
             elif text == "$" and self._expansion():
                 text = MANY if "@" in self.text[piece.end() : min(self.at, piece.end() + 64)] else ONE
             elif text[0] == "\\" and len(text) == 2:
                 text = text[1].strip("\n")
             parts.append(text)
         raise UnreadableError
+
+    def _known_value(self) -> str:
+        """Passes over the name after a `$`, if it is one of `variables`, and returns its value."""
+        if self.variables and (found := _VARIABLE.match(self.text, self.at)):
+            value = self.variables.get(found[0].strip("{}"), "")
+            self.at = found.end() if value else self.at
+            return value
+        return ""
 
     def _expansion(self) -> bool:
         """Passes over what follows a `$`. False if the `$` is only a dollar sign."""

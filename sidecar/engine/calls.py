@@ -5,11 +5,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from policies import events, touched
+from policies.calls import Path, Touched
 from policies.changes import exit_status
 from policies.events import Call
 from policies.policy import Scope
-from policies.tools import OPENED, OTHER, Folder, Reading, read_call
-from policies.units import remember
+from policies.tools import OPENED, OTHER, SHOWN_CHARS, Folder, Reading, read_call
+from policies.units import digest, remember
 from sidecar.engine.sessions import OpenCall, Session
 from sidecar.protocol import wire
 
@@ -45,7 +46,7 @@ def open_call(session: Session, event: wire.ToolCall) -> list[events.Event | Ins
         del state.calls[next(iter(state.calls))]
         lost.append(events.Gap(ctx, 1))
     state.calls[call.id] = OpenCall(call)  # also for an inspection: if no second question comes, it is still charged
-    return [*lost, Inspection(paths) if paths else events.ToolCall(ctx, call, event.text)]
+    return [*lost, Inspection(paths) if paths else events.ToolCall(ctx, call, event.text, tuple(event.losses))]
 
 
 def _look(session: Session, event: wire.ToolCall, reading: Reading, folder: Folder) -> tuple[Call, list[str]]:
@@ -69,6 +70,27 @@ def _look(session: Session, event: wire.ToolCall, reading: Reading, folder: Fold
     counted = touched.count(reading.targets, found, folder, state.at - state.prompt_at if state.prompt_at else 0)
     tally.files += max(0, len(counted.files) + counted.more - len(reading.targets))
     return replace(call, touched=counted if found else None, ignored=tuple(ignored), uncounted=event.uncounted), []
+
+
+def note_changes(session: Session, event: wire.Changes) -> events.FilesChanged | None:
+    """Marks a call as measured, and returns what it changed. The result takes the place of the guess from its text."""
+    state = session.state
+    folder = Folder(state.workspace, state.workspace, state.windows)
+
+    def files(paths: list[str], more: int) -> Touched:
+        return Touched(tuple(Path(digest(folder.resolve(path)), path[:SHOWN_CHARS]) for path in paths), more)
+
+    count = len(event.paths) + event.more
+    if opened := state.calls.get(event.call):
+        opened.call = replace(opened.call, measured=True, may_write=opened.call.may_write or count > 0)
+    if not (count or event.discarded):
+        return None
+    if allowance := touched.allowance(session.profile.rules.settings.table, Call("", "", kind="shell")):
+        scope: Scope = "tree" if allowance.shared else "session"
+        session.row(scope).get(TALLY, touched.Tally).add(count, state.prompt)
+        session.touch(scope)
+    changed, discarded = files(event.paths, event.more), files(event.discarded, event.more_discarded)
+    return events.FilesChanged(session.context(), changed, event.undo, discarded)
 
 
 def _follow_shell(session: Session, call: Call, *, failed: bool) -> None:

@@ -2,7 +2,7 @@
 
 from policies import events
 from policies.units import remember
-from sidecar.engine.calls import Inspection, close_call, open_call
+from sidecar.engine.calls import Inspection, close_call, note_changes, open_call
 from sidecar.engine.prices import Tariff, expect_vendors
 from sidecar.engine.sessions import Session
 from sidecar.protocol import wire
@@ -76,6 +76,8 @@ class Translator:
                 if state.waiting == "approval":  # not every harness says when the person has answered
                     state.waiting = ""
                 return close_call(session, event)
+            case wire.Changes():
+                return note_changes(session, event)
             case wire.Step():
                 return events.Step(session.context(), event.model, not self._tariff.lacks(event.provider, event.model))
             case wire.ModelDone():

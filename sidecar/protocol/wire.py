@@ -4,11 +4,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 
+from policies.calls import Loss
 from policies.events import Outcome, Scalar
+from policies.tools import MAX_FILES, Tool
 from policies.touched import MAX_PATHS, Found
 
 REVISION = 1
 """Rises when bridges come to need something that earlier daemons lack. bridge/src/bus/connection.js has it too."""
+
+MAX_LOSSES = 16
 
 Name = Annotated[str, Meta(max_length=256)]
 Directory = Annotated[str, Meta(max_length=4096)]
@@ -134,6 +138,8 @@ class ToolCall(Question, tag="tool_call", kw_only=True):
     """Set when the question is asked again after `inspect`. Empty if there is no git."""
     uncounted: bool = False
     """git failed or ran out of time, so `found` lacks some paths."""
+    losses: Annotated[list[Loss], Meta(max_length=MAX_LOSSES)] = []
+    """What the call would destroy that no checkpoint and no commit can bring back."""
 
 
 class ToolDone(Event, tag="tool_done", kw_only=True):
@@ -147,6 +153,21 @@ class ToolDone(Event, tag="tool_done", kw_only=True):
     started: Millis = 0
     ms: Millis = 0
     unchecked: bool = False
+
+
+class Changes(Event, tag="changes", kw_only=True):
+    """What checkpoints show that a command has changed. Paths are relative to the workspace."""
+
+    call: Name = ""
+    """The call whose `tool_done` follows. Empty for what a command has changed in the background."""
+    paths: Annotated[list[Directory], Meta(max_length=MAX_FILES)] = []
+    more: Count = 0
+    """How many are not listed."""
+    undo: Name = ""
+    """The id by which `sidecar undo` knows the prompt."""
+    discarded: Annotated[list[Directory], Meta(max_length=MAX_LOSSES)] = []
+    """The files that lost a person's uncommitted changes."""
+    more_discarded: Count = 0
 
 
 class CutOff(Question, tag="cutoff", kw_only=True):
@@ -180,6 +201,7 @@ AnyEvent = (
     | Approval
     | ToolCall
     | ToolDone
+    | Changes
     | CutOff
     | Applied
     | Gap
@@ -255,6 +277,8 @@ class ToolFields(Struct, omit_defaults=True):
     background: str = ""
     required: str = ""
     """An argument without which a call cannot succeed, unless the harness has changed."""
+    writer: Tool | None = None
+    """Set for a tool that may change files, so that its calls get checkpoints."""
 
 
 class ResumeSettings(Struct):

@@ -65,8 +65,8 @@ def test_a_removal_move_or_copy_counts_the_files_in_a_folder(agent, tmp_path):
         "rm -rf a b c d e": 349,
         "git rm -r .": 350,
         "cd a && rm -r sub ../a": 70,
-        "mv a z": 140,
-        "mv a b": 140,
+        "mv a z": 70,
+        "mv a b": 70,
         "mv a dist": 70,
         "cp -r a z": 70,
         "cp -r a/. .": 70,
@@ -132,9 +132,15 @@ def test_nothing_that_the_repository_names_is_run(agent, tmp_path):
     assert (tmp_path / "ran").exists()
 
 
-def test_out_of_time_the_call_is_judged_without_the_count_and_marked(agent):
-    agent.timeout_ms = 0
-    assert not agent.call(bash("rm -rf a")).denied
+@pytest.mark.parametrize("fault", ["exit 1", "exit 128", "exec /bin/sleep 60"])
+def test_with_git_broken_or_too_slow_the_files_on_disk_are_charged_and_the_call_is_marked(
+    agent, tmp_path, monkeypatch, fault
+):
+    (tmp_path / "git").write_text(f"#!/bin/sh\n{fault}\n")
+    (tmp_path / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    agent.timeout_ms = 1500
+    assert "files would reach 70/12" in agent.call(bash("rm -rf a")).text
     [(policy, text, _)] = agent.rig.decisions("skip")
     assert policy == "budget" and "did not count the files at a" in text
 

@@ -17,6 +17,8 @@ from policies.touched import MAX_PATHS, TRACKED, Found
 GIT = ("git", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 GIT_ENV = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0"}
 LIST = ("--literal-pathspecs", "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--")
+GIT_SHARE = 0.8
+"""Of the time, git gets this much, and a count without it the rest."""
 
 
 class Inspected(NamedTuple):
@@ -33,11 +35,14 @@ class _Place(NamedTuple):
 
 
 def inspect(paths: list[str], timeout_ms: float) -> Inspected:
-    """Lists the files at some paths, within `timeout_ms`. It never raises, and finds nothing outside a repository."""
-    deadline = time.monotonic() + timeout_ms / 1000
+    """Lists the files at some paths, within `timeout_ms`. It never raises, and finds nothing outside a repository.
+
+    If git fails or is too slow, every file on disk is taken for a tracked one.
+    """
+    deadline = time.monotonic() + GIT_SHARE * timeout_ms / 1000
     found: list[Found] = []
+    repositories: dict[Path | None, list[_Place]] = defaultdict(list)
     try:
-        repositories: dict[Path | None, list[_Place]] = defaultdict(list)
         for path in paths[:MAX_PATHS]:
             place = _locate(path)
             folders = [place.real, *place.real.parents] if place.kind == "folder" else place.real.parents
@@ -48,10 +53,14 @@ def inspect(paths: list[str], timeout_ms: float) -> Inspected:
             for place, ignored, names in _ask_git(root, places, deadline) if root else _outside(places):
                 found.append(_describe(place, ignored, names, MAX_FILES - sum(len(each.files) for each in found)))
                 if time.monotonic() > deadline:
-                    return Inspected(found, uncounted=True)
+                    raise TimeoutError
     except FileNotFoundError:
         return Inspected([])
     except (OSError, ValueError, subprocess.SubprocessError):
+        done = {each.path for each in found}
+        for place in (place for places in repositories.values() for place in places if place.path not in done):
+            if (room := MAX_FILES - sum(len(each.files) for each in found)) > 0:
+                found.append(_describe(place, False, dict.fromkeys(_on_disk(place), True), room))
         return Inspected(found, uncounted=True)
     return Inspected(found)
 
@@ -95,7 +104,7 @@ def _git(root: Path, arguments: tuple[str, ...], stdin: str, deadline: float) ->
         env={name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | GIT_ENV,
         timeout=max(0, deadline - time.monotonic()),
     )
-    if done.returncode != 1:  # check-ignore's status when nothing is ignored
+    if (arguments[0], done.returncode) != ("check-ignore", 1):  # its status when nothing is ignored
         done.check_returncode()
     return done.stdout.decode(errors="replace").split("\0")[:-1]
 
