@@ -29,6 +29,8 @@ class Facts(Struct, frozen=True, gc=False):
     muted: dict[str, int] = {}
     spent_elsewhere: dict[str, int] = {}
     """What other daemons on the same database have counted: by day and month, and by `HOST/day` and `HOST/month`."""
+    spent_in_logs: dict[str, int] = {}
+    """What only the harnesses' logs told of, by `spend.Cap.log_key`."""
 
     def is_accepted(self, kind: AdviceKind, at: int) -> bool:
         return at < self.accepted.get(kind, 0)

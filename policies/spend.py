@@ -59,10 +59,18 @@ class Cap(Struct, frozen=True):
         return day[:7] if self.period == "month" else day if self.period else ""
 
     def spent_elsewhere(self, ctx: Context) -> int:
+        """Returns what counts towards the cap beside its tally: what logs told of, and other daemons have counted."""
+        logged = 0
+        if ctx.facts.spent_in_logs:
+            logged = ctx.facts.spent_in_logs.get(self.log_key(ctx.origin.host, ctx.project, ctx.root, ctx.day), 0)
         if not ctx.facts.spent_elsewhere or self.scope not in ("global", "host"):
-            return 0
+            return logged
         whose = f"{ctx.origin.host}/" if self.scope == "host" else ""
-        return ctx.facts.spent_elsewhere.get(whose + self.tally_key(ctx.day), 0)
+        return logged + ctx.facts.spent_elsewhere.get(whose + self.tally_key(ctx.day), 0)
+
+    def log_key(self, host: str, project: str, root: str, day: str) -> str:
+        whose = project if self.scope == "project" else root if self.scope == "tree" else ""
+        return f"{self.key}/{self.tally_key(day)}/{'' if self.scope == 'global' else host}/{whose}"
 
 
 CAPS = (

@@ -17,7 +17,7 @@ from sidecar.harnesses.harness import Harness
 from sidecar.harnesses.log_reader import LogReader, no_logs
 from sidecar.importer.answers import ACCEPTED, DECISIONS, import_answers
 from sidecar.importer.log_ledger import Found
-from sidecar.importer.logs import import_logs
+from sidecar.importer.logs import Watcher, import_logs
 from sidecar.importer.settings import Merge, merge_settings
 from sidecar.importer.target import Counts, Result, Target
 from sidecar.importer.turns import LEDGER, import_turns
@@ -31,6 +31,7 @@ from sidecar.terminal import plain
 
 RESULTS: dict[Result, str] = {
     "updated": "updated from a later line",
+    "mended": "mended where the sidecar's own record was short",
     "present": "imported before",
     "metered": "that the sidecar recorded itself",
     "repeated": "repeated in the file",
@@ -79,14 +80,15 @@ def _import_logs(options: argparse.Namespace, paths: Paths, settings: Settings) 
         for harness, reader in readers.items():
             if reader.has_logs():
                 target = _target(store, hosts[harness], settings, options)
-                found[harness] = import_logs(reader, harness.traits.name, settings, target, complain, progress.show)
+                logs, watcher = reader.find(reader.home, complain), Watcher(complain, progress.show)
+                found[harness] = import_logs(reader, logs, harness.traits.name, settings, target, watcher)
     for harness, reader in readers.items():
         _say_found(reader, found.get(harness), _added(options))
     if len(complaints) > MAX_COMPLAINTS:
         complaints[MAX_COMPLAINTS:] = [f"and {len(complaints) - MAX_COMPLAINTS:,} more"]
     _say_faults(complaints)
     _say(f"The ledger is in {store.location}. `sidecar report --all` sums it up.")
-    _say("Costs are list prices, also under a subscription. Imported history counts against no cap.")
+    _say("Costs are list prices, also under a subscription. They count towards the spend caps of their day.")
     for harness in found:
         _say_other_broker(readers[harness].title, logins[harness], settings, store.location)
 

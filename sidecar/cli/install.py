@@ -11,6 +11,7 @@ from sidecar.bus.login import InstalledLogin, Login, login_for, read_secret
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES, REGISTRY, listed
 from sidecar.harnesses.harness import Harness
+from sidecar.harnesses.log_homes import note_log_home
 from sidecar.host.gateway.hook_folder import gateway_answers, gateway_folder
 from sidecar.paths import Paths, locate
 from sidecar.protocol import wire
@@ -53,6 +54,7 @@ def run_install(options: argparse.Namespace) -> None:
     remote = _settings_of_daemon(login, harness.traits.name) if joined else None
     for line in harness.install(login, remote or bridge_settings(settings, harness.traits), joined=joined):
         print(line)
+    note_log_home(paths, options.harness, harness.log_reader().home, read=not joined)
     _get_consent(harness, given=options.trust)
     if not (gateway_answers(gateway_folder(paths)) if harness.through_gateway else joined):
         what = "gateway" if joined else "daemon"
@@ -120,5 +122,7 @@ def add_uninstall(parser: argparse.ArgumentParser) -> None:
 
 
 def run_uninstall(options: argparse.Namespace) -> None:
-    for line in HARNESSES[options.harness]().uninstall():
+    harness = HARNESSES[options.harness]()
+    for line in harness.uninstall():
         print(line)
+    note_log_home(locate(options.config), options.harness, harness.log_reader().home, read=False)

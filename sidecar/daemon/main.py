@@ -17,6 +17,7 @@ from sidecar.bus.login import login_for
 from sidecar.daemon import sd_notify
 from sidecar.daemon.alert_sender import AlertSender
 from sidecar.daemon.connector import Connector
+from sidecar.daemon.log_watch import LogWatch
 from sidecar.daemon.reload import Reloader, stamp_of
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.standby import Standby
@@ -66,7 +67,7 @@ async def serve(paths: Paths) -> None:
         async def guard() -> None:
             if store.lease:
                 await runtime.start()
-            timed = keep_ticking(runtime), AlertSender(runtime).keep_delivering()
+            timed = keep_ticking(runtime), AlertSender(runtime).keep_delivering(), LogWatch(runtime).keep_reading()
             await race(connector.keep_connected(stop), *Upkeep(runtime, reloader).periodic_tasks(), *timed)
 
         work = Standby(runtime, reloader, store.lease, login, stop).take_turns(guard) if store.lease else guard()

@@ -1,4 +1,4 @@
-"""Refreshes from the store the facts that policies read: the step gate, answers to advice, and others' spending."""
+"""Refreshes the facts that policies read: the step gate, answers to advice, and spending outside the tallies."""
 
 import asyncio
 
@@ -8,6 +8,7 @@ from policies.facts import Facts, Gate
 from policies.guards import step_gate
 from sidecar.days import now_ms
 from sidecar.engine.core import Engine
+from sidecar.engine.logged_spend import read_logged_spend
 from sidecar.settings import Settings
 from sidecar.store.facts import read_facts, read_gate, read_spent_elsewhere
 
@@ -15,6 +16,7 @@ from sidecar.store.facts import read_facts, read_gate, read_spent_elsewhere
 class SharedFacts:
     def __init__(self, engine: Engine, lock: asyncio.Lock) -> None:
         self._engine, self._lock = engine, lock
+        self._reading_logged = asyncio.Lock()
 
     @property
     def current(self) -> Facts:
@@ -24,6 +26,7 @@ class SharedFacts:
         """Reads all the facts again. It takes the lock itself, once the slow part is done."""
         settings = self._engine.settings
         await self.refresh_spending()
+        await self.refresh_logged_spend()
         gate = await self.gate_under(settings)
         async with self._lock:
             if settings is self._engine.settings:  # or else a reload has overtaken this
@@ -33,6 +36,16 @@ class SharedFacts:
         spent = await self._engine.store.read(read_spent_elsewhere)
         self._engine.around.facts = replace(self.current, spent_elsewhere=spent)
 
+    async def refresh_logged_spend(self) -> None:
+        around, zone = self._engine.around, self._engine.settings.zone()
+        async with self._reading_logged:
+            async with self._lock:  # all that was reported until now is committed
+                around.logged_spend.reported.clear()
+            logged = await self._engine.store.read(lambda store: read_logged_spend(store, zone, now_ms()))
+            for span in around.logged_spend.reported:
+                logged.withdraw(span)
+            around.logged_spend, around.facts = logged, replace(self.current, spent_in_logs=logged.sums)
+
     async def gate_under(self, settings: Settings) -> Gate:
         guards = settings.table(step_gate.POLICY)
         return await self._engine.store.read(lambda store: read_gate(store, guards, now_ms()))
@@ -41,4 +54,4 @@ class SharedFacts:
         """Puts the gate in force, with the stored answers to advice. Call it with the lock held."""
         store = self._engine.store
         facts = await store.run(lambda: read_facts(store, gate))
-        self._engine.around.facts = replace(facts, spent_elsewhere=self.current.spent_elsewhere)
+        self._engine.around.facts = replace(self.current, gate=gate, accepted=facts.accepted, muted=facts.muted)

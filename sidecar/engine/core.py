@@ -15,6 +15,7 @@ from policies.traits import Traits
 from sidecar.days import Days
 from sidecar.engine.calls import Inspection
 from sidecar.engine.interrupt import Interrupter
+from sidecar.engine.logged_spend import Span
 from sidecar.engine.profiles import Profiles
 from sidecar.engine.sessions import OpenCall, Session, SharedState
 from sidecar.engine.state import Halt
@@ -169,6 +170,8 @@ class Engine:
                 if (skipped := event.place - session.place_in(event.source) - 1) < 0:
                     continue
                 session.advance_to(event)
+            if type(event) is wire.ModelDone:
+                self.around.logged_spend.withdraw(Span(batch.host, event.session, event.at - event.ms, event.at))
             if type(event) is wire.Applied:
                 settled = Settled(batch.host, event.session, event.turn, event.decisions, event.status)
                 judgement.changes.settled.append(settled)

@@ -7,6 +7,7 @@ from policies.facts import Facts
 from policies.policy import Scope
 from policies.units import remember
 from sidecar.days import Days
+from sidecar.engine.logged_spend import LoggedSpend
 from sidecar.engine.profiles import Profile, Profiles
 from sidecar.engine.state import JobState, TreeState
 from sidecar.engine.state import OpenCall as OpenCall
@@ -33,6 +34,7 @@ class SharedState:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.facts = Facts()
+        self.logged_spend = LoggedSpend()
         self.pause: Pause | None = None
         """The pause that holds for everyone."""
 

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from policies.record import TurnRecord
 from policies.units import to_nano
+from sidecar.engine.logged_spend import running_turn
 from sidecar.engine.prices import Tariff
 from sidecar.importer.logged_turns import LoggedTurn, record_of
+from sidecar.importer.mending import mend
 from sidecar.importer.target import Counts, Result, Target
 from sidecar.importer.turns import FUTURE_MS
 from sidecar.store.logs import LogFile, Logs, same_work
@@ -32,6 +34,8 @@ class Found:
     cost: int = 0
     unpriced: Counter[str] = field(default_factory=Counter)
     """Tokens by model."""
+    unseen: dict[str, TurnRecord] = field(default_factory=dict)
+    """By session, subagents aside: the latest turn that was added, and that no bridge is reporting."""
 
     def add(self, record: TurnRecord, sign: int) -> None:
         self.tokens += sign * record.tokens.total
@@ -92,19 +96,33 @@ class Ledger:
         return records
 
     def _lacking(self, records: list[TurnRecord]) -> list[TurnRecord]:
-        lacking, host = [], self._target.host
+        lacking, store, host = [], self._target.store, self._target.host
         known: dict[str, list[TurnRecord]] = {}
         for session, grouped in groupby(sorted(records, key=_session), _session):
             spans = [(record.started_at, record.at) for record in grouped]
             known[session] = self._logs.around(host, session, min(spans)[0], max(end for _, end in spans))
+        running = {session: span.since for session in known if (span := running_turn(store, host, session))}
+        parts: dict[tuple[str, int], tuple[TurnRecord, list[TurnRecord]]] = {}
         for record in records:
+            is_running = record.at > running.get(record.session, record.at)
             result, saved = self._compare(self._in_tree(record), known[record.session])
             self.found.counts.results[result] += 1
             if saved:
                 known[record.session].insert(0, saved)
                 lacking.append(saved)
                 self.found.add(saved, 1)
-        return lacking
+                if result == "new" and not (is_running or saved.parent):
+                    self.found.unseen[saved.session] = saved
+            elif result == "metered" and not is_running and (live := _live_record_of(record, known[record.session])):
+                parts.setdefault((live.session, live.started_at), (live, []))[1].append(record)
+        return lacking + [mended for live, logged in parts.values() if (mended := self._mend(live, logged))]
+
+    def _mend(self, live: TurnRecord, logged: list[TurnRecord]) -> TurnRecord | None:
+        if mended := mend(live, logged):
+            self.found.counts.results.update(metered=-len(logged), mended=1)
+            self.found.add(live, -1)
+            self.found.add(mended, 1)
+        return mended
 
     def _compare(self, record: TurnRecord, known: list[TurnRecord]) -> tuple[Result, TurnRecord | None]:
         """Compares a record with the session's stored ones, and returns the result and what to save."""
@@ -141,6 +159,19 @@ class Ledger:
 
 def _session(record: TurnRecord) -> str:
     return record.session
+
+
+def _live_record_of(logged: TurnRecord, known: list[TurnRecord]) -> TurnRecord | None:
+    """Returns the live record that stands for all of a logged turn. None if other live turns may hold a part of it."""
+
+    def overlap(live: TurnRecord) -> int:
+        return min(live.at, logged.at) - max(live.started_at, logged.started_at)
+
+    same = [live for live in known if same_work(logged, live) and not (live.from_log or live.imported)]
+    same.sort(key=overlap)
+    if not same or any(2 * overlap(other) > other.total_ms for other in same[:-1]):
+        return None
+    return same[-1] if same[-1].incomplete or logged.at <= same[-1].at + NEAR_MS else None
 
 
 def _worth(record: TurnRecord) -> tuple[int, int, bool, bool]:

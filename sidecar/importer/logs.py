@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -17,10 +17,10 @@ from sidecar.importer.log_ledger import Found, Ledger
 from sidecar.importer.log_pieces import read_pieces
 from sidecar.importer.logged_turns import LoggedTurn
 from sidecar.importer.target import Target
-from sidecar.settings import Settings
-from sidecar.store.logs import LogFile, Logs, key_of
+from sidecar.settings.schema import Core
+from sidecar.store.logs import LogFile, Logs, file_key, key_of
 
-READING = 2
+READING = 3
 """Raise it when the readers learn something new, so that every log is read again."""
 STEP_TURNS = 200
 STEP_REPLIES = 4000
@@ -42,18 +42,27 @@ class Changed(NamedTuple):
         return max(1, self.found.size - (self.since.offset if self.since else 0))
 
 
+class Watcher(NamedTuple):
+    """Who is told how the import goes."""
+
+    complain: Complain
+    progress: Progress
+
+
 def import_logs(
-    reader: LogReader, harness: str, settings: Settings, target: Target, complain: Complain, progress: Progress
+    reader: LogReader, logs: Iterable[Path], harness: str, settings: Core, target: Target, watcher: Watcher
 ) -> Found:
+    """Imports what is new in these logs of the reader's."""
+    complain, progress = watcher
     # With a longer retention or other prices, the same logs have more to give.
     terms = key_of(msgspec.json.encode([READING, settings.retention.record_days, settings.prices]).decode())
-    logs, unchanged = _changed_logs(reader, Logs(target.store.db).files(target.host), terms, complain)
+    changed, unchanged = _changed_logs(reader, logs, Logs(target.store.db).files(target.host), terms, complain)
     ledger = Ledger(target, harness, Tariff(settings.prices), copies=reader.copies_replies)
-    ledger.found.read, ledger.found.unchanged = len(logs), unchanged
+    ledger.found.read, ledger.found.unchanged = len(changed), unchanged
     step, task = _Step(ledger), f"Reading {reader.title}'s logs"
-    done, total = 0, sum(log.unread for log in logs)
-    with closing(read_pieces(reader, [(log.path, log.since, log.unread) for log in logs])) as read:
-        for log, pieces in zip(logs, read, strict=True):
+    done, total = 0, sum(log.unread for log in changed)
+    with closing(read_pieces(reader, [(log.path, log.since, log.unread) for log in changed])) as read:
+        for log, pieces in zip(changed, read, strict=True):
             mark = log.since
             for piece in pieces:
                 mark = piece.mark or mark
@@ -65,7 +74,7 @@ def import_logs(
                     step.files.append(log.found._replace(mark=msgspec.json.encode(mark).decode() if mark else ""))
             done += log.unread
             progress(task, done, total)
-    if logs:
+    if changed:
         step.commit()
         _forget_old_replies(target)
     return ledger.found
@@ -97,13 +106,13 @@ class _Step:
 
 
 def _changed_logs(
-    reader: LogReader, known: Mapping[int, LogFile], terms: int, complain: Complain
+    reader: LogReader, logs: Iterable[Path], known: Mapping[int, LogFile], terms: int, complain: Complain
 ) -> tuple[list[Changed], int]:
     """Returns the logs to read, in their order, and the number of the others."""
     changed, same = {}, 0
-    for path in reader.find(reader.home, complain):
+    for path in logs:
         try:
-            status, key = path.stat(), key_of(str(path.absolute()))
+            status, key = path.stat(), file_key(path)
             size, before = status.st_size, known.get(key)
             before = before if before and before.terms == terms else None
             if before and (before.size, before.modified) == (size, status.st_mtime_ns):

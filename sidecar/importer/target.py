@@ -14,9 +14,9 @@ R = TypeVar("R")
 
 STEP_ROWS = 100
 
-Result = Literal["new", "updated", "present", "metered", "repeated", "copied", "expired", "future"]
+Result = Literal["new", "updated", "mended", "present", "metered", "repeated", "copied", "expired", "future"]
 """`present`: imported before. `metered`: the sidecar has its own record. `expired`: retention would prune it.
-`copied`: a fork has it from its original."""
+`copied`: a fork has it from its original. `mended`: the sidecar's own record was short."""
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Works out how much of each spend cap is used, from the same tallies that the spend policy judges by."""
+"""Works out how much of each spend cap is used, from the same figures that the spend policy judges by."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -10,12 +10,13 @@ from policies import spend
 from policies.traits import Traits
 from policies.units import to_usd
 from sidecar.days import local, start_of
+from sidecar.engine.logged_spend import read_logged_spend
 from sidecar.engine.state import SessionState
 from sidecar.harnesses import TRAITS
 from sidecar.settings import Settings
 from sidecar.store import Store
 from sidecar.store.history import Selection
-from sidecar.store.keys import ENGINE, GLOBAL, prompt_key, state_key
+from sidecar.store.keys import ENGINE, GLOBAL, prompt_key, split_key, state_key
 
 POLICY = spend.POLICIES["global"]
 DEFAULT_HARNESS = next(iter(TRAITS))
@@ -58,13 +59,15 @@ def cap_uses(store: Store, settings: Settings, selection: Selection, now: int) -
     """
     if not (settings.overrides or any(cap.limit(settings.table(POLICY)) for cap in spend.CAPS)):
         return []
-    today = local(now, settings.zone()).date()
-    reader = _Reader(store, settings, selection, today.isoformat(), start_of(today, settings.zone()))
+    reader = _Reader(store, settings, selection, now)
     return [use for cap in spend.CAPS if cap.scope != "job" for use in reader.uses(cap)]
 
 
 class _Reader:
-    def __init__(self, store: Store, settings: Settings, selection: Selection, day: str, midnight: int) -> None:
+    def __init__(self, store: Store, settings: Settings, selection: Selection, now: int) -> None:
+        today = local(now, settings.zone()).date()
+        day, midnight = today.isoformat(), start_of(today, settings.zone())
+        self._logged = read_logged_spend(store, settings.zone(), now)
         self._state, self._settings, self._selection, self._day = store.state, settings, selection, day
         self._midnight = midnight
         self._asked = Place(
@@ -80,7 +83,8 @@ class _Reader:
             if (use := self._unused(cap, place)) and (key, use.limit_usd) not in found:
                 rows = self._state.everywhere(key) if cap.scope in ACROSS_PREFIXES else [self._state.row(key)]
                 tallies = [row.get(POLICY.name, spend.State).tally(cap, self._day) for row in rows]
-                use.spent_usd = to_usd(sum(tally.spent for tally in tallies))
+                logged = self._logged.sums[cap.log_key(place.host, place.project, place.session, self._day)]
+                use.spent_usd = to_usd(logged + sum(tally.spent for tally in tallies))
                 use.unpriced_model = max(tally.unpriced for tally in tallies) or None
                 if use.spent_usd or use.unpriced_model:
                     use.host = None if cap.scope == "global" else place.host
@@ -114,7 +118,10 @@ class _Reader:
         else:
             states = [self._state, *(self._state.elsewhere() if cap.scope in ACROSS_PREFIXES else ())]
             since = 0 if cap.period == "month" else self._midnight
-            for key, host, name in sorted({key for state in states for key in state.keys(cap.scope, since)}):
+            keys = {key for state in states for key in state.keys(cap.scope, since)}
+            for host, project in self._logged.places(since):
+                keys.add(split_key(state_key(cap.scope, host, project if cap.scope == "project" else "")))
+            for key, host, name in sorted(keys):
                 idle = self._asked._replace(host=host, project=name if cap.scope == "project" else self._asked.project)
                 if self._is_selected(idle):
                     places = [p for p in self._active if p.host == host and (cap.scope == "host" or p.project == name)]

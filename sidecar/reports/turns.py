@@ -85,6 +85,8 @@ def _remarks(turn: TurnRecord, own_host: str) -> Iterator[str]:
         yield "imported"
     if turn.from_log:
         yield "read from the harness's log"
+    if turn.mended_usd is not None:
+        yield "mended from the harness's log"
     if turn.cost_usd is None and not is_unmetered(turn):
         known = known_cost(turn)
         yield "a model's price is unknown" + (f", and the others cost {dollars(to_usd(known))}" if known else "")

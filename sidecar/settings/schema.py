@@ -69,8 +69,13 @@ class Bridge(Section, frozen=True):
 
 
 class Retention(Section, frozen=True):
-    record_days: Days = 400
+    record_days: Days = 36500
     idle_session_days: Days = 90
+
+
+class HarnessLogs(Section, frozen=True):
+    enabled: bool = True
+    interval_ms: Annotated[int, Meta(ge=100, le=86_400_000)] = 30_000
 
 
 class Log(Section, frozen=True):
@@ -112,6 +117,7 @@ class Core(Section, frozen=True):
     store: Database = Database()
     bridge: Bridge = Bridge()
     retention: Retention = Retention()
+    harness_logs: HarnessLogs = HarnessLogs()
     log: Log = Log()
     metrics: Metrics = Metrics()
     prices: Prices = Prices()

@@ -6,6 +6,7 @@ from policies import guards, spend
 from policies.facts import DAY_MS, Facts, Gate
 from policies.guards.step_gate import gate_from
 from sidecar.store.keys import GLOBAL
+from sidecar.store.logs import FoundCost
 from sidecar.store.states import Row
 from sidecar.store.store import Store
 
@@ -26,6 +27,12 @@ def read_facts(store: Store, gate: Gate) -> Facts:
         accepted={a.kind: a.until for a in answers if a.decision == "accept"},
         muted={a.kind: a.until for a in answers if a.decision == "reject"},
     )
+
+
+def caps_counting(turn: FoundCost, day: str) -> list[str]:
+    """Returns the keys of `Facts.spent_in_logs` that a cost counts under. A log names no prompt or job."""
+    caps = (cap for cap in spend.CAPS if cap.scope not in ("prompt", "job"))
+    return [cap.log_key(turn.host, turn.project, turn.root, day) for cap in caps]
 
 
 def read_spent_elsewhere(store: Store) -> dict[str, int]:

@@ -4,11 +4,13 @@ Paths and the ids of replies are kept as digests.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from policies.record import TurnRecord
 from policies.units import digest
 from sidecar.store.database import Table, marks
+from sidecar.store.long_names import whole_project
 from sidecar.store.sums import readable
 
 KEYS_IN_A_READ = 500
@@ -44,9 +46,25 @@ class LogFile(NamedTuple):
     """Where to read on."""
 
 
+class FoundCost(NamedTuple):
+    """A turn, with the nano-dollars of it that only its log told of."""
+
+    host: str
+    session: str
+    root: str
+    project: str
+    started: int
+    at: int
+    cost: int
+
+
 def key_of(text: str) -> int:
     """Returns the text's digest in 63 bits, which any store can hold."""
     return digest(text, 8) >> 1
+
+
+def file_key(path: Path) -> int:
+    return key_of(str(path.absolute()))
 
 
 def same_work(one: TurnRecord, other: TurnRecord) -> bool:
@@ -98,6 +116,12 @@ class Logs(Table):
         """Returns the session's records that touch a span of time."""
         statement = "SELECT record FROM turns WHERE session = ? AND +host = ? AND at >= ? AND started <= ?"
         return list(readable(text for (text,) in self._db.execute(statement, (session, host, since, until))))
+
+    def found_costs(self, since: int) -> list[FoundCost]:
+        columns = "host, session, root, project, started, at, found_cost"
+        rows = self._db.execute(f"SELECT {columns} FROM turns WHERE found_cost > 0 AND at >= ?", (since,)).fetchall()
+        projects = {name: whole_project(self._db, name) for name in {row[3] for row in rows}}
+        return [turn._replace(project=projects[turn.project]) for turn in map(FoundCost._make, rows)]
 
     def live_endings(self, host: str, harness: str, since: int, until: int) -> list[TurnRecord]:
         """Returns the records that the daemon made of a harness's turns that ended in a span of time."""

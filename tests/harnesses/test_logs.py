@@ -2,11 +2,16 @@
 
 import pytest
 
-from tests.harnesses.checks import PRICES, guard, served, tokens
+from sidecar.days import now_ms
+from tests.harnesses.checks import PATIENT, PRICES, guard, served, tokens
 from tests.harnesses.model import Step
+from tests.replay.claude_logs import ClaudeLog
+from tests.replay.codex_logs import CodexLog
+from tests.support.receiver import Receiver
 from tests.support.waiting import until
 
 BUDGET = "[budget]\nmax_files = 2\n"
+OFTEN = "[harness_logs]\ninterval_ms = 500"
 CACHED = {"cache_read": 500, "cache_write": 30}
 
 
@@ -70,9 +75,9 @@ def test_an_import_doubles_no_live_record_and_replay_gives_the_live_denials(agen
         assert commands(sidecar.json("replay")) == commands(sidecar.decisions()) != []
 
 
-def test_imported_history_stays_and_counts_against_no_cap_and_a_running_turn_gives_way_to_its_live_record(agent):
+def test_imported_history_counts_towards_the_cap_and_a_running_turn_gives_way_to_its_live_record(agent):
     sidecar = agent.sidecar
-    settings = f"[spend]\nmax_usd_per_day = 5\n{PRICES}"
+    settings = f"[spend]\nmax_usd_per_day = 10.55\n{PRICES}"
     sidecar.configure(settings)
     agent.run([Step("before the sidecar came", usage={"input": 10_000})])
     sidecar.cli("import", "--logs")
@@ -94,3 +99,42 @@ def test_imported_history_stays_and_counts_against_no_cap_and_a_running_turn_giv
     sidecar.cli("import", "--logs")
     assert [turn["fromLog"] for turn in sidecar.turns()] == [True, False]
     assert tokens(sidecar.turns()) == served(agent.model)
+
+    agent.run([Step(calls=[agent.shell(f"echo {n}")]) for n in range(9)])
+
+    assert 3 <= sidecar.turns(3)[-1]["modelCalls"] <= 3 + agent.late_steps
+    assert sidecar.turns()[-1]["stoppedBy"] == "spend"
+
+
+def test_the_daemon_reads_the_logs_of_an_installed_harness_only_and_tells_of_no_guarded_session(agent):
+    sidecar = agent.sidecar
+    sidecar.configure(f"{OFTEN}\n{PATIENT}")
+    other = ClaudeLog(at=now_ms()) if agent.name != "claude-code" else CodexLog(at=now_ms())
+    other.prompt().reply().save(agent.home / (".claude" if agent.name != "claude-code" else ".codex"))
+    agent.run([Step("before the sidecar came")])
+    agent.install()
+    sidecar.start()
+    assert [turn["fromLog"] for turn in sidecar.turns(1)] == [True]
+
+    count = work(agent)
+
+    sidecar.turns(1 + count)
+    until(lambda: len(sidecar.sql("SELECT file FROM log_files")) == 1 + count, "every log to be read")
+    assert {(turn["fromLog"], turn["mendedUsd"]) for turn in sidecar.turns()[1:]} == {(False, None)}
+    assert tokens(sidecar.turns()) == served(agent.model)
+    assert not [decision for decision in sidecar.decisions() if "unguarded" in decision["text"]]
+
+
+def test_claude_code_without_its_mod_is_charged_to_the_caps_and_the_person_is_told(claude):
+    with Receiver() as receiver:
+        notify = f'[notify]\nurls = ["{receiver.url}"]\non = ["unchecked"]'
+        sidecar = guard(claude, f"{OFTEN}\n{notify}\n[spend]\nmax_usd_per_day = 1\n{PRICES}")
+
+        claude.run([Step("unseen", usage={"input": 2000})], "--safe-mode")
+
+        receiver.titles(1)
+    (turn,) = sidecar.turns()
+    assert (turn["fromLog"], float(turn["costUsd"])) == (True, 2)
+    assert f"ran unguarded ({turn['session']})" in receiver.taken[0]["message"]
+    assert "ran unguarded" in sidecar.cli("status", check=False).stdout
+    assert "about $2.00 of $1.00" in claude.run([Step("never asked for")]).stdout and claude.model.left()

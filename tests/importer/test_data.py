@@ -179,7 +179,7 @@ def test_the_parts_of_an_imported_turn_add_up(sidecar, home, run_import):
 def test_what_retention_would_prune_is_left_out_with_the_way_to_keep_it(sidecar, home, run_import):
     save(home / "turnkeeper.jsonl", line(1, at=NOW - 500 * DAY_MS), line(2))
     save(home / "turnkeeper.decisions.jsonl", line(at=NOW - 450 * DAY_MS, kind="idle", decision="reject"))
-    sidecar.configure("")
+    sidecar.configure("[retention]\nrecord_days = 400")
 
     said = run_import()
     assert "Turns: 1 added, 1 too old to keep.\nAnswers to advice: 0 added, 1 too old to keep." in said

@@ -13,6 +13,8 @@ from sidecar.demo.tools import read
 from sidecar.harnesses import log_lines
 from sidecar.importer import log_pieces, logs
 from sidecar.replay.progress import Progress
+from sidecar.settings.schema import Retention
+from sidecar.store import Store
 from tests.replay.claude_logs import ClaudeLog
 from tests.replay.codex_logs import CodexLog
 from tests.replay.logs import Log
@@ -298,6 +300,14 @@ def test_codex_s_archive_and_older_subagents_are_read(sidecar, import_logs, tmp_
         (None, parent.session),
         (parent.session, parent.session),
     ]
+
+
+def test_by_default_no_turn_is_too_old_to_import_or_to_keep(sidecar, import_logs, claude_home):
+    history(Claude(), turns=1, at=YESTERDAY - 5000 * DAY_MS).save(claude_home)
+    import_logs()
+    with Store.open(sidecar.paths.store) as store, store.transaction():
+        assert sum(store.prune(Retention(), now_ms())) == 0
+    assert ledger(sidecar) == whole(1)
 
 
 def test_what_was_too_old_or_unpriced_is_named_and_comes_in_once_the_settings_allow(sidecar, import_logs, claude_home):

@@ -3,6 +3,9 @@
 from tests.releases import usage
 from tests.releases.compare import losses
 
+CHANGED_DEFAULTS = (".retention.record_days was 400 and is 36500",)
+"""Each has its upgrade step in CHANGELOG.md."""
+
 
 def test_its_commands_keep_their_flags_and_choices(release, sidecar):
     gone = []
@@ -13,4 +16,5 @@ def test_its_commands_keep_their_flags_and_choices(release, sidecar):
 
 
 def test_its_settings_files_load_with_the_same_values(release, sidecar, tmp_path):
-    assert losses(release.read("settings"), usage.settings(sidecar, release.unpack(tmp_path / "sources"))) == []
+    changed = losses(release.read("settings"), usage.settings(sidecar, release.unpack(tmp_path / "sources")))
+    assert [loss for loss in changed if not loss.endswith(CHANGED_DEFAULTS)] == []

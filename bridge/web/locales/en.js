@@ -38,7 +38,7 @@ export const en = {
   'remark.estimated': 'The provider gave no count for some of its tokens, so those are estimates.',
   'remark.paused': 'Guarding was paused for some or all of it.',
   'remark.observed': 'The sidecar only observed it, and enforced nothing.',
-  'remark.fromLog': 'It was read from the agent’s own log, so nothing guarded it and no cap counts it.',
+  'remark.fromLog': 'It was read from the agent’s own log, so nothing guarded it.',
   unrecorded: 'The sidecar has no record of this turn.',
   waiting: 'No figures while the sidecar is away.',
   failed: 'The sidecar could not do that: {cause}.',

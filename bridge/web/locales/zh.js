@@ -39,7 +39,7 @@ export const zh = {
   'remark.estimated': '服务商未返回部分用量，这部分 token 为估算值。',
   'remark.paused': '这一轮的部分或全部时间里，防护处于暂停状态。',
   'remark.observed': 'Sidecar 只观察了这一轮，没有执行任何决定。',
-  'remark.fromLog': '这一轮读取自智能体自己的日志，当时未受防护，也不计入费用上限。',
+  'remark.fromLog': '这一轮读取自智能体自己的日志，当时未受防护。',
   unrecorded: 'Sidecar 没有这一轮的记录。',
   waiting: 'Sidecar 离线期间无法显示数据。',
   failed: 'Sidecar 未能完成操作：{cause}。',
