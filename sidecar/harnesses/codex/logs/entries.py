@@ -46,6 +46,20 @@ class Header(Part):
             found = found.get(key) if isinstance(found, dict) else None
         return self.parent_thread_id or (found[:256] if isinstance(found, str) else None)
 
+    @property
+    def reviews_approvals(self) -> bool:
+        """Whether this is the automatic review of approvals, whose usage its parent's transcript has too."""
+        return bool(self.source == {"subagent": {"other": "guardian"}})
+
+
+class ThreadSettings(Part):
+    model_provider_id: Name | None = None
+    service_tier: Name | None = None
+
+
+class SettingsApplied(Part):
+    thread_settings: ThreadSettings
+
 
 class Context(Part):
     model: Name | None = None
@@ -82,12 +96,43 @@ class UsageRecord(Part):
     turn_id: str | None = None
 
 
+class Reviewer(Part):
+    model: Name | None = None
+    parent_turn_id: str | None = None
+
+
+class RawResponse(Part):
+    """With `guardian`, one request of the automatic review of approvals."""
+
+    guardian: Reviewer | None = None
+    token_usage: Usage | None = None
+
+
+class WebCall(Part):
+    action: Kind | None = None
+
+    @property
+    def is_search(self) -> bool:
+        """Whether it is billed. Opening a page, or looking within one, is not."""
+        return not self.action or self.action.type == "search"
+
+
 class Text(Part):
     message: str = ""
 
 
+class Attribution(Part):
+    turn_trigger: str | None = None
+
+
 class TurnStart(Part):
     turn_id: str | None = None
+    root_turn_id: str | None = None
+    turn_attribution: Attribution | None = None
+
+    @property
+    def trigger(self) -> str | None:
+        return self.turn_attribution.turn_trigger if self.turn_attribution else None
 
 
 class TurnEnd(Part):
@@ -169,6 +214,9 @@ _PAYLOADS: dict[str, Decoder[Any]] = {
     "agent_message": Decoder(Text),
     "token_count": Decoder(TokenCount),
     "token_usage_record": Decoder(UsageRecord),
+    "thread_settings_applied": Decoder(SettingsApplied),
+    "raw_response_completed": Decoder(RawResponse),
+    "web_search_call": Decoder(WebCall),
     "compacted": Decoder(Compacted),
     "function_call": Decoder(Call),
     "custom_tool_call": Decoder(Call),

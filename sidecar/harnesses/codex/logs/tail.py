@@ -1,10 +1,11 @@
 """Reads on in a transcript that Codex is still writing, for the live adapter."""
 
+import mmap
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from sidecar.harnesses.codex.logs.entries import Header, Line, decode_line
+from sidecar.harnesses.codex.logs.entries import Header, Line, TurnStart, decode_line
 from sidecar.harnesses.log_lines import FAULTS, LogError, Mark, open_lines
 
 BATCH_BYTES = 1 << 20
@@ -39,3 +40,17 @@ def header_of(path: str) -> Header | None:
     """Returns the transcript's first line, if that has been written."""
     first = [line.data for _, line in read_lines(path, 0, 1) if line] if length_of(path) else []
     return first[0] if first and isinstance(first[0], Header) else None
+
+
+def start_of_turn(path: str, turn_id: str, before: int) -> int | None:
+    """Returns the offset of a turn's first line, if it is the last turn to start before that offset."""
+    if not length_of(path):
+        return None
+    with suppress(OSError, ValueError), Path(path).open("rb") as file:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            found = content.rfind(b'"type":"task_started"', 0, before)
+            start = content.rfind(b"\n", 0, max(0, found)) + 1
+        for _, line in read_lines(path, start, start + 1):
+            if line and isinstance(line.data, TurnStart) and line.data.turn_id == turn_id:
+                return start
+    return None

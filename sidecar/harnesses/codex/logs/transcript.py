@@ -53,8 +53,8 @@ class CodexTranscript(Transcript):
         if self._inherits and entry.at - max(self._at, self._created) >= COPYING_MS:
             self._inherits = False
         self._at = entry.at
-        if entry.data:
-            _HANDLERS[type(entry.data)](self, entry.data)
+        if entry.data and (handle := _HANDLERS.get(type(entry.data))):
+            handle(self, entry.data)
 
     def close(self) -> None:
         self._end_unbounded("interrupted")
