@@ -194,7 +194,7 @@ class ModelDone(Event, frozen=True):
     """Visible text, trimmed."""
     provider: str = ""
     estimated: bool = False
-    """The harness gave no usage, so `usage` is an estimate."""
+    """`cost` rests on an estimate: of the tokens, if the harness gave none, or of the price."""
 
 
 class ModelRetry(Event, frozen=True):

@@ -86,7 +86,7 @@ class TurnRecord(Struct, frozen=True, gc=False, rename="camel", kw_only=True):
     """With `root`, it names the prompt that the turn belongs to. 0 if that is not known."""
     job: str = ""
     estimated: bool = False
-    """Some of its tokens are estimates, since the harness gave no usage for a request."""
+    """Some of its cost rests on an estimate: of tokens that the harness did not count, or of a price."""
     incomplete: bool = False
     """Its tokens and cost may be short: events were lost, or the harness went away in mid-turn."""
     stopped_by: str = ""

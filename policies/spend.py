@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -23,6 +23,9 @@ GRANTS_KEPT = 256
 """Prompts whose spending past one cap is followed."""
 
 Usd = Annotated[float, Meta(ge=0.000001, le=1e9)] | None
+Unpriced = Literal["alert", "estimate", "stop"]
+UNPRICED = get_args(Unpriced)
+"""From the loosest to the strictest."""
 
 
 class Settings(Table, frozen=True):
@@ -35,7 +38,7 @@ class Settings(Table, frozen=True):
     max_usd_per_host_month: Usd = None
     max_usd_per_job: Usd = None
     at_cap: Literal["stop", "wait"] = "stop"
-    unpriced: Literal["alert", "stop"] = "alert"
+    unpriced: Unpriced = "estimate"
 
 
 class Cap(Struct, frozen=True):
@@ -99,6 +102,8 @@ class Tally(Struct, frozen=True, gc=False, omit_defaults=True):
     """The latest limits that were alerted as reached or, negated, as nearly reached, and the grants as used up."""
     granted: dict[int, int] = {}
     """How much of its grant each prompt has spent past the cap."""
+    estimated: bool = False
+    """Some of `spent` rests on an estimate of tokens or of a price."""
 
 
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -133,7 +138,7 @@ def decide(caps: tuple[Cap, ...], settings: Settings, state: State, event: Event
         if limit and (spent := tally.spent + cap.spent_elsewhere(event.ctx)) * 100 >= limit * NOTICE_PERCENT:
             if not tally.limit:
                 tally = replace(tally, limit=limit)
-            tally, more = _CapCheck(cap, settings, spent, limit, event).judge(tally)
+            tally, more = _CapCheck(cap, settings, spent, limit, event, estimated=tally.estimated).judge(tally)
             commands += more
         if tally is not before:
             state = state.with_tally(cap.tally_key(event.ctx.day), tally)
@@ -156,7 +161,9 @@ def _charge(cap: Cap, limit: int, tally: Tally, event: ModelDone) -> tuple[Tally
             # A call that overshoots one grant takes nothing from the next.
             used = min(grant, granted.get(_prompt_of(ctx), 0) + min(past, event.cost))
             granted = remember(granted, _prompt_of(ctx), used, GRANTS_KEPT)
-        return replace(tally, spent=tally.spent + event.cost, granted=granted), ()
+        return replace(
+            tally, spent=tally.spent + event.cost, granted=granted, estimated=tally.estimated or event.estimated
+        ), ()
     if event.cost is None and limit and tally.unpriced != event.model:
         warning = f"{cap.key} cannot count {event.model}: its price is unknown. Add it under [prices.models]."
         alert = Alert(
@@ -176,21 +183,24 @@ def _check_unpriced(settings: Settings, state: State, event: Step) -> tuple[Stat
         return state, (Stop(reason, figures),)
     if state.told_unpriced == event.model:
         return state, ()
-    warning = (
-        f"dsh-sidecar knows no price for {event.model}, so its spend caps cannot count this session. "
-        "The person can add one under [prices.models] in sidecar.toml."
-    )
+    effect = "cannot count this session"
+    if settings.unpriced == "estimate":
+        effect, figures = "count this session at an estimated price", figures | {"estimated": True}
+    warning = f"dsh-sidecar knows no price for {event.model}, so its spend caps {effect}. `sidecar doctor` says more."
     return replace(state, told_unpriced=event.model), (Notice(warning, figures, for_person=True),)
 
 
 class _CapCheck:
     """Works out the notice, alert or refusal for a cap that is nearly or fully used, at one event."""
 
-    def __init__(self, cap: Cap, settings: Settings, spent: int, limit: int, event: Event) -> None:
+    def __init__(self, cap: Cap, settings: Settings, spent: int, limit: int, event: Event, *, estimated: bool) -> None:
         self.cap, self.settings, self.reached, self.event = cap, settings, spent >= limit, event
         self.limit = limit
         self.used = f"about {dollars(to_usd(spent))} of {dollars(to_usd(limit))} spent by {cap.spender}"
         self.figures: Figures = {"cap": cap.key, "spent_usd": f"{to_usd(spent):f}", "limit_usd": f"{to_usd(limit):f}"}
+        if estimated:
+            self.used += ", in part estimated"
+            self.figures["estimated"] = True
         # Twice the limit, or as many times as it takes to be above what is spent.
         higher = to_usd(limit * (spent // limit + 1 + (not self.reached)))
         self.raising = how_to_raise(event.ctx, {f"spend.{cap.key}": f"{higher:f}"})

@@ -3,18 +3,27 @@ from decimal import Decimal
 
 import pytest
 
-from policies.events import Usage
 from policies.units import to_usd
 from sidecar.engine.prices import Tariff
+from sidecar.protocol import wire
 from sidecar.settings import parse
 from tests.support.rig import PEAK, millis
 
-USAGE = Usage(input=10_000, cache_read=90_000, output=2000)
+USAGE = {"input": 10_000, "cache_read": 90_000, "output": 2000}
+LARGE = {"input": 100_000, "output": 10_000}
 
 
-def usd(model, when=PEAK, toml="", provider=""):
-    cost = Tariff(parse(toml).prices).cost(provider, model, USAGE, millis(when))
-    return None if cost is None else to_usd(cost)
+def priced(model, when=PEAK, toml="", provider="", *, guess=True, usage=USAGE, **fields):
+    """The dollars, and whether they are marked as estimated."""
+    done = wire.ModelDone(
+        session="s", turn=1, at=millis(when), mono=0, model=model, provider=provider, **usage, **fields
+    )
+    cost, estimated = Tariff(parse(toml).prices, guess=guess).cost(done)
+    return None if cost is None else to_usd(cost), estimated
+
+
+def usd(*args, **options):
+    return priced(*args, guess=False, **options)[0]
 
 
 @pytest.mark.parametrize(
@@ -87,9 +96,10 @@ def test_a_chinese_public_holiday_is_off_peak():
 @pytest.mark.parametrize("model", ["claude-opus-5-6", "claude-opus-5-5", "mine"])
 def test_a_cache_write_for_an_hour_has_its_own_rate(model):
     toml = "prices.models.mine = {input = 4, output = 20, cache_read = 0.2, cache_write = 5, cache_write_1h = 8}"
-    usage = Usage(input=410, output=90, cache_read=500, cache_write=70)
-    cost = Tariff(parse(toml).prices).cost("anthropic", model, usage, millis(PEAK), cache_write_1h=40)
-    assert to_usd(cost) == Decimal("0.00401")  # what Claude Code reports for this usage
+    usage = {"input": 410, "output": 90, "cache_read": 500, "cache_write": 70, "cache_write_1h": 40}
+    assert usd(model, toml=toml, provider="anthropic", usage=usage) == Decimal(
+        "0.00401"
+    )  # what Claude Code reports for this usage
 
 
 def test_codex_s_model_is_priced_and_only_an_unknown_one_is_lacking():
@@ -97,3 +107,82 @@ def test_codex_s_model_is_priced_and_only_an_unknown_one_is_lacking():
     tariff.preload()
     assert usd("gpt-6.3-astra", provider="openai") == Decimal("0.196")
     assert [tariff.lacks("openai", model) for model in ("gpt-6.3-astra", "home-made")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "newest"),
+    [
+        ("anthropic", "claude-opus-5-9", "claude-opus-5-6"),
+        ("bedrock", "us.anthropic.claude-sonnet-6-20270301-v1:0", "claude-sonnet-5-6"),
+        ("openai", "gpt-6.9-astra", "gpt-6.3-astra"),
+        ("deepseek-official", "deepseek-v5-pro", "deepseek-v4-pro"),
+        ("ollama", "deepseek-v4-flash:cloud", "deepseek-v4-flash"),
+    ],
+)
+def test_a_model_that_is_newer_than_the_list_costs_what_its_family_s_newest_does(provider, model, newest):
+    assert priced(model, provider=provider) == (usd(newest), True)
+
+
+@pytest.mark.parametrize("model", ["codex-auto-review", "home-made", "", "7"])
+def test_a_model_of_no_known_family_costs_the_high_price(model):
+    assert priced(model, provider="openai", usage=LARGE) == (Decimal("2.25"), True)
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "tier", "cost", "estimated"),
+    [
+        ("anthropic", "claude-opus-4-8", "standard", "0.75", False),
+        ("anthropic", "claude-opus-4-8", "fast", "1.50", False),
+        ("anthropic", "claude-opus-4-8", "batch", "0.375", False),
+        ("anthropic", "claude-opus-4-8", "", "0.75", False),
+        ("anthropic", "claude-sonnet-4-6", "fast", "0.90", True),
+        ("anthropic", "claude-sonnet-4-6", "never-heard-of", "0.45", True),
+        ("openai", "gpt-5.5", "default", "0.80", False),
+        ("openai", "gpt-5.5", "priority", "2.00", False),
+        ("openai", "gpt-5.5", "flex", "0.40", False),
+        ("openai", "gpt-6.2-astra", "ultrafast", "3.60", False),
+        ("openai", "mine", "fast", "0.33", False),
+        ("openai", "mine", "priority", "0.22", True),
+        ("ollama", "qwen3", "fast", "0", False),
+    ],
+)
+def test_every_service_tier_has_its_own_price(provider, model, tier, cost, estimated):
+    toml = "prices.models.mine = {input = 1, output = 1, tiers = {fast = 3}}"
+    assert priced(model, toml=toml, provider=provider, usage=LARGE, tier=tier) == (Decimal(cost), estimated)
+
+
+def test_each_search_is_charged_even_with_no_tokens():
+    assert priced("claude-haiku-4-5", provider="anthropic", usage={}, searches=3) == (Decimal("0.03"), False)
+    toml = "prices.models = {mine = {input = 1, output = 1, search = 0.5}, other = {input = 1, output = 1}}"
+    assert priced("mine", toml=toml, usage={}, searches=3) == (Decimal("1.5"), False)
+    assert priced("other", toml=toml, usage={}, searches=3) == (Decimal("0.03"), True)
+
+
+@pytest.mark.parametrize("provider", ["ollama", "ollama-chat", "lmstudio", "oss"])
+def test_a_model_on_a_local_provider_is_free(provider):
+    assert priced("gpt-oss:20b", provider=provider) == priced("gpt-5.5", provider=provider) == (0, False)
+
+
+def test_a_price_from_another_provider_s_list_is_marked():
+    for model, maker in (("gpt-4o", "openai"), ("deepseek-v4-pro", "deepseek-official")):
+        assert priced(model, provider=maker) == (usd(model), False)
+        assert priced(model, provider="my-gateway") == (usd(model), True)
+    assert not priced("openai/gpt-4o", provider="openrouter")[1]
+    assert not priced("gpt-4o", toml="prices.models.gpt-4o = {input = 1, output = 1}", provider="my-gateway")[1]
+
+
+@pytest.mark.parametrize(
+    ("model", "when", "cost"),
+    [
+        ("deepseek-v4-flash", "2026-08-14T02:00Z", "0.0168"),
+        ("deepseek-chat", "2026-08-14T20:00Z", "0.0168"),
+        ("deepseek-v4-flash", "2026-08-17T02:00Z", "0.0572"),
+        ("deepseek-v4-flash", "2026-08-22T02:00Z", "0.0572"),
+        ("deepseek-v4-flash", "2026-08-29T02:00Z", "0.0286"),
+        ("deepseek-v4-flash", "2026-09-10T02:00Z", "0.042"),
+        ("deepseek-v4-pro", "2026-08-14T02:00Z", "0.0522"),
+        ("deepseek-v4-pro", "2026-08-17T02:00Z", "0.1716"),
+    ],
+)
+def test_an_old_request_has_the_price_of_its_day(model, when, cost):
+    assert priced(model, when, provider="deepseek-official", usage=LARGE) == (Decimal(cost), False)

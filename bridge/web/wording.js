@@ -29,11 +29,13 @@ const BY_POLICY = {
 
   spend({ command, figures }, inForce) {
     if (figures.model) {
-      return { finding: t('unpriced', figures), outcome: t(command === 'stop' ? 'unpriced.stop' : 'unpriced.on') }
+      const finding = t(figures.estimated ? 'unpriced.estimated' : 'unpriced', figures)
+      return { finding, outcome: t(command === 'stop' ? 'unpriced.stop' : 'unpriced.on') }
     }
     const [cap, spent, limit] = [`${figures.cap}`, Number(figures.spent_usd), Number(figures.limit_usd)]
     const values = { spender: named('spender', cap), spent: dollars(spent), limit: dollars(limit) }
-    const finding = t(spent >= limit ? 'cap.reached' : 'cap.near', values)
+    const used = t(spent >= limit ? 'cap.reached' : 'cap.near', values)
+    const finding = figures.estimated ? sentences(used, t('cap.estimated')) : used
     if (command === 'notice') return { finding, outcome: t('cap.told') }
     if (command === 'alert') return { finding }
     const raise = howToRaise(`spend.${cap}`, limit * (Math.floor(spent / limit) + 1), inForce)

@@ -134,7 +134,8 @@ def _host(options: argparse.Namespace, settings: Settings, installed: InstalledL
 
 def _target(store: Store, host: str, settings: Settings, options: argparse.Namespace) -> Target:
     now = now_ms()
-    return Target(store, host, now, now - settings.retention.record_days * DAY_MS, options.dry_run)
+    kept_since = now - settings.retention.record_days * DAY_MS
+    return Target(store, host, now, kept_since, options.dry_run, settings.estimates_unpriced())
 
 
 def _added(options: argparse.Namespace) -> str:
@@ -166,6 +167,8 @@ def _say_found(reader: LogReader, found: Found | None, added: str) -> None:
     if found.tokens:
         cost = f", costing about {dollars(to_usd(found.cost))}" if found.cost or not unpriced else ""
         _say(f"  Tokens: {found.tokens:,} {added}{cost}.")
+    if found.estimated > 0:
+        _say(f"  Some tokens or prices are estimated in {counted(found.estimated, 'turn')}.")
     if unpriced:
         names = ", ".join(name or "an unnamed model" for name in unpriced)
         _say(f"  No price is known for {names}. Set one under [prices.models] and import again.")

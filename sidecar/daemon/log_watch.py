@@ -87,7 +87,12 @@ class LogWatch:
         paths, settings = self._runtime.paths, self._runtime.settings
         core = Core(broker=settings.broker, store=settings.store, retention=settings.retention, prices=settings.prices)
         request = LogRequest(
-            home, [os.fsencode(each.path) for each in logs], core, f"{paths.settings}", f"{paths.data}"
+            home,
+            [os.fsencode(each.path) for each in logs],
+            core,
+            f"{paths.settings}",
+            f"{paths.data}",
+            settings.estimates_unpriced(),
         )
         process = await asyncio.create_subprocess_exec(*IMPORTER, stdin=PIPE, stdout=PIPE, stderr=PIPE)
         try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 _TRIMS = [
     re.compile(pattern)
@@ -16,6 +17,27 @@ _TRIMS = [
         r"[-:](beta|thinking|batch)$",  # a batch costs less, but a price that is too high still lets a cap hold
     )
 ]
+
+
+_VERSION = re.compile(r"([a-z]?)(\d+)")
+
+
+class Family(NamedTuple):
+    """A model's name, split into its version and the rest."""
+
+    name: frozenset[str]
+    version: tuple[int, ...]
+
+
+def family_of(model: str) -> Family:
+    """Returns `{claude, opus}` and `(5, 9)` for `claude-opus-5-9`. A size, such as `70b`, is part of the name."""
+    *_, shortest = spellings(model)
+    words, version = set(), []
+    for word in re.split(r"[-:]", plain_name(shortest)):
+        if numbered := _VERSION.fullmatch(word):
+            version.append(int(numbered[2]))
+        words.add(numbered[1] if numbered else word)
+    return Family(frozenset(words - {"", "v", "cloud"}), tuple(version))
 
 
 def spellings(model: str) -> Iterator[str]:

@@ -117,7 +117,7 @@ class Translator:
         )
 
     def _price(self, session: Session, event: wire.ModelDone) -> events.ModelDone:
-        done = self._tariff.charge(session.context(), event)
-        if done.cost is None:
+        done = self._tariff.charge(session.context(), event, guess=session.profile.rules.settings.estimates_unpriced())
+        if done.cost is None or done.estimated:  # `unpriced` leaves out those that do have a price
             self._unpriced = remember(self._unpriced, (session.host, event.model), event.provider, UNPRICED_KEPT)
         return done

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import genai_prices
 from genai_prices.data import providers
-from genai_prices.types import ModelInfo, ModelPrice, Provider, TieredPrices
+from genai_prices.types import ModelInfo, ModelPrice, PriceVariant, Provider, TieredPrices
 
 from policies.events import Usage
 from policies.units import to_nano
-from sidecar.engine.spellings import plain_name, spellings
+from sidecar.engine.spellings import family_of, plain_name, spellings
 
 CACHED = 1024
 WIDEST_GATEWAY = "openrouter"
@@ -23,23 +23,48 @@ class Listing(NamedTuple):
 
     seller: Provider
     model: ModelInfo
+    is_own: bool = True
+    """False if the seller's list lacks it, and refers to another's."""
 
-    def cost(self, usage: Usage, cache_write_1h: int, when: datetime) -> int:
-        price = self.model.get_prices(when)
-        starts, tiers = _TIERS.get(id(price)) or _TIERS.setdefault(id(price), _tiers_of(price))
-        prompt = usage.input + usage.cache_read + usage.cache_write
-        tier = tiers[bisect_left(starts, prompt)]
+    def cost(self, usage: Usage, cache_write_1h: int, when: datetime, tier: str = "") -> int:
+        key = (id(self.model.get_prices(when)), *map(id, self._variants(tier, when)))
+        if key not in _BANDS:
+            _BANDS[key] = _bands_of(self.model.get_prices(when, _context(tier) if tier else None))
+        starts, bands = _BANDS[key]
+        band = bands[bisect_left(starts, usage.input + usage.cache_read + usage.cache_write)]
         return to_nano(
-            tier.request
-            + tier.input * usage.input
-            + tier.output * usage.output
-            + tier.cache_read * usage.cache_read
-            + tier.cache_write * (usage.cache_write - cache_write_1h)
-            + tier.cache_write_1h * cache_write_1h
+            band.request
+            + band.input * usage.input
+            + band.output * usage.output
+            + band.cache_read * usage.cache_read
+            + band.cache_write * (usage.cache_write - cache_write_1h)
+            + band.cache_write_1h * cache_write_1h
         )
 
+    def has_tier(self, tier: str, when: datetime) -> bool:
+        return bool(self._variants(tier, when))
 
-class _Tier(NamedTuple):
+    def search(self, when: datetime) -> int | None:
+        """Returns the price of one web search, if it is listed."""
+        rate = getattr(self.model.get_prices(when), "web_searches_kcount", None)
+        return to_nano(rate / 1000) if isinstance(rate, Decimal) else None
+
+    def _variants(self, tier: str, when: datetime) -> list[PriceVariant]:
+        """Returns the listed prices of a service tier that hold at a time."""
+        listed = self.model.price_variants if tier else None
+        return [
+            each
+            for each in listed or ()
+            if each.when.items() <= _context(tier).items() and (not each.constraint or each.constraint.active(when))
+        ]
+
+
+def _context(tier: str) -> dict[str, str]:
+    """Names a service tier in each of the ways that sellers do."""
+    return dict.fromkeys(("speed", "service_tier", "processing"), tier)
+
+
+class _Band(NamedTuple):
     """Dollars for a request and for each token, while the prompt's length is within some range."""
 
     request: Decimal
@@ -50,18 +75,18 @@ class _Tier(NamedTuple):
     cache_write_1h: Decimal
 
 
-_TIERS: dict[int, tuple[list[int], list[_Tier]]] = {}
-"""By the id of a `ModelPrice`, which cannot be hashed and lasts as long as the process."""
+_BANDS: dict[tuple[int, ...], tuple[list[int], list[_Band]]] = {}
+"""By the ids of a `ModelPrice` and its variants, which cannot be hashed and last as long as the process."""
 
 
-def _tiers_of(price: ModelPrice) -> tuple[list[int], list[_Tier]]:
+def _bands_of(price: ModelPrice) -> tuple[list[int], list[_Band]]:
     """Returns the lengths of prompt above which a rate changes, and the rates below, between and above them."""
     tiered = [rate for rate in vars(price).values() if isinstance(rate, TieredPrices)]
     starts = sorted({tier.start for rate in tiered for tier in rate.tiers})
-    return starts, [_tier_at(price, start + 1) for start in (-1, *starts)]
+    return starts, [_band_at(price, start + 1) for start in (-1, *starts)]
 
 
-def _tier_at(price: ModelPrice, prompt: int) -> _Tier:
+def _band_at(price: ModelPrice, prompt: int) -> _Band:
     """Derives the rates for one length of prompt. genai-prices is too slow to ask for each request."""
 
     def total(more: int = 0, **kinds: int) -> Decimal:
@@ -69,7 +94,7 @@ def _tier_at(price: ModelPrice, prompt: int) -> _Tier:
 
     least = total()
     fresh = total(1) - least
-    return _Tier(
+    return _Band(
         request=least - fresh * prompt,
         input=fresh,
         output=total(output_tokens=1) - least,
@@ -102,7 +127,7 @@ def at_provider(provider: str, model: str) -> Listing | None:
     ]
     for spelling in spellings(model) if sellers else ():
         if found := sellers[0].find_model(spelling, all_providers=providers):
-            return Listing(sellers[0], found)
+            return Listing(sellers[0], found, any(found is each for each in sellers[0].models))
         if own := [each for each in _INDEX.get(plain_name(spelling), ()) if each.seller is sellers[0]]:
             return own[0]
     return None
@@ -118,3 +143,11 @@ def anywhere(model: str) -> Listing | None:
         if listed := _INDEX.get(plain_name(spelling)):
             return listed[0]
     return None
+
+
+def newest_of(family: frozenset[str]) -> Listing | None:
+    """Returns the listing of a family's highest version: a maker's if there is one, or else a gateway's."""
+    members = [listed[0] for listed in _INDEX.values() if family and family_of(listed[0].model.id).name == family]
+    return max(
+        members, key=lambda each: (bool(each.seller.model_match), family_of(each.model.id).version), default=None
+    )

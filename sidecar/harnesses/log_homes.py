@@ -35,6 +35,7 @@ class LogRequest(msgspec.Struct):
     settings: Core
     settings_file: str
     data: str
+    estimates_unpriced: bool
 
 
 def log_homes(paths: Paths) -> list[LogHome]:

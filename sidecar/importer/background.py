@@ -27,7 +27,14 @@ def main() -> None:
     settings, home, now = request.settings, request.home, now_ms()
     with Store.open_for(settings, Paths(Path(request.settings_file), Path(request.data)), write=True) as store:
         kept_since = now - settings.retention.record_days * DAY_MS
-        target = Target(store, settings.broker.username, now, kept_since, dry_run=False)
+        target = Target(
+            store,
+            settings.broker.username,
+            now,
+            kept_since,
+            dry_run=False,
+            estimates_unpriced=request.estimates_unpriced,
+        )
         logs = [Path(os.fsdecode(log)) for log in request.logs]
         found = import_logs(home.reader(), logs, home.harness, settings, target, Watcher(_ignore, _ignore))
     sys.stdout.buffer.write(msgspec.json.encode(list(found.unseen.values())))

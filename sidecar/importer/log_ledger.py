@@ -34,11 +34,14 @@ class Found:
     cost: int = 0
     unpriced: Counter[str] = field(default_factory=Counter)
     """Tokens by model."""
+    estimated: int = 0
+    """Turns whose cost rests in part on an estimate."""
     unseen: dict[str, TurnRecord] = field(default_factory=dict)
     """By session, subagents aside: the latest turn that was added, and that no bridge is reporting."""
 
     def add(self, record: TurnRecord, sign: int) -> None:
         self.tokens += sign * record.tokens.total
+        self.estimated += sign * record.estimated
         for use in record.models:
             if use.cost_usd is None:
                 self.unpriced[use.model] += sign * use.tokens.total
@@ -174,9 +177,9 @@ def _live_record_of(logged: TurnRecord, known: list[TurnRecord]) -> TurnRecord |
     return same[-1] if same[-1].incomplete or logged.at <= same[-1].at + NEAR_MS else None
 
 
-def _worth(record: TurnRecord) -> tuple[int, int, bool, bool]:
+def _worth(record: TurnRecord) -> tuple[int, int, bool, bool, bool]:
     """Ranks two readings of one turn by how much they tell. What was spent stays, even if its log was cut short."""
-    return record.tokens.total, record.at, not record.incomplete, record.cost_usd is not None
+    return record.tokens.total, record.at, not record.incomplete, record.cost_usd is not None, not record.estimated
 
 
 def _alike(live: TurnRecord, logged: TurnRecord) -> bool:

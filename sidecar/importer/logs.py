@@ -55,9 +55,10 @@ def import_logs(
     """Imports what is new in these logs of the reader's."""
     complain, progress = watcher
     # With a longer retention or other prices, the same logs have more to give.
-    terms = key_of(msgspec.json.encode([READING, settings.retention.record_days, settings.prices]).decode())
+    guess = target.estimates_unpriced
+    terms = key_of(msgspec.json.encode([READING, settings.retention.record_days, settings.prices, guess]).decode())
     changed, unchanged = _changed_logs(reader, logs, Logs(target.store.db).files(target.host), terms, complain)
-    ledger = Ledger(target, harness, Tariff(settings.prices), copies=reader.copies_replies)
+    ledger = Ledger(target, harness, Tariff(settings.prices, guess=guess), copies=reader.copies_replies)
     ledger.found.read, ledger.found.unchanged = len(changed), unchanged
     step, task = _Step(ledger), f"Reading {reader.title}'s logs"
     done, total = 0, sum(log.unread for log in changed)

@@ -37,6 +37,8 @@ class Target:
     now: int
     kept_since: int
     dry_run: bool
+    estimates_unpriced: bool = True
+    """A model with no price is charged an estimate."""
     _next_step_at: float = 0
 
     def take(self, items: Iterable[R], add: Callable[[R], Result], counts: Counts) -> None:

@@ -39,6 +39,7 @@ class RunningPrompt(Struct, rename="camel", tag="session", tag_field="type"):
     """`files`, `mutations` and `bytes`, each of the session that has used most. Empty if the budget is off."""
     paused: bool = False
     stopping: bool = False
+    estimated: bool = False
 
 
 class CapNow(Struct, rename="camel", tag="cap", tag_field="type"):
@@ -47,6 +48,7 @@ class CapNow(Struct, rename="camel", tag="cap", tag_field="type"):
     """A host, a project or a session. Empty for a cap on everyone."""
     spent_usd: Decimal
     limit_usd: Decimal
+    estimated: bool = False
 
 
 class Present(Struct):

@@ -39,6 +39,7 @@ def _turns(store: Store, zone: tzinfo) -> Iterator[str]:
         unrecorded = TurnRecord(at=opening.at, session=session, turn=turn, started_at=opening.at)
         record = next(iter(store.turns.numbered(HOST, session, turn)), unrecorded)
         price = "cost unknown" if record.cost_usd is None else f"about {dollars(record.cost_usd)}"
+        price += ", in part estimated" * record.estimated
         began = datetime.fromtimestamp(record.started_at / 1000, zone)
         yield f"{began:%Y-%m-%d %H:%M}  {plain(opening.project)}  ({opening.harness})"
         yield f"{plain(session)}, turn {turn}: {counted(record.tool_calls + record.blocked, 'call')}, {price}"
@@ -57,6 +58,8 @@ def _totals(store: Store, sessions: int) -> Iterator[str]:
     estimate = dollars(to_usd(sums.cost) if priced or not turns else None)
     unpriced = f", leaving out {counted(turns - priced, 'turn')} with no known price" if 0 < priced < turns else ""
     yield from _wrap(f"Tokens: {sums.tokens:,}. Estimated cost: {estimate}{unpriced}.")
+    if sums.estimated:
+        yield f"Some tokens or prices are estimated in {counted(sums.estimated, 'turn')}."
     yield ""
     rows = store.decisions.by_command()
     if not rows:

@@ -35,6 +35,7 @@ class CapUse(msgspec.Struct, rename="camel"):
     host: str | None = None
     overridden: bool = False
     """The limit is an override's."""
+    estimated: bool = False
 
     @property
     def percent(self) -> int:
@@ -85,6 +86,7 @@ class _Reader:
                 tallies = [row.get(POLICY.name, spend.State).tally(cap, self._day) for row in rows]
                 logged = self._logged.sums[cap.log_key(place.host, place.project, place.session, self._day)]
                 use.spent_usd = to_usd(logged + sum(tally.spent for tally in tallies))
+                use.estimated = any(tally.estimated for tally in tallies)
                 use.unpriced_model = max(tally.unpriced for tally in tallies) or None
                 if use.spent_usd or use.unpriced_model:
                     use.host = None if cap.scope == "global" else place.host

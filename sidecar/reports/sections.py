@@ -109,7 +109,7 @@ def spender(use: CapUse, operator: str) -> str:
 
 
 def spent(use: CapUse) -> str:
-    return dollars(use.spent_usd) + ("+?" if use.unpriced_model else "")
+    return "~" * use.estimated + dollars(use.spent_usd) + ("+?" if use.unpriced_model else "")
 
 
 def footnotes(summary: Summary) -> Iterator[str]:
@@ -130,8 +130,8 @@ def footnotes(summary: Summary) -> Iterator[str]:
         )
     if total.estimated_turns:
         yield (
-            f"Sums marked ~ hold estimated tokens: in {counted(total.estimated_turns, 'turn')}, a request ended with "
-            "no count of them."
+            f"Sums marked ~ hold estimates: in {counted(total.estimated_turns, 'turn')}, a request had no count of "
+            "its tokens, or no price from its own provider."
         )
     if total.unmetered_turns:
         yield f"Tokens and cost are unknown for {counted(total.unmetered_turns, 'imported turn')}."

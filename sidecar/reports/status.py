@@ -49,13 +49,15 @@ def print_status(health: Health, present: Present, daemons: str) -> None:
             (
                 c.cap,
                 short(c.spender) or "everyone",
-                dollars(c.spent_usd),
+                "~" * c.estimated + dollars(c.spent_usd),
                 dollars(c.limit_usd),
                 f"{c.spent_usd / c.limit_usd:.0%}",
             )
             for c in present.caps
         ]
         _print_table(("Cap", "For"), ("Est. spent", "Limit", "Used"), rows)
+    if any(cap.estimated for cap in present.caps) or any(prompt.estimated for prompt in present.prompts):
+        say("A figure marked ~ rests in part on estimated tokens or prices.")
     if not present.prompts:
         print("\nNothing is running.")
         return
@@ -85,7 +87,7 @@ def _row(prompt: RunningPrompt, *, several: bool) -> tuple[str, ...]:
         (PurePath(prompt.project).name or prompt.project) + (f" ({prompt.host}, {prompt.harness})" if several else ""),
         ", ".join(str(part) for part in (prompt.state, *remarks) if part),
         span(prompt.age_ms),
-        dollars(prompt.cost_usd),
+        "~" * prompt.estimated + dollars(prompt.cost_usd),
         *(f"{share.used}/{share.limit}" if share else "-" for share in shares),
     )
 

@@ -76,7 +76,7 @@ def _remarks(turn: TurnRecord, own_host: str) -> Iterator[str]:
     if turn.incomplete:
         yield "tokens and cost may be short"
     if turn.estimated:
-        yield "some tokens are estimated"
+        yield "in part estimated"
     if turn.paused:
         yield "guarding was paused"
     if turn.observed:

@@ -64,6 +64,6 @@ def beyond_a_host(values: Mapping[str, Any], tables: Mapping[str, Table]) -> Ite
         if key in ("mode", ON_FAILURE) or key.endswith(".enabled") or key.startswith("notify."):
             yield key, f"{key} can be set only with the daemon's own login"
         elif (key in WIDER_CAPS and caps[key] is not None and (value is None or value > caps[key])) or (
-            key == "spend.unpriced" and caps[key] == "stop" != value
+            key == "spend.unpriced" and spend.UNPRICED.index(value) < spend.UNPRICED.index(caps[key])
         ):
             yield key, f"{key} is {show(caps[key])} for this host, and only the daemon's own login can loosen it"

@@ -99,6 +99,10 @@ class Price(Section, frozen=True):
     """For a write that is kept for an hour. Without it, `cache_write`."""
     off_peak: Annotated[float, Meta(ge=0, le=1)] = 1.0
     """The share of these rates that is paid outside DeepSeek's peak hours."""
+    search: Rate | None = None
+    """US dollars for each web search that the provider runs."""
+    tiers: dict[str, Rate] = {}
+    """How many times these rates each service tier costs."""
 
 
 class Prices(Section, frozen=True):
@@ -200,6 +204,10 @@ class Settings(Core, frozen=True, dict=True):
         """Tells whether some sessions are stopped at a model with no price."""
         modes = [each.values.get("spend.unpriced") for each in self.overrides]
         return "stop" in (self.table(spend.POLICIES["global"]).unpriced, *modes)
+
+    def estimates_unpriced(self) -> bool:
+        """Tells whether a request to a model with no price is charged an estimate."""
+        return self.table(spend.POLICIES["global"]).unpriced != "alert"
 
     def table(self, policy: Policy[T, Any]) -> T:
         """Returns a policy's settings."""

@@ -4,11 +4,11 @@ import json
 import re
 from importlib.resources import files
 
-from policies.events import Usage
 from sidecar.engine.prices import Tariff
+from sidecar.protocol import wire
 from sidecar.settings.schema import Prices
 
-USAGE = Usage(input=10_000, output=2000)
+INPUT, OUTPUT = 10_000, 2000
 PEAK_MS = 1_796_176_800_000  # 2026-12-02 02:00 UTC
 
 
@@ -22,13 +22,15 @@ def catalogue():
 
 
 def main():
-    tariff, ratios = Tariff(Prices()), []
+    tariff, ratios = Tariff(Prices()), {"the provider's own price": [], "another's price": [], "no listed price": []}
     paid = {name: rates for name, rates in catalogue().items() if rates["input"] > 0 or rates["output"] > 0}
     for (provider, model), rates in paid.items():
-        if (cost := tariff.cost(provider, model, USAGE, PEAK_MS)) is not None:
-            ratios.append(cost / 1000 / (USAGE.input * rates["input"] + USAGE.output * rates["output"]))
-    print(f"  priced: {len(ratios):,} of {len(paid):,} ({len(ratios) / len(paid):.1%})")
-    print(f"  within 25% of the catalogue's price: {sum(0.75 <= ratio <= 1.25 for ratio in ratios):,}")
-    print(
-        f"  below half of it: {sum(ratio < 0.5 for ratio in ratios)}; above twice: {sum(ratio > 2 for ratio in ratios)}"
-    )
+        done = wire.ModelDone(
+            session="s", turn=1, at=PEAK_MS, mono=0, model=model, provider=provider, input=INPUT, output=OUTPUT
+        )
+        cost, estimated = tariff.cost(done)
+        basis = list(ratios)[estimated + (tariff.cost(done, guess=False).nano is None)]
+        ratios[basis].append(cost / 1000 / (INPUT * rates["input"] + OUTPUT * rates["output"]))
+    for basis, own in ratios.items():
+        near, low, high = sum(0.75 <= r <= 1.25 for r in own), sum(r < 0.5 for r in own), sum(r > 2 for r in own)
+        print(f"  {basis}: {len(own):,} of {len(paid):,}; within 25%: {near:,}; below half: {low}; above twice: {high}")

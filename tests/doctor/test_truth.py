@@ -17,7 +17,7 @@ def test_an_unpriced_model_under_a_cap_is_told_of_and_can_be_refused(guard, dsh,
     capped = f"{PATIENT}spend.max_usd_per_day = 2\n"
     guard.configure(capped)
     harness = dsh.sdk(model="home-made")
-    costly = Reply("", (write("a"),), usage={"input_tokens": 3000, "output_tokens": 33_000_000})
+    costly = Reply("", (write("a"),), usage={"input_tokens": 3000, "output_tokens": 300})
 
     result = harness.run(model.script("go", [costly, Reply("done")]))
 

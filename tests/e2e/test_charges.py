@@ -118,7 +118,7 @@ def test_each_web_search_is_charged_an_estimate_unless_it_is_refused(guard, dsh,
         dsh.sdk([web], env={"DEEPSEEK_SEARCH_BASE_URL": provider.url}).run(model.script("search", searches))
 
     [turn] = guard.turns(1)
-    assert (turn["modelCalls"], turn["tokens"]["input"], turn["estimated"]) == (4, 4 * 100 + 8 * 10_000, True)
+    assert (turn["modelCalls"], turn["tokens"]["input"], turn["estimated"]) == (4, 4 * 100 + 8 * 4740, True)
 
 
 def test_a_cap_ends_the_turn_of_a_provider_that_always_retries(guard, dsh, model, tmp_path):

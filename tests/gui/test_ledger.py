@@ -53,7 +53,7 @@ def test_a_busy_day_is_told_by_its_totals_a_filter_and_a_date_at_any_width(guard
 
     ledger.get_by_label("Only turns that need a look").check()
     marks = [
-        "interrupted partly recorded tokens estimated",
+        "interrupted partly recorded in part estimated",
         "failed: key refused resumed 2 times",
         "stopped: spend cap",
     ]

@@ -310,13 +310,12 @@ def test_by_default_no_turn_is_too_old_to_import_or_to_keep(sidecar, import_logs
     assert ledger(sidecar) == whole(1)
 
 
-def test_what_was_too_old_or_unpriced_is_named_and_comes_in_once_the_settings_allow(sidecar, import_logs, claude_home):
+def test_what_was_too_old_or_estimated_is_named_and_comes_in_once_the_settings_allow(sidecar, import_logs, claude_home):
     sidecar.configure("[retention]\nrecord_days = 30")
     history(Claude(), turns=1, at=YESTERDAY - 40 * DAY_MS).save(claude_home)
     ClaudeLog(at=YESTERDAY).prompt().reply(model="home-made").save(claude_home)
     said = import_logs()
-    assert "1 added, 1 too old to keep" in said and "No price is known for home-made" in said
-    assert "costing about $0" not in said
+    assert "1 added, 1 too old to keep" in said and "prices are estimated in 1 turn" in said
 
     sidecar.configure("[retention]\nrecord_days = 50\n[prices.models.home-made]\ninput = 1000\noutput = 0")
     assert "Turns: 1 added, 1 updated" in import_logs()

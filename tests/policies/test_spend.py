@@ -109,8 +109,19 @@ def test_money_adds_up_exactly(rig):
     assert session.end() and rig.turns()[0].cost_usd == Decimal(1)
 
 
-def test_an_unknown_model_costs_unknown_and_is_warned_of_once_under_a_cap(rig):
+def test_a_model_with_no_price_is_capped_at_an_estimate_that_is_marked(rig):
     cap(rig, "day", 1)
+    session = rig.session()
+    session.step(model="home-made", input=100_000)
+    assert stopped(session)
+    session.end()
+    assert (rig.turns()[0].cost_usd, rig.turns()[0].estimated) == (Decimal("1.5"), True)
+    for command in ("alert", "stop"):
+        assert "$1.50 of $1.00 spent by all sessions today, in part estimated" in rig.decisions(command)[0][1]
+
+
+def test_an_unknown_model_that_is_not_to_be_estimated_is_warned_of_once_under_a_cap(rig):
+    rig.configure('[spend]\nmax_usd_per_day = 1\nunpriced = "alert"')
     session = rig.session()
     for _ in range(3):
         session.step(model="home-made", input=10)

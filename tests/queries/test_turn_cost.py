@@ -106,5 +106,5 @@ def test_figures_that_may_be_short_are_estimated_or_lack_a_price_say_so(desk):
 
     turns, days = text(desk, {"turns": 1, "days": 2}).split("\n\n")
     assert "estimated cost unknown; its priced models cost $2.00; tokens and cost may be short" in turns
-    assert "some tokens are estimated; failed on AUTH" in turns
+    assert "some tokens or prices are estimated; failed on AUTH" in turns
     assert "$2.00, plus 1 turn of unknown cost (may be short: 1 turn not wholly recorded) (with estimated" in days

@@ -167,10 +167,11 @@ def test_continuations_that_were_sent_count_and_queued_input_goes_first(replay):
 
 
 def test_a_compaction_is_charged_and_an_unknown_model_s_cost_is_not_zero(replay):
-    assert "Estimated cost: unknown." in replay(Log("odd").prompt().reply(model="home-made").end()).out
+    odd = Log("odd").prompt().reply(model="home-made").end()
+    assert "Some tokens or prices are estimated in 1 turn." in replay(odd).out
     log = Log().prompt().reply(tokens=DOLLAR).end()
     log.add("compaction/summary", model="deepseek-flash", usage={"inputTokens": DOLLAR})
-    assert "Estimated cost: $2.00, leaving out 1 turn with no known price." in replay(log).prose
+    assert "Estimated cost: $2.00." in replay(log).prose
 
 
 @pytest.mark.parametrize("seed", range(3))

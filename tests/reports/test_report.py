@@ -45,8 +45,21 @@ def test_it_covers_30_days_and_says_so_unless_asked_for_more(desk):
     assert list(days(desk, "--session", "old")) == ["2026-11-02"]
 
 
+def test_an_estimated_price_is_marked_in_turns_sums_and_caps(desk):
+    desk.configure("[spend]\nmax_usd_per_day = 10")
+    session = desk.rig.session()
+    session.step(model="home-made", input=100_000)
+    session.end()
+
+    assert "~$1.50 root in part estimated" in desk.text("turns")
+    assert "~$1.50 $10.00 15%" in desk.text("report") and "Sums marked ~ hold estimates" in desk.text("report")
+    assert (
+        desk.json("report", type="total")[0]["estimatedTurns"] == desk.json("report", type="cap")[0]["estimated"] == 1
+    )
+
+
 def test_an_unknown_cost_is_never_summed_as_zero(desk):
-    desk.configure(f"[spend]\nmax_usd_per_day = 10\n{DOLLAR_MODEL}")
+    desk.configure(f'[spend]\nmax_usd_per_day = 10\nunpriced = "alert"\n{DOLLAR_MODEL}')
     session = desk.rig.session()
     session.step(model="home-made", input=100)
     session.end()

@@ -70,6 +70,7 @@ def test_pages_lose_and_repeat_nothing_where_turns_end_at_the_same_time(desk, mo
 
 
 def test_gaps_unchecked_calls_and_unknown_costs_are_marked(desk):
+    desk.configure('spend.unpriced = "alert"')
     session = desk.rig.session()
     session.step(model="home-made", input=100)
     session.call(bash("ls"), unchecked=True)

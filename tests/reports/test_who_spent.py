@@ -23,7 +23,7 @@ def table(text):
 
 
 def test_a_turn_is_split_between_its_models_and_an_unpriced_one_hides_no_other(desk):
-    desk.configure(PRICES)
+    desk.configure(f'spend.unpriced = "alert"\n{PRICES}')
     session = desk.rig.session()
     for model in ("one", "two", "two", "home-made"):
         session.step(model=model, input=MILLION)
@@ -68,7 +68,7 @@ def test_what_may_be_short_or_is_estimated_says_so_everywhere(desk):
 
     turns, report = desk.text("turns"), desk.text("report")
     assert "$2.00+ short tokens and cost may be short" in turns
-    assert "~$2.00 guess some tokens are estimated" in turns
+    assert "~$2.00 guess in part estimated" in turns
     for row in ("/short 1 0ms 0 500+ $2.00+", "/guess 1 0ms 0 ~500 ~$2.00", "one 0 ~1.0k+ ~$4.00+"):
         assert row in report
     marks = [(row["incomplete"], row["estimated"]) for row in table(desk.run("turns", "--csv").out)]
@@ -77,7 +77,7 @@ def test_what_may_be_short_or_is_estimated_says_so_everywhere(desk):
         assert (int(total["incompleteTurns"]), int(total["estimatedTurns"])) == (1, 1)
     desk.run("report", "--html", desk.home / "r.html")
     for text in (report, (desk.home / "r.html").read_text()):
-        assert "~$4.00+" in text and "Sums marked + may be short" in text and "Sums marked ~ hold estimated" in text
+        assert "~$4.00+" in text and "Sums marked + may be short" in text and "Sums marked ~ hold estimates" in text
 
 
 def test_failed_and_stopped_turns_give_their_cause(desk):

@@ -2,8 +2,8 @@
 import { shorten } from '../digests.js'
 import { probes } from './http.js'
 
-/** An assumption: the provider puts the pages that it found into the request's input. */
-const TOKENS = { input: 10_000, output: 500, estimated: true }
+/** The means of 1,660 searches on one bill. docs/reports.md names the source. */
+const TOKENS = { input: 4740, cache_read: 1760, output: 860, estimated: true }
 
 /** @typedef {import('./http.js').Probe & {model: string}} Search */
 

@@ -41,6 +41,7 @@ export const decisions = {
 
   'cap.reached': '{spender} spent about {spent}, and the cap is {limit}.',
   'cap.near': '{spender} spent about {spent}, close to the cap of {limit}.',
+  'cap.estimated': 'Some of that is estimated.',
   'cap.told': 'The agent was asked to wrap up.',
   'cap.on': 'To go on, {renewal}, or {raise}.',
   'cap.held': 'Held work goes on once more is allowed, or you {raise}.',
@@ -61,6 +62,7 @@ export const decisions = {
   'renewal.max_usd_per_day': 'wait for the next day',
   'renewal.max_usd_per_month': 'wait for the next month',
   unpriced: 'No price is known for {model}, so no spend cap can count it.',
+  'unpriced.estimated': 'No price is known for {model}, so the spend caps count it at an estimated one.',
   'unpriced.on': 'Add its price under `[prices.models]` in sidecar.toml.',
   'unpriced.stop': 'To go on, add its price under `[prices.models]` in sidecar.toml, or choose another model.',
 

@@ -41,6 +41,7 @@ export const decisions = {
 
   'cap.reached': '{spender}已花费约 {spent}，上限为 {limit}。',
   'cap.near': '{spender}已花费约 {spent}，接近 {limit} 的上限。',
+  'cap.estimated': '其中部分为估算值。',
   'cap.told': '已要求智能体收尾。',
   'cap.on': '如需继续，请{renewal}，或{raise}。',
   'cap.held': '追加额度或{raise}后，暂缓的工作即会继续。',
@@ -61,6 +62,7 @@ export const decisions = {
   'renewal.max_usd_per_day': '等到次日',
   'renewal.max_usd_per_month': '等到下个月',
   unpriced: '{model} 的价格未知，费用上限无法计入它的花费。',
+  'unpriced.estimated': '{model} 的价格未知，费用上限按估算价格计入它的花费。',
   'unpriced.on': '请在 sidecar.toml 的 `[prices.models]` 中添加它的价格。',
   'unpriced.stop': '如需继续，请在 sidecar.toml 的 `[prices.models]` 中添加它的价格，或换用其他模型。',
 

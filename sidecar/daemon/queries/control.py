@@ -76,7 +76,9 @@ def _troubles(runtime: Runtime, asker: str) -> Iterator[Trouble]:
             yield Trouble("clock", "warn", clocks.describe(host), "Set it right. Until then the daemon's is used.")
     unpriced = {model for host, model in runtime.engine.translator.unpriced if may_see(runtime, asker, host)}
     if unpriced:
-        detail = f"no price is known for {', '.join(sorted(unpriced))}, so no spend cap counts what it costs"
+        estimated = runtime.settings.estimates_unpriced()
+        effect = "what it costs is estimated" if estimated else "no spend cap counts what it costs"
+        detail = f"no price is known for {', '.join(sorted(unpriced))}, so {effect}"
         remedy = 'Add it under [prices.models], or refuse such models with [spend] unpriced = "stop".'
         yield Trouble("prices", "warn", detail, remedy)
 

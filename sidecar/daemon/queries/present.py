@@ -48,6 +48,7 @@ def reached_caps(session: Session, now: int) -> list[CapNow]:
 def _describe(members: list[Session], now: int) -> RunningPrompt:
     first = members[0]
     began = first.state.prompt_at or first.state.turn_at or first.state.at
+    tally = first.row("prompt").get(SPEND.name, spend.State).tally(spend.CAPS[0], "")
     return RunningPrompt(
         session=first.state.root or first.id,
         host=first.host,
@@ -56,11 +57,12 @@ def _describe(members: list[Session], now: int) -> RunningPrompt:
         state=max((member.state.activity for member in members), key=ACTIVITY_RANK.index),
         started_at=iso(began),
         age_ms=max(0, now - began),
-        cost_usd=to_usd(first.row("prompt").get(SPEND.name, spend.State).tally(spend.CAPS[0], "").spent),
+        cost_usd=to_usd(tally.spent),
         subagents=sum(member.state.parent is not None for member in members),
         budget=_budget(members),
         paused=first.pause is not None,
         stopping=first.halted,
+        estimated=tally.estimated,
     )
 
 
@@ -98,4 +100,4 @@ def _caps_of(session: Session, now: int) -> Iterator[CapNow]:
 def _cap_now(cap: spend.Cap, table: spend.Settings, state: spend.State, ctx: Context) -> CapNow:
     spender = {"global": "", "host": ctx.origin.host, "project": ctx.project}.get(cap.scope, ctx.root)
     spent = state.tally(cap, ctx.day).spent + cap.spent_elsewhere(ctx)
-    return CapNow(cap.key, spender, to_usd(spent), to_usd(cap.limit(table)))
+    return CapNow(cap.key, spender, to_usd(spent), to_usd(cap.limit(table)), state.tally(cap, ctx.day).estimated)

@@ -89,7 +89,7 @@ def _describe_turn(r: TurnRecord) -> str:
         f"estimated cost {dollars(r.cost_usd)}",
         r.cost_usd is None and known_cost(r) and f"its priced models cost {dollars(to_usd(known_cost(r)))}",
         r.incomplete and "tokens and cost may be short, since part of the turn was not recorded",
-        r.estimated and "some tokens are estimated",
+        r.estimated and "some tokens or prices are estimated",
         r.failure and f"failed on {r.failure}",
         r.slowest and f"slowest tool: {r.slowest[0]}",
         (r.retries or r.errors) and f"retries: {r.retries}; errors: {r.errors}",
@@ -123,6 +123,6 @@ def _describe_day(day: Sums) -> str:
     if day.incomplete:
         cost += f" (may be short: {counted(day.incomplete, 'turn')} not wholly recorded)"
     if day.estimated:
-        cost += f" (with estimated tokens in {counted(day.estimated, 'turn')})"
+        cost += f" (with estimated tokens or prices in {counted(day.estimated, 'turn')})"
     work = f"{counted(day.turns, 'turn')} in {duration(day.total_ms)}"
     return f"{work}; {counted(day.tokens, 'token')}; estimated cost {cost}; denied calls: {day.blocked}"

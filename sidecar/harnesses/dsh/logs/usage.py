@@ -13,8 +13,9 @@ FAILED = ("error", "aborted")
 SEARCH: dict[str, Any] = {
     "provider": "deepseek-official",
     "purpose": "web-search",
-    "input": 10_000,
-    "output": 500,
+    "input": 4740,
+    "cache_read": 1760,
+    "output": 860,
     "estimated": True,
 }
 
