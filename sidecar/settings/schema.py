@@ -16,6 +16,7 @@ from policies.policy import Policy, T, Table
 from policies.tools import Tool
 from policies.traits import Traits
 from sidecar.errors import SidecarError
+from sidecar.protocol.checkpoints import CheckpointSettings
 from sidecar.settings.checks import without_secrets
 from sidecar.settings.keys import nest
 from sidecar.settings.layers import JOB, Layer, Stack, beyond_a_host
@@ -120,6 +121,7 @@ class Core(Section, frozen=True):
     broker: Broker = Broker()
     store: Database = Database()
     bridge: Bridge = Bridge()
+    checkpoints: CheckpointSettings = CheckpointSettings()
     retention: Retention = Retention()
     harness_logs: HarnessLogs = HarnessLogs()
     log: Log = Log()

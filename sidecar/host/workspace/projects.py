@@ -13,20 +13,28 @@ def project_of(folder: Path | str) -> str:
         marker = top / ".git"
         if os.path.isfile(marker / "HEAD"):  # noqa: PTH113 (Path.is_file raises in a folder that may not be read)
             return str(top)
-        if pointer := _first_line(marker).removeprefix("gitdir:").strip():
+        if pointer := first_line(marker).removeprefix("gitdir:").strip():
             return str(_main_repository(top / pointer) or top)
     return str(start)
 
 
+def git_folders(top: Path) -> tuple[Path, Path]:
+    """Returns a working tree's own git folder, and the one that holds its objects and branches."""
+    own = top / ".git"
+    if pointer := first_line(own).removeprefix("gitdir:").strip():
+        own = top / pointer
+    return own, own / first_line(own / "commondir")
+
+
 def _main_repository(git_dir: Path) -> Path | None:
     """None unless `git_dir` is a worktree's. A submodule's has no `commondir`, so it is a project of its own."""
-    if not (pointer := _first_line(git_dir / "commondir")):
+    if not (pointer := first_line(git_dir / "commondir")):
         return None
     common = Path(os.path.realpath(git_dir / pointer))
     return common.parent if common.name == ".git" else common
 
 
-def _first_line(file: Path) -> str:
+def first_line(file: Path) -> str:
     try:
         if not file.is_file():
             return ""
