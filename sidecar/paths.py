@@ -1,7 +1,9 @@
 """Locates the settings file and the data folder, and reads and writes private files."""
 
 import os
+import secrets
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import platformdirs
 from sidecar.errors import SidecarError
 
 APP = "dsh-sidecar"
+DIGEST_KEY = "digest-key"
 
 
 @dataclass(frozen=True)
@@ -62,3 +65,12 @@ def read_secret(file: Path) -> str:
     if not secret:
         raise SidecarError(f"{file}: the file is empty")
     return secret
+
+
+def lay_digest_key(folder: Path) -> None:
+    """Copies this host's key for digests into a bridge's folder. The first use makes the key, in the data folder."""
+    file = locate().data / DIGEST_KEY
+    if not file.exists():
+        with suppress(FileExistsError):
+            write_atomically(file, secrets.token_hex(32).encode(), replace=False)
+    write_atomically(folder / DIGEST_KEY, read_secret(file).encode())

@@ -1,13 +1,22 @@
-// What leaves dsh about a call: paths and shell commands as text, everything else as a size and a digest.
-import { createHash } from 'node:crypto'
+// What leaves dsh about a call: paths and commands as text, content and all else as a size and a digest.
+import { createHash, randomUUID } from 'node:crypto'
+import { withoutContent } from '../../sidecar/host/clients/js/shell_text.js'
 
 const MAX_ARGUMENTS = 256
 /** How dsh's shells end their output. The one of `sdk-minimal` says it nowhere else. */
 const EXIT = /\[(?:exit code:|Command finished with exit code) (-?\d{1,10})\]$/
 
-/** A text's hash, cut to 48 bits, which a JSON number holds exactly. @param {string} text */
+/** Until the host's key is known, one that only this process has. @type {string} */
+let key = randomUUID()
+
+/** Keys all digests from now on, so that nobody without the key can check a guess. @param {string} given */
+export function useDigestKey(given) {
+  key = given || key
+}
+
+/** A text's keyed hash, cut to 48 bits, which a JSON number holds exactly. @param {string} text */
 export function digest(text) {
-  return createHash('sha1').update(text).digest().readUIntBE(0, 6)
+  return createHash('sha1').update(key).update(text).digest().readUIntBE(0, 6)
 }
 
 /**
@@ -34,14 +43,17 @@ export function describeCall(tool, args, fields) {
   const entries = Object.entries(args)
   for (const name of fields.text ?? []) {
     const value = args[name]
-    if (typeof value === 'string') text[name] = value.toWellFormed()
+    const syntax = fields.shell?.[name]
+    if (typeof value === 'string' && syntax) text[name] = withoutContent(value.toWellFormed(), syntax, digest)
+    else if (typeof value === 'string') text[name] = value.toWellFormed()
     else if (typeof value === 'boolean') text[name] = value
   }
   for (const [name, value] of entries.slice(0, MAX_ARGUMENTS)) {
     if (!Object.hasOwn(text, name)) sizes[shorten(name)] = typeof value === 'string' ? Buffer.byteLength(value) : null
   }
   const compared = Object.fromEntries(entries.filter(([name]) => !fields.ignore?.includes(name)))
-  return { digest: digest(canonical([tool, compared])), text, sizes }
+  const salt = Object.keys(fields.shell ?? {}).length ? `${digest('salt 1')}.${digest('salt 2')}` : undefined
+  return { digest: digest(canonical([tool, compared])), text, sizes, shell: fields.shell, salt }
 }
 
 /**

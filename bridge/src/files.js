@@ -25,6 +25,15 @@ export class Files {
     throw new Error(`${join(this.folder, 'bridge.json')} is missing or damaged; run \`sidecar install\``)
   }
 
+  /** This host's key for digests, or nothing if its file cannot be read. */
+  digestKey() {
+    try {
+      return readFileSync(join(this.folder, 'digest-key'), 'utf8')
+    } catch {
+      return ''
+    }
+  }
+
   /** The settings to go by until a daemon is heard. @returns {Partial<Settings>} */
   settings() {
     return this.#read('settings.json')

@@ -1,6 +1,7 @@
 // The part of the dsh plugin that runs in dsh's process. It reports events and carries out commands; the daemon decides.
 import { fileURLToPath } from 'node:url'
 import { Link } from './bus/link.js'
+import { useDigestKey } from './digests.js'
 import { Files } from './files.js'
 import { watchHttp } from './hooks/http.js'
 import { deliverMessages } from './hooks/messages.js'
@@ -35,7 +36,9 @@ export class Bridge {
    * @param {(line: string) => void} print
    */
   constructor(folder, print) {
-    this.link = new Link(new Files(folder))
+    const files = new Files(folder)
+    useDigestKey(files.digestKey())
+    this.link = new Link(files)
     this.warnings = new Warnings(this.link, print)
     this.sessions = new Sessions(this)
   }

@@ -3,6 +3,7 @@
 export interface ToolFields {
   text?: string[]
   ignore?: string[]
+  shell?: Record<string, string>
   background?: string
   required?: string
 }

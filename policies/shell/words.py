@@ -26,6 +26,8 @@ _VARIABLE = re.compile(r"\w++|\{\w++\}")
 _HOME_END = re.compile(r"[/\s;&|)]|\Z")
 _SPECIAL = re.compile(r"""\\.|[(){}\]'"$`]""", re.DOTALL)
 _LEADING_TABS = re.compile(r"\n\t+")
+_SIZE_LINE = re.compile(r"#([0-9]{1,10}) bytes %[0-9a-f]+\n")
+"""What a bridge sends in place of a here-document's body."""
 
 
 class UnreadableError(Exception):
@@ -128,6 +130,8 @@ class Lexer(ABC):
                 break
         self.at = min(search, len(text))
         body = text[start:end]
+        if withheld := _SIZE_LINE.fullmatch(body):
+            return int(withheld[1])
         if tabs and (lines := body.count("\n\t")) <= MAX_TABBED_LINES:
             self.steps.take(lines // 4)
             body = _LEADING_TABS.sub("\n", body.lstrip("\t"))

@@ -40,6 +40,8 @@ def open_call(session: Session, event: wire.ToolCall) -> list[events.Event | Ins
     )
     folder = Folder(event.cwd or state.workspace, state.workspace, state.windows)
     reading = read_call(call, rules.tools.get(event.tool, OTHER), event.text, event.sizes, folder, state.shells)
+    if event.salt and reading.call.head:
+        reading = reading._replace(call=replace(reading.call, head=digest(f"{event.salt} {reading.call.head}")))
     call, paths = _look(session, event, reading, folder) if reading.targets else (reading.call, [])
     ctx, lost = session.context(), []
     if len(state.calls) >= OPEN_CALLS and call.id not in state.calls:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from policies.events import Scalar
+from sidecar.protocol.shell_text import without_content
 from sidecar.protocol.wire import ToolFields
 
 MAX_ARGUMENTS = 256
@@ -37,9 +38,9 @@ class ResultSummary(NamedTuple):
     promoted: bool
 
 
-def digest(text: str) -> int:
-    """48 bits of SHA-1, which a JavaScript number can hold."""
-    return int.from_bytes(sha1(text.encode(), usedforsecurity=False).digest()[:6])
+def digest(text: str, key: str = "") -> int:
+    """Returns 48 bits of SHA-1, which a JavaScript number can hold. A replay keeps no digest, so it needs no key."""
+    return int.from_bytes(sha1((key + text).encode(), usedforsecurity=False).digest()[:6])
 
 
 def describe_call(tool: str, arguments: object, fields: ToolFields | None) -> CallSummary:
@@ -47,6 +48,9 @@ def describe_call(tool: str, arguments: object, fields: ToolFields | None) -> Ca
     sizes: dict[str, int | None] = {}
     if fields and isinstance(arguments, dict):
         text = {name: value for name in fields.text if isinstance(value := arguments.get(name), str | bool)}
+        for name, syntax in (fields.shell or {}).items():
+            if isinstance(command := text.get(name), str):
+                text[name] = without_content(command, syntax, digest)
         for name, value in islice(arguments.items(), MAX_ARGUMENTS):
             if name not in text:
                 sizes[name[:NAME_CHARS]] = len(value.encode()) if isinstance(value, str) else None

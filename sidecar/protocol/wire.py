@@ -131,6 +131,10 @@ class ToolCall(Question, tag="tool_call", kw_only=True):
     digest: Number
     text: dict[str, Scalar] = {}
     sizes: dict[str, Count | None] = {}
+    shell: dict[Name, Name] | None = None
+    """As in `ToolFields`. Whoever saves the event needs it, and without it keeps no `text`."""
+    salt: Name = ""
+    """A secret of the host that goes into the daemon's own digests of a command. Nobody saves it."""
     cwd: Directory = ""
     nested: bool = False
     can_background: bool = False
@@ -277,6 +281,8 @@ class ToolFields(Struct, omit_defaults=True):
     background: str = ""
     required: str = ""
     """An argument without which a call cannot succeed, unless the harness has changed."""
+    shell: dict[str, str] | None = None
+    """Those of `text` that are commands, each with its syntax: `bash`, `typed` into a terminal, or `other`."""
     writer: Tool | None = None
     """Set for a tool that may change files, so that its calls get checkpoints."""
 

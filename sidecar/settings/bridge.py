@@ -2,6 +2,7 @@
 
 from policies import continuation, resume, stop
 from policies.guards import step_gate
+from policies.tools import Tool
 from policies.traits import Traits
 from sidecar.protocol import wire
 from sidecar.settings.schema import Settings
@@ -22,6 +23,7 @@ def bridge_settings(settings: Settings, traits: Traits, *, paused: bool = False)
             ignore=list(tool.ignore),
             background=tool.background,
             required=tool.required_field(),
+            shell=_commands_of(tool) if tool.text_fields() else None,
         )
         for name, tool in settings.tools_for(traits).items()
     }
@@ -34,3 +36,11 @@ def bridge_settings(settings: Settings, traits: Traits, *, paused: bool = False)
         tools={name: fields for name, fields in tools.items() if fields != wire.ToolFields()},
         resume=alone if resumes.enabled and settings.mode == "enforce" else None,
     )
+
+
+def _commands_of(tool: Tool) -> dict[str, str]:
+    """Returns the arguments that hold a command, in any of the tool's variants, each with its syntax."""
+    commands = {name: syntax for variant in tool.variants.values() for name, syntax in _commands_of(variant).items()}
+    if tool.command:
+        commands[tool.command] = "typed" if tool.terminal and tool.syntax == "bash" else tool.syntax
+    return commands

@@ -1,10 +1,12 @@
 import json
 import subprocess
+from functools import partial
 
 from msgspec import to_builtins
 
 from sidecar.demo.tools import bash, edit, read, write
 from sidecar.harnesses import TRAITS
+from sidecar.protocol import digests
 from sidecar.protocol.digests import describe_call, describe_result
 from sidecar.settings import parse
 from sidecar.settings.bridge import bridge_settings
@@ -13,10 +15,11 @@ from tests.support.waiting import program
 
 SCRIPT = """
 import { readFileSync } from 'node:fs'
-import { describeCall, describeResult } from './bridge/src/digests.js'
+import { describeCall, describeResult, useDigestKey } from './bridge/src/digests.js'
+useDigestKey('key')
 const { calls, results } = JSON.parse(readFileSync(0, 'utf8'))
 console.log(JSON.stringify([
-  calls.map(([tool, args, fields]) => describeCall(tool, args, fields)),
+  calls.map(([tool, args, fields]) => ({ ...describeCall(tool, args, fields), shell: undefined, salt: undefined })),
   results.map((content) => describeResult({ isError: false, content })),
 ]))
 """
@@ -25,6 +28,7 @@ CALLS = [
     edit("a", "", "b"),
     read("a", offset=10.0, limit=5),
     bash("make test", run_in_background=True, timeoutMs=0.5),
+    bash("cat > a <<E\nhéllo\nE"),
     ("bash", {"command": 7, "workdir": None}),
     ("write", '{"cut off'),
     ("str_replace_editor", {"command": "insert", "path": "a", "new_str": None}),
@@ -35,7 +39,8 @@ OUTPUTS = ["", "(no output)\n[exit code: 1]", "é" * 200 + "\n[exit code: 2]", "
 OUTPUTS += ["bad\n[Command finished with exit code 3]", "[exit code: 9999999999]"]
 
 
-def test_replay_describes_calls_and_results_exactly_as_the_bridge_does():
+def test_replay_describes_calls_and_results_exactly_as_the_bridge_does(monkeypatch):
+    monkeypatch.setattr(digests, "digest", partial(digests.digest, key="key"))
     tools = bridge_settings(parse(""), TRAITS["dsh"]).tools
     results = [[{"type": "text", "text": text}] for text in OUTPUTS]
     results += [[], [{"type": "text", "text": "a"}, {"type": "image", "size": 3}]]

@@ -1,9 +1,10 @@
 // One bridge's spool: a journal of what the daemon has not acknowledged. docs/protocol.md has the format.
 // A frame is written down before it is sent. Whoever takes over sends the same events under the same name and number,
-// and so the daemon can tell a copy. A call's text and the paths found for it are never written.
+// and so the daemon can tell a copy. Of a call's text, only what `forDisk` keeps is written.
 import * as fs from 'node:fs'
 import { dirname } from 'node:path'
 import { getSystemErrorMap } from 'node:util'
+import { forDisk } from '../../../sidecar/host/clients/js/shell_text.js'
 import { entryOf, frameOf, relatedEvent } from './entries.js'
 import { release } from './spool_folder.js'
 
@@ -148,7 +149,7 @@ export class Spool {
     entry.number = ++this.#number
     const { json } = entry
     const isCall = entry.type === 'tool_call'
-    const bare = isCall ? JSON.stringify({ ...JSON.parse(json), text: undefined, found: undefined }) : json
+    const bare = isCall ? JSON.stringify(forDisk(JSON.parse(json))) : json
     return `{"n":${entry.number},"event":${bare}}`
   }
 

@@ -14,7 +14,7 @@ import msgspec
 from sidecar.bus.login import InstalledLogin, Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.dsh import patch
-from sidecar.paths import write_atomically
+from sidecar.paths import lay_digest_key, write_atomically
 from sidecar.protocol import wire
 
 BUNDLE = Path(__file__).parents[2] / "_bridge"
@@ -40,6 +40,7 @@ def lay_bridge(folder: Path, login: Login, settings: wire.BridgeSettings, *, joi
         raise SidecarError("this copy of dsh-sidecar has no bridge bundle; in a checkout, `make run` builds it")
     for name in CODE:
         write_atomically(folder / name, (BUNDLE / name).read_bytes())
+    lay_digest_key(folder)
     write_atomically(folder / "bridge.json", msgspec.json.encode(asdict(login) | {"joined": joined}))
     write_atomically(folder / "settings.json", msgspec.json.encode(settings))
 

@@ -5,8 +5,15 @@ The gateway and a hook that nobody answers both use it.
 
 import json
 import os
+from functools import partial
 from hashlib import blake2b
-from typing import Any, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING or __package__:
+    from sidecar.protocol.shell_text import without_content
+else:
+    from shell_text import without_content
 
 MAX_ARGUMENTS = 256
 NAME_CHARS = 256
@@ -25,20 +32,29 @@ class Dialect(Protocol):
         """Whether the harness with that command line shows the person nothing that a hook says."""
 
 
-def note_of(dialect: Dialect, payload: dict[str, Any], tools: dict[str, Any], at: int) -> dict[str, Any]:
+def read_digest_key(folder: Path) -> bytes:
+    """Returns the host's key for digests from a hook folder or, if it is not there, one that nobody else has."""
+    try:
+        return (folder / "digest-key").read_bytes()[: blake2b.MAX_KEY_SIZE] or os.urandom(32)
+    except OSError:
+        return os.urandom(32)
+
+
+def note_of(dialect: Dialect, payload: dict[str, Any], tools: dict[str, Any], at: int, key: bytes) -> dict[str, Any]:
     """Returns the note for a payload. `tools` says, by tool, which arguments the daemon wants as text."""
     note = dialect.read_hook(payload)
     arguments, output = note.pop("arguments", None), note.pop("output", "")
     note |= {"at": at, "offset": _length_of(note["transcript"]), "tool": note["tool"][:NAME_CHARS]}
     if note["event"] == "PreToolUse":
-        return describe_call(note["tool"], arguments, tools.get(note["tool"])) | note
+        return describe_call(note["tool"], arguments, tools.get(note["tool"]), key) | note
     if note["event"] == "PostToolUse":
-        return note | describe_output(output if isinstance(output, str) else json.dumps(output))
+        return note | describe_output(output if isinstance(output, str) else json.dumps(output), key)
     return note
 
 
-def describe_call(tool: str, arguments: Any, fields: dict[str, Any] | None) -> dict[str, Any]:
-    """Returns the `digest`, `text` and `sizes` of a call."""
+def describe_call(tool: str, arguments: Any, fields: dict[str, Any] | None, key: bytes = b"") -> dict[str, Any]:
+    """Returns the `digest`, `text`, `sizes`, `shell` and `salt` of a call."""
+    digest, shell = partial(_digest, key=key), (fields or {}).get("shell")
     text: dict[str, str | bool] = {}
     sizes: dict[str, int | None] = {}
     if fields and isinstance(arguments, dict):
@@ -48,12 +64,17 @@ def describe_call(tool: str, arguments: Any, fields: dict[str, Any] | None) -> d
             else:
                 sizes[name[:NAME_CHARS]] = _size(value) if isinstance(value, str) else None
         arguments = {name: value for name, value in arguments.items() if name not in fields.get("ignore", ())}
-    return {"digest": _digest(json.dumps([tool, arguments], sort_keys=True)), "text": text, "sizes": sizes}
+    for name, syntax in (shell or {}).items():
+        if isinstance(command := text.get(name), str):
+            text[name] = without_content(command, syntax, digest)
+    salt = f"{digest('salt 1')}.{digest('salt 2')}" if shell else ""
+    whole = digest(json.dumps([tool, arguments], sort_keys=True))
+    return {"digest": whole, "text": text, "sizes": sizes, "shell": shell, "salt": salt}
 
 
-def describe_output(output: str) -> dict[str, Any]:
+def describe_output(output: str, key: bytes = b"") -> dict[str, Any]:
     """Returns the `digest`, `size` and `empty` of a call's result."""
-    return {"digest": _digest(output), "size": _size(output), "empty": not output.strip()}
+    return {"digest": _digest(output, key), "size": _size(output), "empty": not output.strip()}
 
 
 def _length_of(path: str) -> int:
@@ -67,5 +88,5 @@ def _size(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def _digest(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=6).digest())
+def _digest(text: str, key: bytes) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=6, key=key).digest())

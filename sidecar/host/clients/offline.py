@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sidecar.host.clients.notes import Dialect, note_of
+    from sidecar.host.clients.notes import Dialect, note_of, read_digest_key
+    from sidecar.protocol.shell_text import for_disk
 
     dialect: Dialect
 else:
     import dialect
-    from notes import note_of
+    from notes import note_of, read_digest_key
+    from shell_text import for_disk
 
 MAX_MISSED_FILES = 20_000
 HAND_OVER_S = 0.25
@@ -30,7 +32,7 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: b
     pause = _read(folder / "pause.json")
     if pause and at_ns // 10**6 < (pause.get("until") or 2**53):
         settings |= pause.get("settings", {})
-    note = note_of(dialect, hook, settings["tools"], at_ns // 10**6)
+    note = note_of(dialect, hook, settings["tools"], at_ns // 10**6, read_digest_key(folder))
     event, denies = note["event"], settings["on_failure"] == "deny"
     denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
     note |= {"pid": os.getppid(), "job": os.environ.get("SIDECAR_JOB", ""), "denied": denied, "kept": kept}
@@ -38,7 +40,7 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: b
     if event in ("PreToolUse", "UserPromptSubmit"):
         effect = "Tool calls are denied" if denies else "Tool calls run unchecked"
         warning = f"dsh-sidecar is not guarding: {cause}. {effect} until it is back. `sidecar doctor` shows what to do."
-    if not _leave(note, folder, at_ns):
+    if not _leave(for_disk(note), folder, at_ns):
         warning = f"{warning} dsh-sidecar lost events: it cannot add to {folder / 'missed'}.".strip()
     if warning and _is_news(folder, f"{note['turn_id']} {warning}", note["thread"]):
         tell(warning)

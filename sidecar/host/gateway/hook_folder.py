@@ -9,7 +9,7 @@ import msgspec
 
 from sidecar.bus.login import InstalledLogin, Login
 from sidecar.errors import SidecarError
-from sidecar.paths import Paths, write_atomically
+from sidecar.paths import Paths, lay_digest_key, write_atomically
 from sidecar.protocol import wire
 
 MAX_SOCKET_BYTES = 103
@@ -92,6 +92,7 @@ class HookFolder:
         for folder in (self.path.parent.parent, self.path.parent, self.path, self.missed, self.sessions):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.visitor_file.unlink(missing_ok=True)
+        lay_digest_key(self.path)
         write_atomically(self.settings_file, msgspec.json.encode(settings))
         write_atomically(self.login_file, msgspec.json.encode(asdict(login) | {"joined": joined}))
 

@@ -1,7 +1,7 @@
 """One bridge's spool: a journal of what the daemon has not acknowledged. docs/protocol.md has the format.
 
 A frame is written down before it is sent. Whoever takes over sends the same events under the same name and number, and
-so the daemon can tell a copy. A call's text and the paths found for it are never written.
+so the daemon can tell a copy. Of a call's text, only what `for_disk` keeps is written.
 """
 
 import json
@@ -14,6 +14,7 @@ from typing import Any
 
 from sidecar.host.link import spool_folder
 from sidecar.host.link.entries import Entry, Frame, dumps
+from sidecar.protocol.shell_text import for_disk
 
 REWRITE_BYTES = 24 << 20
 
@@ -138,7 +139,7 @@ class Spool:
 
     def _record(self, entry: Entry) -> dict[str, Any]:
         self._number = entry.number = self._number + 1
-        return {"n": entry.number, "event": entry.without("text", "found")}
+        return {"n": entry.number, "event": for_disk(entry.event)}
 
     def _append(self, record: dict[str, Any]) -> None:
         try:

@@ -14,6 +14,7 @@ export interface Command {
 export interface ToolFields {
   text?: string[]
   ignore?: string[]
+  shell?: Record<string, string>
   background?: string
 }
 

@@ -1,5 +1,7 @@
 // Sends events and questions to the gateway over its socket.
 // An event stays in the backlog until the daemon has it, or until it is saved in the hook folder's `missed/`.
+import { useDigestKey } from './digests.js'
+import { forDisk } from './shell_text.js'
 
 const FLUSH_MS = 100
 /** The gateway's own answer to a missed deadline names the cause better, so it gets this long to arrive. */
@@ -64,6 +66,7 @@ export class Gateway {
       this.host.job(),
       this.host.run(['sh', '-c', 'echo $PPID']).catch(() => undefined),
       this.#readSettings(),
+      this.host.read(`${this.folder}/digest-key`).then(useDigestKey, () => {}),
     ])
     this.job = job ?? ''
     this.#report = report ?? ''
@@ -164,7 +167,7 @@ export class Gateway {
       if (this.#missedFiles >= MAX_MISSED_FILES) throw new Error('it is full')
       // A full disk leaves an empty draft behind, so there is only one.
       const draft = `${missed}/${this.#draft}`
-      await this.host.write(draft, JSON.stringify({ pid: this.#pid, events }))
+      await this.host.write(draft, JSON.stringify({ pid: this.#pid, events: events.map(forDisk) }))
       await this.host.rename(draft, `${missed}/${name}.json`)
       this.#missedFiles += 1
       this.#unsavedAs = ''

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from policies.traits import Traits
 from sidecar.days import now_ms, steady_ms
-from sidecar.host.clients.notes import note_of
+from sidecar.host.clients.notes import note_of, read_digest_key
 from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, has_left, verdict_of
 from sidecar.host.gateway.command_hooks.thread import Note, Thread
 from sidecar.host.gateway.command_hooks.threads import Threads
@@ -43,12 +43,13 @@ class HookAdapter(Adapter):
     ) -> None:
         super().__init__(traits, folder, link, settings)
         self._threads, self._dialect = Threads(self, kind), kind.dialect
+        self._digest_key = read_digest_key(folder.path)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         query, payload = request.query, msgspec.json.decode(await request.read(), type=dict[str, Any])
-        tools = {name: {"text": each.text, "ignore": each.ignore} for name, each in self.settings.tools.items()}
+        tools = {name: msgspec.structs.asdict(each) for name, each in self.settings.tools.items()}
         sender = {"pid": int(query["pid"]), "job": bytes.fromhex(query["job"]).decode()}
-        note = msgspec.convert(note_of(self._dialect, payload, tools, now_ms()) | sender, Note)
+        note = msgspec.convert(note_of(self._dialect, payload, tools, now_ms(), self._digest_key) | sender, Note)
         deadline_ms, late = self.deadline_ms(note.cwd), has_left(request)
         if note.pid not in self._threads.programs or note.event == "UserPromptSubmit":
             self._threads.meet(int(query["hook"]), note.pid)

@@ -48,6 +48,8 @@ class Note(Struct, kw_only=True):
     digest: wire.Number = 0
     text: dict[str, Scalar] = {}
     sizes: dict[str, wire.Count | None] = {}
+    shell: dict[str, str] | None = None
+    salt: wire.Name = ""
     size: wire.Count = 0
     empty: bool = False
     pid: Annotated[int, Meta(ge=0, lt=2**31)] = 0
@@ -198,6 +200,8 @@ class Thread(ABC):
             digest=note.digest,
             text=note.text,
             sizes=note.sizes,
+            shell=note.shell,
+            salt=note.salt,
             cwd=note.cwd,
             nested=bool(note.outer_call),
         )
