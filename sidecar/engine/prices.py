@@ -164,7 +164,20 @@ class Tariff:
         )
 
     def cost(self, done: wire.ModelDone, *, guess: bool | None = None) -> Cost:
-        """Prices a request at its time, tier and searches. `guess` is for a session with a setting of its own."""
+        """Prices a request. `guess` is for a session with a setting of its own.
+
+        What the harness states is the least that it costs, and replaces a guess. A price in the settings overrules it.
+        """
+        listed = self._by_counts(done, guess)
+        if not done.stated_cost or self._in_settings(done.provider, done.model):
+            return listed
+        found = self._find(done.provider, done.model)
+        if found and (found[0] is FREE or (listed.nano or 0) >= done.stated_cost):
+            return listed
+        return Cost(done.stated_cost, done.estimated)
+
+    def _by_counts(self, done: wire.ModelDone, guess: bool | None) -> Cost:
+        """Prices a request at its time, tier and searches."""
         guess = self._guesses if guess is None else guess
         usage = Usage(done.input, done.output, done.cache_read, done.cache_write)
         if not (usage.total or done.searches):
@@ -222,8 +235,11 @@ class Tariff:
         # A bridge that names no provider is taken to buy from the maker.
         return Found(listing, exact=not provider and listing.seller.model_match is not None) if listing else None
 
+    def _in_settings(self, provider: str, model: str) -> Rates | None:
+        return self._set.get(plain_name(f"{provider}/{model}")) or _look_up(self._set, model)
+
     def _without_vendors(self, provider: str, model: str) -> Rates | None:
-        if rates := self._set.get(plain_name(f"{provider}/{model}")) or _look_up(self._set, model):
+        if rates := self._in_settings(provider, model):
             return rates
         if LOCAL_PROVIDER.search(provider):
             return None if "cloud" in f"{provider} {model}".lower() else FREE

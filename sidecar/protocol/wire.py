@@ -119,6 +119,8 @@ class ModelDone(Event, tag="model_done", kw_only=True):
     """The service tier or speed in the provider's word, such as `fast`, `priority`, `flex` or `batch`."""
     searches: Count = 0
     """Web searches that the provider ran within the request, and bills one by one."""
+    stated_cost: Number = 0
+    """What the harness says that the request cost, in billionths of a dollar, with any fees that no count shows."""
 
 
 class ModelRetry(Event, tag="model_retry"):

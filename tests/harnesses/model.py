@@ -19,6 +19,8 @@ class Step:
     text: str = ""
     calls: list = field(default_factory=list)
     """Each a tool and its arguments. For Codex a string makes a freeform call, and "a.b" is tool b in namespace a."""
+    server_calls: list = field(default_factory=list)
+    """The tools that a Messages provider runs itself, by name."""
     usage: dict = field(default_factory=dict)
     cut: bool = False
     status: int = 200
@@ -142,6 +144,9 @@ def _messages(step, model, used):
     message = {"id": _id("msg"), "type": "message", "role": "assistant", "model": model, "content": []}
     yield {"type": "message_start", "message": message | {"stop_reason": None, "usage": usage}}
     blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": step.text})] if step.text else []
+    for name in step.server_calls:
+        start = {"type": "server_tool_use", "id": _id("srvtoolu"), "name": name, "input": {}}
+        blocks.insert(0, (start, {"type": "input_json_delta", "partial_json": "{}"}))
     for name, arguments in step.calls:
         start = {"type": "tool_use", "id": _id("toolu"), "name": name, "input": {}}
         blocks.append((start, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}))
