@@ -24,6 +24,7 @@ NAMES = (
     "import_logs",
     "overrides",
     "hooks",
+    "gateway",
     "postgres",
     "prices",
     "folders",

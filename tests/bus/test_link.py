@@ -146,3 +146,36 @@ def test_a_damaged_line_marks_the_record_and_a_full_folder_keeps_an_outline(side
     assert asyncio.run(drain(sidecar.start().login(), folder))
     assert totals(sidecar) == [("completed", 4, True), ("completed", 0, True)]
     assert [turn["lostEvents"] for turn in sidecar.turns()] == [1, 5]
+
+
+def test_a_question_that_is_left_no_time_does_not_stop_the_guarding_of_other_sessions(sidecar, tmp_path):
+    async def scene():
+        async with Link(sidecar.login(), tmp_path / "spool", PATIENT_MS) as link:
+            await link.started()
+            for session in ("hurried", "other"):
+                begin(link, session=session)
+            sidecar.process.send_signal(signal.SIGSTOP)
+            assert "did not answer within 1 ms" in await link.ask(write(0, session="hurried"), 1)
+            sidecar.process.send_signal(signal.SIGCONT)
+            assert [command.command for command in await link.ask(write(1, session="other"))] == ["allow"]
+
+    sidecar.start()
+    asyncio.run(scene())
+
+
+def test_each_source_counts_once_whatever_its_times_and_a_skipped_number_marks_the_record(sidecar, tmp_path):
+    def turn(number, at, places):
+        stamp = {"session": "s", "turn": number, "at": at, "mono": at, "source": f"process {number}"}
+        steps = [wire.ModelDone(**stamp, place=place, model="m", input=1) for place in places]
+        return [wire.TurnStart(**stamp, place=1), *steps, wire.TurnEnd(**stamp, place=5, reason="completed")]
+
+    async def scene():
+        async with Link(sidecar.login(), tmp_path / "spool", PATIENT_MS) as link:
+            now = round(time.time() * 1000)
+            for event in [*turn(1, now, (2, 3, 4)), *turn(2, now - 600_000, (2, 4))] * 2:
+                link.report(event)
+            await link.drained()
+
+    sidecar.start()
+    asyncio.run(scene())
+    assert totals(sidecar) == [("completed", 2, True), ("completed", 3, False)]

@@ -43,7 +43,7 @@ def run_leg(folder, broker, on_failure, *, seed, decisions, kills):
             until(lambda: not any((bridge / "spool").iterdir()), timeout=120)
         turns, overdue = harnesses.truth()
         records, stored = site.sidecar.turns(), site.sidecar.decisions()
-        total, tallied = site.sidecar.json("report", "--all")[0], _tallied(site.sidecar.paths)
+        total, counted = site.sidecar.json("report", "--all")[0], tallied(site.sidecar.paths)
     ended = [turn for turn in turns if "ended" in turn]
     guarded = [turn for turn in ended if not storm.was_paused_in(turn)]
     served = {(turn["session"], turn["turn"]): turn["tokens"] for turn in turns}
@@ -51,7 +51,7 @@ def run_leg(folder, broker, on_failure, *, seed, decisions, kills):
     whole = [turn for turn in guarded if (turn["session"], turn["turn"]) not in marked]
     breaches = [
         *properties.ledger_breaches(turns, seen.answered, records),
-        *properties.sum_breaches(records, total, tallied),
+        *properties.sum_breaches(records, total, counted),
         *properties.decision_breaches([turn for turn in turns if not turn["killed"]], stored),
         *properties.budget_breaches(guarded, seen.answered),
         *properties.on_failure_breaches(whole, seen.answered, on_failure),
@@ -74,7 +74,7 @@ def run_leg(folder, broker, on_failure, *, seed, decisions, kills):
     }, breaches
 
 
-def _tallied(paths):
+def tallied(paths):
     """What the caps on everyone have counted. A wrong clock can put some of it in another month."""
     with Store.open_for(load(paths), paths) as store:
         tallies = store.state.row(GLOBAL).get("spend", spend.State).tallies

@@ -125,6 +125,7 @@ def _files(hook_folder: HookFolder) -> dict[str, bytes]:
 def _write_mod(folder: Path, hook_folder: HookFolder) -> None:
     files = {folder / name: content for name, content in _files(hook_folder).items()}
     for file, content in files.items():
-        write_atomically(file, content)
+        if not file.is_file() or file.read_bytes() != content:  # a write has every running Claude Code reload the mod
+            write_atomically(file, content)
     for outdated in set(folder.glob("hooks/*.js")) - set(files):
         outdated.unlink()

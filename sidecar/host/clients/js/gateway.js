@@ -4,6 +4,11 @@ import { useDigestKey } from './digests.js'
 import { forDisk } from './shell_text.js'
 
 const FLUSH_MS = 100
+/**
+ * The first events go at once. A harness may reload a plugin soon after loading it, and that ends the plugin's timers.
+ * One does so when the plugin's files are newer than the clock.
+ */
+const EAGER_EVENTS = 32
 /** The gateway's own answer to a missed deadline names the cause better, so it gets this long to arrive. */
 const GRACE_MS = 250
 /** After a request has timed out, questions fail at once for this long. */
@@ -32,7 +37,9 @@ export class Gateway {
   /** How far each session's events are numbered, and under which name. @type {Map<string, {source: string, place: number}>} */
   #counts = new Map()
   #draft = `${randomName()}.part`
-  #pid = 0
+  #reported = 0
+  /** The harness's process. */
+  pid = 0
   #stamp = 0
   #report = ''
   #backOffUntil = 0
@@ -70,7 +77,7 @@ export class Gateway {
     ])
     this.job = job ?? ''
     this.#report = report ?? ''
-    this.#pid = Number(shell?.stdout) || 0
+    this.pid = Number(shell?.stdout) || 0
     await this.#tellJob('loaded')
   }
 
@@ -83,6 +90,8 @@ export class Gateway {
     if (this.#counts.size > MAX_COUNTS) this.#counts.delete([...this.#counts.keys()][0])
     this.#backlog.push({ ...event, ...count })
     this.#timer ??= setTimeout(() => this.send(), FLUSH_MS)
+    this.#reported += 1
+    if (this.#reported <= EAGER_EVENTS) void Promise.resolve().then(() => (this.#timer ? this.send() : undefined))
   }
 
   /**
@@ -97,7 +106,7 @@ export class Gateway {
     await this.#saving
     const events = [...this.#backlog]
     const began = performance.now()
-    const body = { pid: this.#pid, wait_ms: deadline, events, ...more }
+    const body = { pid: this.pid, wait_ms: deadline, events, ...more }
     const reply = began < this.#backOffUntil ? { fault: this.fault } : await this.#post('', body, deadline + GRACE_MS)
     const ended = performance.now()
     if (reply.stamp === undefined && ended - began >= deadline) this.#backOffUntil = ended + BACK_OFF_MS
@@ -121,7 +130,7 @@ export class Gateway {
 
   /** Waits for the daemon's orders to this process. Undefined if the gateway is away. */
   async orders() {
-    const { orders } = await this.#post('/orders', { pid: this.#pid }, POLL_MS)
+    const { orders } = await this.#post('/orders', { pid: this.pid }, POLL_MS)
     if (orders) this.#backOffUntil = 0
     return orders
   }
@@ -162,12 +171,12 @@ export class Gateway {
     const missed = `${this.folder}/missed`
     if (this.#missedFiles < 0) await this.#countMissed(missed)
     this.#order = Math.max(this.#order + 1, Date.now() * 1000)
-    const name = `${this.#order}-${this.#pid}`
+    const name = `${this.#order}-${this.pid}`
     try {
       if (this.#missedFiles >= MAX_MISSED_FILES) throw new Error('it is full')
       // A full disk leaves an empty draft behind, so there is only one.
       const draft = `${missed}/${this.#draft}`
-      await this.host.write(draft, JSON.stringify({ pid: this.#pid, events: events.map(forDisk) }))
+      await this.host.write(draft, JSON.stringify({ pid: this.pid, events: events.map(forDisk) }))
       await this.host.rename(draft, `${missed}/${name}.json`)
       this.#missedFiles += 1
       this.#unsavedAs = ''
@@ -198,7 +207,7 @@ export class Gateway {
     this.#backlog.unshift(...(overflows ? gapsFor(events) : events))
     this.#unsavedAs = overflows ? name : heldAs
     if (performance.now() >= this.#backOffUntil)
-      await this.#post(`/missed/${heldAs}`, { pid: this.#pid, events }, GRACE_MS)
+      await this.#post(`/missed/${heldAs}`, { pid: this.pid, events }, GRACE_MS)
     if (!isNews && !overflows) return
     const cause = `it cannot add to ${this.folder}/missed`
     const text = overflows

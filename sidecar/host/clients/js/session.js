@@ -42,11 +42,17 @@ export class Session {
 
   /** @param {string} turnId */
   async startTurn(turnId) {
-    const { host, job, folder } = this.gateway
-    // The count is in a file, so that a resumed session goes on from it.
+    const { host, job, folder, pid } = this.gateway
+    // The count is in a file, so that a resumed session goes on from it, and a reloaded plugin goes on with its turn.
     const file = `${folder}/sessions/${encodeURIComponent(this.id)}`
-    this.turn = (this.turn || Number(await host.read(file).catch(() => '')) || 0) + 1
-    await host.write(file, `${this.turn}`).catch(() => {})
+    const [count, lastPid, lastId] = this.turn ? [this.turn] : (await host.read(file).catch(() => '')).split(' ')
+    if (lastId && Number(lastPid) === pid && (turnId === lastId || turnId === 'unknown')) {
+      this.turn = Number(count)
+      this.turnId = `${lastId}`
+      return
+    }
+    this.turn = (Number(count) || 0) + 1
+    await host.write(file, `${this.turn} ${pid} ${turnId}`).catch(() => {})
     this.turnId = turnId
     this.stop = undefined
     this.failure = this.#heldFor = ''
