@@ -172,6 +172,8 @@ class Engine:
                 session.advance_to(event)
             if type(event) is wire.ModelDone:
                 self.around.logged_spend.withdraw(Span(batch.host, event.session, event.at - event.ms, event.at))
+            if event.key and session.is_copy(event):
+                continue
             if type(event) is wire.Applied:
                 settled = Settled(batch.host, event.session, event.turn, event.decisions, event.status)
                 judgement.changes.settled.append(settled)

@@ -20,6 +20,7 @@ from sidecar.store.states import Row
 
 NO_GRANT = Grant()
 GRANTS_KEPT = 8
+KEYS_KEPT = 128
 SOURCES_KEPT = 16
 LATE = "late/"
 """Before a session's id: the row that follows its earlier turns, when their events come after a later turn's."""
@@ -115,6 +116,15 @@ class Session:
         else:
             state.place = event.place
         self.touch("session")
+
+    def is_copy(self, event: wire.Event) -> bool:
+        """Notes an event's key, and returns whether it came before. A question that is awaited is never a copy."""
+        state = self.state
+        if event.key in state.keys:
+            return not isinstance(event, wire.Question) or event.expired
+        state.keys = (*state.keys[1 - KEYS_KEPT :], event.key)
+        self.touch("session")
+        return False
 
     async def announce(self, event: wire.Session) -> None:
         """Applies a `session` event. The first fixes the session's tree and project; the rest may change later."""

@@ -47,6 +47,8 @@ class SessionState(Struct, gc=False, omit_defaults=True):
     """How far the session's own log has been taken."""
     places: dict[str, int] = {}
     """The same for the latest few senders that number their own events, by `source`."""
+    keys: tuple[int, ...] = ()
+    """Those of the latest events that had one."""
     stop: tuple[str, str] | None = None
     """The policy and the text of the stop that this turn was given."""
     shells: dict[str, str] = {}

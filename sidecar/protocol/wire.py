@@ -30,6 +30,8 @@ class Event(Struct, gc=False, tag_field="type", kw_only=True):
     """Its position in the session's own log, or in its `source`. It grows; an event that comes twice counts once."""
     source: Name = ""
     """Names a count that a sender keeps for the session, from 1. A number that is skipped is an event lost."""
+    key: Number = 0
+    """Identifies an event that has no place but may be sent again, as a hook's is. It too counts once."""
 
 
 class Question(Event, kw_only=True):
