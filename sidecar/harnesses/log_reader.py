@@ -19,6 +19,9 @@ SUFFIXES = (".jsonl", ".jsonl.zstd", ".jsonl.zst")
 OWN_DENIAL = re.compile(rb"This call did not run\.|Denied by dsh-sidecar")
 """Finds the sidecar's denial in a result, where a log keeps only the text."""
 
+REMAINDER = "remainder"
+"""The purpose of usage that a log gives only as a session's total. A bridge charges it to the turns that it was for."""
+
 Complain = Callable[[Path, str], None]
 """Told of a log and what is wrong with it. The text quotes nothing from the log."""
 Tools = Mapping[str, wire.ToolFields] | None

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -49,6 +50,14 @@ class Found:
                 self.cost += sign * to_nano(use.cost_usd)
 
 
+class _Reading(NamedTuple):
+    """A logged turn, with its record and the numbers of the replies that this leaves out as copies."""
+
+    turn: LoggedTurn
+    record: TurnRecord
+    copies: set[int]
+
+
 class Ledger:
     def __init__(self, target: Target, harness: str, tariff: Tariff, *, copies: bool) -> None:
         """`copies` says that one session's log may hold another's turns."""
@@ -84,10 +93,10 @@ class Ledger:
             return True
         return False
 
-    def _without_copies(self, turns: list[tuple[LoggedTurn, TurnRecord]]) -> list[TurnRecord]:
-        """Returns the records without the replies that an earlier turn has, and leaves out those that have no other."""
+    def _without_copies(self, turns: list[tuple[LoggedTurn, TurnRecord]]) -> list[_Reading]:
+        """Returns the turns without the replies that an earlier turn has, and leaves out those that have no other."""
         stored, unsaved = self._logs.owners([key for turn, _ in turns for key in turn.keys]), self._unsaved
-        records = []
+        readings = []
         for turn, record in turns:
             own = turn.key
             copies = {at for key, at in turn.keys.items() if (stored.get(key) or unsaved.setdefault(key, own)) != own}
@@ -95,18 +104,19 @@ class Ledger:
             if len(copies) == turn.replies:
                 self.found.counts.results["copied"] += 1
             else:
-                records.append(record_of(turn, self._harness, self._tariff, copies) if copies else record)
-        return records
+                own_record = record_of(turn, self._harness, self._tariff, copies) if copies else record
+                readings.append(_Reading(turn, own_record, copies))
+        return readings
 
-    def _lacking(self, records: list[TurnRecord]) -> list[TurnRecord]:
+    def _lacking(self, readings: list[_Reading]) -> list[TurnRecord]:
         lacking, store, host = [], self._target.store, self._target.host
         known: dict[str, list[TurnRecord]] = {}
-        for session, grouped in groupby(sorted(records, key=_session), _session):
+        for session, grouped in groupby(sorted((each.record for each in readings), key=_session), _session):
             spans = [(record.started_at, record.at) for record in grouped]
             known[session] = self._logs.around(host, session, min(spans)[0], max(end for _, end in spans))
         running = {session: span.since for session in known if (span := running_turn(store, host, session))}
         parts: dict[tuple[str, int], tuple[TurnRecord, list[TurnRecord]]] = {}
-        for record in records:
+        for turn, record, copies in readings:
             is_running = record.at > running.get(record.session, record.at)
             result, saved = self._compare(self._in_tree(record), known[record.session])
             self.found.counts.results[result] += 1
@@ -117,7 +127,9 @@ class Ledger:
                 if result == "new" and not (is_running or saved.parent):
                     self.found.unseen[saved.session] = saved
             elif result == "metered" and not is_running and (live := _live_record_of(record, known[record.session])):
-                parts.setdefault((live.session, live.started_at), (live, []))[1].append(record)
+                remainders = turn.remainders()
+                own = record_of(turn, self._harness, self._tariff, copies | remainders) if remainders else record
+                parts.setdefault((live.session, live.started_at), (live, []))[1].append(own)
         return lacking + [mended for live, logged in parts.values() if (mended := self._mend(live, logged))]
 
     def _mend(self, live: TurnRecord, logged: list[TurnRecord]) -> TurnRecord | None:

@@ -9,7 +9,7 @@ from policies import events, meter
 from policies.record import TurnRecord
 from sidecar.engine.prices import Tariff
 from sidecar.harnesses.log_lines import Mark
-from sidecar.harnesses.log_reader import Item, Reply
+from sidecar.harnesses.log_reader import REMAINDER, Item, Reply
 from sidecar.protocol import wire
 from sidecar.store.logs import key_of
 
@@ -31,6 +31,10 @@ class LoggedTurn:
     def key(self) -> int:
         """Identifies the turn by its start, since its number changes if the log is rewritten."""
         return key_of(f"{self.session.session}/{self.started}")
+
+    def remainders(self) -> set[int]:
+        """Returns the numbers of the replies that stand for a session's total, and not for a request of this turn."""
+        return {n for n, event in self.events if type(event) is wire.ModelDone and event.purpose == REMAINDER}
 
     def add(self, event: wire.AnyEvent) -> None:
         self.replies += type(event) is wire.ModelDone

@@ -20,7 +20,7 @@ from sidecar.importer.target import Target
 from sidecar.settings.schema import Core
 from sidecar.store.logs import LogFile, Logs, file_key, key_of
 
-READING = 3
+READING = 4
 """Raise it when the readers learn something new, so that every log is read again."""
 STEP_TURNS = 200
 STEP_REPLIES = 4000

@@ -1,5 +1,8 @@
 """`import --logs` and `replay` on the logs that each real harness leaves."""
 
+import json
+import subprocess
+
 import pytest
 
 from sidecar.days import now_ms
@@ -123,6 +126,44 @@ def test_the_daemon_reads_the_logs_of_an_installed_harness_only_and_tells_of_no_
     assert {(turn["fromLog"], turn["mendedUsd"]) for turn in sidecar.turns()[1:]} == {(False, None)}
     assert tokens(sidecar.turns()) == served(agent.model)
     assert not [decision for decision in sidecar.decisions() if "unguarded" in decision["text"]]
+
+
+def test_claude_code_s_searches_and_compactions_are_imported_from_its_own_totals(claude):
+    sidecar = claude.sidecar
+    search = Step("found", usage={"input": 300}, raw_usage={"server_tool_use": {"web_search_requests": 2}})
+    asking = [Step(calls=[("WebSearch", {"query": "a query"})]), search, *claude.delegate("SUB"), Step("done")]
+    claude.run(asking, "--allowedTools", "WebSearch", SUB=[Step("sub done", usage=CACHED)])
+    sidecar.cli("import", "--logs")
+    session = sidecar.turns()[0]["session"]
+    claude.run([Step("<summary>A summary.</summary>", usage={"input": 50_000})], "--resume", session, prompt="/compact")
+    sidecar.cli("import", "--logs")
+    (log,) = claude.config_folder.glob(f"projects/*/{session}.jsonl")
+    stated = [line for line in map(json.loads, log.read_text().splitlines()) if line["type"] == "cost-state"]
+    assert sum(turn["costUsd"] for turn in sidecar.turns()) == pytest.approx(stated[-1]["totalCostUSD"], rel=0.001)
+
+    claude.run([Step("forked")], *claude.fork(session))
+    terminal = claude.terminal("--resume", session)
+    claude.model.script([Step("first answer"), Step("second answer")])
+    for prompt, answer in (("one", "first answer"), ("/clear", claude.prompt_mark), ("two", "second answer")):
+        terminal.type(prompt)
+        terminal.wait_for(answer)
+    terminal.type("/exit")
+    until(lambda: sum('"cost-state"' in log.read_text() for log in log.parent.glob("*.jsonl")) == 3, "its exit")
+    sidecar.cli("import", "--logs")
+
+    beside_titles = tokens(sidecar.turns()) - served(claude.model)
+    assert beside_titles.total() <= 2 * 120 and not served(claude.model) - tokens(sidecar.turns())
+
+
+def test_a_codex_review_is_imported_once(codex):
+    subprocess.run(["git", "init", "-q"], cwd=codex.workspace, env=codex.env, check=True)
+    (codex.workspace / "new.txt").write_text("x")
+    codex.model.script([Step(calls=[codex.shell("ls")]), Step("Looks fine.", usage=CACHED)])
+    options = {"cwd": codex.workspace, "env": codex.env, "stdin": subprocess.DEVNULL, "capture_output": True}
+    subprocess.run([codex.binary, "review", "--uncommitted"], check=True, timeout=120, **options)
+    codex.sidecar.cli("import", "--logs")
+    assert [turn["modelCalls"] for turn in codex.sidecar.turns()] == [2]
+    assert tokens(codex.sidecar.turns()) == served(codex.model)
 
 
 def test_claude_code_without_its_mod_is_charged_to_the_caps_and_the_person_is_told(claude):

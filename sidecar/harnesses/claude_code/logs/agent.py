@@ -2,13 +2,16 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from sidecar.harnesses.claude_code.logs import calls
-from sidecar.harnesses.claude_code.logs.entries import Block, Entry, Message
-from sidecar.harnesses.log_reader import Item, Reply, Tools, place_of
+from sidecar.harnesses.claude_code.logs.entries import SIDE_REQUESTS, Block, Entry, Message, Usage
+from sidecar.harnesses.log_reader import REMAINDER, Item, Reply, Tools, place_of
 from sidecar.protocol import wire
 
 PROVIDER = "anthropic"
 NO_MODEL = "<synthetic>"
+LONG_REQUEST = 200_000
 FINISHES = {"max_tokens": "max-tokens", "tool_use": "tool-calls"}
 
 _UNDESCRIBED: dict[str, Any] = {"digest": 0}
@@ -64,11 +67,9 @@ class Agent:
             return
         done = self.replies.get(message.id) or self._begin_reply(message, at, cwd)
         if usage.output_tokens >= done.output:
-            done.input, done.output = usage.input_tokens, usage.output_tokens
-            done.cache_read = usage.cache_read_input_tokens or 0
-            done.cache_write = usage.cache_creation_input_tokens or 0
-            if usage.cache_creation:
-                done.cache_write_1h = usage.cache_creation.ephemeral_1h_input_tokens or 0
+            _set_usage(done, usage)
+            if usage.iterations:
+                self._side_requests(message.id or f"{self.session}/{at}", usage, done)
         if at > done.at:
             done.ms += at - done.at
             done.at = done.mono = at
@@ -83,6 +84,12 @@ class Agent:
                 done.text_chars += len(calls.text_of(block.text).strip())
         done.finish = FINISHES.get(message.stop_reason or "", done.finish)
         self._ending = "" if done.finish == "tool-calls" else "completed" if done.finish == "stop" else done.finish
+
+    def charge_remainder(self, model: str, counts: dict[str, Any], at: int) -> None:
+        """Adds requests that have no line of their own to the last turn."""
+        # They are priced as one request, which may be dearer than they were if it counts as a long one.
+        estimated = counts.get("input", 0) + counts.get("cache_read", 0) + counts.get("cache_write", 0) > LONG_REQUEST
+        self._emit(wire.ModelDone, at, model=model, provider=PROVIDER, purpose=REMAINDER, estimated=estimated, **counts)
 
     def result(self, block: Block, at: int) -> None:
         if not (call := self._calls.pop(block.tool_use_id, None)):
@@ -125,6 +132,15 @@ class Agent:
         self._events.append(reply)
         return done
 
+    def _side_requests(self, reply: str, usage: Usage, step: wire.ModelDone) -> None:
+        """Takes the requests that the provider made within a reply, such as an advisor's."""
+        for number, request in enumerate(usage.side_requests()):
+            if (name := f"{reply}/{number}") not in self.replies:
+                purpose = SIDE_REQUESTS[request.type or ""]
+                self.replies[name] = replace(step, model=request.model or step.model, purpose=purpose, ms=0)
+                self._events.append(Reply(name, self.replies[name]))
+            _set_usage(self.replies[name], request)
+
     def _call(self, use: Block, at: int, cwd: str) -> None:
         described = _UNDESCRIBED if self._tools is None else calls.describe_call(use, self._tools.get(use.name))
         self._calls[use.id] = (use.name, at)
@@ -144,3 +160,10 @@ class Agent:
 
     def _emit(self, kind: type[wire.Event], at: int, /, **fields: Any) -> None:
         self._events.append(kind(session=self.session, turn=self.turn, at=at, mono=at, **fields))
+
+
+def _set_usage(done: wire.ModelDone, usage: Usage) -> None:
+    done.tier = usage.tier
+    done.input, done.output, done.cache_read, done.cache_write, done.cache_write_1h, done.searches = (
+        usage.counts().values()
+    )

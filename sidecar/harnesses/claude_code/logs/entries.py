@@ -17,7 +17,9 @@ PASSED_OVER = (
     b'call-started"',
 )
 """What follows a line's first `"type":"` if it is of a kind that is long or frequent, and tells nothing."""
-READ = ("assistant", "user", "system", "progress")
+READ = ("assistant", "user", "system", "progress", "cost-state")
+SIDE_REQUESTS = {"advisor_message": "advisor", "compaction": "compaction"}
+"""The kinds of iteration that a reply's own counts leave out, each with its purpose."""
 
 _NOTHING = Raw(b'""')
 
@@ -30,12 +32,63 @@ class CacheCreation(Part):
     ephemeral_1h_input_tokens: Count | None = 0
 
 
+class ServerTools(Part):
+    web_search_requests: Count | None = 0
+
+
 class Usage(Part):
+    """A reply's usage, or that of one of its iterations, which has a `type` and may have a `model` of its own."""
+
+    type: str | None = None
+    model: Name | None = None
     input_tokens: Count = 0
     output_tokens: Count = 0
     cache_read_input_tokens: Count | None = 0
     cache_creation_input_tokens: Count | None = 0
     cache_creation: CacheCreation | None = None
+    server_tool_use: ServerTools | None = None
+    service_tier: Name | None = None
+    speed: Name | None = None
+    iterations: "list[Usage] | None" = None
+
+    @property
+    def tier(self) -> str:
+        return "fast" if self.speed == "fast" else self.service_tier or ""
+
+    def counts(self) -> dict[str, int]:
+        """Returns the counts as the fields of a `wire.ModelDone`."""
+        return {
+            "input": self.input_tokens,
+            "output": self.output_tokens,
+            "cache_read": self.cache_read_input_tokens or 0,
+            "cache_write": self.cache_creation_input_tokens or 0,
+            "cache_write_1h": (self.cache_creation and self.cache_creation.ephemeral_1h_input_tokens) or 0,
+            "searches": (self.server_tool_use and self.server_tool_use.web_search_requests) or 0,
+        }
+
+    def side_requests(self) -> "list[Usage]":
+        return [each for each in self.iterations or () if each.type in SIDE_REQUESTS]
+
+
+class ModelTotals(Part, rename="camel"):
+    """One model's part of a `cost-state` line."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    written_1h: int = field(default=0, name="cacheCreationEphemeral1hInputTokens")
+    web_search_requests: int = 0
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "input": self.input_tokens,
+            "output": self.output_tokens,
+            "cache_read": self.cache_read_input_tokens,
+            "cache_write": self.cache_creation_input_tokens,
+            "cache_write_1h": self.written_1h,
+            "searches": self.web_search_requests,
+        }
 
 
 class Block(Part):
@@ -80,6 +133,7 @@ class Entry(Part, rename="camel"):
     data: Progress | None = None
     request_session_id: Name | None = None
     forked_from: Part | None = None
+    model_usage: dict[Name, ModelTotals] = {}
 
     def is_copy_in(self, session: str) -> bool:
         """Whether a fork took this line from its original. Versions say so in three ways."""

@@ -1,14 +1,18 @@
 """Hands each line of a transcript to the agent that it belongs to, and finds where turns begin and end."""
 
 import os
+import sys
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from msgspec.json import Decoder, encode
 
 from sidecar.harnesses.claude_code.logs.agent import Agent
 from sidecar.harnesses.claude_code.logs.entries import HEAD_BYTES, PASSED_OVER, Entry, Message, decode_entry
-from sidecar.harnesses.log_lines import Lines, to_ms
-from sidecar.harnesses.log_reader import Item, Tools, Transcript
+from sidecar.harnesses.claude_code.logs.remainder import Remainder, Run
+from sidecar.harnesses.log_lines import FAULTS, Lines, Mark, to_ms
+from sidecar.harnesses.log_reader import Item, Reply, Tools, Transcript
 from sidecar.protocol import wire
 
 HELD_EVENTS = 4096
@@ -18,7 +22,7 @@ INTERRUPTED = "[Request interrupted by user"
 NOT_A_PERSON = ("<task-notification>", "<local-command-", "<bash-", "<teammate-message")
 
 _TYPE = b'"type":"'
-_STATE = Decoder(tuple[str, dict[str, int]])
+_STATE = Decoder(tuple[str, dict[str, int], Run])
 
 
 class ClaudeTranscript(Transcript):
@@ -28,7 +32,11 @@ class ClaudeTranscript(Transcript):
         self.events = []
         self._path, self._lines, self._tools = path, lines, tools
         self._held: list[Item] = []
-        self._workspace, self._turns = _STATE.decode(state or '["", {}]')
+        self._workspace, self._turns, run = _STATE.decode(state or '["", {}, []]')
+        self._remainder = Remainder(path.parent / session / "subagents", run)
+        self._mark: Mark | None = None
+        """At the last prompt, until that begins a turn. Until then the turn before can still get a remainder."""
+        self._at: datetime | None = None
         self._main = Agent(session, parent, self._turns.get(session, 0), tools, self._held)
         self._subagents: dict[str, Agent | None] = {}
         """Those of this turn whose lines are in this file. None for one that has a file of its own too."""
@@ -39,7 +47,13 @@ class ClaudeTranscript(Transcript):
         entry = decode_entry(line)
         cwd = entry.cwd or self._workspace
         self._workspace = self._workspace or cwd
-        if entry.type == "progress":
+        if entry.timestamp:
+            if self._remainder.ending:
+                self._settle(to_ms(entry.timestamp))
+            self._at = entry.timestamp
+        if entry.type == "cost-state":
+            self._remainder.ending = entry
+        elif entry.type == "progress":
             data = entry.data
             if data and data.type == "agent_progress" and (agent := self._subagent(data.agent_id)):
                 agent.nested = True
@@ -52,6 +66,17 @@ class ClaudeTranscript(Transcript):
 
     def close(self) -> None:
         self._end_turn("interrupted")
+        if self._remainder.ending:
+            with suppress(*FAULTS):
+                self._settle(sys.maxsize)
+
+    def _settle(self, next_run: int) -> None:
+        """Charges what the run that has ended spent beside its replies."""
+        self._release()
+        for model, counts in self._remainder.settle(next_run).items():
+            if self._at and self._main.turn and not self._main.parent:
+                self._main.charge_remainder(model, counts, to_ms(self._at))
+        self._release()
 
     def _take(self, agent: Agent, entry: Entry, cwd: str) -> None:
         if not entry.timestamp:
@@ -61,13 +86,22 @@ class ClaudeTranscript(Transcript):
             if len(self._held) > HELD_EVENTS and message.id not in agent.replies and not self._subagents:
                 agent.replies.clear()
                 self._release()
+            if entry.is_copy_in(self._main.parent or self._main.session):
+                self._remainder.inherits()
+                if message.usage and not any(message.usage.counts().values()):
+                    return  # a copy that has lost its usage must not take the reply from its original
             agent.reply(entry, message, to_ms(entry.timestamp), cwd if agent.running else self._workspace)
+            if self._mark and agent.running:
+                self.events.append(self._mark)
+                self._mark = None
         elif kind == "user" and message:
             self._hear(agent, entry, message, to_ms(entry.timestamp))
         elif entry.subtype == "api_error":
             agent.note(wire.ModelRetry, to_ms(entry.timestamp))
         elif entry.subtype == "compact_boundary":
             agent.note(wire.Compaction, to_ms(entry.timestamp))
+            if not self._main.turn:
+                self._remainder.inherits()
 
     def _hear(self, agent: Agent, entry: Entry, message: Message, at: int) -> None:
         text = message.content
@@ -84,7 +118,7 @@ class ClaudeTranscript(Transcript):
             if agent is self._main:
                 self._end_turn("aborted")
                 self._turns[agent.session] = agent.turn
-                self.events.append(self._lines.mark(encode([self._workspace, self._turns]).decode()))
+                self._mark = self._lines.mark(encode([self._workspace, self._turns, self._remainder.run()]).decode())
             agent.prompt(at, "" if own or text.startswith(NOT_A_PERSON) else "person")
 
     def _end_turn(self, otherwise: str) -> None:
@@ -96,6 +130,7 @@ class ClaudeTranscript(Transcript):
         self._release()
 
     def _release(self) -> None:
+        self._remainder.replies += [item.done for item in self._held if type(item) is Reply]
         self.events += self._held
         self._held.clear()
 

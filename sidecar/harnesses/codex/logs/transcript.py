@@ -14,7 +14,7 @@ from sidecar.protocol import wire
 
 PROVIDER = "openai"
 COPYING_MS = 500
-"""A fork copies its original's lines under new times, in one go. The first pause this long ends them."""
+"""A fork or a subagent copies its original's lines in one go, under old or new times. A pause this long ends them."""
 
 
 class _State(Struct, array_like=True):
@@ -27,6 +27,8 @@ class _State(Struct, array_like=True):
     """It has `token_usage_record` lines, which the running totals then only repeat."""
     has_bounds: bool = False
     """It has `task_started` lines. In older versions a person's message begins a turn."""
+    provider: str = ""
+    tier: str = ""
 
 
 _STATE = Decoder(_State)
@@ -39,9 +41,9 @@ class CodexTranscript(Transcript):
         self._state = _STATE.decode(state or "[]")
         self._created = self._at = self._active = self._step_began = began
         self._cwd = header.cwd
-        self._inherits = bool(header.forked_from_id) and not state
+        self._inherits = bool(header.forked_from_id or self._parent) and not state
         self._running = self._answered = False
-        self._text_chars = 0
+        self._text_chars = self._searches = 0
         self._calls: dict[str, tuple[str, int]] = {}
         self._items: dict[str, entries.Item] = {}
         self._scripts: dict[str, entries.Call] = {}
@@ -111,7 +113,7 @@ class CodexTranscript(Transcript):
             return
         state.total = total
         if self._inherits:
-            state.turn, self._running, self._text_chars = 0, False, 0
+            state.turn, self._running, self._text_chars, self._searches = 0, False, 0, 0
             self.events.append(Rewind())
             self._announce()
         else:
@@ -119,23 +121,41 @@ class CodexTranscript(Transcript):
 
     def _record(self, data: entries.UsageRecord) -> None:
         self._state.has_records, self._inherits = True, False
-        self._charge(data.usage, data.model or self._state.model)
+        if not self._header.reviews_approvals:
+            self._charge(data.usage, data.model or self._state.model)
+
+    def _approval_review(self, data: entries.RawResponse) -> None:
+        """Charges a request of the automatic reviewer. Its own transcript repeats it, and is left out."""
+        if data.guardian and data.token_usage and not self._inherits:
+            model = data.guardian.model or self._state.model
+            self._emit(wire.ModelDone, model=model, purpose="review", **self._route(), **data.token_usage.counts())
+
+    def _settings(self, data: entries.SettingsApplied) -> None:
+        state, settings = self._state, data.thread_settings
+        state.provider, state.tier = settings.model_provider_id or state.provider, settings.service_tier or ""
+
+    def _search(self, call: entries.WebCall) -> None:
+        self._searches += call.is_search
+
+    def _route(self) -> dict[str, str]:
+        return {"provider": self._state.provider or self._header.model_provider or PROVIDER, "tier": self._state.tier}
 
     def _charge(self, usage: Usage, model: str) -> None:
         if not self._running:
             self._start(mark=False)
-        provider = self._header.model_provider or PROVIDER
+        route = self._route()
         if self._tools is not None:
-            self._emit(wire.Step, self._step_began, id=0, model=model, provider=provider)
+            self._emit(wire.Step, self._step_began, id=0, model=model, provider=route["provider"])
         self._emit(
             wire.ModelDone,
             model=model,
-            provider=provider,
+            **route,
             ms=max(0, self._at - self._step_began),
             **usage.counts(),
             text_chars=self._text_chars,
+            searches=self._searches,
         )
-        self._step_began, self._active, self._text_chars = self._at, self._at, 0
+        self._step_began, self._active, self._text_chars, self._searches = self._at, self._at, 0, 0
 
     def _say(self, data: entries.Text) -> None:
         self._answered, self._text_chars = True, self._text_chars + len(data.message.strip())
@@ -200,6 +220,9 @@ _HANDLERS: dict[type[entries.Part], Callable[[CodexTranscript, Any], None]] = {
     entries.Text: CodexTranscript._say,
     entries.TokenCount: CodexTranscript._count,
     entries.UsageRecord: CodexTranscript._record,
+    entries.RawResponse: CodexTranscript._approval_review,
+    entries.SettingsApplied: CodexTranscript._settings,
+    entries.WebCall: CodexTranscript._search,
     entries.Compacted: CodexTranscript._compact,
     entries.Call: CodexTranscript._call,
     entries.Output: CodexTranscript._output,
