@@ -23,6 +23,7 @@ export interface TurnRecord {
   otherMs: number
   modelCalls: number
   toolCalls: number
+  changedFiles: number | null
   retries: number
   errors: number
   slowest: string[]

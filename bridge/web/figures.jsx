@@ -14,6 +14,7 @@ export function Figures({ record }) {
         </strong>
         <Marks record={record} />
         <span className="sidecar-end">
+          {record.changedFiles ? `${counted('changed', record.changedFiles)} · ` : ''}
           {tokensOf(record)} · {costOf(record)}
         </span>
       </div>

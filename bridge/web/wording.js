@@ -24,7 +24,13 @@ const BY_POLICY = {
       return named('budget', name, { reach, limit })
     })
     if (!crossed.length) return
+    if (figures.rule === 'overrun') return { finding: t('budget.overrun', { ...figures, crossed: listed(crossed) }) }
     return { finding: t('budget', { crossed: listed(crossed) }), outcome: command === 'deny' ? t('budget.on') : '' }
+  },
+
+  discard({ figures }) {
+    if (figures.rule !== 'lost_work') return { finding: t('discard', figures) }
+    return { finding: t('discard.lost', { ...figures, files: counted('files', Number(figures.files)) }) }
   },
 
   spend({ command, figures }, inForce) {

@@ -60,6 +60,7 @@ CELLS: dict[str, Callable[[Totals], str]] = {
     "Model": lambda t: span(t.model_ms),
     "Tools": lambda t: span(t.tool_ms),
     "Calls": lambda t: _figure(t.tool_calls),
+    "Files": lambda t: _figure(t.changed_files),
     "Requests": lambda t: _figure(t.model_calls),
     "Denied": lambda t: _figure(t.blocked),
     "Tokens": tokens,
@@ -74,12 +75,13 @@ def sections(summary: Summary, operator: str) -> dict[str, Section]:
     groups = summary.groups
     tools = [(call.tool, short(call.session), str(call.turn), span(call.ms)) for call in summary.tools]
     failures = {cause(code): totals for code, totals in groups["failure"].items()}
+    by_place = (*BY_PLACE[:2], "Files", *BY_PLACE[2:]) if summary.total.changed_files else BY_PLACE
     found = {
         "days": periods("Days", "Day", summary.days),
-        "projects": _ranking("Projects", "Project", groups["project"], BY_PLACE),
+        "projects": _ranking("Projects", "Project", groups["project"], by_place),
         "models": _ranking("Models", "Model", groups["model"], ("Requests", "Tokens", COST)),
-        "hosts": _ranking("Hosts", "Host", groups["host"], BY_PLACE),
-        "harnesses": _ranking("Harnesses", "Harness", groups["harness"], BY_PLACE),
+        "hosts": _ranking("Hosts", "Host", groups["host"], by_place),
+        "harnesses": _ranking("Harnesses", "Harness", groups["harness"], by_place),
         "failures": _ranking("Failed turns", "Cause", failures, ("Turns", "Time", "Tokens", COST)),
         "policies": _policies(summary.policies),
         "tools": Section(

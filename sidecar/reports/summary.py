@@ -50,6 +50,7 @@ OF_WHOLE_TURNS = (
     "gapTurns",
     "unchecked",
     "failedTurns",
+    "changedFiles",
 )
 """The figures that cannot be split between models."""
 END_OF_TIME = 2**53

@@ -57,6 +57,8 @@ def _remarks(turn: TurnRecord, own_host: str) -> Iterator[str]:
     if turn.parent:
         yield f"subagent of {short(turn.parent)}"
     yield from _ending(turn)
+    if turn.changed_files:
+        yield f"changed {counted(turn.changed_files, 'file')}"
     if turn.resumes:
         yield f"resumed {counted(turn.resumes, 'time')}"
     if turn.denials:

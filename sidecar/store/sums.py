@@ -6,7 +6,7 @@ same transaction as the rows.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from itertools import chain
 from typing import NamedTuple, get_args
@@ -262,6 +262,9 @@ def _pages(db: Db, table: str, columns: str) -> Iterator[list[tuple[object, ...]
 
 
 def _fill(db: Db) -> None:
+    """Makes the sums of a store that comes from format 1, and so has none."""
+    if any(db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall() for table in ("sums", "policy_sums")):
+        return
     sums = Sums(db)
     for page in _pages(db, "turns", "record"):
         try:
@@ -273,10 +276,11 @@ def _fill(db: Db) -> None:
 
 
 _CELL = "host TEXT NOT NULL, start INTEGER NOT NULL, project TEXT NOT NULL, harness TEXT NOT NULL"
+_ADDED_IN_3 = ("changed_files",)
 FORMAT_2 = (
     f"""CREATE TABLE sums (
         kind TEXT NOT NULL, {_CELL}, name TEXT NOT NULL,
-        {", ".join(f"{name} INTEGER NOT NULL" for name in Totals._fields)},
+        {", ".join(f"{name} INTEGER NOT NULL" for name in Totals._fields if name not in _ADDED_IN_3)},
         PRIMARY KEY (kind, {_WHERE_AND_WHEN}, name)
     ) WITHOUT ROWID""",
     f"""CREATE TABLE policy_sums (
@@ -289,5 +293,8 @@ FORMAT_2 = (
         tool TEXT NOT NULL, ms INTEGER NOT NULL, at INTEGER NOT NULL, session TEXT NOT NULL, turn INTEGER NOT NULL,
         PRIMARY KEY ({_WHERE_AND_WHEN}, tool)
     ) WITHOUT ROWID""",
+)
+FORMAT_3: tuple[str | Callable[[Db], None], ...] = (
+    *(f"ALTER TABLE sums ADD COLUMN {name} INTEGER NOT NULL DEFAULT 0" for name in _ADDED_IN_3),
     _fill,
 )

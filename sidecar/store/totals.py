@@ -42,6 +42,8 @@ class Totals(NamedTuple):
     incomplete_turns: int = 0
     estimated_turns: int = 0
     failed_turns: int = 0
+    changed_files: int = 0
+    """A file counts once for each turn that changed it."""
 
     def plus(self, other: "Totals") -> "Totals":
         return Totals._make(map(add, self, other))
@@ -128,6 +130,7 @@ def totals_of(turns: Sequence[TurnRecord]) -> Totals:
         unpriced_turns=sum([turn.cost_usd is None for turn in turns]),
         gap_turns=sum([turn.gap or turn.unchecked > 0 for turn in turns]),
         failed_turns=len(turns) if cause_of(turns[0]) else 0,
+        changed_files=sum([turn.changed_files or 0 for turn in turns]),
         **_OF_A_TURN.sums(turns),
         **_marks(turns),
     )

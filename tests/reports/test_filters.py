@@ -40,7 +40,7 @@ def test_times_are_read_in_the_configured_zone(desk, flags, expected):
         (["--until", "9999-12-31"], 1, "is not a time"),
         (["--since", ""], 1, "is not a time"),
         (["--since", "today", "--until", "yesterday"], 1, "--since today is not before --until yesterday"),
-        (["--policy", "budgit"], 1, "use one of budget, continue, guards"),
+        (["--policy", "budgit"], 1, "use one of budget, continue, discard"),
         (["--session", ""], 2, "it is empty"),
         (["--project", "\udcff"], 2, "is not UTF-8"),
         (["--limit", "0"], 2, "not a positive whole number"),

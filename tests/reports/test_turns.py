@@ -27,7 +27,7 @@ def test_a_turn_is_a_row_with_its_denials_under_it(desk):
         "Wednesday 2026-12-02 (UTC)",
         "Ended  Turn   Total   Model   Tools  Calls  Denied  Tokens  Est. cost  Session",
         "02:00     1    8.8s    2.6s    6.2s      1       1  102.0k    $0.0059  2f3e5ced",
-        "       denied by budget (1)",
+        "       changed 1 file; denied by budget (1)",
     ]
 
 

@@ -13,6 +13,8 @@ export const en = {
   split: 'Model {model}, tools {tools}, idle {idle}',
   'calls.one': '1 call',
   'calls.many': '{count} calls',
+  'changed.one': '1 file changed',
+  'changed.many': '{count} files changed',
   'tokens.one': '1 token',
   'tokens.many': '{count} tokens',
   'tokens.unknown': 'tokens unknown',

@@ -1,6 +1,7 @@
 // The words for what the built-in policies find. wording.js chooses among them.
 export const decisions = {
   'policy.budget': 'change budget',
+  'policy.discard': 'permanent loss',
   'policy.spend': 'spend cap',
   'policy.loop': 'loop',
   'policy.retry': 'repeated failure',
@@ -36,7 +37,12 @@ export const decisions = {
   'budget.files': '{reach} files, with a limit of {limit}',
   'budget.mutations': '{reach} changes, with a limit of {limit}',
   'budget.payload bytes': '{reach} bytes, with a limit of {limit}',
-  'budget.uncounted': 'git did not count the files there in time, so the change was judged as one file.',
+  'budget.uncounted': 'git did not count the files there in time, so every file on disk was counted.',
+  'budget.overrun':
+    'A command changed more than the budget allows: {crossed}. `sidecar undo {undo}` takes the prompt back.',
+  discard: 'The command would destroy {path}, which no checkpoint or commit can bring back.',
+  'discard.lost':
+    'The agent discarded changes that you had not committed, in {files}. `sidecar undo {undo}` brings them back.',
   'budget.on': 'What was denied did not run. Your next message starts a fresh budget.',
 
   'cap.reached': '{spender} spent about {spent}, and the cap is {limit}.',

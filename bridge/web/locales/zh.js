@@ -14,6 +14,8 @@ export const zh = {
   split: '模型 {model}，工具 {tools}，空闲 {idle}',
   'calls.one': '1 次调用',
   'calls.many': '{count} 次调用',
+  'changed.one': '改动了 1 个文件',
+  'changed.many': '改动了 {count} 个文件',
   'tokens.one': '1 token',
   'tokens.many': '{count} token',
   'tokens.unknown': 'token 数未知',

@@ -1,6 +1,7 @@
 /** @type {typeof import('./en_decisions.js').decisions} */
 export const decisions = {
   'policy.budget': '改动额度',
+  'policy.discard': '无法恢复的删除',
   'policy.spend': '费用上限',
   'policy.loop': '循环检测',
   'policy.retry': '重复失败',
@@ -36,7 +37,10 @@ export const decisions = {
   'budget.files': '{reach} 个文件（上限 {limit}）',
   'budget.mutations': '{reach} 次改动（上限 {limit}）',
   'budget.payload bytes': '{reach} 字节（上限 {limit}）',
-  'budget.uncounted': 'git 未能及时统计其中的文件，这次改动按一个文件计算。',
+  'budget.uncounted': 'git 未能及时统计那里的文件，因此磁盘上的每个文件都已计入。',
+  'budget.overrun': '一条命令的改动超出了额度：{crossed}。运行 `sidecar undo {undo}` 可撤销这次的改动。',
+  discard: '这条命令会销毁 {path}，任何检查点或提交都无法将其恢复。',
+  'discard.lost': '智能体丢弃了你尚未提交的改动，涉及 {files}。运行 `sidecar undo {undo}` 可将其恢复。',
   'budget.on': '被拦截的改动没有执行。你发送下一条消息后，额度会重新计算。',
 
   'cap.reached': '{spender}已花费约 {spent}，上限为 {limit}。',

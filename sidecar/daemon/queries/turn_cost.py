@@ -91,6 +91,7 @@ def _describe_turn(r: TurnRecord) -> str:
         r.incomplete and "tokens and cost may be short, since part of the turn was not recorded",
         r.estimated and "some tokens or prices are estimated",
         r.failure and f"failed on {r.failure}",
+        r.changed_files and f"{counted(r.changed_files, 'file')} changed",
         r.slowest and f"slowest tool: {r.slowest[0]}",
         (r.retries or r.errors) and f"retries: {r.retries}; errors: {r.errors}",
         f"denied calls: {r.blocked}" + (f" ({denials})" if denials else ""),

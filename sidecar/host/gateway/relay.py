@@ -148,6 +148,7 @@ def _line(record: dict[str, Any] | None) -> str:
         duration(record["totalMs"]),
         counted(record["modelCalls"], "step"),
         counted(record["toolCalls"], "tool call") + denied,
+        *([f"{counted(record['changedFiles'], 'file')} changed"] if record["changedFiles"] else []),
         counted(record["tokens"]["total"], "token"),
         cost + (", which may be short" if record["incomplete"] else ""),
     ]
