@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ class BridgeHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if self.target_name != "wheel":
             return
+        if sys.platform == "win32":
+            raise SystemExit("dsh-sidecar runs on Linux and macOS. On Windows, install it and your agents in WSL.")
         if node_major() < NODE_MAJOR:
             raise SystemExit(
                 f"Building dsh-sidecar needs Node {NODE_MAJOR} or later and npm on PATH, to bundle the dsh plugin. "

@@ -4,6 +4,8 @@ import asyncio
 import re
 import socket
 import threading
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from hashlib import sha256
 from html import escape
@@ -43,11 +45,13 @@ class Receiver:
     url: str = field(repr=False)
     name: str
     """Its place in the settings and its scheme, as `URL 2 (slack)`."""
+    target: int | None = None
+    """Which of the URL's targets it is. None stands for the whole URL."""
 
     @property
     def mark(self) -> str:
-        """Returns a digest that stands for the URL in the store."""
-        return sha256(self.url.encode()).hexdigest()[:16]
+        """Returns a digest that stands for the receiver in the store."""
+        return sha256((self.url if self.target is None else f"{self.url} {self.target}").encode()).hexdigest()[:16]
 
     async def send(self, title: str, body: str) -> str:
         """Sends one alert, and returns why it failed, or "". Its thread holds up neither the loop nor the exit."""
@@ -69,7 +73,9 @@ class Receiver:
         import apprise  # 0.3 s and 20 MiB, which a daemon that never has to alert is spared
 
         try:
-            service = apprise.Apprise.instantiate(self.url)
+            service = (
+                apprise.Apprise.instantiate(self.url) if self.target is None else _targets_of(self.url)[self.target]
+            )
             if service is None:
                 return "Apprise does not accept its URL"
             form: Any = service.notify_format
@@ -79,6 +85,37 @@ class Receiver:
         except Exception as error:  # its message may quote the URL
             return f"Apprise failed with {type(error).__name__}"
         return "" if taken else "it could not be reached, or refused the message"
+
+
+def by_target(receivers: list[Receiver]) -> list[Receiver]:
+    """Returns a receiver for each target of each URL. Apprise gives one result for a URL, however many targets failed.
+
+    It loads Apprise, which is slow the first time.
+    """
+    split = []
+    for receiver in receivers:
+        targets = range(len(_targets_of(receiver.url)))
+        split += [Receiver(receiver.url, f"{receiver.name}, target {n + 1}", n) for n in targets] or [receiver]
+    return split
+
+
+def _targets_of(url: str) -> list[Any]:
+    """Returns a copy of the URL's Apprise service for each of its targets, or nothing if it has no two.
+
+    Services name their list of targets freely, so it is known by the service's length, which counts them.
+    """
+    import apprise
+
+    with suppress(Exception):  # sending reports what is wrong with the URL
+        service: Any = apprise.Apprise.instantiate(url)
+        for name, targets in vars(service).items():
+            if isinstance(targets, list) and len(targets) > 1:
+                copies = [copy(service) for _ in targets]
+                for each, target in zip(copies, targets, strict=True):
+                    setattr(each, name, [target])
+                if sum(map(len, copies)) == len(service):
+                    return copies
+    return []
 
 
 def _as_text(body: str, form: str) -> str:

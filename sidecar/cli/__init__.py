@@ -46,6 +46,9 @@ NEEDS = {"demo": "deepseek_harness"}
 
 
 def main(argv: list[str] | None = None) -> int:
+    if sys.platform == "win32":
+        print("sidecar: it runs on Linux and macOS. On Windows, install it and your agents in WSL.", file=sys.stderr)
+        return 1
     gc.set_threshold(20_000)  # imports and batches of events make thousands of objects, and hardly any garbage cycles
     options = _parse(sys.argv[1:] if argv is None else argv)
     try:

@@ -8,7 +8,7 @@ from policies import watch
 from sidecar.client import joined_login
 from sidecar.errors import SidecarError
 from sidecar.paths import locate
-from sidecar.receivers import Receiver, receivers_for
+from sidecar.receivers import Receiver, by_target, receivers_for
 from sidecar.settings import load
 from sidecar.terminal import plain
 
@@ -33,6 +33,7 @@ def run_notify(options: argparse.Namespace) -> int:
     if not options.test:
         print(f"Alerts go to {', '.join(receiver.name for receiver in receivers)}.\nOn: {', '.join(notify.on)}.")
         return 0
+    receivers = by_target(receivers)
     causes = asyncio.run(_try(receivers))
     for receiver, cause in zip(receivers, causes, strict=True):
         print(f"{receiver.name}: {f'FAILED: {cause}' if cause else 'sent'}")

@@ -24,7 +24,8 @@ START_S = 20
 def add_service(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("install", "uninstall", "status"))
     parser.epilog = (
-        "It uses systemd on Linux and launchd on macOS. Run `install` again after an upgrade. "
+        "It uses systemd on Linux and launchd on macOS. Run `install` again after an upgrade, or a change of "
+        "PATH, proxy or CA. "
         "`status` exits with 1 unless the service runs and the daemon answers."
     )
 
@@ -49,13 +50,14 @@ def run_service(options: argparse.Namespace) -> int | None:
 
 def _install(manager: ServiceManager, paths: Paths) -> None:
     """Starts the service, and waits for its daemon or, on a host that has joined a team, for its gateway."""
-    content, folder = manager.render(launch_for(paths)), gateway_folder(paths)
+    launch = launch_for(paths)
+    content, folder = manager.render(launch), gateway_folder(paths)
     login = None if team_login(paths) else login_for(load(paths).broker, paths)
     what, where = ("daemon", f"at {login.url}") if login else ("gateway", f"in {folder}")
     if not manager.running() and (_daemon_state(login) if login else gateway_answers(folder)):
         raise SidecarError(f"a {what} that is not this service already answers {where}; stop it first")
-    write_atomically(manager.file, content, mode=0o644)
-    print(f"Wrote {manager.file}.", flush=True)
+    write_atomically(manager.file, content)  # for its owner alone, since a proxy's URL may hold a password
+    print(f"Wrote {manager.file}, with this shell's {', '.join(launch.environment) or 'settings'}.", flush=True)
     try:
         began, deadline = now_ms(), time.monotonic() + START_S
         manager.start()

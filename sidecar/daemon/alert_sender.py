@@ -11,7 +11,7 @@ from policies.facts import DAY_MS
 from sidecar.daemon.runtime import Runtime, Trouble
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
-from sidecar.receivers import Receiver, compose, receivers_for
+from sidecar.receivers import Receiver, by_target, compose, receivers_for
 from sidecar.store import StoreError
 
 PAGE = 20
@@ -54,13 +54,19 @@ class AlertSender:
             runtime.troubles["notify"] = Trouble("notify", "fail", str(error), "Mend it; alerts wait until then.")
             return
         runtime.troubles.pop("notify", None)
+        async with runtime.lock:
+            waiting = await store.run(store.alerts.count)
+        if waiting and receivers:
+            receivers = await asyncio.to_thread(by_target, receivers)
+        elif not waiting and any(not task.done() for task in self._tasks.values()):
+            return  # they end by themselves, with nothing to send
         self._marks = [receiver.mark for receiver in receivers]
         for mark in self._tasks.keys() - set(self._marks):
             self._tasks.pop(mark).cancel()
             runtime.troubles.pop(f"notify/{mark}", None)
+        if not waiting:
+            return
         async with runtime.lock:
-            if not await store.run(store.alerts.count):
-                return
             await store.write(lambda: store.alerts.clear(self._marks, now_ms() - KEPT_MS))
         for receiver in receivers:
             if receiver.mark not in self._tasks or self._tasks[receiver.mark].done():

@@ -13,12 +13,26 @@ from pathlib import Path
 
 from sidecar.bus.login import PASSWORD_VARIABLE
 from sidecar.errors import SidecarError
+from sidecar.harnesses import HARNESSES
 from sidecar.paths import Paths
 from sidecar.settings.reader import URL_VARIABLE
+from sidecar.store.address import PASSWORD_VARIABLE as STORE_PASSWORD_VARIABLE
 
 TEMPLATES = Path(__file__).parent
 CONTROL_S = 60
-CARRIED_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "TZ", URL_VARIABLE)
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+CARRIED_VARIABLES = [
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "TZ",
+    URL_VARIABLE,
+    "PGSSLMODE",
+    "PGSSLROOTCERT",
+    *PROXY_VARIABLES,
+]
+CARRIED_VARIABLES += [name.upper() for name in PROXY_VARIABLES]
+CARRIED_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PGSSLCERT", "PGSSLKEY", "PGPASSFILE")
+CARRIED_LISTS = ("PATH", "SSL_CERT_DIR")
 UNIT = "dsh-sidecar.service"
 LABEL = "dsh-sidecar"
 
@@ -37,17 +51,36 @@ def launch_for(paths: Paths) -> Launch:
         raise SidecarError(
             f"a service file is no place for {PASSWORD_VARIABLE}; unset it, and use [broker] password_file"
         )
-    environment = {name: value for name in CARRIED_VARIABLES if (value := os.environ.get(name))}
+    if os.environ.get(STORE_PASSWORD_VARIABLE):
+        raise SidecarError(
+            f"a service file is no place for {STORE_PASSWORD_VARIABLE}; unset it, and use [store] password_file"
+        )
+    environment = _carried_variables()
     if os.environ.get("SIDECAR_HOME"):
         environment["SIDECAR_HOME"] = str(paths.data)
     # Without -P, a folder named `sidecar` or `policies` in the user's home would be imported in place of ours.
     command = [sys.executable, "-P", "-m", "sidecar", "run"]
     if paths.named:
         command += ["--config", str(paths.settings)]
-    for text in command + list(environment.values()):
+    for name, text in (*((repr(word), word) for word in command), *environment.items()):
         if any(c < " " or c == "\x7f" or "\ud800" <= c <= "\udfff" for c in text):
-            raise SidecarError(f"a service file cannot hold {text!r}: it has a control character or is not UTF-8")
+            raise SidecarError(f"a service file cannot hold {name}: it has a control character or is not UTF-8")
     return Launch(command, environment)
+
+
+def _carried_variables() -> dict[str, str]:
+    """Returns what the daemon needs of this shell to find git, the harnesses' logs, a proxy and the trusted CAs.
+
+    A service starts in another folder, so a relative file is made absolute, and a list loses its relative entries.
+    """
+    homes = [harness().log_reader().variable for harness in HARNESSES.values()]
+    carried = {name: os.environ.get(name, "") for name in CARRIED_VARIABLES}
+    for name in (*CARRIED_FILES, *homes):
+        if value := os.environ.get(name, "").strip():
+            carried[name] = str(Path(value).expanduser().absolute())
+    for name in CARRIED_LISTS:
+        carried[name] = os.pathsep.join(filter(os.path.isabs, os.environ.get(name, "").split(os.pathsep)))
+    return {name: value for name, value in carried.items() if value}
 
 
 class ServiceManager(ABC):

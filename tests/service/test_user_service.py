@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.sidecar import Sidecar
@@ -83,6 +84,21 @@ def test_the_service_runs_this_shells_daemon_until_it_is_uninstalled(desktop):
     assert "not installed" in desktop.cli("service", "uninstall").stdout
 
 
+@pytest.mark.parametrize("desktop", FILES, indirect=True)
+def test_the_service_has_this_shells_proxy_ca_and_path_and_nothing_else(desktop):
+    same = {"https_proxy": "http://me:p%40ss@127.0.0.1:9", "NO_PROXY": "localhost", "CODEX_HOME": "/my/codex"}
+    path = f"{desktop.stand_in.parent}:/my/git/bin"
+    shell = same | {"PATH": f"{path}:.:node_modules/.bin", "REQUESTS_CA_BUNDLE": "ca.pem", "API_KEY": "private"}
+
+    printed = desktop.cli("service", "install", env=shell, cwd=desktop.user).stdout
+
+    daemon = psutil.Process(int((desktop.user / "pid").read_text())).environ()
+    assert daemon.items() >= (same | {"PATH": path, "REQUESTS_CA_BUNDLE": str(desktop.user / "ca.pem")}).items()
+    assert "API_KEY" not in daemon
+    assert "https_proxy" in printed and "p%40ss" not in printed
+    assert desktop.file.stat().st_mode & 0o777 == 0o600
+
+
 @pytest.mark.parametrize("desktop", ["launchctl"], indirect=True)
 def test_a_refusal_is_reported_with_the_way_to_the_log(desktop):
     failed = desktop.cli("service", "install", env={"REFUSE": "bootstrap"}, check=False)
@@ -101,6 +117,7 @@ def test_a_refusal_is_reported_with_the_way_to_the_log(desktop):
         ({"REFUSE": "show"}, "no systemd user session"),
         ({"PATH": "/nonexistent"}, "neither systemctl nor launchctl"),
         ({"SIDECAR_BROKER_PASSWORD": "secret"}, "use [broker] password_file"),
+        ({"SIDECAR_STORE_PASSWORD": "secret"}, "use [store] password_file"),
         ({"XDG_DATA_HOME": "/a\nExecStartPre=/bin/false"}, "control character"),
         ({"SIDECAR_BROKER_URL": "http://127.0.0.1"}, "mqtt://HOST:PORT"),
     ],

@@ -173,3 +173,12 @@ def test_a_project_is_the_enclosing_repository_with_its_worktrees(tmp_path):
 
     assert {project_of(tmp_path / name) for name in ("repo", "repo/src", "link", "tree", "tree/new")} == {str(repo)}
     assert project_of(plain) == str(plain)
+
+    (plain / ".git").write_bytes((tmp_path / "tree/.git").read_bytes())
+    assert project_of(plain) == str(plain), "a copy of a worktree's file"
+    forged = plain / "worktrees/own"
+    forged.mkdir(parents=True)
+    for file, line in {forged / "commondir": repo / ".git", forged / "gitdir": plain / ".git"}.items():
+        file.write_text(f"{line}\n")
+    (plain / ".git").write_text(f"gitdir: {forged}\n")
+    assert project_of(plain) == str(plain), "a worktree that the repository does not list"

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from sidecar.receivers import _as_text
+from sidecar.receivers import Receiver as Url
+from sidecar.receivers import _as_text, by_target
 from tests.daemon.peer import call, question, write
 from tests.steering.conftest import Agent
 from tests.support.receiver import SECRET, Receiver
@@ -46,6 +47,40 @@ def test_500_steps_past_a_cap_send_one_alert_that_says_where_and_how_to_go_on(si
     printed = sidecar.cli("config").stdout + sidecar.cli("config", "--json").stdout + sidecar.cli("notify").stdout
     kept = b"".join(file.read_bytes() for file in (*sidecar.home.glob("sidecar.db*"), sidecar.log_file))
     assert SECRET not in printed + kept.decode(errors="replace")
+
+
+def test_a_target_that_fails_neither_repeats_nor_delays_the_alerts_of_its_urls_other_target(sidecar, start, receivers):
+    def topics():
+        return [alert["topic"] for alert in receiver.taken]
+
+    receiver = receivers()
+    receiver.url = f"ntfy://127.0.0.1:{receiver.server_address[1]}/good/bad?mode=private"
+    receiver.failing_topics = {"bad"}
+    peer = start(notify(receiver))
+    for name in ("one", "two"):
+        Agent(peer, name).end("error", failure="AUTH")
+    until(lambda: topics().count("good") >= 2 and receiver.tries >= 4, "both alerts, and a second try")
+    assert [entry["receiver"] for entry in sidecar.logged("alert_failed")] == ["URL 1 (ntfy), target 2"]
+
+    receiver.failing_topics = set()
+    delivered(sidecar)
+    assert topics() == ["good", "good", "bad", "bad"]
+
+
+@pytest.mark.parametrize(
+    ("url", "count"),
+    [
+        ("ntfy://one/two", 2),
+        ("tgram://123456789:abcdefg_hijklmnop/100/200/300", 3),
+        ("slack://xoxb-1234-1234-abc124/#one/#two", 2),
+        ("mailto://me:secret@example.com?to=a@example.com,b@example.com", 2),
+        ("ntfy://one", 1),
+        ("json://127.0.0.1/a/b", 1),
+        ("nothing://a/b", 1),
+    ],
+)
+def test_a_url_is_split_into_its_targets_without_sending(url, count):
+    assert len({receiver.mark for receiver in by_target([Url(url, "URL 1")])}) == count
 
 
 def test_each_cause_sends_one_alert(sidecar, start, receivers):

@@ -14,6 +14,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"json://127.0.0.1:{self.server_address[1]}/{SECRET}"
         self.taken, self.tries, self.status, self.awake = [], 0, 200, threading.Event()
+        self.failing_topics = set()
         self.awake.set()
 
     def __enter__(self):
@@ -32,8 +33,8 @@ class Receiver(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        server, status = self.server, self.server.status
         alert = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        server, status = self.server, 500 if alert.get("topic") in self.server.failing_topics else self.server.status
         server.tries += 1
         server.awake.wait()
         if status == 200:

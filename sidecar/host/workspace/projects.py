@@ -14,7 +14,7 @@ def project_of(folder: Path | str) -> str:
         if os.path.isfile(marker / "HEAD"):  # noqa: PTH113 (Path.is_file raises in a folder that may not be read)
             return str(top)
         if pointer := first_line(marker).removeprefix("gitdir:").strip():
-            return str(_main_repository(top / pointer) or top)
+            return str(_main_repository(marker, top / pointer) or top)
     return str(start)
 
 
@@ -26,11 +26,17 @@ def git_folders(top: Path) -> tuple[Path, Path]:
     return own, own / first_line(own / "commondir")
 
 
-def _main_repository(git_dir: Path) -> Path | None:
-    """None unless `git_dir` is a worktree's. A submodule's has no `commondir`, so it is a project of its own."""
+def _main_repository(marker: Path, git_dir: Path) -> Path | None:
+    """Returns the repository that lists this `.git` file as a worktree's, if there is one.
+
+    A submodule is a project of its own, and a file in a workspace must not be able to claim another project's settings.
+    """
     if not (pointer := first_line(git_dir / "commondir")):
         return None
     common = Path(os.path.realpath(git_dir / pointer))
+    is_listed = Path(os.path.realpath(git_dir)).parent == common / "worktrees"
+    if not is_listed or Path(os.path.realpath(git_dir / first_line(git_dir / "gitdir"))) != marker:
+        return None
     return common.parent if common.name == ".git" else common
 
 
