@@ -20,7 +20,7 @@ class Step:
     calls: list = field(default_factory=list)
     """Each a tool and its arguments. For Codex a string makes a freeform call, and "a.b" is tool b in namespace a."""
     server_calls: list = field(default_factory=list)
-    """The tools that a Messages provider runs itself, by name."""
+    """The tools that the provider runs itself, by name. For Responses, the actions of its web search."""
     usage: dict = field(default_factory=dict)
     cut: bool = False
     status: int = 200
@@ -180,6 +180,9 @@ def _whole_message(events):
 def _responses(step, model, used):
     response = {"id": _id("resp"), "model": model}
     yield {"type": "response.created", "response": response}
+    for action in step.server_calls:
+        item = {"type": "web_search_call", "id": _id("ws"), "status": "completed", "action": {"type": action}}
+        yield {"type": "response.output_item.done", "item": item}
     if step.text:
         content = [{"type": "output_text", "text": step.text}]
         item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}

@@ -5,7 +5,7 @@ import signal
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import aiohttp
 import psutil
@@ -17,26 +17,49 @@ from sidecar.harnesses.codex.logs import entries, tail
 from sidecar.harnesses.codex.traits import TRAITS
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.adapter import HookAdapter
+from sidecar.host.gateway.command_hooks.estimate import FIRST_REQUEST_TOKENS
 from sidecar.host.gateway.command_hooks.thread import Note, Program, Thread
 from sidecar.protocol import wire
 
 CONTROL_SOCKET = "app-server-control/app-server-control.sock"
 EXIT_CODE_LOOKS = 10
+SCRIPT_PATIENCE_MS = 25_000
+"""Codex waits 30 s for a script, and then asks the model again."""
+HOOKED_ITEMS = ("CommandExecution", "FileChange", "McpToolCall")
 
 
 class CodexThread(Thread):
     dialect: ClassVar[Dialect] = dialect
-    provider = "openai"
-    _text_chars = _step_calls = 0
+    _text_chars = _step_calls = _searches = 0
+    _header: entries.Header | None = None
+    _root_turn = ""
+    _in_review = False
+    """A review has begun. It is a thread of its own, and this transcript only repeats the start of its turn."""
+    _requesting = False
+    """A request is under way, whose usage is not in the transcript yet."""
+    _context = 0
+    """The tokens of the last request and its reply."""
+    _met_at = 0
+    """The transcript's length at the first hook, until a call is found that came before it."""
 
     @classmethod
     def parent_of(cls, note: Note) -> str:
         header = tail.header_of(note.transcript)
         return (header and header.parent) or note.root
 
+    def first_offset(self, note: Note) -> int:
+        """Goes back to the start of the turn, which has its settings. A goal fires no hook before its first request."""
+        self._met_at = note.offset
+        return tail.start_of_turn(note.transcript, note.turn_id, note.offset) or note.offset
+
+    def patience_ms(self, note: Note) -> int | None:
+        return SCRIPT_PATIENCE_MS if note.call.startswith("exec-") else None
+
     async def read(self, end: int | None = None) -> None:
         path = self.saved.transcript
         async with self.reading:
+            if not self._header and (header := tail.header_of(path)):
+                self._header, self.saved.provider = header, self.saved.provider or header.model_provider or ""
             end = min(end or 2**63, tail.length_of(path)) if end != 0 else 0
             while self.offset < end and (lines := await asyncio.to_thread(tail.read_lines, path, self.offset, end)):
                 self.heard_at = now_ms()
@@ -54,9 +77,12 @@ class CodexThread(Thread):
             await self.read()
 
     async def interrupt(self, program: Program) -> bool:
-        """Signals `codex exec`, or else asks the terminal's server, which all sessions share."""
-        if program.stop or not program.process:
-            return bool(program.stop)
+        """Signals `codex exec` or `codex review`, or else asks the server that the terminals share.
+
+        An editor, and a terminal with `--profile`, `-c` or `--no-daemon`, has a server that nobody else can reach.
+        """
+        if not program.process:
+            return False
         try:
             if dialect.is_headless(program.process.cmdline()):
                 program.process.send_signal(signal.SIGINT)
@@ -66,31 +92,60 @@ class CodexThread(Thread):
         except psutil.Error:
             return False
         home = Path(variables.get("CODEX_HOME") or f"{variables.get('HOME')}/.codex")
-        return await _interrupt_turn(home / CONTROL_SOCKET, self.saved.id, self.saved.running)
+        saved = self.saved
+        if await _interrupt_turn(home / CONTROL_SOCKET, saved.id, saved.running):
+            return True
+        is_review = self._header and self._header.source == {"subagent": "review"}  # the server knows only its parent
+        return bool(is_review) and await _interrupt_turn(home / CONTROL_SOCKET, saved.parent or "", self._root_turn)
 
     def _take(self, line: entries.Line) -> None:
         at = line.at
         match data := line.data:
-            case entries.TurnStart() if data.turn_id:
-                self.start_turn(data.turn_id, at, self.offset)
             case entries.TurnEnd():
+                if self._requesting and data.reason == "aborted" and data.turn_id == self.saved.running:
+                    self._charge_cut_request(at)
+                self._in_review = self._requesting = False
                 self.end_turn(data.reason, at, data.turn_id, self.offset)
-            case entries.UsageRecord():
+            case entries.TurnStart() if self._in_review and data.root_turn_id != data.turn_id:
+                pass
+            case entries.TurnStart() if data.turn_id:
+                self._root_turn, self.restarts_itself = data.root_turn_id or "", data.trigger == "goal"
+                self._step_calls = 0
+                self.start_turn(data.turn_id, at, self.offset)
+                self.stepping = self._requesting = self.restarts_itself  # no prompt's hook asks about its first step
+            case entries.SettingsApplied(thread_settings=settings):
+                self.saved.provider = settings.model_provider_id or self.saved.provider
+                self.saved.tier = settings.service_tier or ""
+            case entries.UsageRecord() if not (self._header and self._header.reviews_approvals):
                 self._charge(data, at)
+            case entries.RawResponse() if data.guardian and data.token_usage:
+                fields = data.token_usage.counts() | {"place": self.offset, "purpose": "review"}
+                self._report_usage(at, data.guardian.parent_turn_id, data.guardian.model, fields)
+            case entries.WebCall():
+                self._searches += data.is_search
             case entries.Compacted():
                 self.report(wire.Compaction(**self.stamp(at), place=self.offset))
             case entries.Completed(item=item):
-                self._text_chars += item.text_chars
-                if call := self.calls.get(item.id):
-                    call.exit = item.exit_code
-                if item.status == "declined":
-                    self.close(item.id, "refused", at)
+                self._take_item(item, at)
             case entries.Call():
                 self._step_calls += 1
             case entries.Output():
                 self._step_calls = max(0, self._step_calls - 1)
                 if not self._step_calls:
                     self._end_step(at)
+                    self._requesting |= b"aborted by user" not in bytes(memoryview(data.output)[:256])
+
+    def _take_item(self, item: entries.Item, at: int) -> None:
+        self._text_chars += item.text_chars
+        self._in_review = item.type == "EnteredReviewMode"
+        self._requesting |= item.type == "UserMessage"
+        if call := self.calls.get(item.id):
+            call.exit = item.exit_code
+        elif item.type in HOOKED_ITEMS and self.offset <= self._met_at:
+            self._met_at = 0
+            self.report(wire.Gap(**self.stamp(at), lost=1))
+        if item.status == "declined":
+            self.close(item.id, "refused", at)
 
     def _end_step(self, at: int) -> None:
         """Closes the calls that failed, which have no PostToolUse. Only a shell command goes on past its step."""
@@ -100,17 +155,24 @@ class CodexThread(Thread):
                 self.close(name, "refused" if call.asked_person else "error", at)
 
     def _charge(self, record: entries.UsageRecord, at: int) -> None:
-        done = wire.ModelDone(
-            **self.stamp(at, record.turn_id),
-            place=self.offset,
-            model=record.model or self.model,
-            provider=self.provider,
-            ms=max(0, at - (self.step_began or at)),
-            **record.usage.counts(),
-            text_chars=self._text_chars,
+        fields = {"place": self.offset, "ms": max(0, at - (self.step_began or at))}
+        fields |= {"text_chars": self._text_chars, "searches": self._searches}
+        self._report_usage(at, record.turn_id, record.model, fields | record.usage.counts())
+        self.step_began, self._text_chars, self._searches, self._requesting = at, 0, 0, False
+        self._context = record.usage.input_tokens + record.usage.output_tokens
+
+    def _charge_cut_request(self, at: int) -> None:
+        """Estimates a request that was interrupted, of which Codex logs no usage: the conversation, read once more."""
+        counts = {"cache_read": self._context} if self._context else {"input": FIRST_REQUEST_TOKENS}
+        fields = {"key": self.offset, "purpose": "interrupted", "estimated": True, "searches": self._searches}
+        self._report_usage(at, None, None, fields | counts)
+        self._searches = 0
+
+    def _report_usage(self, at: int, turn_id: str | None, model: str | None, fields: dict[str, Any]) -> None:
+        saved, stamp = self.saved, self.stamp(at, turn_id)
+        self.report(
+            wire.ModelDone(**stamp, model=model or self.model, provider=saved.provider, tier=saved.tier, **fields)
         )
-        self.step_began, self._text_chars = at, 0
-        self.report(done)
 
 
 async def _interrupt_turn(socket: Path, thread: str, turn_id: str) -> bool:

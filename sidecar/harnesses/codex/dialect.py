@@ -6,17 +6,21 @@ from typing import Any
 
 _FILE = re.compile(r"^[ \t]*\*\*\* (?:Add File|Update File|Delete File|Move to): (.+?)\s*$", re.MULTILINE)
 _ADDED = re.compile(r"^\+(.*\n?)", re.MULTILINE)
+_THREAD = re.compile(r"rollout-[0-9T-]{19}-([0-9a-f-]{36})[^/]*$")
 _TAKES_CONTEXT = ("PreToolUse", "PostToolUse", "UserPromptSubmit")
 _FLAGS = re.compile(
-    r"--(oss|search|no-daemon|no-alt-screen|full-auto|yolo|strict-config|dangerously-[a-z-]+|.*=.*)", re.S
+    r"--(oss|search|no-daemon|no-alt-screen|full-auto|yolo|strict-config|approve-for-me|worktree|dangerously-.+|.*=.*)",
+    re.S,
 )
 
 
 def read_hook(payload: dict[str, Any]) -> dict[str, Any]:
     event = payload["hook_event_name"]
+    # A review's hooks name no agent, but it is a thread of its own, with its own transcript.
+    named = _THREAD.search(payload.get("transcript_path") or "")
     fields = {
         "event": event,
-        "thread": payload.get("agent_id") or payload["session_id"],
+        "thread": payload.get("agent_id") or (named[1] if named else payload["session_id"]),
         "root": payload["session_id"],
         "turn_id": payload.get("turn_id") or "",
         "cwd": payload["cwd"],
@@ -52,13 +56,16 @@ def answer_for(event: str, *, deny: str = "", stop: bool = False, notice: str = 
 
 
 def is_headless(argv: list[str]) -> bool:
-    """Whether a command line is surely `codex exec`. An option that is not known is taken to have a value."""
-    if not argv or not Path(argv[0]).name.startswith("codex"):
-        return False
-    words = iter(argv[1:])
+    """Whether a command line is surely `codex exec` or `codex review`."""
+    return bool(argv) and Path(argv[0]).name.startswith("codex") and subcommand_of(argv[1:]) in ("exec", "e", "review")
+
+
+def subcommand_of(arguments: list[str]) -> str:
+    """Returns the first word that is no option. An option that is not known is taken to have a value."""
+    words = iter(arguments)
     for word in words:
         if not word.startswith("-"):
-            return word in ("exec", "e")
+            return word
         if not _FLAGS.fullmatch(word) and (word.startswith("--") or len(word) == len("-c")):
             next(words, None)
-    return False
+    return ""

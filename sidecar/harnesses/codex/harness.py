@@ -1,11 +1,12 @@
 """Installs, removes and checks the command hooks that guard Codex."""
 
+import json
 import os
-import shlex
+import re
 import shutil
-import sys
+import stat
 from collections.abc import Callable, Iterator
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,7 +20,7 @@ from sidecar.harnesses.codex.traits import TRAITS
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.hooked import Hooked
 from sidecar.harnesses.log_reader import LogReader
-from sidecar.host.clients import hook_files
+from sidecar.host.clients import LAUNCHER, hook_command, hook_files
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.paths import write_atomically
 from sidecar.protocol import wire
@@ -40,11 +41,17 @@ TIMEOUTS = {
     "PermissionRequest": 600,
     "SubagentStart": 600,
     "SubagentStop": 600,
-    "Stop": 600,
+    "Stop": HOLD_S,
     "Interrupt": 3,
     "SessionEnd": 3,
 }
-WAITING = "dsh-sidecar is checking; `sidecar status` explains a long wait"
+WAITING = "dsh-sidecar is checking. If this lasts, `sidecar status` shows a hold, and interrupting shows a stop"
+UNGUARDABLE = {
+    r"--ephemeral": "Codex then writes its usage nowhere, so no cap can hold",
+    r"--cloud|--remote(=.*)?": "the work then runs on another machine",
+    r"--disable[ =](codex_)?hooks|(-c ?|--config[ =])features\.(codex_)?hooks ?= ?false": "Codex then runs no hooks",
+}
+"""Options, each alone or with its value, under which a job cannot be guarded, and why."""
 FLAGS_SOURCE = "/<session-flags>/config.toml"
 """What Codex calls the file of the hooks that `-c` gives it."""
 TRUST = "Run `sidecar install --harness codex --trust`, or trust them when Codex's terminal asks."
@@ -78,7 +85,12 @@ class Codex(Hooked):
         _read(self._config, trust.parse)  # a file that cannot be read stops the install before any change
         self.hook_folder.set_up(login, settings, joined=joined)
         _write_hook(self.hook_folder)
-        _write(self._hooks, text)
+        listed = {event: [group] for event, group in _groups(self.hook_folder).items()}
+        by_hand = (
+            "so Codex is not guarded yet. Add these hooks to it yourself, each at the end of its event's list, and run "
+            f"this command again:\n{json.dumps({'hooks': listed}, indent=2)}"
+        )
+        _write(self._hooks, text, by_hand)
         lines = [f"Added the hooks to {self._hooks}. Restart any Codex that is running."]
         for finding in (self._switched_off() or self._refused(), self.check_version()):
             if finding and finding.status == "fail":
@@ -91,17 +103,22 @@ class Codex(Hooked):
         return f"Codex runs only hooks that you trust. Record your trust in the sidecar's, in {self._config}?"
 
     def record_consent(self) -> None:
-        _write(self._config, _read(self._config, lambda text: trust.with_trust(text, self._hashes())))
+        hashes = self._hashes()
+        by_hand = f"so Codex is not guarded yet. Add these tables to it yourself:\n{trust.with_trust('', hashes)}"
+        _write(self._config, _read(self._config, lambda text: trust.with_trust(text, hashes)), by_hand)
 
     def uninstall(self) -> list[str]:
         keys = self._hashes()
         text = _read(self._hooks, hooks_file.without_groups, hooks_file.NEW_FILE)
         config = _read(self._config, lambda text: trust.without_trust(text, keys))
+        if keys:
+            by_hand = f"so nothing was removed. Take out the hooks that name {hooks_file.MARK}, and run this again."
+            _write(self._hooks, text, by_hand, empty=hooks_file.NEW_FILE)
         self.hook_folder.login_file.unlink(missing_ok=True)
         if not keys:
             return [f"The hooks are not installed in {self.home}."]
-        _write(self._hooks, text, empty=hooks_file.NEW_FILE)
-        _write(self._config, config, empty="")
+        by_hand = "so the trust in them stays under [hooks.state], where it does no harm. The hooks are removed."
+        _write(self._config, config, by_hand, empty="")
         return [f"Removed the hooks from {self._hooks}. Restart any Codex that is running."]
 
     def prepare_job(self, folder: Path, login: Login, settings: wire.BridgeSettings) -> dict[str, str]:
@@ -113,12 +130,18 @@ class Codex(Hooked):
 
     def guard_arguments(self, arguments: list[str], folder: Path) -> list[str]:
         """Puts the hooks, and the trust in them alone, on the command line. Installed ones stand aside."""
+        options = list(takewhile(lambda word: word != "--", arguments))
+        for option in (*options, *map(" ".join, pairwise(options))):
+            for pattern, cause in UNGUARDABLE.items():
+                if re.fullmatch(pattern, option):
+                    raise SidecarError(f"Codex cannot be guarded with {option}: {cause}. Leave that option out.")
+        if "--ignore-user-config" not in options and (off := self._feature_off()):
+            raise SidecarError(f"Codex cannot be guarded: {off.detail}. {off.remedy}")
         groups = _groups(HookFolder(folder / self.traits.name))
         state = {trust.key_of(FLAGS_SOURCE, e, 0): {"trusted_hash": trust.hash_of(e, g)} for e, g in groups.items()}
         inline = tomlkit.inline_table()
         inline.update({event: [group] for event, group in groups.items()} | {"state": state})
         # Codex drops the `-c` options before a subcommand if there are any after it.
-        options = takewhile(lambda word: word != "--", arguments)
         at = max((n for n, word in enumerate(options) if word.startswith(("-c", "--config"))), default=0)
         return [*arguments[:at], "-c", f"hooks={inline.as_string()}", *arguments[at:]]
 
@@ -183,14 +206,18 @@ class Codex(Hooked):
         detail = "; ".join(listed["warnings"]) or "Codex lists none of them"
         return Finding("hooks", "fail", detail, "Correct that, then run `sidecar doctor`.")
 
-    def _switched_off(self) -> Finding | None:
+    def _feature_off(self) -> Finding | None:
         config = _read(self._config, trust.parse)
         if any(trust.table(config, "features").get(name) is False for name in ("hooks", "codex_hooks")):
             return Finding("bridge", "fail", f"[features] turns hooks off in {self._config}", "Remove that setting.")
+        return None
+
+    def _switched_off(self) -> Finding | None:
+        config = _read(self._config, trust.parse)
         if any(trust.table(config, "hooks", "state", key).get("enabled") is False for key in self._hashes()):
             detail = f"a hook of the sidecar's is switched off in {self._config}"
             return Finding("bridge", "fail", detail, "Switch it on under /hooks in Codex's terminal.")
-        return None
+        return self._feature_off()
 
 
 def _ours(listed: dict[str, Any]) -> list[dict[str, Any]]:
@@ -198,10 +225,8 @@ def _ours(listed: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _groups(hooks: HookFolder) -> dict[str, Any]:
-    """Returns our hook group for each event. It imports the hook: a missing script would exit 2, denying every call."""
-    code = f"import sys; sys.path.insert(0, sys.argv[1]); {hooks_file.MARK}; sidecar_hook.main()"
-    # With `exec`, the hook's parent is Codex under any shell.
-    command = "exec " + shlex.join([os.path.realpath(sys.executable), "-I", "-S", "-c", code, str(hooks.path)])
+    """Returns our hook group for each event."""
+    command = hook_command(hooks.path)
     groups = {}
     for event, timeout in TIMEOUTS.items():
         shown = {"statusMessage": WAITING} if timeout == HOLD_S else {}
@@ -216,7 +241,8 @@ def _write_hook(hooks: HookFolder) -> None:
 
 def _is_current(hooks: HookFolder) -> bool:
     copies = {hooks.path / name: content for name, content in hook_files(DIALECT).items()}
-    return all(copy.is_file() and copy.read_bytes() == content for copy, content in copies.items())
+    # The launcher names the Python that installed it, and works on after an upgrade of that.
+    return all(c.is_file() and (c.name == LAUNCHER or c.read_bytes() == content) for c, content in copies.items())
 
 
 def _read(file: Path, read: Callable[[str], R], missing: str = "") -> R:
@@ -237,11 +263,17 @@ def _read(file: Path, read: Callable[[str], R], missing: str = "") -> R:
         raise SidecarError(f"{file}: {error}. It was left as it is.") from None
 
 
-def _write(file: Path, text: str, empty: str | None = None) -> None:
-    """Writes a file if it changes, or removes it if it holds nothing but `empty`."""
-    if empty is not None and text.strip() == empty.strip() and not file.is_symlink():
-        file.unlink(missing_ok=True)
-    elif not file.exists():
-        write_atomically(file, text.encode())
-    elif file.read_bytes() != text.encode():
-        write_atomically(file, text.encode(), mode=file.stat().st_mode & 0o777)
+def _write(file: Path, text: str, by_hand: str, empty: str | None = None) -> None:
+    """Writes a file if it changes, or removes it if it holds nothing but `empty`. `by_hand` is for a read-only one."""
+    try:
+        if file.exists() and file.read_bytes() == text.encode():
+            return
+        mode = stat.S_IMODE(file.stat().st_mode) if file.exists() else 0o600
+        if not mode & stat.S_IWUSR:  # a rename would replace it all the same
+            raise PermissionError(0, "it is read-only")
+        if empty is not None and text.strip() == empty.strip() and not file.is_symlink():
+            file.unlink(missing_ok=True)
+        else:
+            write_atomically(file, text.encode(), mode=mode)
+    except OSError as error:
+        raise SidecarError(f"{file} cannot be written ({error.strerror}), {by_hand}") from None

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sidecar.errors import SidecarError
 
-MARK = "import sidecar_hook"
+MARK = "sidecar_hook"
 """In the command of each of our handlers."""
 PLACEHOLDER = '{"hooks": []}'
 NEW_FILE = "{\n}\n"
@@ -49,7 +49,7 @@ def with_groups(text: str, groups: dict[str, Any]) -> str:
         if listed is None:
             text = _append(text, hooks, f'"{event}": [{spelled}]', 2)
         elif ours := next((part for part in _parts(text, listed.value_start) if _is_ours(part.value)), None):
-            text = text[: ours.start] + spelled + text[ours.end :]
+            text = text if ours.value == group else text[: ours.start] + spelled + text[ours.end :]
         else:
             text = _append(text, listed.value_start, spelled, 3)
     return text

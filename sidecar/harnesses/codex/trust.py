@@ -1,7 +1,6 @@
 """Edits Codex's record of the hooks that the person trusts: tables in `config.toml`. The rest of the file stays."""
 
 import json
-import re
 import tomllib
 from collections.abc import Iterable
 from hashlib import sha256
@@ -65,4 +64,4 @@ def without_trust(text: str, keys: Iterable[str]) -> str:
 
 
 def _snake(event: str) -> str:
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
+    return "".join(f"_{char.lower()}" if char.isupper() else char for char in event).lstrip("_")

@@ -17,6 +17,8 @@ else:
 
 MAX_ARGUMENTS = 256
 NAME_CHARS = 256
+MAX_TEXT_BYTES = 1 << 20
+"""Of a call's shell text or paths, as JSON. Neither Linux nor macOS passes a longer command to a shell."""
 
 
 class Dialect(Protocol):
@@ -46,7 +48,8 @@ def note_of(dialect: Dialect, payload: dict[str, Any], tools: dict[str, Any], at
     arguments, output = note.pop("arguments", None), note.pop("output", "")
     note |= {"at": at, "offset": _length_of(note["transcript"]), "tool": note["tool"][:NAME_CHARS]}
     if note["event"] == "PreToolUse":
-        return describe_call(note["tool"], arguments, tools.get(note["tool"]), key) | note
+        note = describe_call(note["tool"], arguments, tools.get(note["tool"]), key) | note
+        return note | {"text": {}, "too_long": True} if len(json.dumps(note["text"])) > MAX_TEXT_BYTES else note
     if note["event"] == "PostToolUse":
         return note | describe_output(output if isinstance(output, str) else json.dumps(output), key)
     return note

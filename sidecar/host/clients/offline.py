@@ -36,6 +36,7 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: b
     event, denies = note["event"], settings["on_failure"] == "deny"
     denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
     note |= {"pid": os.getppid(), "job": os.environ.get("SIDECAR_JOB", ""), "denied": denied, "kept": kept}
+    note["began"] = note["at"]
     warning = ""
     if event in ("PreToolUse", "UserPromptSubmit"):
         effect = "Tool calls are denied" if denies else "Tool calls run unchecked"
@@ -52,6 +53,14 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: b
         "Tell the person, and wait."
     )
     return json.dumps(dialect.answer_for(event, deny=reason if denied else "", notice=warning, show=warning)).encode()
+
+
+def reduce(path: str, payload: bytes, at_ns: int) -> bytes:
+    """Returns a payload's note, as JSON."""
+    tools = _read(Path(path, "settings.json")).get("tools", {})
+    return json.dumps(
+        note_of(dialect, json.loads(payload), tools, at_ns // 10**6, read_digest_key(Path(path)))
+    ).encode()
 
 
 def tell(text: str) -> None:

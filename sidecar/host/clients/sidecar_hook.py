@@ -1,7 +1,7 @@
 """The command that a harness runs for each hook. It hands the payload to the gateway, and prints the answer.
 
 It starts twice for every tool call, so it imports only what the interpreter has built in. `sidecar install` copies it
-to the hook folder.
+to the hook folder. It and its modules also run on Python 3.9, which may be the only one left after an upgrade.
 
 The gateway answers in lines, each a word and its text:
 `wait MS` moves the deadline, `hold MS` does so for a wait that outlasts the gateway, `tell TEXT` is for the person,
@@ -16,6 +16,8 @@ import time
 GRACE_S = 0.25
 """The gateway's own answer to a missed deadline names the cause better, so it gets this long to arrive."""
 AGAIN_S = 0.5
+LONG_BYTES = 1 << 20
+"""A longer payload is reduced to its note here, and not by the gateway, which serves every session."""
 
 
 class Hook:
@@ -23,6 +25,11 @@ class Hook:
         self.folder, self.payload, self.at = folder, sys.stdin.buffer.read(), time.time_ns()
         self.gateway, _, self.name = folder.rpartition("/")
         self.held = self.kept = False
+        self.body = self.payload
+        if len(self.payload) > LONG_BYTES:
+            from offline import reduce
+
+            self.body = reduce(folder, self.payload, self.at)
         self.deadline_ms = 1000
         try:
             with open(f"{folder}/settings.json", "rb") as file:  # noqa: PTH123
@@ -30,13 +37,13 @@ class Hook:
         except (OSError, ValueError):
             pass
 
-    def ask(self) -> bytes | str:
+    def ask(self) -> "bytes | str":
         """Returns the answer to print, or why there is none."""
         channel = _socket.socket(_socket.AF_UNIX)
         try:
             channel.settimeout(self.deadline_ms / 1000 + GRACE_S)
             channel.connect(f"{self.gateway}/socket")
-            channel.sendall(self._head() + self.payload)
+            channel.sendall(self._head() + self.body)
             return self._listen(channel)
         except TimeoutError:
             return f"the gateway did not answer within {self.deadline_ms} ms"
@@ -49,9 +56,10 @@ class Hook:
 
     def _head(self) -> bytes:
         query = f"hook={posix.getpid()}&pid={posix.getppid()}&job={posix.environ.get(b'SIDECAR_JOB', b'').hex()}"
-        return f"POST /{self.name}?{query} HTTP/1.0\r\nContent-Length: {len(self.payload)}\r\n\r\n".encode()
+        query += f"&began={self.at // 10**6}{'' if self.body is self.payload else '&reduced=1'}"
+        return f"POST /{self.name}?{query} HTTP/1.0\r\nContent-Length: {len(self.body)}\r\n\r\n".encode()
 
-    def _listen(self, channel: _socket.socket) -> bytes | str:
+    def _listen(self, channel: _socket.socket) -> "bytes | str":
         rest = b""
         while chunk := channel.recv(65536):
             *lines, rest = (rest + chunk).split(b"\n")

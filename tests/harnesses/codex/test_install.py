@@ -106,3 +106,20 @@ def test_install_says_when_codex_cannot_use_the_hooks_file(codex):
     said = codex.install().stdout
 
     assert "Codex is unguarded" in said and "unknown variant `http`" in said
+
+
+def test_for_read_only_files_install_says_what_to_add_and_that_works(codex):
+    sidecar, hooks, config = codex.sidecar.start(), *(codex.config_folder / name for name in codex.settings_files)
+    hooks.write_text("{}")
+    for file in (hooks, config):
+        file.chmod(0o444)
+
+    for file, kept in ((hooks, ""), (config, config.read_text())):
+        refused = sidecar.cli("install", "--harness", "codex", "--trust", check=False)
+        message, _, to_add = refused.stderr.partition("\n")
+        assert (refused.returncode, f"{file} cannot be written (it is read-only)" in message) == (1, True)
+        file.write_text(kept + to_add)
+
+    codex.install()
+    assert failures(sidecar) == ""
+    assert "nothing was removed" in sidecar.cli("uninstall", "--harness", "codex", check=False).stderr

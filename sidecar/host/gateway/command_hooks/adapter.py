@@ -9,9 +9,10 @@ from aiohttp import web
 
 from policies.traits import Traits
 from sidecar.days import now_ms, steady_ms
-from sidecar.host.clients.notes import note_of, read_digest_key
+from sidecar.host.clients.notes import MAX_TEXT_BYTES, note_of, read_digest_key
 from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, has_left, verdict_of
-from sidecar.host.gateway.command_hooks.thread import Note, Thread
+from sidecar.host.gateway.command_hooks.stopping import SPARE_STEP, Stopper
+from sidecar.host.gateway.command_hooks.thread import Note, Thread, for_person
 from sidecar.host.gateway.command_hooks.threads import Threads
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.host.link.link import Link
@@ -20,7 +21,13 @@ from sidecar.protocol import wire
 FOLLOW_S = 0.2
 INTERRUPTED_MS = 2000
 """A stopped call's hook waits this long to be killed. Its denial would have the model asked again."""
-NO_TRANSCRIPT = "dsh-sidecar: this session keeps no transcript, so its usage is not counted and no spend cap sees it."
+STILL_WAITING_MS = 1000
+NO_TRANSCRIPT = "dsh-sidecar: this session keeps no transcript, so its usage can only be estimated."
+END_THE_TURN = "No further call will run. End your turn now, and tell the person why."
+TOO_LONG = (
+    f"Denied by dsh-sidecar: this call has more than {MAX_TEXT_BYTES >> 20} MiB of shell text or paths, which is too "
+    "much to check. It did not run. Split it into smaller calls."
+)
 
 
 class _UnansweredError(Exception):
@@ -32,6 +39,8 @@ class _Hook:
 
     def __init__(self, note: Note, response: web.StreamResponse, until: int) -> None:
         self.note, self.response, self.until = note, response, until
+        self.shown: list[str] = []
+        """What the answer is to show the person."""
 
     async def say(self, word: str, text: object) -> None:
         await self.response.write(f"{word} {' '.join(str(text).splitlines())}\n".encode())
@@ -42,17 +51,19 @@ class HookAdapter(Adapter):
         self, kind: type[Thread], traits: Traits, folder: HookFolder, link: Link, settings: wire.BridgeSettings
     ) -> None:
         super().__init__(traits, folder, link, settings)
-        self._threads, self._dialect = Threads(self, kind), kind.dialect
+        self._stopper = Stopper(traits.name)
+        self._threads, self._dialect = Threads(self, kind, self._stopper), kind.dialect
         self._digest_key = read_digest_key(folder.path)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         query, payload = request.query, msgspec.json.decode(await request.read(), type=dict[str, Any])
-        tools = {name: msgspec.structs.asdict(each) for name, each in self.settings.tools.items()}
+        if "reduced" not in query:  # a hook reduces a long payload itself, so that it holds up no other session
+            tools = {name: msgspec.structs.asdict(each) for name, each in self.settings.tools.items()}
+            payload = note_of(self._dialect, payload, tools, now_ms(), self._digest_key)
         sender = {"pid": int(query["pid"]), "job": bytes.fromhex(query["job"]).decode()}
-        note = msgspec.convert(note_of(self._dialect, payload, tools, now_ms(), self._digest_key) | sender, Note)
+        note = msgspec.convert(payload | sender | {"began": int(query.get("began", 0))}, Note)
         deadline_ms, late = self.deadline_ms(note.cwd), has_left(request)
-        if note.pid not in self._threads.programs or note.event == "UserPromptSubmit":
-            self._threads.meet(int(query["hook"]), note.pid)
+        program = self._stopper.meet(int(query["hook"]), note.pid, anew=note.event == "UserPromptSubmit")
         hook = _Hook(note, web.StreamResponse(), steady_ms() + deadline_ms)
         await hook.response.prepare(request)
         await hook.say("wait", deadline_ms)
@@ -60,7 +71,9 @@ class HookAdapter(Adapter):
             await hook.say("away", fault)
             return hook.response
         try:
-            await hook.say("answer", msgspec.json.encode(await self._answer(hook), order="sorted").decode())
+            thread = await self._threads.of(note)
+            thread.saved.born = program.process.create_time() if program.process else 0
+            await hook.say("answer", msgspec.json.encode(await self._answer(hook, thread), order="sorted").decode())
         except _UnansweredError as error:
             await hook.say("kept", error)
         return hook.response
@@ -70,7 +83,7 @@ class HookAdapter(Adapter):
         if thread and thread.saved.running and thread.turn == order.turn:
             thread.woken.set()
             if order.order == "cancel":
-                self._threads.stop(thread, wire.Command(0, "stop", order.text, decisions=order.decisions))
+                self._stopper.stop(thread, wire.Command(0, "stop", order.text, decisions=order.decisions))
 
     async def take_missed(self, name: str, content: bytes | None) -> None:
         if content is None:
@@ -81,14 +94,13 @@ class HookAdapter(Adapter):
         thread = await self._threads.of(note)
         if note.event in ("PreToolUse", "UserPromptSubmit"):
             thread.mark_gap(note.at)
+        if not note.kept:
+            self._report(thread, note)
         if note.event == "PreToolUse":
-            if not (note.kept and note.call in thread.calls):
-                self.link.report(msgspec.structs.replace(thread.question_for(note), expired=True))
-            thread.calls[note.call].unchecked = True
+            thread.report_unasked(note).unchecked = True
             if note.denied:
                 thread.close(note.call, "denied", note.at)
-        elif not note.kept:
-            self._report(thread, note)
+        thread.save()
 
     async def poll(self) -> float:
         """Reads on in the logs, and asks about the steps that fire no hook."""
@@ -97,12 +109,11 @@ class HookAdapter(Adapter):
         for thread in threads:
             with suppress(_UnansweredError):
                 if stop := await self._ask_step(thread, steady_ms() + self.deadline_ms(thread.saved.cwd)):
-                    self._threads.stop(thread, stop)
+                    self._stopper.stop(thread, stop)
         return FOLLOW_S if threads else IDLE_S
 
-    async def _answer(self, hook: _Hook) -> Any:
-        note, deny, show = hook.note, "", []
-        thread = await self._threads.of(note)
+    async def _answer(self, hook: _Hook, thread: Thread) -> Any:
+        note, deny = hook.note, ""
         if note.event == "PostToolUse":
             await thread.await_result(note)
         self._report(thread, note)
@@ -110,27 +121,36 @@ class HookAdapter(Adapter):
             deny = await self._judge_call(hook, thread)
         elif note.event == "UserPromptSubmit":
             deny = await self._judge_prompt(hook, thread)
-            show = [] if note.transcript else [NO_TRANSCRIPT]
-        elif note.event == "Interrupt" and (stop := self._threads.stop_of(thread)):
-            show = [stop.text]
-        elif note.event == "SubagentStart":
+            hook.shown += [] if note.transcript else [NO_TRANSCRIPT]
+        elif note.event == "Stop" and thread.restarts_itself:
+            await self._judge_round(hook, thread)
+        if note.event in ("Interrupt", "Stop") and (stop := self._stopper.stop_of(thread)):
+            hook.shown.append(for_person(stop))
+        if note.event in ("PreToolUse", "PostToolUse"):
+            thread.save()  # once the hook has its answer, nobody else knows of the call
+        if note.event == "SubagentStart" or thread.restarts_itself:
             self.busy.set()
         notices: list[wire.Command] = []
         if note.event in ("PreToolUse", "PostToolUse", "UserPromptSubmit") and not thread.stop:
             notices, thread.notices = thread.notices, []
         for notice in notices:
             thread.applied(notice)
-        show += [notice.text for notice in notices if notice.show]
-        for text in show:
+        hook.shown += [for_person(notice) for notice in notices if notice.show]
+        for text in hook.shown:
             await hook.say("tell", text)
         told, stopped = "\n\n".join(notice.text for notice in notices), bool(deny and thread.stop)
-        return self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show="\n".join(show))
+        return self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show="\n".join(hook.shown))
 
     def _report(self, thread: Thread, note: Note) -> None:
         """Reports what a hook says besides its question."""
+        if not note.transcript:
+            thread.estimate_usage(note)
         if note.event == "UserPromptSubmit":
-            thread.report(wire.Message(**thread.stamp(note.at), kind="person"))
+            thread.saved.refused_steps = 0
+            thread.report(wire.Message(**thread.stamp(note.at), key=note.began, kind="person"))
         elif note.event == "PostToolUse":
+            if note.call not in thread.calls:  # its first hook may have been killed
+                thread.report_unasked(note).unchecked = True
             thread.close(note.call, "ok", note.at, digest=note.digest, size=note.size, empty=note.empty)
         elif note.event == "PermissionRequest":
             for call in [call for call in thread.calls.values() if call.tool == note.tool][-1:]:
@@ -144,34 +164,61 @@ class HookAdapter(Adapter):
         verdict = await self._ask_through_hold(hook, thread, thread.step())
         if verdict.command != "stop":
             return ""
-        if not thread.stop:
-            thread.stop = verdict
-            thread.applied(verdict)
-        await hook.say("tell", verdict.text)
-        return verdict.text
+        thread.refuse(verdict)
+        await hook.say("tell", for_person(verdict))
+        return for_person(verdict)  # the model reads nothing of a prompt that is refused
 
     async def _judge_call(self, hook: _Hook, thread: Thread) -> str:
-        note = hook.note
+        note, status = hook.note, self.link.status
         with suppress(_UnansweredError):  # the call's own question will find the same
             if stop := await self._ask_step(thread, hook.until):
-                thread.stop = stop
-                thread.applied(stop)
-        question = thread.question_for(note)
-        if thread.stop:
-            thread.report(msgspec.structs.replace(question, expired=True))
-        verdict = await self._ask_through_hold(hook, thread, question)
+                thread.refuse(stop)
+        if thread.stop or (note.too_long and status.mode == "enforce" and not status.paused):
+            thread.report_unasked(note)
+            verdict = thread.stop or wire.Command(0, "deny", TOO_LONG)
+        else:
+            verdict = await self._ask_through_hold(hook, thread, thread.question_for(note))
         if verdict.command not in ("deny", "stop"):
             if call := thread.calls.get(note.call):
                 call.started = now_ms()
             return ""
         thread.close(note.call, "denied", now_ms())
-        if verdict.command == "deny":
-            thread.applied(verdict)
-        else:
-            self._threads.stop(thread, verdict)
-            await hook.say("wait", 2 * INTERRUPTED_MS)
-            await asyncio.sleep(INTERRUPTED_MS / 1000)
+        if verdict.command == "stop":
+            return await self._stop_at(hook, thread, verdict)
+        thread.applied(verdict)
+        hook.shown += [verdict.remedy] if verdict.remedy else []
         return verdict.text or "Denied by dsh-sidecar."
+
+    async def _judge_round(self, hook: _Hook, thread: Thread) -> None:
+        """Keeps the next round of a goal from starting, if the one that ends was held or stopped."""
+        with suppress(_UnansweredError):
+            verdict = await self._ask_step(thread, hook.until) or thread.stop
+            if not verdict and thread.due_hold:
+                verdict = await self._ask_through_hold(hook, thread, thread.step())
+            if verdict and verdict.command == "stop":
+                await self._stop_at(hook, thread, verdict)
+
+    async def _stop_at(self, hook: _Hook, thread: Thread, stop: wire.Command) -> str:
+        """Carries out a stop at a hook, as `stopping.py` describes. Returns the denial, if the hook is still there."""
+        await hook.say("hold", 10 * STILL_WAITING_MS)
+        patience_ms = thread.patience_ms(hook.note)
+        if not await self._stopper.stop(thread, stop):
+            if patience_ms and thread.saved.refused_steps < SPARE_STEP:
+                return f"{stop.text} {END_THE_TURN}"
+            await self._keep_waiting(hook, thread, patience_ms)
+        await hook.say("wait", 2 * INTERRUPTED_MS)
+        await asyncio.sleep(INTERRUPTED_MS / 1000)
+        return stop.text
+
+    async def _keep_waiting(self, hook: _Hook, thread: Thread, patience_ms: int | None) -> None:
+        """Gives a hook no answer while its turn runs. To the daemon, the turn is over."""
+        turn_id, began = thread.saved.running, steady_ms()
+        thread.report_end("stopped", now_ms(), turn_id)
+        while turn_id and thread.saved.running == turn_id:
+            await hook.say("hold", 10 * STILL_WAITING_MS)
+            await asyncio.sleep(STILL_WAITING_MS / 1000)
+            if patience_ms and steady_ms() - began >= patience_ms and await self._stopper.terminate(thread):
+                return
 
     async def _ask_step(self, thread: Thread, until: int) -> wire.Command | None:
         """Asks about the step that has begun, and returns the stop if it gets one.
@@ -179,12 +226,14 @@ class HookAdapter(Adapter):
         It is under way, so a hold is left to its first call. The daemon is told that holding does not work once a step
         gets past one: by making no call that has a hook, or because the harness has given up waiting.
         """
-        if not thread.stepping or thread.stop:
+        if not thread.stepping:
             return None
         thread.stepping = False
-        thread.announce_holding(works=not (thread.due_hold or thread.held_hooks))
-        verdict = await self._ask(thread, thread.step(), until)
-        thread.settle_hold("cancelled")
+        if not (verdict := thread.stop):
+            thread.announce_holding(works=not (thread.due_hold or thread.held_hooks))
+            verdict = await self._ask(thread, thread.step(), until)
+            thread.settle_hold("cancelled")
+        thread.saved.refused_steps = thread.saved.refused_steps + 1 if verdict.command == "stop" else 0
         if verdict.command == "hold":
             thread.due_hold = verdict
         elif verdict.command != "stop":

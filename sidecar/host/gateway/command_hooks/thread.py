@@ -11,15 +11,17 @@ import psutil
 from msgspec import Meta, Struct
 
 from policies.events import Outcome, Scalar
-from policies.units import remember
+from policies.units import digest, remember
 from sidecar.days import now_ms
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.adapter import Adapter, replace_file
+from sidecar.host.gateway.command_hooks.estimate import Estimate
 from sidecar.protocol import wire
 
 TURNS_KEPT = 64
 MAX_CALLS = 1024
 MAX_NOTICES = 8
+OUTCOMES_KEPT = 128
 FOLLOWED, RESTING = ".json", ".rest"
 """The endings of a thread's file. A gateway that starts takes up the followed ones."""
 
@@ -33,6 +35,8 @@ class Note(Struct, kw_only=True):
     event: str
     """UserPromptSubmit, PreToolUse, PostToolUse, PermissionRequest, SubagentStart, SubagentStop, Stop or Interrupt."""
     at: wire.Millis
+    began: wire.Millis = 0
+    """When the hook started. It is the same each time that a hook is heard, so it is the key of a prompt."""
     thread: Id
     root: Id
     turn_id: wire.Name
@@ -54,6 +58,8 @@ class Note(Struct, kw_only=True):
     empty: bool = False
     pid: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     job: wire.Name = ""
+    too_long: bool = False
+    """The call's `text` was over the limit, and is left out."""
     denied: bool = False
     """Nobody answered the hook, and it denied the call by itself."""
     kept: bool = False
@@ -70,6 +76,17 @@ class Program:
     """Why the whole process was told to end."""
 
 
+class Call(Struct):
+    tool: str
+    outer: str
+    started: int
+    is_shell: bool
+    turn_id: str
+    unchecked: bool = False
+    asked_person: bool = False
+    exit: int | None = None
+
+
 class Saved(Struct):
     """The part of a thread's state that is kept in a file, for the next gateway."""
 
@@ -78,6 +95,8 @@ class Saved(Struct):
     cwd: str = ""
     job: str = ""
     pid: int = 0
+    born: float = 0
+    """When that process started."""
     transcript: str = ""
     offset: int = 0
     """The daemon has acknowledged the lines before it."""
@@ -85,32 +104,35 @@ class Saved(Struct):
     """Our numbers for the harness's ids, the latest last."""
     running: str = ""
     """The harness's id of the running turn."""
+    calls: dict[str, Call] = {}
+    """The open ones."""
+    outcomes: list[wire.ToolDone] = []
+    """Those that the daemon has not acknowledged. The next gateway sends them again, and a call ends only once."""
+    stop: wire.Command | None = None
+    """What ends the running turn, or ended the last."""
+    refused_steps: int = 0
+    """The steps that have been under way since a stop."""
+    provider: str = ""
+    tier: str = ""
 
 
-@dataclass
-class Call:
-    tool: str
-    outer: str
-    started: int
-    is_shell: bool
-    unchecked: bool = False
-    asked_person: bool = False
-    exit: int | None = None
+def for_person(command: wire.Command) -> str:
+    """Returns a command's text with its remedy, which the model must not read."""
+    return f"{command.text} {command.remedy}".strip()
 
 
 class Thread(ABC):
     """A harness's subclass adds what its hooks cannot do: reading usage, and ending a turn."""
 
     dialect: ClassVar[Dialect]
-    provider = ""
+    restarts_itself = False
+    """The harness will follow this turn with another, with no prompt, as it does for a goal."""
 
     def __init__(self, adapter: Adapter, saved: Saved, file: Path) -> None:
         self.saved, self._adapter, self._file = saved, adapter, file
         self.offset = saved.offset
-        self.calls: dict[str, Call] = {}
+        self.calls = saved.calls
         self.notices: list[wire.Command] = []
-        self.stop: wire.Command | None = None
-        """What ends the running turn, or ended the last."""
         self.model, self.heard_at = "", now_ms()
         self.stepping = False
         """A model step has begun that the daemon has not been asked about."""
@@ -121,6 +143,7 @@ class Thread(ABC):
         self._announced = self._has_gap = False
         self._holding_works = True
         self.step_began = 0
+        self._estimate = Estimate()
 
     @abstractmethod
     async def read(self, end: int | None = None) -> None:
@@ -138,6 +161,18 @@ class Thread(ABC):
     async def await_result(self, note: Note) -> None:
         """Waits for whatever a call's `PostToolUse` hook does not say of its result."""
         return
+
+    def first_offset(self, note: Note) -> int:
+        """Returns where to begin in a transcript that is new to us. What is before it is past work, or inherited."""
+        return note.offset
+
+    def patience_ms(self, note: Note) -> int | None:
+        """Returns how long a hook can wait before the harness asks the model again, or None if it never does."""
+        return None
+
+    @property
+    def stop(self) -> wire.Command | None:
+        return self.saved.stop
 
     @property
     def turn(self) -> int:
@@ -176,24 +211,44 @@ class Thread(ABC):
         saved, self.heard_at, self.model = self.saved, now_ms(), note.model or self.model
         if (saved.cwd, saved.job, saved.pid, saved.transcript) != (note.cwd, note.job, note.pid, note.transcript):
             if not saved.transcript:
-                self.offset = saved.offset = note.offset  # what came before is past work, or a fork's inheritance
+                self.offset = saved.offset = self.first_offset(note)
             saved.cwd, saved.job, saved.pid, saved.transcript = note.cwd, note.job, note.pid, note.transcript
             self._announced = False
             self.save()
         await self.read(note.offset)
-        if note.turn_id:
+        if note.turn_id and note.event != "Interrupt":
             self.start_turn(note.turn_id, note.at)
 
     def step(self) -> wire.Step:
-        return wire.Step(**self.stamp(), id=0, model=self.model, provider=self.provider)
+        return wire.Step(**self.stamp(), id=0, model=self.model, provider=self.saved.provider)
+
+    def refuse(self, stop: wire.Command) -> None:
+        """Marks the turn as stopped, so that none of its calls runs any more."""
+        if not self.stop:
+            self.saved.stop, self.saved.refused_steps = stop, max(1, self.saved.refused_steps)
+            self.applied(stop)
+            self.woken.set()
+            self.save()
+
+    def estimate_usage(self, note: Note) -> None:
+        """Charges an estimate for the request that led to a hook, in a session that has no transcript."""
+        if note.event == "PostToolUse":
+            self._estimate.add_result(note.size)
+        elif note.event in ("PreToolUse", "Stop", "SubagentStop") and not note.outer_call:
+            written = sum(size or 0 for size in note.sizes.values()) + sum(len(str(t)) for t in note.text.values())
+            key = _key(f"request {note.call or note.began or note.at}")
+            counts = self._estimate.request(written)
+            self.report(wire.ModelDone(**self.stamp(note.at), key=key, model=self.model, **counts))
 
     def question_for(self, note: Note) -> wire.ToolCall:
         if len(self.calls) >= MAX_CALLS:
             self.close(next(iter(self.calls)), "ok", note.at)
         tool = self._adapter.traits.tools.get(note.tool)
-        self.calls[note.call] = Call(note.tool, note.outer_call, note.at, bool(tool and tool.kind == "shell"))
+        is_shell = bool(tool and tool.kind == "shell")
+        self.calls[note.call] = Call(note.tool, note.outer_call, note.at, is_shell, note.turn_id)
         return wire.ToolCall(
-            **self.stamp(note.at),
+            **self.stamp(note.at, note.turn_id),
+            key=_key(note.call),
             id=0,
             call=note.call,
             tool=note.tool,
@@ -206,23 +261,35 @@ class Thread(ABC):
             nested=bool(note.outer_call),
         )
 
+    def report_unasked(self, note: Note) -> Call:
+        """Reports a call that gets no verdict, and returns it. The daemon drops the report if it knows the call."""
+        self.report(msgspec.structs.replace(self.question_for(note), expired=True))
+        return self.calls[note.call]
+
     def close(self, name: str, outcome: Outcome, at: int, **result: Any) -> None:
         if not (call := self.calls.pop(name, None)):
             return
         if outcome in ("ok", "error") and not call.asked_person:  # or its time would include the person's
             result |= {"started": call.started, "ms": max(0, at - call.started)}
         result |= {"exit": call.exit or 0, "unchecked": call.unchecked}
-        self.report(wire.ToolDone(**self.stamp(at), call=name, outcome=outcome, **result))
+        done = wire.ToolDone(**self.stamp(at, call.turn_id), call=name, outcome=outcome, **result)
+        self.saved.outcomes = [*self.saved.outcomes[1 - OUTCOMES_KEPT :], done]
+        self.report(done)
         self.close(call.outer, outcome, at, digest=result.get("digest", 0))
 
     def end_turn(self, reason: str, at: int, turn_id: str | None = None, place: int = 0) -> None:
         turn_id = turn_id or self.saved.running
         if turn_id == self.saved.running:
-            for name, call in list(self.calls.items()):  # a command that nobody waited for has no PostToolUse
-                self.close(name, "refused" if call.asked_person else "ok" if call.is_shell else "error", at)
             self.settle_hold("cancelled")
             self.saved.running, self.stepping = "", False
             reason = "stopped" if self.stop else reason
+        self.report_end(reason, at, turn_id, place)
+
+    def report_end(self, reason: str, at: int, turn_id: str, place: int = 0) -> None:
+        """Tells the daemon that a turn is over. It heeds only the first such report."""
+        for name, call in list(self.calls.items()):  # a command that nobody waited for has no PostToolUse
+            if call.turn_id == turn_id:
+                self.close(name, "refused" if call.asked_person else "ok" if call.is_shell else "error", at)
         if turn_id in self.saved.turns:
             self.report(wire.TurnEnd(**self.stamp(at, turn_id), reason=reason, place=place))
 
@@ -252,12 +319,17 @@ class Thread(ABC):
         if turn_id in saved.turns:
             return
         saved.turns, saved.running = remember(saved.turns, turn_id, self.turn + 1, TURNS_KEPT), turn_id
-        self.save()
-        self.stop, self.step_began, self._holding_works = None, at, True
-        self._announced = self._has_gap = False  # the daemon may have pruned a session that was idle for long
+        saved.stop, saved.refused_steps = None, min(1, saved.refused_steps)
         self.calls.clear()
+        self.save()
+        self.step_began, self._holding_works = at, True
+        self._announced = self._has_gap = False  # the daemon may have pruned a session that was idle for long
         self.report(wire.TurnStart(**self.stamp(at), place=place))
         if saved.parent:
             self.report(wire.Message(**self.stamp(at), kind="task"))
         if not saved.transcript:
-            self.report(wire.Gap(**self.stamp(at), lost=1))  # its usage is nowhere to be had
+            self.report(wire.Gap(**self.stamp(at), lost=1))  # its usage can only be estimated
+
+
+def _key(text: str) -> int:
+    return digest(text, 6)

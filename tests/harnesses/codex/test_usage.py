@@ -1,0 +1,64 @@
+"""What Codex's requests are charged as, while it runs."""
+
+import pytest
+
+from tests.harnesses.checks import PRICES, guard, served, tokens
+from tests.harnesses.model import Step
+
+
+def test_a_search_a_tier_a_compaction_and_a_review_of_approval_are_each_charged_once(codex):
+    codex.mode = "direct"
+    sidecar = guard(codex)
+    escalated = {"cmd": "touch a.txt", "sandbox_permissions": "require_escalated", "justification": "needed"}
+    settings = [
+        'approval_policy="on-request"',
+        'approvals_reviewer="auto_review"',
+        "model_auto_compact_token_limit=50000",
+    ]
+
+    def cost(*more, searches=()):
+        asks = Step(calls=[("exec_command", escalated)], usage={"input": 60_000}, server_calls=searches)
+        steps = [asks, Step('{"outcome":"allow"}', usage={"input": 7000}), Step("a summary"), Step("done")]
+        done = len(sidecar.turns())
+        codex.run(steps, "-s", "read-only", *(word for each in (*settings, *more) for word in ("-c", each)))
+        assert codex.model.left() == 0
+        return float(sidecar.turns(done + 1)[-1]["costUsd"])
+
+    plain, searching, fast = cost(), cost(searches=["search", "open_page", "search"]), cost('service_tier="fast"')
+
+    assert tokens(sidecar.turns()) == served(codex.model)
+    assert searching - plain == pytest.approx(0.02)
+    assert fast >= 2 * plain > 0
+
+
+def test_a_local_provider_is_not_charged_as_openai(codex):
+    sidecar = guard(codex)
+    codex.env["CODEX_OSS_BASE_URL"] = f"{codex.model.url}/v1"
+
+    codex.run([Step("done")], "-c", 'model_provider="ollama"')
+
+    (turn,) = sidecar.turns(1)
+    assert (turn["models"][0]["provider"], turn["tokens"]["input"], float(turn["costUsd"])) == ("ollama", 100, 0)
+
+
+def test_a_run_with_no_transcript_is_estimated_and_capped(codex):
+    sidecar = guard(codex, f"[spend]\nmax_usd_per_prompt = 13.5\n{PRICES}")
+
+    run = codex.run(codex.writes(9), "--ephemeral")
+
+    (turn,) = sidecar.turns(1)
+    assert "can only be estimated" in run.stderr
+    assert (turn["reason"], turn["estimated"], len(codex.model.requests)) == ("stopped", True, 3)
+
+
+def test_a_request_that_is_interrupted_is_estimated(codex):
+    sidecar = guard(codex)
+
+    def stop():
+        sidecar.ask("stop", session=sidecar.sql("SELECT session FROM running")[0]["session"])
+        sidecar.turns(1)
+
+    codex.run([Step(calls=[codex.write("a.txt")], usage={"input": 5000}), Step("too late", before=stop)])
+
+    (turn,) = sidecar.turns(1)
+    assert (turn["estimated"], turn["tokens"]["input"], turn["tokens"]["cacheRead"]) == (True, 5000, 5020)
