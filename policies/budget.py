@@ -234,31 +234,37 @@ def _admit(settings: Settings, state: State, ctx: Context, call: Call) -> tuple[
         figures: Figures = {name: f"{reach}/{limit}" for name, reach, limit in crossed}
         too_large = any(more > getattr(settings, KEYS[name]) for name, _, more, _ in usage)
         finding = f"Change budget exceeded at {blocked}: {limits}."
-        advice = _advice(settings, ctx, crossed, TOO_LARGE_ADVICE if too_large else ADVICE)
-        commands = object_to(settings.action, finding, advice, figures | {"path": blocked}, ctx)
+        advice = _advice(settings, ctx, TOO_LARGE_ADVICE if too_large else ADVICE)
+        remedy = _remedy(settings, ctx, crossed)
+        commands = object_to(settings.action, finding, advice, figures | {"path": blocked}, ctx, remedy=remedy)
         if settings.action == "deny":
             return state, commands
     reservation = Reservation(ctx.session, call.id, tuple(path.key for path in changed.files), call.size, changed.more)
     return replace(state, pending=(*pending, reservation)), commands
 
 
-def _advice(settings: Settings, ctx: Context, crossed: list[tuple[str, int, int]], advice: str) -> str:
-    """Returns the text that follows the finding. Each way to go on that it names is enough to admit the call."""
+def _advice(settings: Settings, ctx: Context, advice: str) -> str:
+    """Returns what the model is told after the finding."""
     if settings.action != "deny":
         return WARNING
+    return "" if ctx.mode != "enforce" else JOB_ADVICE if ctx.job else advice
+
+
+def _remedy(settings: Settings, ctx: Context, crossed: list[tuple[str, int, int]]) -> str:
+    """Returns what the person is told of a denial. Each way to go on that it names is enough to admit the call."""
     present = {name: getattr(settings, key) for name, key in KEYS.items()}
     higher = how_to_raise(ctx, {f"budget.{KEYS[name]}": max(reach, 2 * present[name]) for name, reach, _ in crossed})
     if ctx.mode != "enforce":
         return f"To allow such work, {higher}."
     if ctx.job:  # it will have ended by the time that anyone reads this
-        return f"{JOB_ADVICE} To go on, they can {higher}."
+        return f"To go past the change budget, {higher}."
     # With no amount, `sidecar allow` grants one more budget. It takes no amount of bytes.
     short = {name: reach - limit for name, reach, limit in crossed}
     enough = all(amount <= present[name] for name, amount in short.items())
     if not enough and "payload bytes" in short:
-        return f"{advice} To go on, they can {higher}."
+        return f"To go past the change budget, {higher}."
     flags = "" if enough else " ".join(f"--{name} {amount}" for name, amount in short.items())
-    return f"{advice} To go on, they can run {command_for(ctx, 'allow', flags)} or {higher}."
+    return f"To go past the change budget, run {command_for(ctx, 'allow', flags)} or {higher}."
 
 
 def scope(settings: Settings) -> Scope:

@@ -19,6 +19,9 @@ class Decision(Struct, frozen=True, gc=False):
 class Deny(Decision, frozen=True):
     """Answers `ToolCall`: the call does not run, and the model reads `text`."""
 
+    remedy: str = ""
+    """How to lift the limit. Only the person reads it, so a command that does so belongs here and not in `text`."""
+
 
 class Notice(Decision, frozen=True):
     """Answers `ToolCall` or `Step`: the model reads `text` before its next step. Blocks nothing."""
@@ -28,7 +31,10 @@ class Notice(Decision, frozen=True):
 
 
 class Stop(Decision, frozen=True):
-    """Answers any question: the turn ends, and the person reads `text`."""
+    """Answers any question: the turn ends, and the person reads `text`. So may the model, in a later turn."""
+
+    remedy: str = ""
+    """As for `Deny`."""
 
 
 class Followup(Decision, frozen=True):
@@ -43,6 +49,7 @@ class Hold(Decision, frozen=True):
     delay_ms: int = 2000
     stop_text: str = ""
     """For a harness that cannot wait, if `text` would be untrue there."""
+    stop_remedy: str = ""
 
 
 class Retry(Decision, frozen=True):
@@ -74,11 +81,13 @@ Command = Deny | Notice | Stop | Followup | Hold | Retry | Skip | Alert | Record
 Commands = tuple[Command, ...]
 
 
-def object_to(action: Action, finding: str, advice: str, figures: Figures, ctx: Context | None = None) -> Commands:
+def object_to(
+    action: Action, finding: str, advice: str, figures: Figures, ctx: Context | None = None, *, remedy: str = ""
+) -> Commands:
     """Returns a `Deny`, a `Notice` or nothing, as a guard's action asks. `ctx` tells whether a denial is enforced."""
     if action == "deny":
         effect = "This call did not run." if ctx is None or ctx.mode == "enforce" else "This call would not have run."
-        return (Deny(f"{finding} {effect} {advice}", figures),)
+        return (Deny(f"{finding} {effect} {advice}".rstrip(), figures, remedy),)
     if action == "warn":
         return (Notice(f"{finding} {advice}", figures),)
     return ()

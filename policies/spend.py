@@ -178,9 +178,11 @@ def _check_unpriced(settings: Settings, state: State, event: Step) -> tuple[Stat
     if settings.unpriced == "stop":
         reason = (
             f'Stopped by dsh-sidecar: {event.model} has no known price, and [spend] unpriced is "stop". '
-            "To go on, add its price under [prices.models] in sidecar.toml, or choose another model."
+            "To go on, choose another model."
         )
-        return state, (Stop(reason, figures),)
+        return state, (
+            Stop(reason, figures, "To use that model, add its price under [prices.models] in sidecar.toml."),
+        )
     if state.told_unpriced == event.model:
         return state, ()
     effect = "cannot count this session"
@@ -256,10 +258,13 @@ class _CapCheck:
 
     def _refusal(self) -> Stop | Hold:
         reached = f"by dsh-sidecar: spend cap reached, {self.used} ({self.cap.key})."
-        stop = f"Stopped {reached} To go on, {self.cap.renewal}, or {self.raising}."
+        stop = f"Stopped {reached} To go on, {self.cap.renewal}."
+        remedy = f"To go on past the cap, {self.raising}."
         if not self._holds:
-            return Stop(stop, self.figures)
-        return Hold(f"Held {reached} To go on, {self._ways_past_a_hold()}.", self.figures, stop_text=stop)
+            return Stop(stop, self.figures, remedy)
+        return Hold(
+            f"Held {reached} To go on, {self._ways_past_a_hold()}.", self.figures, stop_text=stop, stop_remedy=remedy
+        )
 
     def _ways_past_a_hold(self) -> str:
         cap, ctx = self.cap, self.event.ctx

@@ -27,6 +27,7 @@ Topic = Literal[
     "approval",
     "stalled",
     "unchecked",
+    "refused",
     "lost_work",
 ]
 

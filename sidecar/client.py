@@ -77,7 +77,7 @@ def health(login: Login) -> Health:
     return msgspec.convert(asyncio.run(ask(login, "ping")), Health)
 
 
-def _running_daemons_login(paths: Paths) -> Login:
+def running_daemons_login(paths: Paths) -> Login:
     """Returns `client_login`, or a bridge's login if the settings are invalid, since the daemon runs on then."""
     try:
         return client_login(paths)
@@ -91,6 +91,6 @@ def _running_daemons_login(paths: Paths) -> Login:
 def tell(config: Path | None, query: str, **args: Any) -> Any:
     """Has the daemon do something, and returns its result. `config` is the value of `--config`."""
     try:
-        return asyncio.run(ask(_running_daemons_login(locate(config)), query, args))
+        return asyncio.run(ask(running_daemons_login(locate(config)), query, args))
     except BusError as error:
         raise SidecarError(f"{error}. This needs a running daemon; `sidecar doctor` says what to do.") from None

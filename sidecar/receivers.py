@@ -34,6 +34,7 @@ TITLES = {
     "approval": "an agent is waiting for you",
     "stalled": "a turn has stalled",
     "unchecked": "calls ran unchecked",
+    "refused": "an agent tried to loosen a guard",
 }
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]()#!|~]")

@@ -57,6 +57,7 @@ export class Session {
   toldFaults = 0
   /** Approvals and questions that wait for a person. */
   #awaited = 0
+  #remedyShown = ''
   #announced = false
   #lost = 0
   #gapTurn = -1
@@ -170,7 +171,15 @@ export class Session {
       if (notice.show) this.show(`${notice.text}`)
     }
     const verdict = pickVerdict(response)
+    if (verdict?.remedy) this.#showRemedy(`${verdict.remedy}`)
     return verdict ? { verdict } : { fault: NO_KNOWN_VERDICT }
+  }
+
+  /** Shows the person how to lift a limit, unless they were just told. @param {string} remedy */
+  #showRemedy(remedy) {
+    const mark = `${this.turn}/${remedy}`
+    if (mark !== this.#remedyShown) this.show(remedy)
+    this.#remedyShown = mark
   }
 
   /**

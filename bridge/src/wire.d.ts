@@ -37,6 +37,7 @@ export interface Command {
   delay_ms?: number
   decisions?: number[]
   show?: boolean
+  remedy?: string
   paths?: string[]
   settings?: Partial<Settings> & { paused?: boolean }
 }

@@ -11,6 +11,7 @@ from sidecar.cli.values import filled, utf8
 from sidecar.client import tell
 from sidecar.errors import SidecarError
 from sidecar.paths import locate
+from sidecar.person import require_person
 from sidecar.reports.advice import advice_lines, answer_fields, describe, in_force, latest_turn, print_advice
 from sidecar.reports.history import History, open_own_history
 from sidecar.reports.remarks import print_remarks
@@ -53,6 +54,8 @@ def run_advice(options: argparse.Namespace) -> None:
 
 
 def _answer(history: History, options: argparse.Namespace) -> None:
+    if options.verb != "accept":
+        require_person(options.config, f"{options.verb} advice")
     given = tell(options.config, "advise", decision=options.verb, note=options.note, **_subject(history, options))
     answer = msgspec.convert(given, AdviceAnswer)
     if options.json:

@@ -18,7 +18,8 @@ from sidecar.errors import SidecarError
 from sidecar.harnesses import TRAITS
 from sidecar.host.workspace.projects import project_of
 from sidecar.paths import Paths, locate
-from sidecar.settings import load
+from sidecar.person import require_person
+from sidecar.settings import edits, load
 from sidecar.settings.checks import show, without_secrets
 from sidecar.settings.command_line import key_path
 from sidecar.settings.reader import URL_VARIABLE
@@ -33,7 +34,13 @@ NAMED_OVERRIDES = 5
 
 def add_config(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Invalid settings are listed on standard error, and the exit status is 1."
-    parser.add_argument("action", nargs="?", choices=("set",), metavar="set", help="change one value in the file")
+    parser.add_argument(
+        "action",
+        nargs="?",
+        choices=("set", "accept"),
+        metavar="set|accept",
+        help="change one value in the file, or put in force an edit that waits for a person",
+    )
     parser.add_argument("key", nargs="?", metavar="KEY", help="as budget.max_files")
     parser.add_argument("value", nargs="?", metavar="VALUE", help="as in TOML; text needs no quotes")
     form = parser.add_mutually_exclusive_group()
@@ -53,7 +60,9 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 def run_config(options: argparse.Namespace) -> None:
     paths = locate(options.config)
-    if options.action:
+    if options.action == "accept":
+        _accept(paths, options)
+    elif options.action:
         _set(paths, options)
     elif options.example:
         sys.stdout.buffer.write((files("sidecar.settings") / "examples" / f"{options.example}.toml").read_bytes())
@@ -70,6 +79,10 @@ def _show_own(paths: Paths, options: argparse.Namespace) -> None:
     zone = settings.zone()  # the daemon would not start without one
     state = "is valid" if paths.settings.exists() else "does not exist, so the defaults hold"
     notes = [f"{paths.settings} {state}.", f"The store is {Store.location_for(settings, paths)}. Days follow {zone}."]
+    if settings.held:
+        notes.append(
+            f"The file's {', '.join(sorted(settings.held))} waits for `sidecar config accept`, and is not shown."
+        )
     if os.environ.get(URL_VARIABLE):
         notes.append(f"The broker's url comes from {URL_VARIABLE}.")
     if options.project or options.host or options.harness:
@@ -145,12 +158,27 @@ def _set(paths: Paths, options: argparse.Namespace) -> None:
             f"this host has joined the daemon at {login.url}, so {paths.settings} has no effect. "
             "Run this on the daemon's machine, or name its file with --config."
         )
-    value, settings = set_value(paths, options.key, options.value)
+    value, settings = set_value(
+        paths, options.key, options.value, lambda key: require_person(options.config, f"loosen {key}")
+    )
     key = ".".join(path)
     print(plain(f"Set {key} = {show(value, key)} in {paths.settings}."))
     winners = [each.name for each in settings.overrides if key in each.values]
     for line in _caveats(key, winners):
         print(plain(line))
+
+
+def _accept(paths: Paths, options: argparse.Namespace) -> None:
+    if options.key:
+        raise SidecarError("`config accept` takes no key. To drop one of the edits, take it out of the file first")
+    require_person(options.config, "accept an edit of the settings")
+    accepted = edits.accept(paths)
+    with suppress(SidecarError):  # a daemon that is away finds them accepted at its start
+        accepted |= tell(options.config, "accept_settings")
+    for key, (old, new) in sorted(accepted.items()):
+        print(plain(f"Accepted {key}: it was {old}, and is {new} now."))
+    if not accepted:
+        print("No edit of the settings is waiting.")
 
 
 def _caveats(key: str, winners: list[str]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from policies.units import counted, span
 from sidecar.cli.values import count, session_id, usd
 from sidecar.client import tell
 from sidecar.days import DURATION_EXAMPLES, parse_duration
+from sidecar.person import require_person
 from sidecar.protocol import wire
 from sidecar.protocol.status import describe
 from sidecar.terminal import plain
@@ -47,6 +48,7 @@ def add_allow(parser: argparse.ArgumentParser) -> None:
 
 
 def run_allow(options: argparse.Namespace) -> int:
+    require_person(options.config, "grant more files or money")
     amounts = {name: getattr(options, name) for name in ("files", "mutations", "usd")}
     granted = tell(options.config, "allow", session=options.session, or_next=True, **amounts)
     print(plain(granted["text"]))
@@ -57,15 +59,21 @@ def run_allow(options: argparse.Namespace) -> int:
 
 def add_pause(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--for", dest="for_ms", type=_duration, metavar="DURATION", help=f"such as {DURATION_EXAMPLES}")
-    parser.add_argument("--keep-caps", action="store_true", help="go on enforcing the spend caps")
+    parser.add_argument(
+        "--keep-caps",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="go on enforcing the spend caps, or lift them too",
+    )
     parser.add_argument("--session", type=session_id, metavar="ID", help="only this session and its subagents")
     parser.epilog = (
-        "It lifts the spend caps too, unless you keep them; crossing one still raises an alert. "
+        "The spend caps stay, unless you lift them too; crossing one then still raises an alert. "
         "Without --for it lasts until `sidecar resume`, across restarts."
     )
 
 
 def run_pause(options: argparse.Namespace) -> None:
+    require_person(options.config, "pause the guards")
     how = {"for_ms": options.for_ms, "keep_caps": options.keep_caps, "session": options.session or ""}
     status = msgspec.convert(tell(options.config, "pause", **how), wire.Status)
     if not options.session:
@@ -76,8 +84,8 @@ def run_pause(options: argparse.Namespace) -> None:
         print(
             f"That session is paused {until}; its spend caps {'still hold' if options.keep_caps else 'are lifted too'}."
         )
-    if not options.keep_caps:
-        print("To keep the caps, pause again with --keep-caps.")
+    if options.keep_caps:
+        print("To lift the spend caps too, pause again with --no-keep-caps.")
 
 
 def _duration(text: str) -> int:
@@ -105,6 +113,7 @@ def add_forget(parser: argparse.ArgumentParser) -> None:
 
 
 def run_forget(options: argparse.Namespace) -> None:
+    require_person(options.config, "have the slow commands forgotten")
     folder: Path | None = options.project and options.project.expanduser()
     # A harness names a project by the path that it was given, which may or may not lead through a link.
     projects = {str(folder.absolute()), str(folder.resolve())} if folder else {None}

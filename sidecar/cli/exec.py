@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import sys
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -14,8 +15,12 @@ from sidecar.harnesses import REGISTRY, adapters, listed
 from sidecar.job.on_demand import SERVE_FLAG, end_with_last_job
 from sidecar.job.runner import Job, log_faults_to_stderr
 from sidecar.paths import Paths, locate
+from sidecar.person import require_person
 from sidecar.settings import load, parse_value
+from sidecar.settings.keys import flatten
 from sidecar.settings.layers import JOB_CAP
+from sidecar.settings.loosening import loosens
+from sidecar.settings.overrides import dotted_values
 from sidecar.terminal import plain
 
 
@@ -45,7 +50,10 @@ def run_exec(options: argparse.Namespace) -> int | None:
     command = options.argv[options.argv[:1] == ["--"] :]
     if not command:
         raise SidecarError('give a command, as in: sidecar exec --max-usd 2 -- dsh headless "fix the tests"')
-    job = Job(paths, command, _job_settings(options, paths))
+    values = _job_settings(options, paths)
+    if _loosens(values, paths):
+        require_person(options.config, "start a job under looser limits")
+    job = Job(paths, command, values)
     if options.summary:
         _write(options.summary, b"")  # a file that cannot be written is better found before the money is spent
     ending = asyncio.run(job.run(_gateway))
@@ -65,6 +73,17 @@ def _job_settings(options: argparse.Namespace, paths: Paths) -> dict[str, Any]:
     if options.max_usd:  # a `--set` of the same key wins, since the message at the cap names that
         values = {JOB_CAP: options.max_usd} | values
     return values
+
+
+def _loosens(values: dict[str, Any], paths: Paths) -> bool:
+    """Tells whether the job may be under looser limits than whoever starts it. A job within a job leaves its cap."""
+    if paths.named or os.environ.get("SIDECAR_JOB"):
+        return True
+    settings = load(paths)
+    layers = [flatten(settings.in_force()), *(each.values for each in settings.overrides)]
+    return any(
+        loosens(key, layer[key], new) for key, new in dotted_values(values).items() for layer in layers if key in layer
+    )
 
 
 def _write(file: Path, content: bytes) -> None:

@@ -22,6 +22,7 @@ from sidecar.importer.settings import Merge, merge_settings
 from sidecar.importer.target import Counts, Result, Target
 from sidecar.importer.turns import LEDGER, import_turns
 from sidecar.paths import Paths, locate
+from sidecar.person import require_person
 from sidecar.replay.progress import Progress
 from sidecar.settings import Settings, load
 from sidecar.settings.checks import problems, show
@@ -100,6 +101,8 @@ def _import_plugins(options: argparse.Namespace, paths: Paths, settings: Setting
     login = DshHome(home).login()
     host, added = _host(options, settings, login), _added(options)
 
+    if not options.dry_run:
+        require_person(options.config, "import settings")
     merge = merge_settings(home, paths.settings, faults, dry_run=options.dry_run)
     _say_settings(merge, paths.settings, added)
     if any((home / name).exists() for name in (LEDGER, DECISIONS, ACCEPTED)):

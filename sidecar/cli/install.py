@@ -14,6 +14,7 @@ from sidecar.harnesses.harness import Harness
 from sidecar.harnesses.log_homes import note_log_home
 from sidecar.host.gateway.hook_folder import gateway_answers, gateway_folder
 from sidecar.paths import Paths, locate
+from sidecar.person import require_person
 from sidecar.protocol import wire
 from sidecar.settings import load
 from sidecar.settings.bridge import bridge_settings
@@ -51,6 +52,8 @@ def run_install(options: argparse.Namespace) -> None:
         login, joined = installed
     else:
         login, joined = login_for(settings.broker, paths), False
+    if (present := harness.installed_login()) and (present.login != login or paths.named):
+        require_person(options.config, f"move {harness.title} to another daemon or other settings")
     remote = _settings_of_daemon(login, harness.traits.name) if joined else None
     for line in harness.install(login, remote or bridge_settings(settings, harness.traits), joined=joined):
         print(line)
@@ -122,6 +125,7 @@ def add_uninstall(parser: argparse.ArgumentParser) -> None:
 
 
 def run_uninstall(options: argparse.Namespace) -> None:
+    require_person(options.config, "uninstall the guards")
     harness = HARNESSES[options.harness]()
     for line in harness.uninstall():
         print(line)

@@ -20,6 +20,7 @@ from sidecar.host.gateway.listener import Listener
 from sidecar.host.gateway.serving import serve
 from sidecar.host.link.drainer import keep_draining
 from sidecar.paths import Paths, locate
+from sidecar.person import require_person
 from sidecar.settings import load
 
 log = structlog.get_logger()
@@ -34,6 +35,8 @@ def add_run(parser: argparse.ArgumentParser) -> None:
 
 def run_run(options: argparse.Namespace) -> None:
     paths = locate(options.config)
+    if paths.named:
+        require_person(None, "start the daemon with other settings")
     uvloop.run(_gateway_alone(paths) if team_login(paths) else _daemon_and_gateway(paths))
 
 

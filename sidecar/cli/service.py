@@ -14,6 +14,7 @@ from sidecar.errors import SidecarError
 from sidecar.host.gateway.hook_folder import gateway_answers, gateway_folder
 from sidecar.os_service.manager import Launchd, ServiceManager, Systemd, launch_for
 from sidecar.paths import Paths, locate, write_atomically
+from sidecar.person import require_person
 from sidecar.protocol.status import describe
 from sidecar.settings import load
 from sidecar.terminal import plain
@@ -35,6 +36,7 @@ def run_service(options: argparse.Namespace) -> int | None:
     manager = next((kind() for kind in (Launchd, Systemd) if shutil.which(kind.program[0])), None)
     if options.action == "status":
         return _status(manager, paths)
+    require_person(options.config, f"{options.action} the service")
     if manager is None:
         raise SidecarError("neither systemctl nor launchctl is on PATH; have your own supervisor start `sidecar run`")
     if options.action == "install":

@@ -40,8 +40,9 @@ async def serve(paths: Paths) -> None:
     stop, hangup = asyncio.Event(), asyncio.Event()
     for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, hangup)):
         asyncio.get_running_loop().add_signal_handler(number, event.set)
+    paths.data.mkdir(mode=0o700, parents=True, exist_ok=True)
     stamp = stamp_of(paths.settings)
-    settings = load(paths)
+    settings = load(paths, calls=())
     logs.configure(settings.log.level)
     login = login_for(settings.broker, paths)
     async with AsyncExitStack() as stack:
@@ -72,6 +73,7 @@ async def serve(paths: Paths) -> None:
 
         work = Standby(runtime, reloader, store.lease, login, stop).take_turns(guard) if store.lease else guard()
         await race(work, _reload_on(hangup, runtime, reloader))
+        reloader.note_last_edit()
         if isinstance(store.database, File):
             await restore_store_file(runtime, store.database)
         sd_notify.notify("STOPPING=1")
@@ -80,7 +82,6 @@ async def serve(paths: Paths) -> None:
 
 @contextmanager
 def _sole_daemon(paths: Paths, used: Path) -> Iterator[None]:
-    paths.data.mkdir(mode=0o700, parents=True, exist_ok=True)
     with os.fdopen(os.open(paths.data / "daemon.lock", os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

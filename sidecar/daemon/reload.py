@@ -1,4 +1,7 @@
-"""Reloads the settings when their file changes. Bad settings are logged, and the last good ones stay."""
+"""Reloads the settings when their file changes. Bad settings are logged, and the last good ones stay.
+
+Each reading is given the agents' recent tool calls, by which `settings.edits` tells whose edit it may be.
+"""
 
 import asyncio
 import threading
@@ -12,11 +15,14 @@ from msgspec.structs import replace
 
 from policies.guards import step_gate
 from sidecar import logs
+from sidecar.daemon.refusals import tell_of_edit
 from sidecar.daemon.runtime import Runtime
+from sidecar.daemon.timers import running_sessions
+from sidecar.engine import agent_calls
 from sidecar.engine.prices import load_vendors
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
-from sidecar.settings import Settings, load
+from sidecar.settings import Settings, edits, load
 from sidecar.settings.schema import NEED_RESTART
 from sidecar.store import StoreError
 
@@ -45,14 +51,14 @@ def stamp_of(file: Path) -> Stamp:
 class Reading:
     """Reads the file on a thread, since a pipe, a plugin's import or the price list may take any time."""
 
-    def __init__(self, paths: Paths) -> None:
-        self.stamp, self.began = stamp_of(paths.settings), monotonic()
+    def __init__(self, paths: Paths, stamp: Stamp, calls: list[edits.AgentCall]) -> None:
+        self.stamp, self.began = stamp, monotonic()
         self.outcome: Future[Settings | BaseException] = Future()
-        threading.Thread(target=self._read, args=(paths,), daemon=True).start()
+        threading.Thread(target=self._read, args=(paths, calls), daemon=True).start()
 
-    def _read(self, paths: Paths) -> None:
+    def _read(self, paths: Paths, calls: list[edits.AgentCall]) -> None:
         try:
-            settings = load(paths)
+            settings = load(paths, calls)
             if settings.refuses_unpriced():
                 load_vendors()
         except BaseException as error:  # a plugin's import may even exit
@@ -69,6 +75,8 @@ class Reloader:
         self._loaded = self._seen = loaded
         self._seen_since = monotonic()
         self._reading: Reading | None = None
+        self._unheld = self._loosenings()
+        self._calls_checked: object = None
 
     async def check(self) -> None:
         stamp = stamp_of(self._file)
@@ -80,9 +88,43 @@ class Reloader:
             await asyncio.sleep(SETTLE_S)
             if stamp_of(self._file) == stamp:
                 await self.reload()
+        elif stamp == self._loaded and (self._runtime.reload_due or await self._turns_out_an_agents()):
+            await self.reload()
+
+    def note_last_edit(self) -> None:
+        """Judges any edit since the last check, as the daemon ends. The next one will not know of these calls."""
+        if self._unheld or stamp_of(self._file) != self._loaded:
+            with suppress(SidecarError):
+                load(self._runtime.paths, list(self._runtime.engine.translator.ended_calls))
+
+    def _loosenings(self) -> list[edits.Loosening]:
+        """Returns the loosenings that are in force because no agent is known to have made them."""
+        record = edits.read(self._runtime.paths) or edits.Edits()
+        return [edit for edit in record.loosened.values() if not edit.held_for]
+
+    async def _turns_out_an_agents(self) -> bool:
+        """Tells whether a call that was heard of late, as after an outage, was running at one of those edits."""
+        ended = self._runtime.engine.translator.ended_calls
+        latest = (self._is_active, ended[-1] if ended else None)
+        if not self._unheld or latest == self._calls_checked:
+            return False
+        calls, self._calls_checked = await self._calls(), latest
+        return any(edit.made_in(calls) for edit in self._unheld)
+
+    @property
+    def _is_active(self) -> bool:
+        return self._runtime.status.current.role != "standby"
+
+    async def _calls(self) -> list[edits.AgentCall]:
+        calls = list(self._runtime.engine.translator.ended_calls)
+        with suppress(StoreError):
+            for session in await running_sessions(self._runtime) if self._is_active else ():
+                calls += agent_calls.running(session)
+        return calls
 
     async def reload(self) -> None:
-        self._reading = reading = Reading(self._runtime.paths)
+        stamp, self._runtime.reload_due = stamp_of(self._file), False
+        self._reading = reading = Reading(self._runtime.paths, stamp, await self._calls())
         await asyncio.wait([asyncio.wrap_future(reading.outcome)], timeout=HOLD_S)
         await self._take(reading)
 
@@ -101,6 +143,7 @@ class Reloader:
                 await self._apply(outcome)
             except (Exception, SystemExit) as error:
                 self._refuse(error)
+        self._unheld = [] if self._runtime.engine.settings_error else self._loosenings()
         self._loaded = reading.stamp  # only now: a daemon that loses its lease meanwhile is cancelled, and reads again
 
     def _refuse(self, error: BaseException) -> None:
@@ -122,6 +165,9 @@ class Reloader:
         engine.around.facts = replace(runtime.facts.current, gate=gate)
         runtime.status.review()
         runtime.alerts_due.set()  # the receivers may have changed
+        if self._is_active:
+            with suppress(StoreError):
+                await tell_of_edit(runtime, old)
         log.info("settings_reloaded", file=str(self._file))
         if waiting := [name for name in NEED_RESTART if getattr(new, name) != getattr(old, name)]:
             log.warning("restart_needed", tables=waiting)

@@ -34,6 +34,8 @@ class Runtime:
         self.orders: asyncio.Queue[tuple[str, wire.Order]] = asyncio.Queue(WAITING_ORDERS)
         """Each with its bridge, for the transport to publish."""
         self.alerts_due = asyncio.Event()
+        self.reload_due = False
+        """The settings are to be read again, although their file has not changed."""
 
     async def start(self) -> None:
         await self.intake.start()

@@ -47,7 +47,7 @@ def open_call(session: Session, event: wire.ToolCall) -> list[events.Event | Ins
     if len(state.calls) >= OPEN_CALLS and call.id not in state.calls:
         del state.calls[next(iter(state.calls))]
         lost.append(events.Gap(ctx, 1))
-    state.calls[call.id] = OpenCall(call)  # also for an inspection: if no second question comes, it is still charged
+    state.calls[call.id] = OpenCall(call, at=event.at)  # also for an inspection, so that it is charged in any case
     return [*lost, Inspection(paths) if paths else events.ToolCall(ctx, call, event.text, tuple(event.losses))]
 
 

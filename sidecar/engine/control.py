@@ -12,8 +12,12 @@ from policies.units import remember
 from sidecar.engine.core import Engine, Judgement
 from sidecar.engine.sessions import GRANTS_KEPT, NO_GRANT, Session
 from sidecar.engine.state import Halt
+from sidecar.store.alerts import PendingAlert
 from sidecar.store.decisions import Decision
 from sidecar.store.pause import Pause
+
+PERSON_ONLY = "person_only"
+"""Stands for a policy's name where an agent was refused what only a person may do."""
 
 
 async def stop(engine: Engine, session: Session, text: str, now: int, judgement: Judgement) -> None:
@@ -60,6 +64,17 @@ def pause(session: Session, new: Pause, now: int, judgement: Judgement) -> None:
     text = f"Paused this session: {lifted}." if new.paused else "Ended this session's pause."
     judgement.changes.decisions.append(_decision(session, command, text, {"keep_caps": new.keep_caps}, now, "recorded"))
     session.touch("tree")
+
+
+def report_refusal(session: Session, text: str, remedy: str, now: int, judgement: Judgement) -> None:
+    """Records that an agent may not loosen a guard, and has the person told. The model reads `text` too."""
+    state, decision = session.state, _decision(session, "alert", text, {}, now, "recorded")
+    decision.policy = PERSON_ONLY
+    judgement.changes.decisions.append(decision)
+    if state.refusal_turn != state.turn and "refused" in session.profile.rules.settings.alert_topics():
+        judgement.changes.alerts.append(PendingAlert(decision, "refused", remedy))
+    state.notice, state.refusal_turn = text, state.turn
+    session.touch("session")
 
 
 def _decision(

@@ -272,6 +272,8 @@ class Engine:
         elif verdict.command == "stop" and state.running:
             first = next(decision for decision in verdict.reasons if decision.command == "stop")
             state.stop = (first.policy, first.text)
+        if state.notice and isinstance(question, wire.Step | wire.ToolCall):
+            verdict.told, state.notice = state.notice * ("notice" in session.profile.origin.abilities), ""
         if posted.opened:
             posted.opened.denied_by = tuple(dict.fromkeys(deniers))
         if state.waiting != "approval":

@@ -14,6 +14,8 @@ class OpenCall(Struct, gc=False, array_like=True):
 
     call: Call
     denied_by: tuple[str, ...] = ()
+    at: int = 0
+    """When it was last asked about."""
 
 
 class SessionState(Struct, gc=False, omit_defaults=True):
@@ -53,6 +55,10 @@ class SessionState(Struct, gc=False, omit_defaults=True):
     """The policy and the text of the stop that this turn was given."""
     shells: dict[str, str] = {}
     """Where each shell that keeps its directory has moved to."""
+    notice: str = ""
+    """The daemon's own word to the person and the model, which goes with the next verdict."""
+    refusal_turn: int = 0
+    """The latest turn in which the person was alerted that the agent tried to loosen a guard."""
 
     @property
     def activity(self) -> Activity:

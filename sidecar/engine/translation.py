@@ -1,14 +1,19 @@
 """Turns each wire event into events for the policies, and keeps the session's state in step with it."""
 
+from collections import deque
+
 from policies import events
 from policies.units import remember
+from sidecar.engine import agent_calls
 from sidecar.engine.calls import Inspection, close_call, note_changes, open_call
 from sidecar.engine.prices import Tariff, expect_vendors
 from sidecar.engine.sessions import Session
 from sidecar.protocol import wire
 from sidecar.settings import Settings
+from sidecar.settings.edits import AgentCall
 
 UNPRICED_KEPT = 32
+CALLS_KEPT = 4096
 
 Translated = list[events.Event | Inspection]
 
@@ -21,6 +26,8 @@ def opens_turn(session: Session, event: wire.Event) -> bool:
 class Translator:
     def __init__(self, settings: Settings) -> None:
         self._unpriced: dict[tuple[str, str], str] = {}
+        self.ended_calls: deque[AgentCall] = deque(maxlen=CALLS_KEPT)
+        """The latest calls on this machine that may have written to a file."""
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -75,6 +82,8 @@ class Translator:
             case wire.ToolDone():
                 if state.waiting == "approval":  # not every harness says when the person has answered
                     state.waiting = ""
+                if call := agent_calls.ended(session, event):
+                    self.ended_calls.append(call)
                 return close_call(session, event)
             case wire.Changes():
                 return note_changes(session, event)

@@ -30,15 +30,21 @@ class Verdict(Struct, gc=False):
     """Each with whether it is for the person too."""
     delay_ms: int = 0
     text: str = ""
+    remedy: str = ""
+    """For the person alone, since the model may read `text`."""
+    told: str = ""
+    """A notice that is no policy's, and that the person sees too."""
     paths: list[str] = []
     settings: dict[str, Any] = {}
 
     def commands(self) -> list[wire.Command]:
         """Returns any notices, then the verdict's command. Call it once the decisions have their ids."""
         out = [wire.Command(self.question, "notice", d.text, decisions=[d.id], show=show) for d, show in self.notices]
+        if self.told:
+            out.append(wire.Command(self.question, "notice", self.told, show=True))
         ids = [d.id for d in self.reasons if d.id]
         last = wire.Command(self.question, self.command, self.text, self.delay_ms, ids)
-        last.paths, last.settings = self.paths, self.settings
+        last.paths, last.settings, last.remedy = self.paths, self.settings, self.remedy
         return [*out, last]
 
 
@@ -73,11 +79,14 @@ def combine(
                 given.append((_decision(event, bound.worker.name, bound.settings_json, said), said))
     issued = {decision.command for decision, _ in given if decision.status in ("issued", "observed")}
     winner = next((kind for kind in STRONGEST_FIRST if kind in issued), None)
+    texts, remedies = [], []
     for decision, command in given:
         if decision.command in STRONGEST_FIRST[2:] and decision.command in issued and decision.command != winner:
             decision.status = "overruled"
         if decision.command in ("stop", "hold") and how.settings_error:
             decision.text += REFUSED.format(cause=how.settings_error)
+        text, remedy = decision.text, _remedy(decision, command)
+        decision.text = f"{text} {remedy}" if remedy else text
         if not (how.held and decision.command == "hold"):
             changes.decisions.append(decision)
         if isinstance(command, commands.Alert) and command.topic in how.topics:
@@ -89,9 +98,11 @@ def combine(
         else:
             verdict.command = winner
             verdict.reasons.append(decision)
+            texts.append(text)
+            remedies.append(remedy)
             if decision.command == winner and winner != "stop":
                 verdict.delay_ms = max(verdict.delay_ms, getattr(command, "delay_ms", 0))
-    verdict.text = "\n".join(decision.text for decision in verdict.reasons)
+    verdict.text, verdict.remedy = "\n".join(texts), "\n".join(f"dsh-sidecar: {each}" for each in remedies if each)
     return [decision.policy for decision, _ in given if decision.command in ("deny", "stop")]
 
 
@@ -124,6 +135,13 @@ def _decision(event: events.Event, policy: str, settings: Any, command: commands
         settings=settings,
         status=status,
     )
+
+
+def _remedy(decision: Decision, command: commands.Decision) -> str:
+    """Returns the way to lift a limit that goes with a denial or a stop. A hold's own text has it."""
+    if isinstance(command, commands.Hold):
+        return "" if decision.command == "hold" else command.stop_remedy
+    return command.remedy if isinstance(command, commands.Deny | commands.Stop) else ""
 
 
 def _deniable(event: events.Event) -> bool:

@@ -12,6 +12,7 @@ from policies.traits import Traits
 
 if TYPE_CHECKING:
     from sidecar.harnesses.harness import Harness
+    from sidecar.harnesses.shell_marks import ShellMarks
     from sidecar.host.gateway.adapter import AdapterFactory
 
 
@@ -29,6 +30,10 @@ class Entry(NamedTuple):
     def traits(self) -> Traits:
         traits: Traits = import_module(f"{__name__}.{self.folder}.traits").TRAITS
         return traits
+
+    def shell_marks(self) -> "ShellMarks":
+        marks: ShellMarks = import_module(f"{__name__}.{self.folder}.shell").MARKS
+        return marks
 
     def load(self) -> "Harness":
         harness: Harness = getattr(import_module(f"{__name__}.{self.folder}.harness"), self.class_name)()

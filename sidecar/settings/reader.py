@@ -5,7 +5,7 @@ import re
 import stat
 import tomllib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -16,8 +16,9 @@ from policies.builtin import BUILT_IN
 from policies.policy import Policy
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
+from sidecar.settings import edits
 from sidecar.settings.checks import problems, show
-from sidecar.settings.keys import flatten
+from sidecar.settings.keys import flatten, nest
 from sidecar.settings.overrides import read_overrides
 from sidecar.settings.plugins import load_plugins, plugin_problems
 from sidecar.settings.schema import Broker, Core, Settings
@@ -31,9 +32,20 @@ BOM = "\ufeff"
 _LONG_KEY = re.compile(r"""^[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){32}""", re.MULTILINE)
 
 
-def load(paths: Paths) -> Settings:
-    """Reads the settings file. One that is absent gives the defaults, unless it was named with `--config`."""
-    settings = parse(read_text(paths).removeprefix(BOM), paths.settings)
+def load(paths: Paths, calls: Sequence[edits.AgentCall] | None = None) -> Settings:
+    """Reads the settings file. One that is absent gives the defaults, unless it was named with `--config`.
+
+    An edit that waits for a person is left out. The daemon gives `calls`, by which a new edit is judged.
+    """
+    tables = decode(read_text(paths).removeprefix(BOM), paths.settings)
+    settings, values = from_tables(tables, paths.settings), edits.values_of(tables)
+    record = edits.read(paths) if calls is None else edits.review(paths, values, calls)
+    if record and (held := record.held(values)):
+        try:
+            settings = from_tables(nest(record.in_force(values)), paths.settings)
+        except SidecarError:  # the old values clash with others that the edit has changed
+            settings = from_tables(nest(record.earlier), paths.settings)
+        settings = msgspec.structs.replace(settings, held={key: edit.held_for for key, edit in held.items()})
     if url := os.environ.get(URL_VARIABLE):
         _refuse(URL_VARIABLE, list(problems({"url": url}, Broker, "broker")))
         settings = msgspec.structs.replace(settings, broker=msgspec.structs.replace(settings.broker, url=url))
@@ -98,7 +110,12 @@ def policies_in(raw: dict[str, Any], file: Path | str) -> tuple[Policy[Any, Any]
 
 def parse(text: str, file: Path | str = "sidecar.toml") -> Settings:
     """Parses and checks the settings in a TOML text. `file` is the name that messages use."""
-    raw = decode(text, file)
+    return from_tables(decode(text, file), file)
+
+
+def from_tables(decoded: dict[str, Any], file: Path | str) -> Settings:
+    """Checks the tables of a decoded file, and returns its settings."""
+    raw = dict(decoded)
     policies = policies_in(raw, file)
     listed = raw.pop("override", [])
     _refuse(file, [*problems(raw, file_type(policies)), *_zone_problems(raw.get("timezone"))])

@@ -142,6 +142,8 @@ class Settings(Core, frozen=True, dict=True):
     """In resolved settings: where each value comes from that is neither the file's nor the usual default."""
     overridden: frozenset[str] = frozenset()
     """In resolved settings: the keys that an override or a job has set."""
+    held: dict[str, str] = {}
+    """The keys whose value in the file waits for a person to accept it, each with the session that may have set it."""
 
     def resolve(self, host: str, traits: Traits, project: str, job: Mapping[str, Any] | None = None) -> "Settings":
         """Returns one session's settings, the same object for the same matches. It does no I/O, and never raises.

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import tomllib
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,13 +14,18 @@ from tomlkit.exceptions import TOMLKitError
 from policies.builtin import BUILT_IN
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths, write_atomically
+from sidecar.settings import edits
 from sidecar.settings.command_line import key_path, parse_value
+from sidecar.settings.loosening import loosens
 from sidecar.settings.reader import BOM, decode, parse, policies_in, read_text
 from sidecar.settings.schema import Settings
 
 
-def set_value(paths: Paths, key: str, typed: str) -> tuple[Any, Settings]:
-    """Sets one key, and returns its value and the new settings. Nothing is written unless the whole file is valid."""
+def set_value(paths: Paths, key: str, typed: str, before_loosening: Callable[[str], None]) -> tuple[Any, Settings]:
+    """Sets one key, and returns its value and the new settings. Nothing is written unless the whole file is valid.
+
+    If the value loosens a guard, `before_loosening` gets the key, and may raise. Otherwise it counts as a person's.
+    """
     file, saved = paths.settings, read_text(paths)
     text = saved.removeprefix(BOM).replace("\r\n", "\n")
     wanted, path = decode(text, file), key_path(key)
@@ -34,10 +39,25 @@ def set_value(paths: Paths, key: str, typed: str) -> tuple[Any, Settings]:
         settings = parse(edited, file)
     except SidecarError as error:
         raise SidecarError(f"nothing was changed, since the file would be invalid:\n{error}") from None
+    _check_loosening(paths, text, ".".join(path[:2]), edits.values_of(wanted), before_loosening)
     if "\r\n" in saved:
         edited = edited.replace("\n", "\r\n")
     _save(paths, ((BOM if saved.startswith(BOM) else "") + edited).encode())
     return value, settings
+
+
+def _check_loosening(paths: Paths, text: str, key: str, new: dict[str, Any], check: Callable[[str], None]) -> None:
+    """Compares the new values with those in force, and tells the daemon's record that they are a person's."""
+    with edits.changing(paths) as record, suppress(SidecarError):  # this may be the very change that mends the file
+        parse(text, paths.settings)
+        record.note(edits.values_of(decode(text, paths.settings)), *edits.edited_between(paths.settings))
+    old = record.in_force(record.seen)
+    named = [each for each in sorted(old.keys() | new.keys()) if f"{each}.".startswith(f"{key}.")]
+    if loosened := [each for each in named if loosens(each, old.get(each), new.get(each))]:
+        check(loosened[0])
+        with edits.changing(paths) as record:
+            for each in loosened:
+                record.allow(each, new.get(each))
 
 
 def _put(table: MutableMapping[str, Any], path: tuple[str, ...], value: Any) -> None:

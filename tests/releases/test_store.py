@@ -57,10 +57,10 @@ def test_a_running_turn_goes_on_from_the_same_counts_and_tallies(sidecar, record
 
 
 def counts(listed):
-    """Without what a new record may give otherwise: its wording, times that the daemon's own clock can set, and
-    the alerts that are raised among its decisions, which move their ids."""
+    """Without what a new record may give otherwise: its wording, changed defaults, times that the daemon's own clock
+    can set, and the alerts that are raised among its decisions, which move their ids."""
     listed = {command: [line for line in lines if line.get("command") != "alert"] for command, lines in listed.items()}
-    free = {"id", "text", "suggestion", "at", "startedAt"}
+    free = {"id", "text", "suggestion", "at", "startedAt", "settings"}
     return {
         command: [{key: value for key, value in line.items() if key not in free} for line in lines]
         for command, lines in listed.items()

@@ -115,14 +115,14 @@ def test_a_pause_says_that_it_lifts_caps_and_can_keep_them_or_cover_one_session(
         return [agent.call(write(name)) for name in "ab"][1] == "deny", agent.step() == "stop"
 
     one, two = Agent(peer, "one"), Agent(peer, "two")
-    assert "spend caps are lifted too" in sidecar.cli("pause").stdout
+    assert "spend caps are lifted too" in sidecar.cli("pause", "--no-keep-caps").stdout
     assert guarded(one) == (False, False)
     assert "It is not enforced just now" in sidecar.json("decisions", "--command", "alert")[-1]["text"]
-    assert "spend caps still hold" in sidecar.cli("pause", "--keep-caps").stdout
+    assert "spend caps still hold" in sidecar.cli("pause").stdout
     assert guarded(one) == (False, True)
 
     sidecar.cli("resume")
-    sidecar.cli("pause", "--session", "one")
+    sidecar.cli("pause", "--session", "one", "--no-keep-caps")
     assert (guarded(one), guarded(two)) == ((False, False), (True, True))
     sidecar.cli("resume", "--session", "one")
     assert guarded(one) == (True, True)

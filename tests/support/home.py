@@ -3,7 +3,18 @@
 import os
 from pathlib import Path
 
-DROPPED = ("ANTHROPIC_", "CLAUDE", "OPENAI_", "CODEX_", "XDG_", "SIDECAR_", "NOTIFY_", "PG")
+DROPPED = (
+    "ANTHROPIC_",
+    "CLAUDE",
+    "OPENAI_",
+    "CODEX_",
+    "DSH_SHELL",
+    "DSH_SESSION_ID",
+    "XDG_",
+    "SIDECAR_",
+    "NOTIFY_",
+    "PG",
+)
 HIDDEN_PROGRAMS = ("claude", "codex")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from sidecar.daemon.queries import control, in_force, jobs, present, steering, turn_cost, turns
+from sidecar.daemon.queries import control, in_force, jobs, loosening, present, steering, turn_cost, turns
 from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
@@ -23,6 +23,8 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "sessions": (control.Nothing, present.sessions),
     "stop": (steering.StopArgs, steering.stop),
     "allow": (steering.AllowArgs, steering.allow),
+    "refused": (loosening.RefusedArgs, loosening.refused),
+    "accept_settings": (control.Nothing, loosening.accept_settings),
     "forget": (control.ForgetArgs, control.forget),
     "advise": (control.AdviseArgs, control.advise),
     "job_start": (jobs.JobArgs, jobs.job_start),

@@ -10,6 +10,7 @@ from policies.facts import DAY_MS, AdviceKind
 from policies.guards import slow
 from policies.units import counted
 from sidecar import logs
+from sidecar.daemon.refusals import held_edits
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import now_ms
 from sidecar.protocol import wire
@@ -70,6 +71,8 @@ def _troubles(runtime: Runtime, asker: str) -> Iterator[Trouble]:
     if dropped := logs.dropped_lines():
         remedy = "See that its standard output is read, or that its disk has room. A restart clears this."
         yield Trouble("log", "warn", f"{counted(dropped, 'line')} of the daemon's log could not be written", remedy)
+    if is_operator(runtime, asker):
+        yield from held_edits(runtime.settings)
     clocks = runtime.intake.clocks
     for host in clocks.hosts:
         if may_see(runtime, asker, host):
