@@ -1,5 +1,6 @@
 // Waits and retries a failed model request once dsh's own retries are spent, if the daemon says so.
 import { randomUUID } from 'node:crypto'
+import { judgeFault } from '../../../sidecar/host/clients/js/faults.js'
 import { sleep } from '../bus/deadline.js'
 import { now } from '../bus/link.js'
 import { shorten } from '../digests.js'
@@ -44,7 +45,7 @@ async function resume(session, request) {
     session.outage = { since: now(), waits: 0, retryId: randomUUID(), provider }
   const outage = session.outage
   const error = {
-    code: shorten(failure.code ?? ''),
+    code: judgeFault(shorten(failure.code ?? ''), count(failure.status), `${failure.message ?? ''}`),
     status: count(failure.status),
     retry_after_ms: count(failure.providerRetryAfterMs),
   }

@@ -102,7 +102,7 @@ class Relay(Adapter):
         with suppress(SidecarError, TimeoutError):
             if asked.line:
                 card = self.link.query("card", msgspec.structs.asdict(asked.line))
-                return {"line": _line((await asyncio.wait_for(card, (until - steady_ms()) / 1000))["record"])}
+                return {"line": _line(await asyncio.wait_for(card, (until - steady_ms()) / 1000))}
         return {}
 
     async def _await_orders(self, asked: _Request) -> dict[str, Any]:
@@ -138,18 +138,27 @@ def _heading(event: wire.Event) -> wire.Event:
     return wire.Event(session=event.session, turn=event.turn, at=event.at, mono=event.mono)
 
 
-def _line(record: dict[str, Any] | None) -> str:
-    """Sums up a turn's record in one line."""
-    if not record:
+def _line(card: dict[str, Any]) -> str:
+    """Sums up a turn in one line. The tokens and the cost are those of its whole prompt, with any subagents."""
+    if not (record := card["record"]):
         return ""
-    cost = "price unknown" if record["costUsd"] is None else f"about {dollars(Decimal(str(record['costUsd'])))}"
+    alone = {"turns": 1, "subagents": 0, "tokens": record["tokens"]["total"], "unpriced": record["costUsd"] is None}
+    totals = card["prompt"]["totals"] if card["prompt"] else record | alone
+    cost = f"about {dollars(Decimal(str(totals['costUsd'])))}" if totals["costUsd"] or not totals["unpriced"] else ""
+    notes = (
+        totals["turns"] > 1 and "for the whole prompt",
+        totals["subagents"] and f"with {counted(totals['subagents'], 'subagent')}",
+        cost and totals["unpriced"] and "plus a model with no price",
+        totals.get("estimated") and "in part estimated",
+        totals["incomplete"] and "which may be short",
+    )
     denied = f" ({record['blocked']} denied)" if record["blocked"] else ""
     parts = [
         duration(record["totalMs"]),
         counted(record["modelCalls"], "step"),
         counted(record["toolCalls"], "tool call") + denied,
         *([f"{counted(record['changedFiles'], 'file')} changed"] if record["changedFiles"] else []),
-        counted(record["tokens"]["total"], "token"),
-        cost + (", which may be short" if record["incomplete"] else ""),
+        counted(totals["tokens"], "token"),
+        ", ".join([cost or "price unknown", *filter(None, notes)]),
     ]
     return " · ".join(parts)

@@ -3,7 +3,7 @@
 import json
 
 from tests.harnesses.driver import KEY, Driver, from_npm
-from tests.harnesses.model import Step
+from tests.harnesses.model import USAGE, Step
 
 
 class ClaudeCode(Driver):
@@ -19,6 +19,7 @@ class ClaudeCode(Driver):
         return self.home / ".claude"
 
     def prepare(self):
+        self.model.title.usage = dict.fromkeys(USAGE, 0)  # the mod charges a title, but no log holds its tokens
         return {
             "CLAUDE_CODE_TMPDIR": str(self.home / "tmp"),
             "ANTHROPIC_BASE_URL": self.model.url,

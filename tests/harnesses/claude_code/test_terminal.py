@@ -11,7 +11,7 @@ def test_claude_code_shows_a_line_after_each_turn_and_escape_ends_a_hold(claude)
     terminal = claude.terminal()
 
     terminal.type("first prompt")
-    terminal.wait_for("2 steps · 1 tool call · 240 tokens · about $0.20")
+    terminal.wait_for("2 steps · 1 tool call · 1 file changed · 240 tokens · about $0.20")
     terminal.type("second prompt")
     terminal.wait_for("Held by dsh-sidecar")
     terminal.tmux("send-keys", "Escape")
@@ -20,3 +20,7 @@ def test_claude_code_shows_a_line_after_each_turn_and_escape_ends_a_hold(claude)
 
     terminal.wait_for("1 step · 0 tool calls")
     assert [turn["prompt"] for turn in sidecar.turns(3)] == [1, 2, 3]
+
+    claude.model.script([*claude.delegate("SUB work"), Step("done")], SUB=[Step("worked", usage={"input": 10})])
+    terminal.type("fourth prompt")
+    terminal.wait_for("270 tokens · about $0.21, for the whole prompt, with 1 subagent")

@@ -7,6 +7,29 @@ export interface Usage {
   cache_creation_input_tokens: number
   ephemeral_1h_input_tokens?: number
   model?: string
+  /** These two are in a transcript only. */
+  type?: string
+  cache_creation?: { ephemeral_1h_input_tokens?: number }
+}
+
+/** The attributes of the telemetry records `api_request` and `api_error`. */
+export interface RequestRecord {
+  'anthropic.provider': string
+  query_source: string
+  agent_id?: string
+  model: string
+  speed: string
+  duration_ms: number
+  input_tokens: number
+  output_tokens: number
+  cache_read_tokens: number
+  cache_creation_tokens: number
+  cache_creation_1h_tokens?: number
+  cost_usd: number
+  /** Set if the reply did not come whole. */
+  request_status?: string
+  error?: string
+  status_code?: number
 }
 
 /** The calls that the mod makes besides the client's. `$` may be used only in the file that registers the hooks. */
@@ -14,6 +37,11 @@ export type Host = import('./client.js').Host & {
   stopTask(id: string): Promise<unknown>
   submit(text: string): Promise<unknown>
   sessionId(): Promise<string>
+  /** Nothing of it is drawn for a person: it runs with `-p`, or under the SDK. */
+  isHeadless(): Promise<boolean>
+  exists(path: string): Promise<boolean>
+  cost(): Promise<{ usd: number; hasUnknownPrice?: boolean } | undefined>
+  baseUrl(): Promise<string | undefined>
   cwd(): Promise<string>
   agents(): Promise<{ id: string; parentId?: string; cwd: string }[]>
 }

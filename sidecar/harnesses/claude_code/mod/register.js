@@ -1,9 +1,10 @@
 // The mod's hooks. Claude Code reads from this file's source which of its calls the mod makes, so all of them are here.
 // `sidecar install` copies the client, from `host/clients/js`, beside these files.
 import { mono } from './session.js'
-import { describeUsage, guardStep } from './steps.js'
+import { guardStep } from './steps.js'
 import { guardCall } from './tools.js'
 import { Turns } from './turns.js'
+import { describeUsage } from './usage.js'
 
 /** Claude Code gives a mod no stderr. Text appended to a file that is also its stdout would tear its output. */
 const TO_STDERR = 'cd /proc/$PPID/fd && { [ -f 2 ] && [ 2 -ef 1 ] || printf "%s\\n" "$1" >> 2; }'
@@ -31,6 +32,10 @@ function turns($) {
     submit: (text) => $.prompt.submit({ text }),
     sessionId: () => $.session.id(),
     root: () => $.session.root(),
+    isHeadless: async () => !(await $.session.surfaces()).length,
+    exists: (path) => $.fs.exists(path),
+    cost: async () => (await $.session.usage()).cost,
+    baseUrl: () => $.env.get('ANTHROPIC_BASE_URL'),
     cwd: () => $.session.cwd(),
     agents: () => $.agent.list(),
     job: () => Promise.all([$.env.get('SIDECAR_JOB'), $.env.get('SIDECAR_JOB_REPORT')]),
@@ -53,17 +58,37 @@ export function register(on) {
   })
 
   on('turn.step', async function* ($, event, next) {
-    return yield* guardStep(await turns($).runningAgent(event), turns($).provider, event, next)
+    return yield* guardStep(turns($), await turns($).runningAgent(event), event, next)
   })
 
-  on('http.fetch', { url: /\/v1\/messages(\?|$)/ }, async ($, event, next) => {
-    let response
-    try {
-      response = await next(event)
+  on(
+    'http.fetch',
+    { url: /\/v1\/messages(\?|$)|\/invoke(-with-response-stream)?$|[rR]awPredict$/ },
+    async ($, event, next) => {
+      if (next.origin.plugin !== 'engine') return next(event)
+      const deny = !event.init?.headers?.['x-claude-code-agent-id'] && turns($).stopText()
+      if (deny) return { deny }
+      const response = await next(event)
+      turns($).requests.heardResponse(response.value)
       return response
-    } finally {
-      turns($).provider.heard(response?.value)
-    }
+    },
+  )
+
+  // Every turn begins with a `user_prompt`, from which the mod learns that records reach it.
+  on('telemetry.log', { to: 'collector', event: /^(api_request|api_error|user_prompt)$/ }, ($, event, next) => {
+    turns($).hear(event.event, event.attributes)
+    return next(event)
+  })
+
+  on('classic.UserPromptSubmit', ($, event, next) => {
+    turns($).transcript = event.transcript_path
+    return next(event)
+  })
+
+  // A goal, or another hook, must not send a stopped turn back to work.
+  on('classic.Stop', async ($, event, next) => {
+    const result = await next(event)
+    return turns($).stopText() ? {} : result
   })
 
   on('tool.call', async ($, event, next) => guardCall(turns($).host, await turns($).runningAgent(event), event, next))
@@ -86,16 +111,25 @@ export function register(on) {
 
   on('session.compact', async ($, event, next) => {
     const agent = await turns($).agentOf(event)
+    const idle = !agent.turnId && event.trigger !== 'precompute' // as for /compact, which gets a turn of its own
+    if (idle) await turns($).startTurn(agent, 'compaction')
     const began = mono()
-    const result = await next(event)
-    if (!result.usage) return result
-    const idle = !agent.turnId // as for /compact, which gets a turn of its own
-    if (idle) await agent.startTurn('compaction')
-    const model = agent.model || (await $.session.model())
-    agent.report('model_done', { model, purpose: 'compaction', ms: mono() - began, ...describeUsage(result.usage) })
-    agent.report('compaction')
-    if (idle) agent.endTurn('completed')
-    return result
+    try {
+      const result = await next(event)
+      if (result.usage && !turns($).requests.recorded) {
+        const model = agent.model || (await $.session.model())
+        await turns($).charge(agent, {
+          model,
+          purpose: 'compaction',
+          ms: mono() - began,
+          ...describeUsage(result.usage),
+        })
+      }
+      if (result.messages && event.trigger !== 'precompute') agent.report('compaction')
+      return result
+    } finally {
+      if (idle) agent.endTurn('completed')
+    }
   })
 
   on('turn.complete', async ($, event, next) => {

@@ -1,131 +1,171 @@
 // Guards a model step: asks before it, reports its usage, and tries it again when the provider fails.
 import { digest } from './digests.js'
 import { mono, pause } from './session.js'
+import { describeUsage, readAdvisors, tierOf } from './usage.js'
 
 /** @type {Record<string, string | undefined>} */
 const FINISHES = { max_tokens: 'max-tokens', tool_use: 'tool-calls' }
-/** @type {Record<number, string | undefined>} */
-const CODES = { 0: 'TRANSPORT', 401: 'AUTH', 402: 'QUOTA', 403: 'AUTH', 408: 'TIMEOUT', 429: 'RATE_LIMIT' }
-/** The chunk that shows an error is the last. Any other is passed on after this long. */
+/** The chunks that show an error are the last, and come together. Any other is passed on after this long. */
 const LAST_CHUNK_MS = 50
 
 /** @typedef {import('./turns.js').Agent} Agent */
+/** @typedef {import('./turns.js').Turns} Turns */
 /** @typedef {import('./mod.js').Untyped} Untyped */
-/** @typedef {{code: string, status: number, retry_after_ms: number}} Failure */
-
-/** How the latest requests to the provider went. A step's result does not say why it failed. */
-export class Provider {
-  /** @type {Failure | undefined} */
-  failure
-
-  /** @param {{status: number, headers: Record<string, string>}} [response] */
-  heard({ status, headers } = { status: 0, headers: {} }) {
-    const code = CODES[status] ?? (status >= 500 ? 'SERVER' : 'INVALID_REQUEST')
-    const after = Math.min(2 ** 40, Math.max(0, Math.round(Number(headers['retry-after']) * 1000) || 0))
-    this.failure = status >= 200 && status < 400 ? undefined : { code, status, retry_after_ms: after }
-  }
-}
+/** @typedef {{began: number, firstChunk?: number, chars: number, result?: Untyped, withheld: Untyped[]}} Reply */
 
 /**
+ * @param {Turns} turns
  * @param {Agent} agent
- * @param {Provider} provider
  * @param {Untyped} step
  * @param {Untyped} next
  */
-export async function* guardStep(agent, provider, step, next) {
+export async function* guardStep(turns, agent, step, next) {
   agent.model = step.model
   const since = mono()
   for (;;) {
-    const stop = await agent.askStep({ model: step.model, provider: 'anthropic' }, next.signal)
-    if (stop) return yield* refuse(agent, step, stop)
-    const { result, withheld, failure } = yield* request(agent, provider, step, next)
-    agent.failure = failure?.code ?? ''
-    const answer = failure && !next.signal.aborted ? await agent.askRetry(failure, since, next.signal) : undefined
-    if (answer?.command === 'stop') return yield* refuse(agent, step, answer)
+    await agent.charging
+    const stop = await agent.askStep({ model: step.model, provider: turns.provider }, next.signal)
+    if (stop) return yield* refuse(turns, agent, step, stop, next)
+    const { result, withheld, fault } = yield* request(turns, agent, step, next)
+    agent.failure = fault?.failure.code ?? ''
+    // At a usage limit the terminal arms a resume of its own, which outlasts any wait of ours.
+    const asks = fault && !next.signal.aborted && !(fault.atLimit && !(await turns.host.isHeadless()))
+    const answer = asks ? await agent.askRetry(fault.failure, since, next.signal) : undefined
+    if (answer?.command === 'stop' && !agent.stop) {
+      await turns.host.show(`${answer.text}`)
+      agent.applied(answer)
+      agent.stop = answer
+    }
     if (answer?.command !== 'retry') {
-      yield* withheld
+      yield* withheld // the provider's own error fails the turn, as it does with no mod
       return result
     }
-    await agent.gateway.host.show(`${answer.text}`)
+    await turns.host.show(`${answer.text}`)
     await agent.wait(answer.delay_ms ?? 0, next.signal)
     agent.applied(answer, agent.stop || next.signal.aborted ? 'cancelled' : 'applied')
   }
 }
 
 /**
- * Makes one request and reports it. The chunk of an error that came before any reply is withheld.
+ * Makes one request and reports it. If it fails, the chunks that show the error are withheld.
+ * @param {Turns} turns
  * @param {Agent} agent
- * @param {Provider} provider
  * @param {Untyped} step
  * @param {Untyped} next
  */
-async function* request(agent, provider, step, next) {
-  const began = mono()
-  const stream = next(step)
-  /** @type {number | undefined} */
-  let firstChunk
+async function* request(turns, agent, step, next) {
+  /** @type {Reply} */
+  const reply = { began: mono(), chars: 0, withheld: [] }
+  const endStep = turns.requests.beginStep()
   let spoken = () => {}
-  let chars = 0
-  /** @type {Untyped} */
-  let result
+  /** @type {import('./mod.js').RequestRecord | undefined} */
+  let record
   try {
-    let item = await stream.next()
-    while (!item.done) {
-      const chunk = item.value
-      const { failure } = provider
-      if (chunk.kind !== 'engine') firstChunk ??= mono() - began
-      if (chunk.kind === 'text') agent.speaking ??= new Promise((resolve) => (spoken = () => resolve(undefined)))
-      if (chunk.kind === 'stop') result = chunk
-      chars += (chunk.text ?? chunk.json ?? '').length
-      const following = failure && firstChunk === undefined ? stream.next() : undefined
-      const soon = following && (await Promise.race([following, pause(LAST_CHUNK_MS)]))
-      if (soon?.done && !soon.value.stopReason) return { result: soon.value, withheld: [chunk], failure }
-      yield chunk
-      item = await (following ?? stream.next())
-    }
-    result = item.value
-    return { result, withheld: [], failure: undefined }
+    yield* passOn(next(step), reply, () => {
+      agent.speaking ??= new Promise((resolve) => (spoken = () => resolve(undefined)))
+    })
+    const { usage } = reply.result
+    if (usage || !next.signal.aborted) record = await turns.requests.claim(step.agentId, usage)
   } finally {
-    const answer = `${result?.answer ?? ''}`
-    const finish = result?.stopReason
-      ? (FINISHES[result.stopReason] ?? 'stop')
-      : next.signal.aborted
-        ? 'aborted'
-        : 'error'
-    agent.reply = { finish, digest: digest(answer), in_call: Boolean(result?.toolUses?.length) }
-    // A reply that broke off has no usage, although it is billed.
-    const counts = result?.usage
-      ? describeUsage(result.usage)
-      : { provider: 'anthropic', output: Math.ceil(chars / 4), estimated: firstChunk !== undefined }
-    const timing = { ms: mono() - began, first_chunk_ms: firstChunk }
-    const model = result?.usage?.model ?? step.model
-    agent.report('model_done', { model, finish, ...timing, ...counts, text_chars: answer.trim().length })
+    endStep()
+    await report(turns, agent, step, reply, record, next.signal.aborted)
     agent.speaking = undefined
     spoken()
   }
+  const fault = record?.error === undefined ? undefined : turns.requests.faultOf(record)
+  return { result: reply.result, withheld: reply.withheld, fault }
 }
 
 /**
- * Ends the turn with the stop's text as its reply. No request is made.
+ * Yields a stream's chunks, other than the last ones of a request that failed, and fills in `reply`.
+ * @param {AsyncGenerator<Untyped, Untyped>} stream
+ * @param {Reply} reply
+ * @param {() => void} onText
+ */
+async function* passOn(stream, reply, onText) {
+  let item = await stream.next()
+  while (!item.done) {
+    const chunk = item.value
+    if (chunk.kind !== 'engine') reply.firstChunk ??= mono() - reply.began
+    if (chunk.kind === 'text') onText()
+    if (chunk.kind === 'stop') reply.result = chunk
+    reply.chars += (chunk.text ?? chunk.json ?? '').length
+    reply.withheld.push(chunk)
+    const following = chunk.kind === 'engine' && !reply.result ? stream.next() : undefined
+    if (!following || !(await Promise.race([following, pause(LAST_CHUNK_MS)]))) yield* reply.withheld.splice(0)
+    item = await (following ?? stream.next())
+  }
+  reply.result = item.value
+  if (item.value.stopReason) yield* reply.withheld.splice(0)
+}
+
+/**
+ * @param {Turns} turns
+ * @param {Agent} agent
+ * @param {Untyped} step
+ * @param {Reply} reply
+ * @param {import('./mod.js').RequestRecord | undefined} record
+ * @param {boolean} aborted
+ */
+async function report(turns, agent, step, { began, firstChunk, chars, result }, record, aborted) {
+  const { usage, stopReason, serverToolUses = [] } = result ?? {}
+  const answer = `${result?.answer ?? ''}`
+  const finish = stopReason ? (FINISHES[stopReason] ?? 'stop') : aborted ? 'aborted' : 'error'
+  const model = usage?.model ?? step.model
+  agent.reply = { finish, digest: digest(answer), in_call: Boolean(result?.toolUses?.length) }
+  const fields = { model, provider: turns.provider, finish, ms: mono() - began, first_chunk_ms: firstChunk }
+  if (!usage) {
+    // A reply that broke off has no usage, although it is billed. It has read at least what the one before it did.
+    const counts = firstChunk === undefined ? {} : { ...agent.context, output: Math.ceil(chars / 4), estimated: true }
+    return agent.report('model_done', { ...fields, ...counts })
+  }
+  const counts = describeUsage(usage)
+  agent.context = { input: counts.input, cache_read: counts.cache_read + counts.cache_write }
+  // Claude Code prices the model that it asked for, and a gateway may have answered with another.
+  const trusted = (record || !turns.requests.recorded) && model.startsWith('claude')
+  const cost = trusted ? await turns.ownCost.take(record) : 0
+  const advisor = serverToolUses.find((/** @type {Untyped} */ use) => use.name === 'advisor')
+  const apart = advisor && (await turns.host.exists(turns.transcript).catch(() => false))
+  const billed = { ...counts, tier: tierOf(record), stated_cost: apart ? 0 : cost }
+  agent.report('model_done', { ...fields, ...billed, text_chars: answer.trim().length })
+  if (apart) agent.charging = chargeAdvisors(turns, agent, advisor.id, cost)
+}
+
+/**
+ * Charges a reply's advisors under their own models. If the transcript fails, the whole reply's cost stands for them.
+ * @param {Turns} turns
+ * @param {Agent} agent
+ * @param {string} id
+ * @param {number} cost
+ */
+async function chargeAdvisors(turns, agent, id, cost) {
+  const advisors = await readAdvisors(turns.host, turns.transcript, id).catch(() => [])
+  const fields = { provider: turns.provider, purpose: 'advisor', model: agent.model }
+  for (const usage of advisors)
+    agent.report('model_done', { ...fields, model: usage.model ?? agent.model, ...describeUsage(usage) })
+  if (!advisors.length) agent.report('model_done', { ...fields, stated_cost: cost, estimated: true })
+}
+
+/**
+ * Ends the turn with the stop's text as its reply. No request reaches the provider.
+ * A headless run fails only after a request has failed, so there it is the `http.fetch` hook that refuses.
+ * @param {Turns} turns
  * @param {Agent} agent
  * @param {Untyped} step
  * @param {import('./client.js').Command} stop
+ * @param {Untyped} next
  */
-function* refuse(agent, { turnId, index }, stop) {
+async function* refuse(turns, agent, step, stop, next) {
   if (!agent.stop) agent.applied(stop)
   agent.stop = stop
+  if (!agent.parent && turns.requests.intercepted && (await turns.host.isHeadless())) return yield* next(step)
   yield { kind: 'text', index: 0, text: stop.text }
-  return { turnId, index, answer: stop.text, toolUses: [], stopReason: 'end_turn', usage: null }
-}
-
-/** @param {import('./mod.js').Usage} usage */
-export function describeUsage(usage) {
   return {
-    provider: 'anthropic',
-    input: usage.input_tokens,
-    output: usage.output_tokens,
-    cache_read: usage.cache_read_input_tokens,
-    cache_write: usage.cache_creation_input_tokens,
-    cache_write_1h: usage.ephemeral_1h_input_tokens,
+    turnId: step.turnId,
+    index: step.index,
+    answer: stop.text,
+    toolUses: [],
+    stopReason: 'end_turn',
+    usage: null,
   }
 }

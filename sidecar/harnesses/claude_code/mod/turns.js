@@ -1,8 +1,9 @@
 // Follows the prompts and turns of one Claude Code process, for its main agent and its subagents.
 import { HOOK_FOLDER } from './hook_folder.js'
-import { Session } from './session.js'
+import { Requests } from './requests.js'
+import { pause, Session } from './session.js'
 import { Sessions } from './sessions.js'
-import { Provider } from './steps.js'
+import { describeRecord, OwnCost } from './usage.js'
 
 /** Any other origin, such as a background task's result, refills no budget. @type {Record<string, string | undefined>} */
 const MESSAGE_KINDS = {
@@ -14,6 +15,9 @@ const MESSAGE_KINDS = {
 }
 /** @type {Record<string, string | undefined>} */
 const REASONS = { answer: 'completed' }
+/** The usual ports of programs that serve a model from this machine. @type {Record<string, string | undefined>} */
+const LOCAL_PROVIDERS = { 11434: 'ollama', 1234: 'lmstudio' }
+const LAST_CHARGES_MS = 200
 
 /** @typedef {import('./mod.js').Untyped} Untyped */
 
@@ -26,11 +30,20 @@ export class Agent extends Session {
   strayTasks = []
   /** A permission prompt may be open. */
   asking = false
+  /** The input of its latest reply. @type {{input?: number, cache_read?: number}} */
+  context = {}
+  /** Settles when its latest reply's advisors have been charged. @type {Promise<unknown> | undefined} */
+  charging
 }
 
 /** @extends {Sessions<Agent>} */
 export class Turns extends Sessions {
-  provider = new Provider()
+  requests = new Requests()
+  provider = 'anthropic'
+  /** The path of the main agent's log. */
+  transcript = ''
+  /** The requests outside steps that are being charged. @type {Set<Promise<unknown>>} */
+  #charging = new Set()
   /** The main agent that was heard of last. @type {Agent | undefined} */
   #main
   /** The kind of a message that has been submitted, and has not reached the model yet. */
@@ -40,6 +53,62 @@ export class Turns extends Sessions {
   constructor(host) {
     super(host, HOOK_FOLDER)
     this.host = host
+    this.ownCost = new OwnCost(host)
+    void host.baseUrl().then((url) => {
+      const [, port] = /^https?:\/\/(?:localhost|127\.0\.0\.1|\[::1\]):(\d+)/.exec(url ?? '') ?? []
+      this.provider = LOCAL_PROVIDERS[port] ?? this.provider
+    })
+  }
+
+  /** The text of the stop that is ending the main agent's turn, if there is one. */
+  stopText() {
+    return this.#main?.turnId && this.#main.stop ? this.#main.stop.text || 'Stopped by dsh-sidecar.' : ''
+  }
+
+  /**
+   * Takes a telemetry record, and charges its request unless a step does.
+   * @param {string} event
+   * @param {import('./mod.js').RequestRecord} record
+   */
+  hear(event, record) {
+    const charge = async () => {
+      const purpose = await this.requests.heardRecord(event, record)
+      if (!purpose) return
+      // Claude Code runs agents of its own, as for a summary, which take no turns.
+      const agent = this.byId.get(record.agent_id ?? '') ?? (await this.agentOf({}))
+      await this.charge(agent, { purpose, ...describeRecord(record) }, record)
+    }
+    const charging = charge()
+      .catch(() => {})
+      .finally(() => this.#charging.delete(charging))
+    this.#charging.add(charging)
+  }
+
+  /**
+   * Reports a paid request that is no step. Between turns, the daemon adds it to the turn before, or else the first.
+   * @param {Agent} agent
+   * @param {import('./client.js').Fields} fields
+   * @param {import('./mod.js').RequestRecord} [record]
+   */
+  async charge(agent, fields, record) {
+    const cost = await this.ownCost.take(record)
+    if (!cost && !fields.input && !fields.output) return
+    if (!agent.turn) await agent.announce()
+    agent.report('model_done', { provider: this.provider, stated_cost: cost, ...fields })
+  }
+
+  /**
+   * @param {Agent} agent
+   * @param {string} turnId
+   */
+  async startTurn(agent, turnId) {
+    await agent.startTurn(turnId)
+    if (!agent.parent) await this.ownCost.begin(agent.id)
+  }
+
+  async end() {
+    await Promise.race([Promise.all(this.#charging), pause(LAST_CHARGES_MS)])
+    await super.end()
   }
 
   /** @param {{agentId?: string, turnId?: string}} event */
@@ -63,7 +132,7 @@ export class Turns extends Sessions {
     const agent = await this.agentOf(event)
     if (event.turnId ? event.turnId !== agent.turnId : !agent.turn) {
       agent.reply = undefined
-      await agent.startTurn(event.turnId ?? 'unknown')
+      await this.startTurn(agent, event.turnId ?? 'unknown')
       if (agent.parent) agent.report('message', { kind: 'task' })
       void this.listen()
     }
@@ -96,6 +165,8 @@ export class Turns extends Sessions {
     if (agent.turnId !== event.turnId) return ''
     for (const task of agent.strayTasks) await this.host.stopTask(task).catch(() => {})
     agent.strayTasks = []
+    await agent.charging
+    if (!this.requests.recorded && !agent.parent) await this.charge(agent, { model: agent.model, purpose: 'other' })
     const cut = event.reason === 'error' && agent.reply?.finish === 'max-tokens' && !agent.stop
     const asked = cut && !agent.parent && { ...agent.reply, queued: Boolean(this.#message) }
     const verdict = asked ? await agent.ask('cutoff', asked, signal) : undefined

@@ -40,31 +40,35 @@ export class Session {
     this.parent = parent
   }
 
+  /** Tells the daemon where the session runs. It comes before the session's other events, and may be repeated. */
+  async announce() {
+    const { host, job } = this.gateway
+    const saved = this.turn || Number(await host.read(this.#turnFile).catch(() => '')) || 0
+    this.turn ||= saved
+    this.report('session', { workspace: wellFormed(await host.root()), parent: this.parent, job })
+  }
+
+  /** It holds the count of turns, so that a resumed session goes on from it. */
+  get #turnFile() {
+    return `${this.gateway.folder}/sessions/${encodeURIComponent(this.id)}`
+  }
+
   /** @param {string} turnId */
   async startTurn(turnId) {
-    const { host, job, folder, pid } = this.gateway
-    // The count is in a file, so that a resumed session goes on from it, and a reloaded plugin goes on with its turn.
-    const file = `${folder}/sessions/${encodeURIComponent(this.id)}`
-    const [count, lastPid, lastId] = this.turn ? [this.turn] : (await host.read(file).catch(() => '')).split(' ')
-    if (lastId && Number(lastPid) === pid && (turnId === lastId || turnId === 'unknown')) {
-      this.turn = Number(count)
-      this.turnId = `${lastId}`
-      return
-    }
-    this.turn = (Number(count) || 0) + 1
-    await host.write(file, `${this.turn} ${pid} ${turnId}`).catch(() => {})
+    await this.announce()
+    await this.gateway.host.write(this.#turnFile, `${this.turn + 1}`).catch(() => {})
+    this.turn += 1
     this.turnId = turnId
     this.stop = undefined
     this.failure = this.#heldFor = ''
     this.#denials = { denied: 0, passed: 0, steps: 0 }
-    this.report('session', { workspace: wellFormed(await host.root()), parent: this.parent, job })
     this.report('turn_start')
   }
 
   /** Ends the turn and its open calls, which an interrupted harness never reports. @param {string} reason */
   endTurn(reason) {
     for (const call of this.calls.values()) this.closeCall(call, { outcome: call.started ? 'error' : 'refused' })
-    this.report('turn_end', { reason, failure: reason === 'error' ? this.failure : '' })
+    this.report('turn_end', { reason, failure: reason === 'error' || reason === 'stopped' ? this.failure : '' })
     this.turnId = ''
   }
 

@@ -1,0 +1,102 @@
+"""How Claude Code ends at a stop or a provider's fault, however it was started."""
+
+import json
+import subprocess
+import time
+
+from tests.harnesses.checks import PATIENT, PRICES, guard
+from tests.harnesses.model import Step
+
+LIMIT = "anthropic-ratelimit-unified-"
+
+
+def usage_limit(wait_s):
+    """A subscription's answer once its five hours are used up."""
+    reset = int(time.time()) + wait_s
+    fields = {"status": "rejected", "reset": reset, "representative-claim": "five_hour"}
+    fields |= {"5h-utilization": 1, "5h-reset": reset}
+    headers = {LIMIT + name: value for name, value in fields.items()}
+    return Step(status=429, error={"type": "rate_limit_error"}, headers=headers | {"retry-after": wait_s})
+
+
+def subscribe(claude):
+    claude.env["ANTHROPIC_MODEL"] = "claude-opus-5-6"
+    claude.env |= {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy-token-for-a-scripted-model"}
+
+
+def test_a_wait_that_is_too_long_fails_the_run_alone_and_as_a_job(claude, folder):
+    sidecar = guard(claude)
+    later = [Step(status=429, headers={"retry-after": 10_800})]
+
+    alone = claude.run(later)
+    job = claude.run(later, wrapper=[*sidecar.command, "exec", "--summary", folder / "summary.json", "--"])
+
+    assert (alone.returncode, job.returncode, len(claude.model.requests)) == (1, 1, 2)
+    assert "asks to wait 3h" in alone.stderr
+    summary = json.loads((folder / "summary.json").read_text())
+    assert (summary["outcome"], summary["failure"]) == ("failed", "RATE_LIMIT")
+
+
+def test_a_stop_fails_a_headless_goal_and_its_judge_is_not_paid(claude):
+    sidecar = guard(claude, f"[spend]\nmax_usd_per_prompt = 0.15\n{PRICES}")
+    claude.model.title = Step('{"ok": false, "reason": "not yet"}')
+
+    run = claude.run(claude.writes(9), prompt="/goal write for ever")
+
+    assert (run.returncode, "Stopped by dsh-sidecar" in run.stdout) == (1, True)
+    assert [(turn["reason"], float(turn["costUsd"])) for turn in sidecar.turns(1)] == [("stopped", 0.2)]
+
+
+def test_the_terminal_ends_a_goal_at_a_stop_and_arms_its_own_resume_at_a_usage_limit(claude):
+    sidecar = guard(claude, f"[spend]\nmax_usd_per_prompt = 0.15\n{PRICES}")
+    subscribe(claude)
+    judged = []
+    claude.model.title = Step('{"ok": false, "reason": "not yet"}', usage={"input": 0}, before=lambda: judged.append(1))
+    claude.model.script([*claude.writes(2), usage_limit(10_800)])
+    terminal = claude.terminal()
+
+    terminal.type("/goal write for ever")
+    terminal.wait_for("Stopped by dsh-sidecar")
+    assert sidecar.turns(1)[0]["reason"] == "stopped"
+    assert len(judged) <= 1  # the title
+    terminal.type("go on")
+
+    terminal.wait_for("set to continue automatically")
+    assert (sidecar.turns(2)[1]["reason"], sidecar.turns(2)[1]["failure"]) == ("error", "RATE_LIMIT")
+
+
+def test_an_editor_s_session_waits_out_a_limit_is_capped_and_takes_the_next_message(claude):
+    sidecar = guard(claude, f"[resume]\nfirst_wait_ms = 50\n[spend]\nmax_usd_per_prompt = 0.15\n{PRICES}")
+    subscribe(claude)
+    claude.model.script([usage_limit(1), *claude.writes(2), Step("done")])
+    streams = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
+    command = [claude.binary, *streams, "--setting-sources=user,project,local", *claude.allow]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    environment = claude.env | {"CLAUDE_CODE_ENTRYPOINT": "claude-vscode"}
+
+    with subprocess.Popen(command, env=environment, cwd=claude.workspace, **pipes) as editor:
+
+        def send(text):
+            print(json.dumps({"type": "user", "message": {"role": "user", "content": text}}), file=editor.stdin)
+            editor.stdin.flush()
+            return next(message for message in map(json.loads, editor.stdout) if message["type"] == "result")
+
+        stopped, answered = send("first"), send("second")
+
+    assert (stopped["is_error"], "Stopped by dsh-sidecar" in stopped["result"]) == (True, True)
+    assert (answered["is_error"], answered["result"]) == (False, "done")
+    assert [(turn["reason"], turn["prompt"]) for turn in sidecar.turns(2)] == [("stopped", 1), ("completed", 2)]
+
+
+def test_exec_caps_a_run_that_skips_the_person_s_settings_and_refuses_one_that_loads_no_mod(claude):
+    claude.sidecar.configure(f"{PRICES}\n{PATIENT}")
+    job = [*claude.sidecar.command, "exec", "--max-usd", "0.15", "--"]
+
+    for flags in (["--restricted"], ["--setting-sources", "project"]):
+        assert claude.run(claude.writes(9), *flags, wrapper=job).returncode == 90
+    direct = claude.run(claude.writes(9), "--bare", wrapper=[*job, "timeout", "140"])
+    scripted = claude.run(claude.writes(9), "--safe-mode", wrapper=[*job, "sh", "-c", 'claude "$@"; true'])
+
+    assert (direct.returncode, scripted.returncode, len(claude.model.requests)) == (1, 93, 4)
+    assert "with --bare" in direct.stderr
+    assert "with --safe-mode" in scripted.stderr
