@@ -12,7 +12,7 @@ const options = JSON.parse(process.argv.at(-1))
 const note = (fact) => appendFileSync(options.truth, `${JSON.stringify(fact)}\n`)
 /** Seconds on the clock that Python's `time.monotonic` reads. */
 const monotonic = () => Number(process.hrtime.bigint()) / 1e9
-let [working, state] = [true, options.serial]
+let [working, answered, state] = [true, true, options.serial]
 const roll = (n) => {
   state = (state * 48271) % 2147483647
   return state % n
@@ -29,7 +29,8 @@ async function runTurn(harness, serial) {
       stopped = true
       break
     }
-    await sleep(roll(options.pace_ms))
+    // With no answers to wait for, agents at full pace would starve a server that is starting.
+    await sleep(roll(options.pace_ms * (answered ? 1 : 4)))
     tell('step', { answered: step.answered })
     harness.reply({ input: 100, output: serial })
     for (let calls = options.calls ?? 1 + roll(2); calls && !stopped; calls--) {
@@ -37,6 +38,7 @@ async function runTurn(harness, serial) {
       const verdict = await harness.askCall(id)
       tell(verdict.denied ? 'denied' : 'ran', { answered: verdict.answered })
       stopped = verdict.stopped
+      answered = verdict.answered
       if (!verdict.denied) await harness.finishCall(id)
     }
     harness.endStep()

@@ -50,6 +50,7 @@ export class Hooks {
   }
 
   async askCall(id) {
+    if (this.exiting) return { denied: true, answered: true, stopped: true }
     // The hook warns once in a turn. Without its note of that, each warning shows a call that had no answer.
     rmSync(`${this.folder}/sessions/${Buffer.from(this.session).toString('hex')}.told`, { force: true })
     const answer = await this.#run('PreToolUse', this.#call(id))
@@ -65,7 +66,8 @@ export class Hooks {
   }
 
   endStep() {
-    this.#log('response_item', { type: 'custom_tool_call_output', call_id: this.#stepId, output: [] })
+    const output = this.exiting ? 'aborted by user' : []
+    this.#log('response_item', { type: 'custom_tool_call_output', call_id: this.#stepId, output })
   }
 
   async end() {

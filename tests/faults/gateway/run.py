@@ -17,7 +17,7 @@ from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
 
 DEADLINE_MS = 1000
-PACE_MS = 200
+PACE_MS = 150
 SHIFTS_S = (-86_400, -600, -90, 0, 90, 600, 86_400)
 PATIENCE_S = 120
 
