@@ -17,10 +17,14 @@ def fill(session, files=12):
 def test_the_thirteenth_file_is_denied_with_the_figures_and_the_way_out(rig):
     session = rig.session()
     fill(session)
-    assert session.call(write("src/new.py")).text == (
+    denial = session.call(write("src/new.py"))
+    assert denial.text == (
         "Change budget exceeded at src/new.py: files would reach 13/12. This call did not run. "
         "Stop changing files, tell the person what is done and what remains, and wait: "
-        "their next message starts a fresh budget. To go on, they can run `sidecar allow root` or "
+        "their next message starts a fresh budget."
+    )
+    assert denial.remedy == (
+        "dsh-sidecar: To go past the change budget, run `sidecar allow root` or "
         "raise the limit with `sidecar config set budget.max_files 24`."
     )
 

@@ -39,8 +39,9 @@ def test_170_small_reads_end_at_a_prompt_cap_after_one_notice(rig):
     ]
     assert step.text == (
         "Stopped by dsh-sidecar: spend cap reached, about $1.00 of $1.00 spent by this prompt (max_usd_per_prompt). To "
-        "go on, send a new message, or raise the limit with `sidecar config set spend.max_usd_per_prompt 2`."
+        "go on, send a new message."
     )
+    assert step.remedy.endswith("raise the limit with `sidecar config set spend.max_usd_per_prompt 2`.")
     assert not stopped(session.end("stopped").prompt())
 
 

@@ -31,6 +31,7 @@ class Answer:
     notices: list[str]
     delay_ms: int = 0
     call: str = ""
+    remedy: str = ""
 
     @property
     def denied(self):
@@ -88,7 +89,8 @@ class Rig:
         answers = []
         for verdict in judgement.verdicts.get(f"{host}/bridge", ()):
             *notices, last = verdict.commands()
-            answers.append(Answer(last.command, last.text, [notice.text for notice in notices], last.delay_ms))
+            told = [notice.text for notice in notices]
+            answers.append(Answer(last.command, last.text, told, last.delay_ms, remedy=last.remedy))
         return answers
 
     def session(self, name="root", **options):

@@ -9,6 +9,7 @@ export interface Command {
   delay_ms?: number
   decisions?: number[]
   show?: boolean
+  remedy?: string
 }
 
 export interface ToolFields {

@@ -28,6 +28,7 @@ export class Session {
   #notices = []
   #gapTurn = 0
   #heldFor = ''
+  #remedyShown = ''
 
   /**
    * @param {import('./gateway.js').Gateway} gateway
@@ -111,6 +112,7 @@ export class Session {
       const [verdict] = STRONGEST_FIRST.flatMap((kind) => commands.filter(({ command }) => command === kind))
       if (verdict && verdict.command !== 'hold') {
         this.#heldFor = ''
+        await this.#showRemedy(verdict)
         return verdict
       }
       if (!verdict && !hold) return this.#unanswered(fault ?? 'the daemon gave no verdict that this client knows')
@@ -218,6 +220,14 @@ export class Session {
     this.#denials[denied ? 'denied' : 'passed'] += 1
     if (!denied) return ''
     return `dsh-sidecar could not check this call (${fault}), and on_failure is deny. This call did not run. Tell the person, and wait.`
+  }
+
+  /** Shows the person how to lift a limit, unless they were just told. The model must not read it. @param {Command} verdict */
+  async #showRemedy({ remedy }) {
+    const mark = `${this.turn}/${remedy}`
+    if (!remedy || mark === this.#remedyShown) return
+    this.#remedyShown = mark
+    await this.gateway.host.show(remedy)
   }
 
   /** @param {Command} notice */
