@@ -112,7 +112,8 @@ def _targets_of(url: str) -> list[Any]:
         for name, targets in vars(service).items():
             if isinstance(targets, list) and len(targets) > 1:
                 copies = [copy(service) for _ in targets]
-                for each, target in zip(copies, targets, strict=True):
+                as_written = sorted(targets, key=lambda target: url.rfind(str(target)))
+                for each, target in zip(copies, as_written, strict=True):
                     setattr(each, name, [target])
                 if sum(map(len, copies)) == len(service):
                     return copies

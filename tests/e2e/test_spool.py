@@ -17,7 +17,7 @@ KILL_AT_STEP_11 = """export function apply(ctx) {
 
 
 def steps(count):
-    return [calls(write(f"secret-{n}.txt")) for n in range(count)]
+    return [calls(write(f"{n}.txt", "secret")) for n in range(count)]
 
 
 def drained(sidecar):

@@ -70,7 +70,7 @@ def test_a_target_that_fails_neither_repeats_nor_delays_the_alerts_of_its_urls_o
 @pytest.mark.parametrize(
     ("url", "count"),
     [
-        ("ntfy://one/two", 2),
+        ("ntfy://one/two?mode=cloud", 2),
         ("tgram://123456789:abcdefg_hijklmnop/100/200/300", 3),
         ("slack://xoxb-1234-1234-abc124/#one/#two", 2),
         ("mailto://me:secret@example.com?to=a@example.com,b@example.com", 2),

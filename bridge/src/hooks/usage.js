@@ -2,8 +2,8 @@
 import { now } from '../bus/link.js'
 import { shorten } from '../digests.js'
 
-/** As in dsh's own token meter. */
-const CHARS_PER_TOKEN = 4
+/** dsh's own meter takes four characters, which is the same for English and far too many for Chinese. */
+const BYTES_PER_TOKEN = 4
 /** The failures that can follow a provider's acceptance of a request. */
 const BROKEN = new Set(['TRANSPORT', 'TIMEOUT', 'STREAM_CLOSED', 'MALFORMED_RESPONSE', 'EMPTY_RESPONSE'])
 
@@ -28,7 +28,7 @@ export class ModelRequest {
   /** @type {Chunk['usage']} */
   #usage
   #code = ''
-  #chars = 0
+  #bytes = 0
 
   /** @param {import('../dsh.js').StreamOptions} options */
   constructor(options) {
@@ -43,7 +43,7 @@ export class ModelRequest {
       this.#code = chunk.reason?.failure?.code ?? ''
     } else {
       this.firstChunkMs ??= now() - this.started
-      this.#chars += (chunk?.text ?? chunk?.argumentsDelta)?.length ?? 0
+      this.#bytes += Buffer.byteLength(String(chunk?.text ?? chunk?.argumentsDelta ?? ''))
       if (chunk?.type === 'text-delta') this.text += chunk.text ?? ''
       if (chunk?.type === 'block-start') this.inCall ||= chunk.blockType === 'tool-call'
     }
@@ -90,10 +90,10 @@ export class ModelRequest {
     const known = baseline && baseline.messages <= messages.length ? baseline : undefined
     const added = messages.slice(known?.messages).map((message) => message.content)
     const { input, cache_read, cache_write } = known?.tokens ?? this.counted
-    const addedChars = JSON.stringify(known ? added : [system, tools, added]).length
+    const addedBytes = Buffer.byteLength(JSON.stringify(known ? added : [system, tools, added]))
     return {
-      input: count(input + cache_write + addedChars / CHARS_PER_TOKEN),
-      output: count(Math.ceil(this.#chars / CHARS_PER_TOKEN)),
+      input: count(input + cache_write + addedBytes / BYTES_PER_TOKEN),
+      output: count(Math.ceil(this.#bytes / BYTES_PER_TOKEN)),
       cache_read,
       cache_write: 0,
       estimated: true,

@@ -1,5 +1,5 @@
 // Guards a model step: asks before it, reports its usage, and tries it again when the provider fails.
-import { digest } from './digests.js'
+import { byteSize, digest } from './digests.js'
 import { mono, pause } from './session.js'
 import { describeUsage, readAdvisors, tierOf } from './usage.js'
 
@@ -11,7 +11,7 @@ const LAST_CHUNK_MS = 50
 /** @typedef {import('./turns.js').Agent} Agent */
 /** @typedef {import('./turns.js').Turns} Turns */
 /** @typedef {import('./mod.js').Untyped} Untyped */
-/** @typedef {{began: number, firstChunk?: number, chars: number, result?: Untyped, withheld: Untyped[]}} Reply */
+/** @typedef {{began: number, firstChunk?: number, bytes: number, result?: Untyped, withheld: Untyped[]}} Reply */
 
 /**
  * @param {Turns} turns
@@ -55,7 +55,7 @@ export async function* guardStep(turns, agent, step, next) {
  */
 async function* request(turns, agent, step, next) {
   /** @type {Reply} */
-  const reply = { began: mono(), chars: 0, withheld: [] }
+  const reply = { began: mono(), bytes: 0, withheld: [] }
   const endStep = turns.requests.beginStep()
   let spoken = () => {}
   /** @type {import('./mod.js').RequestRecord | undefined} */
@@ -89,7 +89,7 @@ async function* passOn(stream, reply, onText) {
     if (chunk.kind !== 'engine') reply.firstChunk ??= mono() - reply.began
     if (chunk.kind === 'text') onText()
     if (chunk.kind === 'stop') reply.result = chunk
-    reply.chars += (chunk.text ?? chunk.json ?? '').length
+    reply.bytes += byteSize(chunk.text ?? chunk.json ?? '')
     reply.withheld.push(chunk)
     const following = chunk.kind === 'engine' && !reply.result ? stream.next() : undefined
     if (!following || !(await Promise.race([following, pause(LAST_CHUNK_MS)]))) yield* reply.withheld.splice(0)
@@ -107,7 +107,7 @@ async function* passOn(stream, reply, onText) {
  * @param {import('./mod.js').RequestRecord | undefined} record
  * @param {boolean} aborted
  */
-async function report(turns, agent, step, { began, firstChunk, chars, result }, record, aborted) {
+async function report(turns, agent, step, { began, firstChunk, bytes, result }, record, aborted) {
   const { usage, stopReason, serverToolUses = [] } = result ?? {}
   const answer = `${result?.answer ?? ''}`
   const finish = stopReason ? (FINISHES[stopReason] ?? 'stop') : aborted ? 'aborted' : 'error'
@@ -116,7 +116,7 @@ async function report(turns, agent, step, { began, firstChunk, chars, result }, 
   const fields = { model, provider: turns.provider, finish, ms: mono() - began, first_chunk_ms: firstChunk }
   if (!usage) {
     // A reply that broke off has no usage, although it is billed. It has read at least what the one before it did.
-    const counts = firstChunk === undefined ? {} : { ...agent.context, output: Math.ceil(chars / 4), estimated: true }
+    const counts = firstChunk === undefined ? {} : { ...agent.context, output: Math.ceil(bytes / 4), estimated: true }
     return agent.report('model_done', { ...fields, ...counts })
   }
   const counts = describeUsage(usage)

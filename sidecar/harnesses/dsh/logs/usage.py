@@ -8,7 +8,7 @@ from msgspec.json import Decoder
 from sidecar.harnesses.dsh.logs.entries import StreamItem, Tokens
 from sidecar.harnesses.log_lines import decode
 
-CHARS_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 FAILED = ("error", "aborted")
 SEARCH: dict[str, Any] = {
     "provider": "deepseek-official",
@@ -34,9 +34,9 @@ def was_taken(finish: str, *, streamed: bool) -> bool:
 
 def estimate(baseline: Tokens, stream: list[StreamItem]) -> Tokens:
     """The input of the last step that had counts, and the output that arrived."""
-    chars = sum(len(text) for item in stream for part in (item.texts, item.args) for text in decode(_TEXTS, part))
+    texts = [text for item in stream for part in (item.texts, item.args) for text in decode(_TEXTS, part)]
     return Tokens(
         input_tokens=min(baseline.input_tokens + baseline.cache_write_tokens + baseline.output_tokens, 2**32),
-        output_tokens=ceil(chars / CHARS_PER_TOKEN),
+        output_tokens=ceil(len("".join(texts).encode()) / BYTES_PER_TOKEN),
         cache_read_tokens=baseline.cache_read_tokens,
     )
