@@ -23,7 +23,9 @@ MIB, KIB = 1 << 20, 1 << 10
 
 def constant(file, name):
     """A value such as `20_000` or `16 << 20`, from a file that cannot be imported."""
-    value, shift = re.search(rf"(?m)^(?:const )?{name} = ([\d_]+)(?: << (\d+))?", (ROOT / file).read_text()).groups()
+    value, shift = re.search(
+        rf"(?m)^(?:export )?(?:const )?{name} = ([\d_]+)(?: << (\d+))?", (ROOT / file).read_text()
+    ).groups()
     return int(value) << int(shift or 0)
 
 
