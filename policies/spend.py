@@ -227,6 +227,11 @@ class _CapCheck:
             text = f"Spend cap reached again, with the grant used up: {self.used} ({self.cap.key})."
             tally, again = self._alert_once(tally, _prompt_of(ctx) ^ grant, "cap", text)
             alerts += again
+        if self._holds and "hold" not in ctx.origin.abilities and ctx.mode in ("enforce", "caps-only"):
+            # An earlier alert may have said that work is held. One that is raised just now says this already.
+            text = f"Spend cap reached, and the turn cannot be held, so it is stopped: {self.used} ({self.cap.key})."
+            tally, ending = self._alert_once(tally, ~_prompt_of(ctx), "cap", text)
+            alerts = alerts or ending
         return tally, (self._refusal(), *alerts)
 
     @property

@@ -53,7 +53,16 @@ class CodexThread(Thread):
         return tail.start_of_turn(note.transcript, note.turn_id, note.offset) or note.offset
 
     def patience_ms(self, note: Note) -> int | None:
-        return SCRIPT_PATIENCE_MS if note.call.startswith("exec-") else None
+        """A subagent's parent, too, asks the model again when it has waited long enough."""
+        return SCRIPT_PATIENCE_MS if note.call.startswith("exec-") or self._is_spawned else None
+
+    @property
+    def _is_review(self) -> bool:
+        return bool(self._header and self._header.source == {"subagent": "review"})
+
+    @property
+    def _is_spawned(self) -> bool:
+        return bool(self.saved.parent) and not self._is_review
 
     async def read(self, end: int | None = None) -> None:
         path = self.saved.transcript
@@ -85,6 +94,8 @@ class CodexThread(Thread):
             return False
         try:
             if dialect.is_headless(program.process.cmdline()):
+                if self._is_spawned and self.stop and "spend cap reached" not in self.stop.text:
+                    return False  # the signal would end its parent's work too, which only a cap calls for
                 program.process.send_signal(signal.SIGINT)
                 program.stop = self.stop
                 return True
@@ -95,8 +106,8 @@ class CodexThread(Thread):
         saved = self.saved
         if await _interrupt_turn(home / CONTROL_SOCKET, saved.id, saved.running):
             return True
-        is_review = self._header and self._header.source == {"subagent": "review"}  # the server knows only its parent
-        return bool(is_review) and await _interrupt_turn(home / CONTROL_SOCKET, saved.parent or "", self._root_turn)
+        # The server knows a review only as a turn of its parent.
+        return self._is_review and await _interrupt_turn(home / CONTROL_SOCKET, saved.parent or "", self._root_turn)
 
     def _take(self, line: entries.Line) -> None:
         at = line.at

@@ -72,7 +72,7 @@ def test_a_command_of_20_mb_is_refused_and_leaves_another_session_guarded(codex)
     sidecar, refused = guard(codex), threading.Event()
     writes = codex.writes(14)
     writes[2].before = lambda: refused.wait(90)
-    large = [Step(calls=[codex.shell("touch ran; true" + " a" * 10_000_000)]), Step("done", before=refused.set)]
+    large = [Step(calls=[codex.shell("touch ran; true " + "a" * 20_000_000)]), Step("done", before=refused.set)]
 
     writer = codex.start([*writes, Step("done")], LARGE=large)
     until(lambda: len(codex.model.requests) == 3, process=writer)

@@ -37,6 +37,8 @@ def test_codex_is_stopped_when_its_steps_get_past_a_hold(codex, calls_a_tool):
     (turn,) = sidecar.turns(1)
     assert (turn["reason"], turn["stoppedBy"]) == ("stopped", "spend")
     assert len(codex.model.requests) <= 5
+    last = sidecar.sql("SELECT text FROM decisions WHERE command = 'alert' ORDER BY id")[-1]
+    assert "the turn cannot be held, so it is stopped" in last["text"]
 
 
 def test_a_held_hook_does_not_outlive_codex_and_the_daemon(codex):
@@ -73,3 +75,13 @@ def test_a_cap_interrupts_codexs_root_and_subagent_and_leaves_its_server_running
     codex.model.script([Step("still here")])
     terminal.type("second prompt")
     terminal.wait_for("still here")
+
+
+def test_a_subagent_that_is_stopped_for_its_denials_does_not_end_its_parents_run(codex):
+    sidecar = guard(codex, "[stop]\nafter_denials = 1\n[budget]\nmax_files = 1")
+    delegated = [*codex.writes(3), Step("I was stopped.")]
+
+    run = codex.run([*codex.delegate("SUB work"), Step("done")], SUB=delegated)
+
+    assert (run.returncode, run.stdout.strip()) == (0, "done")
+    assert {bool(turn["parent"]): turn["reason"] for turn in sidecar.turns(2)} == {True: "stopped", False: "completed"}

@@ -20,6 +20,8 @@ INTERRUPT_S = 5
 SPARE_STEP = 2
 """Counting from the step in which the stop came: the one in which the model can end the turn."""
 EXIT_S = 5
+TERMINAL_RESET = "\x1b[<u\x1b[?1049l\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l\x1b[0m"
+"""Undoes a full-screen program's modes of the keyboard, screen, cursor, mouse and colour."""
 
 log = structlog.get_logger()
 
@@ -98,4 +100,4 @@ class Stopper:
 def _write_to(terminal: str, text: str) -> None:
     printable = "".join(char if char.isprintable() else " " for char in text)
     with suppress(OSError), os.fdopen(os.open(terminal, os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY), "wb") as file:
-        file.write(f"\r\n{printable}\r\n".encode())
+        file.write(f"{TERMINAL_RESET}\r\n{printable}\r\n".encode())
