@@ -8,9 +8,9 @@ from policies.facts import DAY_MS, HOUR_MS
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 DURATION_EXAMPLES = "90s, 30m, 1h30m, 2d or 2w"
-UNIT_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": HOUR_MS, "m": 60_000, "s": 1000}
+UNIT_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": HOUR_MS, "m": 60_000, "s": 1000, "ms": 1}
 
-_PART = r"(\d{1,9}(?:\.\d{1,9})?) ?([wdhms]) ?"
+_PART = r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|[wdhms]) ?"
 
 
 def now_ms() -> int:

@@ -1,4 +1,4 @@
-"""`sidecar config`: checks and prints the settings in force, or sets one value in the file."""
+"""`sidecar config`: checks and prints the settings in force, or sets or removes one value in the file."""
 
 import argparse
 import os
@@ -22,10 +22,11 @@ from sidecar.person import require_person
 from sidecar.settings import edits, load
 from sidecar.settings.checks import show, without_secrets
 from sidecar.settings.command_line import key_path
+from sidecar.settings.keys import flatten
 from sidecar.settings.reader import URL_VARIABLE
 from sidecar.settings.schema import NEED_RESTART
 from sidecar.settings.view import View, view_of
-from sidecar.settings.writer import set_value
+from sidecar.settings.writer import set_value, unset_value
 from sidecar.store import Store
 from sidecar.terminal import plain, print_json_lines
 
@@ -37,12 +38,14 @@ def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "action",
         nargs="?",
-        choices=("set", "accept"),
-        metavar="set|accept",
-        help="change one value in the file, or put in force an edit that waits for a person",
+        choices=("set", "unset", "accept"),
+        metavar="set|unset|accept",
+        help="change one value in the file, go back to its default, or put in force an edit that waits for a person",
     )
     parser.add_argument("key", nargs="?", metavar="KEY", help="as budget.max_files")
-    parser.add_argument("value", nargs="?", metavar="VALUE", help="as in TOML; text needs no quotes")
+    parser.add_argument(
+        "value", nargs="?", metavar="VALUE", help="as in TOML; text needs no quotes, and a time may be 90s or 6h"
+    )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print the settings in force as one JSON object")
     form.add_argument("--path", action="store_true", help="print only where the settings file belongs")
@@ -143,13 +146,19 @@ def _without_unset(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _set(paths: Paths, options: argparse.Namespace) -> None:
-    if options.value is None:
+    """Carries out `config set` and `config unset`."""
+    if options.action == "unset" and (options.key is None or options.value is not None):
+        raise SidecarError("give a key and no value, as in `sidecar config unset spend.max_usd_per_day`")
+    if options.action == "set" and options.value is None:
         raise SidecarError(
             "give a key and a value, as in `sidecar config set spend.max_usd_per_day 10`. "
             "Leave out any $: the shell takes it for a variable"
         )
     if options.project or options.host or options.harness or options.json or options.path or options.example:
-        raise SidecarError("`config set` takes a key and a value only. For one project or host, write an [[override]]")
+        takes = "a key and a value" if options.action == "set" else "a key"
+        raise SidecarError(
+            f"`config {options.action}` takes {takes} only. For one project or host, write an [[override]]"
+        )
     path, login = key_path(options.key), None
     with suppress(SidecarError):  # this may be the very change that mends the file
         login = joined_login(paths)
@@ -158,11 +167,21 @@ def _set(paths: Paths, options: argparse.Namespace) -> None:
             f"this host has joined the daemon at {login.url}, so {paths.settings} has no effect. "
             "Run this on the daemon's machine, or name its file with --config."
         )
-    value, settings = set_value(
-        paths, options.key, options.value, lambda key: require_person(options.config, f"loosen {key}")
-    )
     key = ".".join(path)
-    print(plain(f"Set {key} = {show(value, key)} in {paths.settings}."))
+
+    def before_loosening(loosened: str) -> None:
+        require_person(options.config, f"loosen {loosened}")
+
+    if options.action == "set":
+        value, settings = set_value(paths, options.key, options.value, before_loosening)
+        print(plain(f"Set {key} = {show(value, key)} in {paths.settings}."))
+    elif remaining := unset_value(paths, options.key, before_loosening):
+        settings, default = remaining, flatten(remaining.in_force()).get(key)
+        now = "" if default is None else f" It is {show(msgspec.to_builtins(default), key)} now, the default."
+        print(plain(f"Took {key} out of {paths.settings}.{now}"))
+    else:
+        print(plain(f"{key} is not set in {paths.settings}."))
+        return
     winners = [each.name for each in settings.overrides if key in each.values]
     for line in _caveats(key, winners):
         print(plain(line))

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from policies.facts import DAY_MS
 from policies.units import counted, span
-from sidecar.cli.values import count, session_id, usd
+from sidecar.cli.values import count, duration, session_id, usd
 from sidecar.client import tell
-from sidecar.days import DURATION_EXAMPLES, parse_duration
+from sidecar.days import DURATION_EXAMPLES
 from sidecar.person import require_person
 from sidecar.protocol import wire
 from sidecar.protocol.status import describe
@@ -58,7 +57,7 @@ def run_allow(options: argparse.Namespace) -> int:
 
 
 def add_pause(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--for", dest="for_ms", type=_duration, metavar="DURATION", help=f"such as {DURATION_EXAMPLES}")
+    parser.add_argument("--for", dest="for_ms", type=duration, metavar="DURATION", help=f"such as {DURATION_EXAMPLES}")
     parser.add_argument(
         "--keep-caps",
         action=argparse.BooleanOptionalAction,
@@ -86,13 +85,6 @@ def run_pause(options: argparse.Namespace) -> None:
         )
     if options.keep_caps:
         print("To lift the spend caps too, pause again with --no-keep-caps.")
-
-
-def _duration(text: str) -> int:
-    ms = parse_duration(text)
-    if ms is None or not 1000 <= ms <= 366 * DAY_MS:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a duration from 1s to 366d, such as {DURATION_EXAMPLES}")
-    return ms
 
 
 def add_resume(parser: argparse.ArgumentParser) -> None:

@@ -3,6 +3,9 @@
 import argparse
 import re
 
+from policies.facts import DAY_MS
+from sidecar.days import DURATION_EXAMPLES, parse_duration
+
 
 def usd(text: str) -> float:
     found = re.fullmatch(r"\$?(\d{1,6}(\.\d{0,9})?|\.\d{1,9})", text.strip())
@@ -15,6 +18,14 @@ def count(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", text) or not int(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0, of up to nine digits")
     return int(text)
+
+
+def duration(text: str) -> int:
+    """Returns the milliseconds in a duration such as `90s` or `6h`."""
+    ms = parse_duration(text)
+    if ms is None or not 1000 <= ms <= 366 * DAY_MS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration from 1s to 366d, such as {DURATION_EXAMPLES}")
+    return ms
 
 
 def session_id(text: str) -> str:

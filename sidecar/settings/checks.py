@@ -34,7 +34,8 @@ def problems(value: object, kind: Any, key: str = "") -> Iterator[str]:
         if isinstance(value, dict) and is_struct:  # a rule across keys, from `__post_init__`
             yield f"{key}: {error}"
         else:
-            yield f"{key} = {show(value, key)} is not allowed; use {_allowed(inspect.type_info(kind))}"
+            unit = '. That is in milliseconds; it also takes a duration, such as "90s" or "6h"' * key.endswith("_ms")
+            yield f"{key} = {show(value, key)} is not allowed; use {_allowed(inspect.type_info(kind))}{unit}"
 
 
 def _table_problems(table: dict[str, object], kind: type[msgspec.Struct], key: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ import msgspec
 
 from sidecar.errors import SidecarError
 from sidecar.settings.checks import problems, show
-from sidecar.settings.reader import file_type
+from sidecar.settings.reader import file_type, in_milliseconds
 from sidecar.settings.schema import Settings
 
 MAX_CHARS = 8192
@@ -35,19 +35,27 @@ def parse_value(key: str, text: str, settings: Settings | None = None) -> Any:
     """
     if len(text) > MAX_CHARS:
         raise SidecarError(f"a value may have {MAX_CHARS} characters at most")
-    path, kind = key_path(key), file_type((settings or Settings()).policies)
-    if path[0] == "override":
-        raise SidecarError("an [[override]] is written in the file itself; `sidecar config --path` names it")
-    for depth, name in enumerate(path):
-        kind = _kind_under(kind, name, ".".join(path[:depth]), text)
+    path = key_path(key)
+    kind = kind_of(path, settings or Settings(), text)
     readings: list[Any] = [text, [text]] if text and not text.startswith("[") else [text]
     with suppress(ValueError, RecursionError):
         if (parsed := tomllib.loads(f"value = {text}")).keys() == {"value"}:
             readings.insert(0, parsed["value"])
+    readings = [in_milliseconds(path[-1], reading) for reading in readings]
     for reading in readings:
         if not any(problems(reading, kind)):
             return reading
     raise SidecarError("\n".join(problems(readings[0], kind, key)) + _hint(key, text))
+
+
+def kind_of(path: tuple[str, ...], settings: Settings, text: str) -> Any:
+    """Returns the type of a key's value. Raises SidecarError if there is no such key, and shows `text` as its value."""
+    kind = file_type(settings.policies)
+    if path[0] == "override":
+        raise SidecarError("an [[override]] is written in the file itself; `sidecar config --path` names it")
+    for depth, name in enumerate(path):
+        kind = _kind_under(kind, name, ".".join(path[:depth]), text)
+    return kind
 
 
 def _kind_under(kind: Any, name: str, table: str, text: str) -> Any:
@@ -66,6 +74,4 @@ def _hint(key: str, text: str) -> str:
         return ". If you typed a $, the shell took it for a variable: leave it out"
     if "_usd" in key and (sum_ := re.fullmatch(r"(?:US)?\$ ?([\d.]+)|([\d.]+) ?(?:\$|USD)", text, re.IGNORECASE)):
         return f". Write {sum_[1] or sum_[2]}, with no currency: caps are in US dollars"
-    if key.endswith("_ms") and re.fullmatch(r"([\d.]+ ?[a-z]+)+", text):
-        return ". It is in milliseconds, with no unit"
     return ""

@@ -14,6 +14,7 @@ import msgspec
 
 from policies.builtin import BUILT_IN
 from policies.policy import Policy
+from sidecar.days import parse_duration
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
 from sidecar.settings import edits
@@ -79,7 +80,7 @@ def read_text(paths: Paths) -> str:
 
 
 def decode(text: str, file: Path | str) -> dict[str, Any]:
-    """Parses a TOML text into tables, which are not yet checked."""
+    """Parses a TOML text into tables, which are not yet checked. Durations become milliseconds."""
     too_deep = SidecarError(f"{file}: not valid TOML: it is nested too deeply")
     if _LONG_KEY.search(text):  # tomllib would take time and memory by the square of its length
         raise too_deep
@@ -91,7 +92,18 @@ def decode(text: str, file: Path | str) -> dict[str, Any]:
         raise too_deep from None
     if _is_deeper(raw, MAX_DEPTH):
         raise too_deep
-    return raw
+    tables: dict[str, Any] = in_milliseconds("", raw)
+    return tables
+
+
+def in_milliseconds(key: str, value: Any) -> Any:
+    """Returns a value with each duration, such as `"6h"`, under a key that ends in `_ms` turned into its number."""
+    if isinstance(value, dict):
+        return {name: in_milliseconds(name, item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [in_milliseconds(key, item) for item in value]
+    ms = parse_duration(value) if isinstance(value, str) and key.endswith("_ms") else None
+    return value if ms is None else ms
 
 
 def _is_deeper(value: object, levels: int) -> bool:

@@ -31,7 +31,7 @@ def test_pause_and_the_reports_read_a_duration_alike(text, ms):
     assert parse_time("--until", text, UTC, NOW) == NOW - ms
 
 
-@pytest.mark.parametrize("text", ["", "30", "h", "5ms", "-1h", "1h30", "1.h", "1,5h", "1y", "1e3s", "1234567890s"])
+@pytest.mark.parametrize("text", ["", "30", "h", "5us", "-1h", "1h30", "1.h", "1,5h", "1y", "1e3s", "1234567890s"])
 def test_other_text_is_no_duration(text):
     assert parse_duration(text) is None
 

@@ -69,7 +69,8 @@ def test_set_fits_any_layout(config, file, before, key):
         (("spend.max_usd_per_day", "nan"), "is not allowed"),
         (("budget.max_file", "3"), "did you mean max_files?"),
         (("budget.max_files", "3\nmode = 'observe'"), "use a whole number from 1"),
-        (("bridge.deadline_ms", "2s"), "milliseconds"),
+        (("bridge.deadline_ms", "2 secs"), 'a duration, such as "90s"'),
+        (("bridge.deadline_ms", "2h"), "up to 60000"),
         (("guards.slow_block_ms", "5"), "nothing was changed"),
         (("notify.url", "ntfy://hunter2"), "did you mean urls?"),
         (("notify.urls", '["ntfy://hunter2", 3]'), "(hidden)"),
@@ -104,3 +105,40 @@ def test_a_project_s_values_name_their_sources_and_set_names_the_override_that_w
     elsewhere = json.loads(config("--project", tmp_path, "--json"))
     assert (elsewhere["budget"]["max_files"], elsewhere["sources"]["budget.max_files"]) == (20, "the file")
     assert parse(config()).in_force() == load(locate()).in_force()
+
+
+@pytest.mark.parametrize(
+    ("typed", "ms"), [("6h", 21_600_000), ('"1h30m"', 5_400_000), ("90s", 90_000), ("1500ms", 1500)]
+)
+def test_a_key_in_milliseconds_takes_a_duration_and_the_file_keeps_its_unit(config, file, typed, ms):
+    save(file, '[[override]]\nproject = "/a"\nguards.slow_block_ms = "2m"\n')
+    config("set", "notify.stalled_after_ms", typed)
+    settings = load(locate())
+    assert settings.tables["notify"].stalled_after_ms == ms
+    assert settings.overrides[0].values == {"guards.slow_block_ms": 120_000}
+    assert 'stalled_after_ms = "{}"'.format(typed.strip('"')) in file.read_text()
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "budget.max_files = 3\n",
+        "budget = {max_files = 3}\n",
+        "[budget]\r\nmax_files = 3\r\n",
+        "[budget]\nmax_files = 0\n",
+    ],
+)
+def test_unset_goes_back_to_the_default_in_any_layout(config, file, before):
+    save(file, f"# mine\n{before}{OVERRIDE.format('/a')}")
+    assert "It is 12 now, the default.\nWhere it matches, override 1" in config("unset", "budget.max_files")
+    assert load(locate()).in_force() == parse(OVERRIDE.format("/a")).in_force()
+    assert "# mine" in file.read_text()
+    assert "is not set" in config("unset", "budget.max_files")
+
+
+def test_unset_takes_out_a_misspelt_key_that_the_file_has_and_refuses_any_other(config, file):
+    save(file, "[spend]\nmax_usd_per_dya = 1\nmax_usd_per_day = 2\n")
+    config("unset", "spend.max_usd_per_dya")
+    assert "did you mean max_usd_per_day?" in config("unset", "spend.max_usd_per_dya", status=1)
+    assert "and no value" in config("unset", "spend.max_usd_per_day", "2", status=1)
+    assert load(locate()).tables["spend"].max_usd_per_day == 2
