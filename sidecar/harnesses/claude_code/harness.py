@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 from collections.abc import Iterator
 from functools import partial
@@ -25,6 +26,13 @@ if TYPE_CHECKING:
 NAME = "dsh-sidecar"
 MOD = Path(__file__).with_name("mod")
 PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
+UNTOLD = """file={sessions}/untold-$PPID
+[ -f "$file" ] || exit 0
+tail -n 20 "$file" >&2
+rm -f "$file"
+exit 1
+"""
+"""Shows the lines that the mod could not. A headless Claude Code prints what this hook says only if it fails."""
 
 
 class ClaudeCode(Hooked):
@@ -115,9 +123,13 @@ class ClaudeCode(Hooked):
 
 def _files(hook_folder: HookFolder) -> dict[str, bytes]:
     manifest = {"name": NAME, "description": "Guards and meters this session. `sidecar status` shows more."}
+    at_end = {"type": "command", "command": '. "$CLAUDE_PLUGIN_ROOT/hooks/untold.sh"'}
     return {f"hooks/{file.name}": file.read_bytes() for file in (*JS_CLIENT.glob("*.js"), *MOD.glob("*.js"))} | {
         "hooks/hook_folder.js": f"export const HOOK_FOLDER = {json.dumps(str(hook_folder.path))}\n".encode(),
-        "hooks/hooks.json": b'{"modules": ["./register.js"]}\n',
+        "hooks/hooks.json": json.dumps(
+            {"modules": ["./register.js"], "hooks": {"SessionEnd": [{"hooks": [at_end]}]}}
+        ).encode(),
+        "hooks/untold.sh": UNTOLD.format(sessions=shlex.quote(str(hook_folder.sessions))).encode(),
         ".claude-plugin/plugin.json": json.dumps(manifest).encode(),
     }
 

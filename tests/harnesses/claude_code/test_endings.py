@@ -5,7 +5,9 @@ import subprocess
 import time
 
 from tests.harnesses.checks import PATIENT, PRICES, guard
+from tests.harnesses.driver import finish
 from tests.harnesses.model import Step
+from tests.support.waiting import until
 
 LIMIT = "anthropic-ratelimit-unified-"
 
@@ -45,6 +47,35 @@ def test_a_stop_fails_a_headless_goal_and_its_judge_is_not_paid(claude):
 
     assert (run.returncode, "Stopped by dsh-sidecar" in run.stdout) == (1, True)
     assert [(turn["reason"], float(turn["costUsd"])) for turn in sidecar.turns(1)] == [("stopped", 0.2)]
+
+
+def test_a_person_s_stop_fails_a_headless_run_and_a_cap_forbids_a_compaction(claude):
+    sidecar = guard(claude, f"[spend]\nmax_usd_per_prompt = 5\n{PRICES}")
+    process = claude.start([Step(calls=[claude.shell("touch begun; sleep 600")])])
+    until((claude.workspace / "begun").exists, process=process)
+    sidecar.ask("stop", all=True)
+    assert finish(process).returncode == 1
+
+    full = claude.run([*claude.writes(2), Step(calls=[claude.read("0.txt")], usage={"input": 975_000})])
+
+    assert (full.returncode, len(claude.model.requests)) == (1, 4)
+    assert [turn["stoppedBy"] for turn in sidecar.turns(2)] == ["person", "spend"]
+
+
+def test_a_reply_that_breaks_off_after_a_whole_block_is_tried_again_and_a_log_of_both_streams_says_so(claude):
+    sidecar = guard(claude, "[resume]\nfirst_wait_ms = 50")
+    broken = Step(
+        "Let me look.", calls=[claude.shell("true")], error={"type": "overloaded_error", "message": "Overloaded"}
+    )
+    log = claude.home / "run.log"
+
+    run = claude.run([broken, Step("All done.")], wrapper=["sh", "-c", '"$@" > "$0" 2>&1', log])
+
+    assert (run.returncode, log.read_text().splitlines()[0]) == (0, "All done.")
+    assert "dsh-sidecar: the provider failed" in log.read_text()
+    assert [(turn["reason"], turn["resumes"], turn["estimated"]) for turn in sidecar.turns(1)] == [
+        ("completed", 1, True)
+    ]
 
 
 def test_the_terminal_ends_a_goal_at_a_stop_and_arms_its_own_resume_at_a_usage_limit(claude):

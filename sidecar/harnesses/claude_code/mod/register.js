@@ -1,13 +1,18 @@
 // The mod's hooks. Claude Code reads from this file's source which of its calls the mod makes, so all of them are here.
 // `sidecar install` copies the client, from `host/clients/js`, beside these files.
+import { HOOK_FOLDER } from './hook_folder.js'
 import { mono } from './session.js'
 import { guardStep } from './steps.js'
 import { guardCall } from './tools.js'
 import { Turns } from './turns.js'
 import { describeUsage } from './usage.js'
 
-/** Claude Code gives a mod no stderr. Text appended to a file that is also its stdout would tear its output. */
-const TO_STDERR = 'cd /proc/$PPID/fd && { [ -f 2 ] && [ 2 -ef 1 ] || printf "%s\\n" "$1" >> 2; }'
+/**
+ * Claude Code gives a mod no stderr, but Linux does, unless it is a socket. Text appended to a file that is also its
+ * stdout would tear its output. A line that cannot go there is left for `untold.sh`, which prints it at the end.
+ */
+const TO_STDERR = `cd /proc/$PPID/fd && ! { [ -f 2 ] && [ 2 -ef 1 ]; } && printf '%s\\n' "$1" >> 2 ||
+  printf '%s\\n' "$1" >> "$2/sessions/untold-$PPID"`
 
 /** @type {Turns | undefined} */
 let shared
@@ -25,7 +30,8 @@ function turns($) {
     sleep: (ms) => $.process.run(['sleep', `${ms / 1000}`]), // a timer would use up a hook's ten seconds
     show: async (text) => {
       $.ui.log(text)
-      if (!(await $.session.surfaces()).length) await $.process.run(['sh', '-c', TO_STDERR, 'sh', text]).catch(() => {})
+      if (!(await $.session.surfaces()).length)
+        await $.process.run(['sh', '-c', TO_STDERR, 'sh', text, HOOK_FOLDER]).catch(() => {})
     },
     abort: (turnId) => $.turn.abort({ turnId }),
     stopTask: (id) => $.tool.call({ tool: 'TaskStop', task_id: id }),
@@ -53,11 +59,12 @@ export function register(on) {
   on('prompt.submit', ($, event, next) => turns($).submit(event, next))
 
   on('turn.start', async ($, event, next) => {
-    await turns($).runningAgent(event)
+    if (!turns($).isClosingTurn(event)) await turns($).runningAgent(event)
     return next(event)
   })
 
   on('turn.step', async function* ($, event, next) {
+    if (turns($).isClosingTurn(event)) return yield* next(event)
     return yield* guardStep(turns($), await turns($).runningAgent(event), event, next)
   })
 
@@ -111,6 +118,8 @@ export function register(on) {
 
   on('session.compact', async ($, event, next) => {
     const agent = await turns($).agentOf(event)
+    const skip = event.trigger !== 'manual' && agent.turnId && (await turns($).stopBefore(agent, next.signal))
+    if (skip) return { skip }
     const idle = !agent.turnId && event.trigger !== 'precompute' // as for /compact, which gets a turn of its own
     if (idle) await turns($).startTurn(agent, 'compaction')
     const began = mono()

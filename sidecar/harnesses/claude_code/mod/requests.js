@@ -108,10 +108,14 @@ export class Requests {
     const untilReset = atLimit ? Number(headers[`${LIMIT}reset`]) * 1000 - Date.now() : 0
     const asked = Number(headers['retry-after']) * 1000 || Date.parse(headers['retry-after']) - Date.now()
     const after = Math.min(2 ** 40, Math.max(0, Math.round(asked || untilReset) || 0))
-    const code = judgeFault(status ? codeOfStatus(status) : 'UNKNOWN', status, `${record.error}`)
+    const unnumbered = brokeOff(record) ? 'STREAM_CLOSED' : 'UNKNOWN'
+    const code = judgeFault(status ? codeOfStatus(status) : unnumbered, status, `${record.error ?? ''}`)
     return { failure: { code, status, retry_after_ms: after }, atLimit }
   }
 }
+
+/** Whether a reply failed after a part that Claude Code keeps. Its output is then not counted. @param {RequestRecord} [record] */
+export const brokeOff = (record) => record?.request_status === 'failed'
 
 /**
  * @param {RequestRecord} record

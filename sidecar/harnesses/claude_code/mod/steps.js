@@ -1,5 +1,6 @@
 // Guards a model step: asks before it, reports its usage, and tries it again when the provider fails.
 import { byteSize, digest } from './digests.js'
+import { brokeOff } from './requests.js'
 import { mono, pause } from './session.js'
 import { describeUsage, readAdvisors, tierOf } from './usage.js'
 
@@ -72,12 +73,14 @@ async function* request(turns, agent, step, next) {
     agent.speaking = undefined
     spoken()
   }
-  const fault = record?.error === undefined ? undefined : turns.requests.faultOf(record)
+  // After a whole tool call, Claude Code goes on by itself.
+  const failed = record && (record.error !== undefined || (brokeOff(record) && !reply.result.toolUses.length))
+  const fault = record && failed && !next.signal.aborted ? turns.requests.faultOf(record) : undefined
   return { result: reply.result, withheld: reply.withheld, fault }
 }
 
 /**
- * Yields a stream's chunks, other than the last ones of a request that failed, and fills in `reply`.
+ * Yields a stream's chunks, other than the last ones if it has no proper end, and fills in `reply`.
  * @param {AsyncGenerator<Untyped, Untyped>} stream
  * @param {Reply} reply
  * @param {() => void} onText
@@ -96,7 +99,6 @@ async function* passOn(stream, reply, onText) {
     item = await (following ?? stream.next())
   }
   reply.result = item.value
-  if (item.value.stopReason) yield* reply.withheld.splice(0)
 }
 
 /**
@@ -110,7 +112,8 @@ async function* passOn(stream, reply, onText) {
 async function report(turns, agent, step, { began, firstChunk, bytes, result }, record, aborted) {
   const { usage, stopReason, serverToolUses = [] } = result ?? {}
   const answer = `${result?.answer ?? ''}`
-  const finish = stopReason ? (FINISHES[stopReason] ?? 'stop') : aborted ? 'aborted' : 'error'
+  const whole = stopReason && (!brokeOff(record) || result.toolUses?.length)
+  const finish = whole ? (FINISHES[stopReason] ?? 'stop') : aborted ? 'aborted' : 'error'
   const model = usage?.model ?? step.model
   agent.reply = { finish, digest: digest(answer), in_call: Boolean(result?.toolUses?.length) }
   const fields = { model, provider: turns.provider, finish, ms: mono() - began, first_chunk_ms: firstChunk }
@@ -126,7 +129,8 @@ async function report(turns, agent, step, { began, firstChunk, bytes, result }, 
   const cost = trusted ? await turns.ownCost.take(record) : 0
   const advisor = serverToolUses.find((/** @type {Untyped} */ use) => use.name === 'advisor')
   const apart = advisor && (await turns.host.exists(turns.transcript).catch(() => false))
-  const billed = { ...counts, tier: tierOf(record), stated_cost: apart ? 0 : cost }
+  const streamed = brokeOff(record) && { output: Math.max(counts.output, Math.ceil(bytes / 4)), estimated: true }
+  const billed = { ...counts, ...streamed, tier: tierOf(record), stated_cost: apart ? 0 : cost }
   agent.report('model_done', { ...fields, ...billed, text_chars: answer.trim().length })
   if (apart) agent.charging = chargeAdvisors(turns, agent, advisor.id, cost)
 }

@@ -42,6 +42,8 @@ export class Turns extends Sessions {
   provider = 'anthropic'
   /** The path of the main agent's log. */
   transcript = ''
+  /** The prompt that fails a cancelled headless run, and its turn. @type {{text: string, turnId?: string} | undefined} */
+  #closing
   /** The requests outside steps that are being charged. @type {Set<Promise<unknown>>} */
   #charging = new Set()
   /** The main agent that was heard of last. @type {Agent | undefined} */
@@ -62,7 +64,30 @@ export class Turns extends Sessions {
 
   /** The text of the stop that is ending the main agent's turn, if there is one. */
   stopText() {
+    if (this.#closing?.turnId) return this.#closing.text
     return this.#main?.turnId && this.#main.stop ? this.#main.stop.text || 'Stopped by dsh-sidecar.' : ''
+  }
+
+  /**
+   * Whether an event belongs to the turn whose one request is refused, so that a cancelled run fails. It is not reported.
+   * @param {{turnId: string, text?: string}} event
+   */
+  isClosingTurn({ turnId, text }) {
+    if (this.#closing && text?.includes(this.#closing.text)) this.#closing.turnId ??= turnId
+    return this.#closing?.turnId === turnId
+  }
+
+  /**
+   * Asks before a paid request that prepares a step, such as a compaction. Returns the text of a stop, if there is one.
+   * @param {Agent} agent
+   * @param {AbortSignal} signal
+   */
+  async stopBefore(agent, signal) {
+    const verdict = await agent.ask('step', { model: agent.model, provider: this.provider }, signal)
+    if (verdict?.command !== 'stop') return undefined
+    if (!agent.stop) agent.applied(verdict)
+    agent.stop = verdict
+    return verdict.text
   }
 
   /**
@@ -162,6 +187,7 @@ export class Turns extends Sessions {
    */
   async complete(event, signal) {
     const agent = await this.agentOf(event)
+    if (this.#closing?.turnId === event.turnId) this.#closing = undefined
     if (agent.turnId !== event.turnId) return ''
     for (const task of agent.strayTasks) await this.host.stopTask(task).catch(() => {})
     agent.strayTasks = []
@@ -177,6 +203,12 @@ export class Turns extends Sessions {
     const stopped = agent.stop && (agent.stop.decisions || event.reason !== 'aborted')
     agent.endTurn(stopped ? 'stopped' : cut ? 'max-tokens' : (REASONS[event.reason] ?? event.reason))
     if (verdict?.command === 'followup' && wanted) void this.host.submit(`${verdict.text}`).catch(() => {})
+    // Claude Code exits with 0 after an abort, and with 1 after a request that failed.
+    const cancelled = stopped && event.reason === 'aborted' && !agent.parent && !this.#message
+    if (cancelled && this.requests.intercepted && (await this.host.isHeadless())) {
+      this.#closing = { text: `${agent.stop?.text}` }
+      void this.host.submit(this.#closing.text).catch(() => {})
+    }
     const { line } = await this.gateway.send(agent.parent ? {} : { line: { session: agent.id, turn: agent.turn } })
     return line ?? ''
   }
