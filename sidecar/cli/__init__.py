@@ -24,6 +24,10 @@ COMMANDS = {
     "status": "show the daemon, the caps and what is running now",
     "stop": "end a running turn and its subagents",
     "allow": "grant a prompt more files or money",
+    "diff": "show what a prompt changed in your files",
+    "undo": "take back what a prompt changed",
+    "redo": "bring back what an undo replaced",
+    "checkpoints": "list the prompts that can be undone, or delete their checkpoints",
     "notify": "show or try the alerts",
     "turns": "list the ledger's turns",
     "report": "sum up time, tokens, cost and denials",
@@ -41,6 +45,7 @@ COMMANDS = {
 }
 MODULES = {"import": "import_", "uninstall": "install", "turns": "lists", "decisions": "lists"}
 MODULES |= dict.fromkeys(("stop", "allow", "pause", "resume", "forget"), "control")
+MODULES |= dict.fromkeys(("diff", "redo"), "undo")
 NEEDS = {"demo": "deepseek_harness"}
 """The help offers these commands only where the module is installed."""
 

@@ -1,0 +1,50 @@
+"""Works out which prompt and which paths a person means by the words after `sidecar diff`, `undo` or `redo`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from sidecar.errors import SidecarError
+from sidecar.host.workspace.checkpoints import review
+from sidecar.host.workspace.checkpoints.review import Recorded
+from sidecar.host.workspace.checkpoints.undo import undone
+from sidecar.protocol.checkpoints import CheckpointSettings
+
+
+def choose(
+    data: Path, limits: CheckpointSettings, names: Sequence[str], call: str | None = None, *, redo: bool = False
+) -> tuple[Recorded, list[bytes]]:
+    """Returns the prompt and the paths, from the current folder. A first name that is no prompt's is a path.
+
+    With no prompt named, it is the one that made `call`, for a redo the one that was undone last, or else the latest.
+    """
+    here = Path.cwd()
+    if "" in names:
+        raise SidecarError("an empty name stands for no prompt and no path")
+    if names and (named := review.find(data, here, names[0], limits)):
+        return named, [named.relative(name) for name in names[1:]]
+    prompts = list(review.recorded(review.store_around(data, here), limits))
+    if not prompts:
+        why = "" if limits.enabled else ", and checkpoints.enabled is false"
+        what = f"{names[0]!r} is no prompt's id, and there" if names else "there"
+        raise SidecarError(f"{what} are no checkpoints of {str(here)!r}{why}. `sidecar checkpoints` lists any others")
+    prompt = prompts[0]
+    if redo:
+        by_last_use = sorted(prompts, key=lambda each: -each.journal.file.stat().st_mtime)
+        prompt = next((each for each in by_last_use if undone(each.records)), prompt)
+    elif call and not call.isdigit():
+        prompt = next((each for each in prompts if call in each.calls()), prompt)
+    paths = [prompt.relative(name) for name in names]
+    if names and not os.path.lexists(names[0]):
+        prompt.catch_up()
+        if not any(each.changes(paths[:1]) for each in prompts):
+            raise SidecarError(f"{names[0]!r} is neither a prompt nor a file. `sidecar checkpoints` lists the prompts")
+    return prompt, paths
+
+
+def earlier_change(prompt: Recorded, paths: Sequence[bytes], *, to_undo: bool) -> Recorded | None:
+    """Returns the latest prompt before one that changed some paths. With `to_undo`, one that was undone is passed."""
+    for each in review.recorded(prompt.store, prompt.limits):
+        if each.journal.began < prompt.journal.began and each.changes(paths) and not (to_undo and undone(each.records)):
+            return each
+    return None
