@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE
 from typing import NamedTuple
@@ -11,17 +12,20 @@ from typing import NamedTuple
 import msgspec
 import structlog
 
+from policies import events, meter
 from policies.facts import DAY_MS
 from policies.record import TurnRecord
 from policies.units import remember
 from sidecar.daemon.runtime import Runtime, Trouble
+from sidecar.daemon.timers import running_sessions
 from sidecar.days import local, now_ms, start_of
 from sidecar.engine.core import Judgement
+from sidecar.engine.logged_spend import running_turn
 from sidecar.errors import SidecarError
 from sidecar.harnesses import TITLES
 from sidecar.harnesses.log_homes import LogHome, LogRequest, log_homes
 from sidecar.settings.schema import Core
-from sidecar.store import Store
+from sidecar.store import Store, StoreError
 from sidecar.store.alerts import PendingAlert
 from sidecar.store.decisions import Decision
 from sidecar.store.logs import Logs, file_key
@@ -32,6 +36,8 @@ LONGEST_PASS_S = 600
 """The next pass goes on from what this one has committed."""
 SESSIONS_TOLD = 1024
 ALERTS_IN_A_PASS = 3
+OUTRUN_MS = 1000
+"""A log that goes on this long after its session's last event may have lost its bridge."""
 TOPIC = "unchecked"
 
 log = structlog.get_logger()
@@ -50,6 +56,10 @@ class LogWatch:
         self._runtime = runtime
         self._unreadable: dict[LogHome, set[LogState]] = {}
         """The files that the importer has passed over. They are tried again when they change."""
+        self._heard: dict[str, int] = {}
+        """The time of each running session's last event, as of the last pass."""
+        self._silent: dict[str, int] = {}
+        """Those that had been the same in the pass before."""
         self._told: dict[str, bool] = {}
         self._warned_at = 0
 
@@ -60,21 +70,41 @@ class LogWatch:
             await asyncio.sleep(runtime.settings.harness_logs.interval_ms / 1000)
             if now_ms() - self._warned_at > DAY_MS:
                 runtime.troubles.pop("unguarded", None)
-            for home in log_homes(runtime.paths) if runtime.settings.harness_logs.enabled else ():
-                trouble = f"logs/{home.folder}"
-                try:
-                    await self._read(home)
-                    runtime.troubles.pop(trouble, None)
-                except (SidecarError, OSError) as error:
-                    if trouble not in runtime.troubles:
-                        log.warning("logs_unread", harness=home.harness, cause=str(error))
-                    detail = f"the logs in {home.folder} cannot be imported: {error}"
-                    runtime.troubles[trouble] = Trouble("logs", "warn", detail, "`sidecar import --logs` tries it.")
+            if runtime.settings.harness_logs.enabled and (homes := log_homes(runtime.paths)):
+                with suppress(StoreError):  # the next frame reports it
+                    await self._pass(homes)
+
+    async def _pass(self, homes: list[LogHome]) -> None:
+        runtime, before = self._runtime, self._heard
+        self._heard = await runtime.store.read(lambda store: _last_events(store, runtime.settings.broker.username))
+        self._silent = dict(self._heard.items() & before.items())
+        for home in homes:
+            trouble = f"logs/{home.folder}"
+            try:
+                await self._read(home)
+                runtime.troubles.pop(trouble, None)
+            except (SidecarError, OSError) as error:
+                if trouble not in runtime.troubles:
+                    log.warning("logs_unread", harness=home.harness, cause=str(error))
+                detail = f"the logs in {home.folder} cannot be imported: {error}"
+                runtime.troubles[trouble] = Trouble("logs", "warn", detail, "`sidecar import --logs` tries it.")
+        if self._silent:
+            async with runtime.lock:
+                await _interrupt_outrun(runtime, self._silent)
+
+    def _is_reported(self, state: LogState) -> bool:
+        """Whether a bridge is reporting the turn that the log holds. Each harness puts the session's id in the path."""
+        return any(
+            session not in self._silent or state.modified <= (at + OUTRUN_MS) * 1_000_000
+            for session, at in self._heard.items()
+            if session in str(state.path)
+        )
 
     async def _read(self, home: LogHome) -> None:
         runtime, passed_over = self._runtime, self._unreadable.get(home, set())
         changed = await runtime.store.read(lambda store: _unread(store, runtime, _recent_logs(home, runtime)))
-        if not (due := [each for each in changed if each not in passed_over][:LOGS_IN_A_PASS]):
+        due = [each for each in changed if not (each in passed_over or self._is_reported(each))][:LOGS_IN_A_PASS]
+        if not due:
             return
         unseen = await self._import(home, due)
         left = await runtime.store.read(lambda store: _unread(store, runtime, due))
@@ -140,12 +170,39 @@ def _recent_logs(home: LogHome, runtime: Runtime) -> list[LogState]:
 
 
 def _unread(store: Store, runtime: Runtime, logs: list[LogState]) -> list[LogState]:
-    """Returns the logs that have changed since their import, but for those whose session is in a guarded turn."""
+    """Returns the logs that have changed since their import."""
     host = runtime.settings.broker.username
     known = {file.file: (file.size, file.modified) for file in Logs(store.db).files(host).values()}
-    running = [session for owner, session, _ in store.running.all() if owner == host]
-    changed = (each for each in logs if known.get(file_key(each.path)) != (each.size, each.modified))
-    return [each for each in changed if not any(session in str(each.path) for session in running)]
+    return [each for each in logs if known.get(file_key(each.path)) != (each.size, each.modified)]
+
+
+def _last_events(store: Store, host: str) -> dict[str, int]:
+    spans = (running_turn(store, host, session) for owner, session, _ in store.running.all() if owner == host)
+    return {span.session: span.until for span in spans if span}
+
+
+async def _interrupt_outrun(runtime: Runtime, silent: dict[str, int]) -> None:
+    """Records as interrupted each running turn whose log has gone on without its bridge. The log then mends it.
+
+    A bridge that went away while the daemon was down has left no word of it.
+    """
+    store, judgement, told = runtime.store, Judgement(), []
+    for session in await running_sessions(runtime):
+        state = session.state
+        if session.host != runtime.settings.broker.username or silent.get(session.id) != state.at:
+            continue
+        later = await store.run(
+            partial(Logs(store.db).around, session.host, session.id, state.at + OUTRUN_MS, now_ms())
+        )
+        steps = session.row("session").get(meter.POLICY.name, meter.State).model_calls
+        if any(turn.from_log and (turn.started_at > state.at or turn.model_calls > steps) for turn in later):
+            told.append((session, events.Interrupted(session.context())))
+    for session, _ in told:
+        session.state.bridge, judgement.changes.running[session.host, session.id] = "", None
+        session.touch("session")
+    if told:
+        await runtime.engine.tell(told, judgement)
+        await runtime.commit(judgement)
 
 
 def _unguarded(turn: TurnRecord, host: str) -> Decision:

@@ -19,10 +19,13 @@ def mend(live: TurnRecord, logged: Sequence[TurnRecord]) -> TurnRecord | None:
     steps, uses = sum(turn.model_calls for turn in logged), _by_model(use for turn in logged for use in turn.models)
     has_more = sum(use.tokens.total for use in uses.values()) > live.tokens.total or steps > live.model_calls
     mended = _with_usage(live, uses) if has_more else live
-    if mended is live and not live.incomplete:
+    lacks_calls = sum(turn.tool_calls for turn in logged) > live.tool_calls + live.blocked
+    if mended is live and not (live.incomplete or lacks_calls):
         return None
-    # Lost events may have been requests that no log shows, and a record that has some of those may have lost steps too.
+    # If it has lost steps and holds requests that no log shows, the log's larger share hides what those cost.
     is_whole = steps == live.model_calls or (steps > live.model_calls and _unlogged(live, logged) <= 0)
+    if live.incomplete and live.mended_usd is not None and live.reason != "interrupted":
+        is_whole = False  # an earlier mending could not tell either
     mended = replace(
         _with_work(mended, logged),
         model_calls=max(steps, live.model_calls),

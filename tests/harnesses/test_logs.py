@@ -23,8 +23,9 @@ def work(agent):
     writes = [Step(calls=[agent.write(f"{n}.txt", "secret")], usage=CACHED | {"output": n + 1}) for n in range(3)]
     failing = [Step(calls=[agent.shell("echo secret; exit 3")]) for _ in range(3)]
     delegating = agent.delegate("SUB secret")
+    afterwards = [Step(calls=[agent.shell("sleep 0.2")])]  # word of the subagent's end could otherwise begin a turn
     subagent = [Step(calls=[agent.shell("true")], usage={"output": 7}), Step("sub done")]
-    run = agent.run([*writes, *failing, *delegating, Step("done")], prompt="secret", SUB=subagent)
+    run = agent.run([*writes, *failing, *delegating, *afterwards, Step("done")], prompt="secret", SUB=subagent)
     assert run.returncode == 0, run.stderr
     return 2 if delegating else 1
 
@@ -119,7 +120,8 @@ def test_the_daemon_reads_the_logs_of_an_installed_harness_only_and_tells_of_no_
     sidecar.start()
     assert [turn["fromLog"] for turn in sidecar.turns(1)] == [True]
 
-    count = work(agent)
+    agent.run([Step(calls=[("NoSuchTool", {"a": 1})]), Step("done")])
+    count = 1 + work(agent)
 
     sidecar.turns(1 + count)
     until(lambda: len(sidecar.sql("SELECT file FROM log_files")) == 1 + count, "every log to be read")
@@ -179,3 +181,25 @@ def test_claude_code_without_its_mod_is_charged_to_the_caps_and_the_person_is_to
     assert f"ran unguarded ({turn['session']})" in receiver.taken[0]["message"]
     assert "ran unguarded" in sidecar.cli("status", check=False).stdout
     assert "about $2.00 of $1.00" in claude.run([Step("never asked for")]).stdout and claude.model.left()
+
+
+def test_a_turn_whose_second_half_was_lost_is_mended_from_its_log_and_charged_to_the_cap(agent):
+    sidecar = guard(agent, f"{OFTEN}\n[spend]\nmax_usd_per_day = 5\n{PRICES}", bridge="[bridge]\ndeadline_ms = 3000\n")
+    steps = [Step(calls=[agent.shell(command)]) for command in ("ls", "pwd", "id", "sleep 1.1", "date")]
+    steps[3].before = sidecar.kill
+    agent.run([Step("a first turn, which may get a title")])
+    agent.run([*steps, Step("done")], *agent.resume(sidecar.turns(1)[0]["session"]))
+    waiting = [sidecar.home.glob("**/missed/*"), sidecar.home.glob("**/spool/*"), sidecar.dsh_home.glob("**/spool/*")]
+    for file in [file for files in waiting for file in files]:
+        file.unlink()
+
+    sidecar.start()
+
+    def figures():
+        return [
+            (turn["modelCalls"], turn["toolCalls"], turn["incomplete"], turn["fromLog"]) for turn in sidecar.turns()
+        ]
+
+    until(lambda: figures()[1:] == [(6, 5, False, False)], "a whole record")
+    assert tokens(sidecar.turns()) == served(agent.model)
+    assert [row["spentUsd"] for row in sidecar.json("report") if row["type"] == "cap"] == [0.7]

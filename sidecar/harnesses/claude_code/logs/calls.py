@@ -20,6 +20,7 @@ _EXITED = re.compile(rb'"(Error: )?Exit code \d')
 _REFUSED = re.compile(
     rb"doesn't want to (proceed|take this action)|requested permissions? to|^\"Permission (to|for) .* denied"
     rb"|requires approval|^\"PreToolUse:\w+ hook error|^\"\[Request interrupted"
+    rb"|^\"<tool_use_error>(Error: )?No such tool"
 )
 _NO_OUTPUT = ("", "(Bash completed with no output)")
 
