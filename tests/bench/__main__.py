@@ -28,6 +28,7 @@ NAMES = (
     "postgres",
     "prices",
     "folders",
+    "checkpoints",
 )
 
 parser = argparse.ArgumentParser(prog="python -m tests.bench")

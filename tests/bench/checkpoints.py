@@ -1,0 +1,110 @@
+"""Checkpoints of clean repositories, against `git status`, and the disk that they use.
+
+Each time is a median, with the sides taking turns. FILES=2000 in the environment tries one size alone.
+"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+
+from sidecar.host.workspace.checkpoints.prune import disk_use
+from sidecar.host.workspace.checkpoints.records import MB
+from tests.bench.folders import timed
+from tests.bench.lab import check, scratch
+from tests.checkpoints.project import GIT, Project
+
+SIZES = [int(each) for each in os.environ.get("FILES", "2000,30000,150000").split(",")]
+ROUNDS = 7
+PER_FOLDER = 20
+
+
+def name(number):
+    folder = number // PER_FOLDER
+    return f"src/p{folder // 30}/m{folder % 30}/f{number}.py"
+
+
+def repository(folder, files):
+    """A repository as a clone leaves it: packed, with a fresh index."""
+    project = Project(folder, f"repository-{files}")
+    project.sh("git init -q -b main")
+    stream = [b"commit refs/heads/main\ncommitter a <a@example.com> 0 +0000\ndata 0\n"]
+    for number in range(files):
+        content = b"".join(b"value_%d_%d = %d\n" % (number, line, line) for line in range(40))
+        stream.append(b"M 100644 inline %s\ndata %d\n%s\n" % (name(number).encode(), len(content), content))
+    git(project, "fast-import", "--quiet", input=b"".join(stream))
+    git(project, "reset", "-q", "--hard")
+    time.sleep(1.1)  # until then git, and we, cannot trust the times of the newest files
+    git(project, "status")
+    return project
+
+
+def git(project, *arguments, **options):
+    subprocess.run(["git", *arguments], cwd=project.root, env=os.environ | GIT, capture_output=True, **options)
+
+
+def waits(project, prompt, number, files=None):
+    """The milliseconds that one call waits, before and after it edits a file."""
+    answers, call = [], f"call-{number}-{bool(files)}"
+    waited = timed(lambda: answers.append(project.checkpoints.before(prompt, call, files)))
+    with (project.root / name(number)).open("a") as file:
+        file.write(f"edit = {time.time()}\n")
+    waited += timed(lambda: answers.append(project.checkpoints.after(prompt, call)))
+    assert all(each.ok for each in answers) and len(answers[1].files) == 1, answers
+    return waited
+
+
+def speed(project, files):
+    status, first, command, edit = [], [], [], []
+    for _ in range(3):
+        shutil.rmtree(project.data, ignore_errors=True)
+        prompt = project.begin()
+        status.append(timed(partial(git, project, "status")))
+        first.append(timed(partial(project.checkpoints.before, prompt, "first")))
+        assert project.checkpoints.after(prompt, "first").ok
+    used = disk_use(project.checkpoints.store) / MB
+    for number in range(ROUNDS):
+        status.append(timed(partial(git, project, "status")))
+        command.append(waits(project, prompt, number))
+        edit.append(waits(project, prompt, number, [name(number)]))
+    status, first, command, edit = map(statistics.median, (status, first, command, edit))
+    print(
+        f"  {files:7,} files: git status {status:.0f} ms, first checkpoint {first:.0f} ms and {used:.1f} MB, "
+        f"a command {command:.0f} ms, an edit {edit:.1f} ms"
+    )
+    check(f"{files:,} files, a command against git status", command / status, "<=", 3)
+    check(f"{files:,} files, the first checkpoint against git status", first / status, "<=", 5)
+
+
+def growth(project):
+    for first in range(0, 1000, 10):
+        prompt = project.begin()
+        for number in range(first, first + 10):
+            waits(project, prompt, number)
+        project.checkpoints.end_prompt(prompt)
+    check("1,000 checkpoints of small edits", disk_use(project.checkpoints.store) / MB, "<=", 20, " MB")
+
+
+def pruning(folder):
+    project, most = Project(folder, max_disk_mb=20), 0
+    for _ in range(100):
+        project.agent("head -c 1000000 /dev/urandom > file")
+        most = max(most, disk_use(project.checkpoints.store))
+    check("the largest store after any of 100 prompts of 1 MB, under a limit of 20", most / MB, "<=", 20, " MB")
+
+
+def main():
+    for files in SIZES:
+        with scratch() as folder:
+            project = repository(Path(folder), files)
+            speed(project, files)
+            if files == 2000 and "FILES" not in os.environ:
+                growth(project)
+                pruning(Path(folder, "pruned"))
+
+
+if __name__ == "__main__":
+    main()
