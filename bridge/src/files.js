@@ -34,6 +34,11 @@ export class Files {
     }
   }
 
+  /** The command that starts the checkpoint recorder. @returns {string[]} */
+  recorder() {
+    return this.#read('recorder.json').command ?? []
+  }
+
   /** The settings to go by until a daemon is heard. @returns {Partial<Settings>} */
   settings() {
     return this.#read('settings.json')

@@ -10,6 +10,7 @@ import { obeyOrders } from './hooks/orders.js'
 import { resumeTurns } from './hooks/resume.js'
 import { watchTools } from './hooks/tools.js'
 import { watchTurns } from './hooks/turns.js'
+import { Recorder } from './recorder.js'
 import { Sessions } from './sessions.js'
 import { offerTurnCost } from './turn_cost.js'
 import { Warnings } from './warnings.js'
@@ -39,6 +40,7 @@ export class Bridge {
     const files = new Files(folder)
     useDigestKey(files.digestKey())
     this.link = new Link(files)
+    this.recorder = new Recorder(files)
     this.warnings = new Warnings(this.link, print)
     this.sessions = new Sessions(this)
   }
@@ -53,6 +55,10 @@ export function apply(ctx, config) {
   const folder = config?.folder ?? fileURLToPath(new URL('.', import.meta.url))
   // Under the SDK, stdout is dsh's RPC channel.
   const bridge = new Bridge(folder, config?.print ?? console.error)
-  ctx.effect(() => () => bridge.link.close())
+  ctx.effect(() => async () => {
+    await bridge.sessions.recorded()
+    bridge.recorder.close()
+    await bridge.link.close()
+  })
   for (const part of PARTS) part(ctx, bridge)
 }

@@ -1,5 +1,6 @@
 // What the bridge keeps for one of dsh's sessions, and how that session's events reach the link.
 import { randomUUID } from 'node:crypto'
+import { Checkpoints } from '../../sidecar/host/clients/js/checkpoints.js'
 import { stamp } from './bus/link.js'
 import { ABILITIES, pickVerdict } from './commands.js'
 import { shorten } from './digests.js'
@@ -51,6 +52,15 @@ export class Session {
   parent
   /** Its repository, or else its workspace. A subagent has its parent's. */
   project = ''
+  /** The session at the top of its tree. */
+  root = ''
+  checkpoints = new Checkpoints({
+    settings: () => this.settings,
+    identity: () => ({ session: this.id, root: this.root, workspace: shorten(this.log?.header.cwd, 4096) }),
+    record: async (request) => (this.log ? this.bridge.recorder.record(request) : {}),
+    report: (changes) => this.report('changes', changes),
+    show: (text) => this.show(text),
+  })
   toldHeldOutage = -1
   toldOutage = -1
   toldCause = ''
@@ -76,6 +86,7 @@ export class Session {
   attach(log) {
     this.log = log
     this.parent = log.header.origin === 'subagent' ? log.header.parentSession : undefined
+    this.root = this.bridge.sessions.find(this.parent ?? '')?.root || this.parent || this.id
     this.project = this.bridge.sessions.find(this.parent ?? '')?.project || shorten(projectOf(log.header.cwd), 4096)
   }
 
@@ -99,6 +110,7 @@ export class Session {
    */
   endTurn(reason, failure) {
     this.report('turn_end', { reason, failure: failure || this.failure || undefined })
+    this.checkpoints.endTurn()
     this.failure = ''
     this.cancelled = false
     this.#awaited = 0

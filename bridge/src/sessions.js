@@ -2,6 +2,7 @@
 import { Session } from './session.js'
 
 const MAX_SESSIONS = 4096
+const EXIT_WAIT_MS = 500
 
 /** The sessions of this dsh process, by id. At the limit, an idle one is forgotten first. */
 export class Sessions {
@@ -47,6 +48,12 @@ export class Sessions {
       session.attach(/** @type {import('./dsh.js').Session} */ (log))
     }
     return session
+  }
+
+  /** Waits, as dsh exits, for what background commands have changed. The recorder finishes without it too. */
+  recorded() {
+    const all = Promise.all([...this.#byId.values()].map((session) => session.checkpoints.settled))
+    return Promise.race([all, new Promise((resolve) => setTimeout(resolve, EXIT_WAIT_MS).unref())])
   }
 
   /** @param {string} id */

@@ -6,6 +6,7 @@ export interface ToolFields {
   shell?: Record<string, string>
   background?: string
   required?: string
+  writer?: object
 }
 
 export interface Settings {
@@ -15,6 +16,7 @@ export interface Settings {
   exempt: string[]
   followups: boolean
   tools: Record<string, ToolFields>
+  checkpoints: { enabled?: boolean }
   resume: { codes: string[]; never: string[]; wait_ms: number; give_up_after_ms: number } | null
 }
 

@@ -8,6 +8,7 @@ from policies.calls import Loss
 from policies.events import Outcome, Scalar
 from policies.tools import MAX_FILES, Tool
 from policies.touched import MAX_PATHS, Found
+from sidecar.protocol.checkpoints import CheckpointSettings
 
 REVISION = 1
 """Rises when bridges come to need something that earlier daemons lack. bridge/src/bus/connection.js has it too."""
@@ -310,6 +311,7 @@ class BridgeSettings(Struct, omit_defaults=True):
     followups: bool
     tools: dict[str, ToolFields]
     resume: ResumeSettings | None = None
+    checkpoints: CheckpointSettings | None = None
 
 
 class Status(Struct, omit_defaults=True):

@@ -24,6 +24,7 @@ def bridge_settings(settings: Settings, traits: Traits, *, paused: bool = False)
             background=tool.background,
             required=tool.required_field(),
             shell=_commands_of(tool) if tool.text_fields() else None,
+            writer=tool if tool.may_write() else None,
         )
         for name, tool in settings.tools_for(traits).items()
     }
@@ -35,6 +36,7 @@ def bridge_settings(settings: Settings, traits: Traits, *, paused: bool = False)
         followups=enforcing and settings.table(continuation.POLICY).enabled,
         tools={name: fields for name, fields in tools.items() if fields != wire.ToolFields()},
         resume=alone if resumes.enabled and settings.mode == "enforce" else None,
+        checkpoints=settings.checkpoints,
     )
 
 

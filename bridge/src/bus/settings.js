@@ -10,6 +10,7 @@ const DEFAULTS = {
   exempt: [],
   followups: true,
   tools: {},
+  checkpoints: {},
   resume: null,
 }
 

@@ -19,6 +19,7 @@ const INSPECTION_SHARE = 0.7
  * @property {boolean} reported
  * @property {number} started
  * @property {number} askedAt When the person was asked for approval.
+ * @property {import('../../../sidecar/host/clients/js/checkpoints.js').Checkpoint} [checkpoint]
  */
 
 /**
@@ -42,6 +43,7 @@ export function watchTools(ctx, { link, sessions, warnings }) {
   ctx.on('tools/execute', async (/** @type {Execution} */ exec, /** @type {() => Promise<ToolResult>} */ next) => {
     const call = calls.get(exec)
     if (!call) return next()
+    await call.session.checkpoints.refresh(call.checkpoint)
     call.started = now()
     /** @type {ToolResult} */
     let result = { isError: true, content: [] }
@@ -49,9 +51,9 @@ export function watchTools(ctx, { link, sessions, warnings }) {
       result = await next()
       return result
     } finally {
-      warnings.safely('tools/execute', () =>
-        close(call, { started: call.started, ms: now() - call.started, ...describeResult(result) }),
-      )
+      const ms = now() - call.started
+      await call.session.checkpoints.after(call.checkpoint, result?.value?.kind === 'promoted')
+      warnings.safely('tools/execute', () => close(call, { started: call.started, ms, ...describeResult(result) }))
       if (call.missing && !result?.isError) warnings.unexpected(`a call of ${exec.name} ran without ${call.missing}`)
     }
   })
@@ -59,6 +61,7 @@ export function watchTools(ctx, { link, sessions, warnings }) {
   ctx.on('tools/result', (/** @type {Execution} */ exec, /** @type {ToolResult} */ result) => {
     const call = calls.get(exec)
     if (!call || call.reported) return
+    call.session.checkpoints.cancel(call.checkpoint)
     close(call, { outcome: call.denied ? 'denied' : 'refused' })
     if (result?.isError === false) warnings.unexpected('a call succeeded without passing tools/execute')
   })
@@ -101,11 +104,13 @@ export function watchTools(ctx, { link, sessions, warnings }) {
   /**
    * The reason to deny the call, if there is one.
    * @param {Execution} exec
-   * @param {{call: Call, question: object}} opened
+   * @param {{call: Call, question: {cwd?: string}}} opened
    */
   async function judge(exec, { call, question }) {
     const { session } = call
-    const { verdict, fault } = await askAbout(session, question, exec.signal)
+    const use = { call: call.id, tool: exec.name, input: exec.arguments, cwd: question.cwd }
+    call.checkpoint = await session.checkpoints.before(use, exec.signal)
+    const { verdict, fault } = await askAbout(session, { ...question, losses: call.checkpoint?.losses }, exec.signal)
     let reason = fault && onFailure(session, exec, fault)
     if (verdict?.command === 'deny' || verdict?.command === 'stop') {
       // dsh runs a call whose denial gives no reason.

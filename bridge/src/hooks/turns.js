@@ -31,6 +31,7 @@ export function watchTurns(ctx, { sessions, warnings }) {
       if (!kind) return
       session.clearDenials()
       session.report('message', { kind })
+      session.checkpoints.hear(kind)
     },
     'step/end'(session) {
       session.outage = undefined

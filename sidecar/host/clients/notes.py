@@ -19,6 +19,8 @@ MAX_ARGUMENTS = 256
 NAME_CHARS = 256
 MAX_TEXT_BYTES = 1 << 20
 """Of a call's shell text or paths, as JSON. Neither Linux nor macOS passes a longer command to a shell."""
+RECORDER_OPS = {"UserPromptSubmit": "prompt", "PreToolUse": "before", "PostToolUse": "after"}
+RECORDER_OPS |= dict.fromkeys(("Stop", "SubagentStop", "Interrupt", "SessionEnd"), "end")
 
 
 class Dialect(Protocol):
@@ -53,6 +55,25 @@ def note_of(dialect: Dialect, payload: dict[str, Any], tools: dict[str, Any], at
     if note["event"] == "PostToolUse":
         return note | describe_output(output if isinstance(output, str) else json.dumps(output), key)
     return note
+
+
+def recorder_request(note: dict[str, Any], arguments: Any, settings: dict[str, Any], harness: str) -> dict[str, Any]:
+    """Returns what a hook asks of the checkpoint recorder, or nothing. `arguments` are a call's own, if at hand."""
+    op, fields = RECORDER_OPS.get(note["event"]), settings["tools"].get(note["tool"])
+    # An MCP server's tool that the settings do not describe may write anywhere.
+    writes = bool(fields.get("writer")) if fields else note["tool"].startswith("mcp__")
+    if not (op and settings.get("checkpoints")) or (op in ("before", "after") and not writes):
+        return {}
+    if op == "prompt" and note["thread"] != note["root"]:
+        return {}
+    request = {name: note[name] for name in ("root", "pid", "call", "outer_call")}
+    request |= {"op": op, "session": note["thread"], "workspace": note["cwd"], "prompt": note["turn_id"]}
+    request |= {"harness": harness, "settings": settings["checkpoints"], "omits_ends": True}
+    if op == "before" and fields:
+        whole = arguments if isinstance(arguments, dict) else {}  # a note holds a command without its scripts
+        commands = {name: whole[name] for name in fields.get("shell") or () if isinstance(whole.get(name), str)}
+        request |= {"writer": fields["writer"], "text": note["text"] | commands}
+    return request
 
 
 def describe_call(tool: str, arguments: Any, fields: dict[str, Any] | None, key: bytes = b"") -> dict[str, Any]:

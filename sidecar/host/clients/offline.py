@@ -1,25 +1,31 @@
-"""What the hook does when nobody answers it: applies `on_failure`, tells the person, and leaves a note for later."""
+"""What the hook does when nobody answers it: applies `on_failure`, takes checkpoints, and leaves a note for later."""
 
 import json
 import os
 import socket
 import stat
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sidecar.host.clients.notes import Dialect, note_of, read_digest_key
+    from sidecar.host.clients.notes import Dialect, note_of, read_digest_key, recorder_request
     from sidecar.protocol.shell_text import for_disk
 
     dialect: Dialect
 else:
     import dialect
-    from notes import note_of, read_digest_key
+    from notes import note_of, read_digest_key, recorder_request
     from shell_text import for_disk
 
 MAX_MISSED_FILES = 20_000
 HAND_OVER_S = 0.25
+RECORDER_S = 120
+NO_RECORDER = (
+    "dsh-sidecar cannot take checkpoints, so `sidecar undo` will miss changes: its recorder did not answer. "
+    "Run `sidecar install` again."
+)
 JOB_MARK = "job"
 """A file in the hook folder of a job's own hooks."""
 DEFAULTS = {"on_failure": "allow", "exempt": [], "tools": {}}
@@ -37,6 +43,11 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: b
     denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
     note |= {"pid": os.getppid(), "job": os.environ.get("SIDECAR_JOB", ""), "denied": denied, "kept": kept}
     note["began"] = note["at"]
+    recorded = _record(folder, note, dialect.read_hook(hook).get("arguments"), settings)
+    note["changes"] = recorded.get("changes", [])
+    news = [text for text in recorded.get("tell", ()) if _is_news(folder, text, f"{note['thread']} checkpoints")]
+    for text in news:
+        tell(text)
     warning = ""
     if event in ("PreToolUse", "UserPromptSubmit"):
         effect = "Tool calls are denied" if denies else "Tool calls run unchecked"
@@ -52,7 +63,21 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: b
         f"dsh-sidecar could not check this call ({cause}), and on_failure is deny. This call did not run. "
         "Tell the person, and wait."
     )
-    return json.dumps(dialect.answer_for(event, deny=reason if denied else "", notice=warning, show=warning)).encode()
+    shown = "\n".join(filter(None, (warning, *news)))
+    return json.dumps(dialect.answer_for(event, deny=reason if denied else "", notice=warning, show=shown)).encode()
+
+
+def _record(folder: Path, note: dict[str, Any], arguments: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """Runs the checkpoint recorder as a program, and returns its reply."""
+    if not (request := recorder_request(note, arguments, settings, folder.name)):
+        return {}
+    line = json.dumps(request | {"op": "cancel"} if note["denied"] else request, ensure_ascii=False)
+    try:
+        command = _read(folder / "recorder.json")["command"]
+        reply = subprocess.run(command, input=line.encode(errors="replace"), capture_output=True, timeout=RECORDER_S)
+        return dict(json.loads(reply.stdout))
+    except (OSError, ValueError, LookupError, subprocess.SubprocessError):
+        return {"tell": [NO_RECORDER]}
 
 
 def reduce(path: str, payload: bytes, at_ns: int) -> bytes:

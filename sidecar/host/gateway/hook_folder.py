@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import msgspec
 
 from sidecar.bus.login import InstalledLogin, Login
 from sidecar.errors import SidecarError
-from sidecar.paths import Paths, lay_digest_key, write_atomically
+from sidecar.paths import Paths, lay_digest_key, locate, write_atomically
 from sidecar.protocol import wire
 
 MAX_SOCKET_BYTES = 103
@@ -37,6 +38,13 @@ def gateway_answers(folder: Path) -> bool:
             return b" 200 " in channel.recv(64)
     except (OSError, SidecarError):
         return False
+
+
+def lay_recorder_command(folder: Path) -> None:
+    """Writes into a bridge's folder the command that takes checkpoints where no gateway does."""
+    # With -E and -P, neither the harness's environment nor its workspace decides what is imported.
+    command = [sys.executable, "-E", "-P", "-m", "sidecar.host.workspace.recorder", str(locate().data)]
+    write_atomically(folder / "recorder.json", msgspec.json.encode({"command": command}))
 
 
 class _JoinMark(msgspec.Struct):
@@ -93,6 +101,7 @@ class HookFolder:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.visitor_file.unlink(missing_ok=True)
         lay_digest_key(self.path)
+        lay_recorder_command(self.path)
         write_atomically(self.settings_file, msgspec.json.encode(settings))
         write_atomically(self.login_file, msgspec.json.encode(asdict(login) | {"joined": joined}))
 

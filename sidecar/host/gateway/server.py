@@ -13,6 +13,7 @@ from sidecar.bus.login import Login
 from sidecar.host.gateway.adapter import Adapter, AdapterFactory
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.host.gateway.listener import BACKLOG, Listener
+from sidecar.host.gateway.recording import Recordings
 from sidecar.host.link.link import Link
 
 MAX_BODY_BYTES = 16 << 20
@@ -35,6 +36,7 @@ class Server:
             [
                 web.get("/ping", self._ping),
                 web.post(r"/{harness}/missed/{name:[0-9a-f-]{1,240}}", self._hold),
+                web.post("/{harness}/record", Recordings().handle),
                 web.post("/{harness}{rest:(/orders)?}", self._handle),
             ]
         )

@@ -72,7 +72,7 @@ export class Mod {
       this.sessions.gateway.settings.tools.Read,
     )
     this.call = { id, started: 0, unchecked: false }
-    const denial = await this.session.askCall(this.call, { tool: 'Read', ...described }, NEVER)
+    const denial = await this.session.askCall(this.call, { tool: 'Read', ...described }, {}, NEVER)
     return { denied: Boolean(denial), answered: !this.call.unchecked, stopped: Boolean(this.session.stop) }
   }
 

@@ -26,7 +26,7 @@ function turns($) {
     write: (path, text) => $.fs.write(path, text),
     rename: (from, to) => $.fs.rename(from, to),
     list: (path) => $.fs.list(path),
-    run: (argv) => $.process.run(argv),
+    run: (argv, stdin) => $.process.run(argv, { stdin }),
     sleep: (ms) => $.process.run(['sleep', `${ms / 1000}`]), // a timer would use up a hook's ten seconds
     show: async (text) => {
       $.ui.log(text)
@@ -110,7 +110,7 @@ export function register(on) {
   on('tool.run', async ($, event, next) => {
     const agent = await turns($).agentOf(event)
     const call = agent.calls.get(event.tool_use_id)
-    if (call) call.started = mono()
+    if (call) await agent.startCall(call)
     if (call && agent.asking) agent.report('approval', { waiting: false })
     agent.asking = false
     return next(event)

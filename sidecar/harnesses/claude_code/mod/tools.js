@@ -21,13 +21,13 @@ export async function guardCall(host, agent, event, next) {
   const cwd = fields && wellFormed(own?.cwd ?? (await host.cwd()))
   const question = { tool, ...describeCall(tool, input, fields), cwd, can_background: !!fields?.background }
   const call = { id, started: 0, unchecked: false }
-  const deny = await agent.askCall(call, question, next.signal)
+  const deny = await agent.askCall(call, question, input, next.signal)
   if (deny) return { deny }
   let result
   try {
     result = await next(event)
   } finally {
-    agent.closeCall(call, describeResult(tool, result, call.started > 0))
+    await agent.finishCall(call, describeResult(tool, result, call.started > 0))
   }
   if (agent.stop && result.result?.backgroundedByTurnAbort) agent.strayTasks.push(result.result.backgroundTaskId)
   const notices = result.deny === undefined ? agent.takeNotices() : []

@@ -1,5 +1,7 @@
 // The types of the JavaScript client: what the gateway answers, and what a harness's plugin must provide.
 
+import type { Recorded } from './checkpoints.js'
+
 export type Fields = Record<string, unknown>
 export type WireEvent = Fields & { type: string; session: string; turn: number; at: number; mono: number }
 
@@ -17,6 +19,7 @@ export interface ToolFields {
   ignore?: string[]
   shell?: Record<string, string>
   background?: string
+  writer?: object
 }
 
 export interface Settings {
@@ -25,10 +28,13 @@ export interface Settings {
   after_denials: number
   exempt: string[]
   tools: Record<string, ToolFields>
+  checkpoints?: { enabled?: boolean } | null
   resume?: { codes: string[]; never: string[]; wait_ms: number; give_up_after_ms: number } | null
 }
 
-export interface Reply {
+export interface Reply extends Recorded {
+  /** The checkpoint is still being taken. */
+  pending?: boolean
   /** Why the daemon has not taken the request. */
   fault?: string
   /** The gateway sends the question on by itself, although it had no answer. */
@@ -47,7 +53,7 @@ export interface Host {
   write(path: string, text: string): Promise<void>
   rename(from: string, to: string): Promise<void>
   list(path: string): Promise<{ name: string }[]>
-  run(argv: string[]): Promise<{ stdout: string }>
+  run(argv: string[], stdin?: string): Promise<{ stdout: string }>
   sleep(ms: number): Promise<unknown>
   /** Shows a line to the person. */
   show(text: string): Promise<void>

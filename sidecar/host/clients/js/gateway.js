@@ -15,6 +15,8 @@ const GRACE_MS = 250
 const BACK_OFF_MS = 5000
 /** The gateway ends a wait for orders after two seconds. */
 const POLL_MS = 4000
+/** While it takes a checkpoint, the gateway answers `pending` twice a second. */
+const PENDING_MS = 500
 const MAX_MISSED_FILES = 20_000
 /** The events that wait in memory while they cannot be saved. */
 const MAX_UNSAVED = 5000
@@ -46,6 +48,8 @@ export class Gateway {
   #warned = false
   #missedFiles = -1
   #order = 0
+  /** It starts from the clock, so that a reloaded plugin repeats no id. */
+  #recordings = Date.now() * 1000
   /** The name under which the gateway is asked to hold a backlog that could not be saved. */
   #unsavedAs = ''
   /** @type {Promise<unknown>} */
@@ -126,6 +130,27 @@ export class Gateway {
     this.#saving = this.#saving.then(() => this.#save())
     await this.#saving
     return reply
+  }
+
+  /**
+   * Has the gateway carry out a request to the checkpoint recorder. With the gateway away, it runs the recorder itself.
+   * @param {object} fields
+   * @returns {Promise<import('./checkpoints.js').Recorded>}
+   */
+  async record(fields) {
+    const request = { ...fields, harness: this.folder.split('/').at(-1), pid: this.pid, id: ++this.#recordings }
+    const timeoutMs = Math.max(2 * PENDING_MS, this.settings.deadline_ms)
+    while (performance.now() >= this.#backOffUntil) {
+      const began = performance.now()
+      const reply = await this.#post('/record', request, timeoutMs + GRACE_MS)
+      if (reply.pending) continue
+      if (!reply.fault) return reply
+      if (performance.now() - began < timeoutMs) break
+      this.fault = reply.fault
+      this.#backOffUntil = performance.now() + BACK_OFF_MS
+    }
+    const { command } = JSON.parse(await this.host.read(`${this.folder}/recorder.json`))
+    return JSON.parse((await this.host.run(command, JSON.stringify(request))).stdout)
   }
 
   /** Waits for the daemon's orders to this process. Undefined if the gateway is away. */

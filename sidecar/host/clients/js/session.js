@@ -1,4 +1,5 @@
 // One session, the main agent's or a subagent's: reports its turns and calls, asks the daemon, and applies the verdicts.
+import { Checkpoints } from './checkpoints.js'
 import { wellFormed } from './digests.js'
 
 const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'retry', 'followup', 'allow']
@@ -7,7 +8,8 @@ const NAP_MS = 500
 
 /** @typedef {import('./client.js').Command} Command */
 /** @typedef {import('./client.js').Fields} Fields */
-/** @typedef {{id: string, started: number, unchecked: boolean}} Call `started` is 0 until the tool runs. */
+/** @typedef {import('./checkpoints.js').Checkpoint} Checkpoint */
+/** @typedef {{id: string, started: number, unchecked: boolean, checkpoint?: Checkpoint}} Call `started` is 0 until the tool runs. */
 
 export class Session {
   turn = 0
@@ -29,6 +31,14 @@ export class Session {
   #gapTurn = 0
   #heldFor = ''
   #remedyShown = ''
+  #workspace = ''
+  checkpoints = new Checkpoints({
+    settings: () => this.gateway.settings,
+    identity: () => ({ session: this.id, root: this.root, workspace: this.#workspace }),
+    record: (request) => this.gateway.record(request),
+    report: (changes) => this.report('changes', changes),
+    show: (text) => this.gateway.host.show(text),
+  })
 
   /**
    * @param {import('./gateway.js').Gateway} gateway
@@ -39,6 +49,8 @@ export class Session {
     this.gateway = gateway
     this.id = id
     this.parent = parent
+    /** The session at the top of its tree. */
+    this.root = parent ?? id
   }
 
   /** Tells the daemon where the session runs. It comes before the session's other events, and may be repeated. */
@@ -46,7 +58,8 @@ export class Session {
     const { host, job } = this.gateway
     const saved = this.turn || Number(await host.read(this.#turnFile).catch(() => '')) || 0
     this.turn ||= saved
-    this.report('session', { workspace: wellFormed(await host.root()), parent: this.parent, job })
+    this.#workspace = wellFormed(await host.root())
+    this.report('session', { workspace: this.#workspace, parent: this.parent, job })
   }
 
   /** It holds the count of turns, so that a resumed session goes on from it. */
@@ -71,6 +84,25 @@ export class Session {
     for (const call of this.calls.values()) this.closeCall(call, { outcome: call.started ? 'error' : 'refused' })
     this.report('turn_end', { reason, failure: reason === 'error' || reason === 'stopped' ? this.failure : '' })
     this.turnId = ''
+    this.checkpoints.endTurn()
+  }
+
+  /** Notes that a call's tool runs now, after any approval. @param {Call} call */
+  async startCall(call) {
+    await this.checkpoints.refresh(call.checkpoint)
+    call.started = mono()
+  }
+
+  /**
+   * Reports what a call has changed, and then its result.
+   * @param {Call} call
+   * @param {Fields} fields
+   */
+  async finishCall(call, fields) {
+    const ms = call.started && Math.max(0, mono() - call.started)
+    if (fields.outcome === 'refused') this.checkpoints.cancel(call.checkpoint)
+    else await this.checkpoints.after(call.checkpoint, Boolean(fields.promoted))
+    this.closeCall(call, { ms, ...fields })
   }
 
   /**
@@ -88,6 +120,7 @@ export class Session {
    */
   report(type, fields) {
     this.gateway.report(this.#event(type, fields))
+    if (type === 'message') this.checkpoints.hear(fields?.kind)
   }
 
   /** @param {Command} command */
@@ -146,18 +179,26 @@ export class Session {
   }
 
   /**
-   * Asks whether a tool call may run. Returns the text for the model if it may not; otherwise the call stays open.
+   * Takes a tool call's checkpoint, and asks whether it may run. Returns the text for the model if it may not;
+   * otherwise the call stays open, for `startCall` and `finishCall`.
    * @param {Call} call
-   * @param {Fields & {tool: string}} fields
+   * @param {Fields & {tool: string, cwd?: string}} fields
+   * @param {unknown} input The tool's arguments.
    * @param {AbortSignal} signal
    */
-  async askCall(call, fields, signal) {
+  async askCall(call, fields, input, signal) {
     this.calls.set(call.id, call)
-    const verdict = await this.ask('tool_call', { call: call.id, ...fields }, signal)
+    call.checkpoint = await this.checkpoints.before(
+      { call: call.id, tool: fields.tool, input, cwd: fields.cwd },
+      signal,
+    )
+    const verdict = await this.ask('tool_call', { call: call.id, ...fields, losses: call.checkpoint?.losses }, signal)
     call.unchecked = !verdict
     const reason = this.#reasonToDeny(fields.tool, verdict)
-    if (reason) this.closeCall(call, { outcome: 'denied' })
-    return reason && [reason, ...this.takeNotices()].join('\n\n')
+    if (!reason) return ''
+    this.checkpoints.cancel(call.checkpoint)
+    this.closeCall(call, { outcome: 'denied' })
+    return [reason, ...this.takeNotices()].join('\n\n')
   }
 
   /**

@@ -6,6 +6,7 @@ const MAX_SESSIONS = 1024
 const LISTEN_AGAIN_MS = 1000
 /** A harness that is exiting gives its plugins little more than a second. */
 const LAST_SEND_MS = 700
+const LAST_CHECKPOINT_MS = 300
 
 /** @template {import('./session.js').Session} S */
 export class Sessions {
@@ -26,6 +27,7 @@ export class Sessions {
   add(session) {
     const idle = this.byId.size >= MAX_SESSIONS && [...this.byId.values()].find((each) => !each.turnId)
     if (idle) this.byId.delete(idle.id)
+    session.root = this.byId.get(session.parent ?? '')?.root ?? session.root
     if (!this.byId.has(session.id)) this.byId.set(session.id, session)
   }
 
@@ -33,6 +35,8 @@ export class Sessions {
   async end() {
     await this.ready
     for (const each of this.byId.values()) if (each.turnId) each.endTurn(each.stop ? 'stopped' : 'interrupted')
+    const recorded = Promise.all([...this.byId.values()].map((each) => each.checkpoints.settled))
+    await Promise.race([recorded, pause(LAST_CHECKPOINT_MS)])
     await this.gateway.send({}, Math.min(LAST_SEND_MS, this.gateway.settings.deadline_ms))
   }
 

@@ -9,19 +9,23 @@ from aiohttp import web
 
 from policies.traits import Traits
 from sidecar.days import now_ms, steady_ms
-from sidecar.host.clients.notes import MAX_TEXT_BYTES, note_of, read_digest_key
+from sidecar.host.clients.notes import MAX_TEXT_BYTES, note_of, read_digest_key, recorder_request
 from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, has_left, verdict_of
 from sidecar.host.gateway.command_hooks.stopping import SPARE_STEP, Stopper
 from sidecar.host.gateway.command_hooks.thread import Note, Thread, for_person
 from sidecar.host.gateway.command_hooks.threads import Threads
 from sidecar.host.gateway.hook_folder import HookFolder
+from sidecar.host.gateway.recording import ALIVE_S, start_recording
 from sidecar.host.link.link import Link
+from sidecar.host.workspace.recorder import Reply
 from sidecar.protocol import wire
 
 FOLLOW_S = 0.2
 INTERRUPTED_MS = 2000
 """A stopped call's hook waits this long to be killed. Its denial would have the model asked again."""
 STILL_WAITING_MS = 1000
+STALE_MS = 500
+"""A call that has waited this long since its checkpoint gets a new one, since a person may have edited meanwhile."""
 NO_TRANSCRIPT = "dsh-sidecar: this session keeps no transcript, so its usage can only be estimated."
 END_THE_TURN = "No further call will run. End your turn now, and tell the person why."
 TOO_LONG = (
@@ -39,10 +43,14 @@ class _Hook:
 
     def __init__(self, note: Note, response: web.StreamResponse, until: int) -> None:
         self.note, self.response, self.until = note, response, until
+        self.held = False
         self.shown: list[str] = []
         """What the answer is to show the person."""
+        self.recording: dict[str, Any] = {}
+        """What it asks of the checkpoint recorder."""
 
     async def say(self, word: str, text: object) -> None:
+        self.held |= word == "hold"
         await self.response.write(f"{word} {' '.join(str(text).splitlines())}\n".encode())
 
 
@@ -57,14 +65,17 @@ class HookAdapter(Adapter):
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         query, payload = request.query, msgspec.json.decode(await request.read(), type=dict[str, Any])
+        tools, arguments = {name: msgspec.structs.asdict(each) for name, each in self.settings.tools.items()}, None
         if "reduced" not in query:  # a hook reduces a long payload itself, so that it holds up no other session
-            tools = {name: msgspec.structs.asdict(each) for name, each in self.settings.tools.items()}
+            arguments = self._dialect.read_hook(payload).get("arguments")
             payload = note_of(self._dialect, payload, tools, now_ms(), self._digest_key)
         sender = {"pid": int(query["pid"]), "job": bytes.fromhex(query["job"]).decode()}
         note = msgspec.convert(payload | sender | {"began": int(query.get("began", 0))}, Note)
         deadline_ms, late = self.deadline_ms(note.cwd), has_left(request)
         program = self._stopper.meet(int(query["hook"]), note.pid, anew=note.event == "UserPromptSubmit")
         hook = _Hook(note, web.StreamResponse(), steady_ms() + deadline_ms)
+        settings = {"tools": tools, "checkpoints": self.settings.checkpoints}
+        hook.recording = recorder_request(msgspec.structs.asdict(note), arguments, settings, self.traits.name)
         await hook.response.prepare(request)
         await hook.say("wait", deadline_ms)
         if fault := LATE if late else await self.fault(note.thread.encode().hex(), hook.until):
@@ -116,14 +127,18 @@ class HookAdapter(Adapter):
         note, deny = hook.note, ""
         if note.event == "PostToolUse":
             await thread.await_result(note)
+        recorded = await self._record(hook)
+        note.losses, note.changes = recorded.losses, recorded.changes
         self._report(thread, note)
         if note.event == "PreToolUse":
-            deny = await self._judge_call(hook, thread)
+            deny = await self._judge_saved_call(hook, thread, saved=recorded.saved)
         elif note.event == "UserPromptSubmit":
             deny = await self._judge_prompt(hook, thread)
             hook.shown += [] if note.transcript else [NO_TRANSCRIPT]
         elif note.event == "Stop" and thread.restarts_itself:
             await self._judge_round(hook, thread)
+        elif note.event == "Stop" and thread.changed_files:
+            await self._tell_of_last_step(hook, thread)
         if note.event in ("Interrupt", "Stop") and (stop := self._stopper.stop_of(thread)):
             hook.shown.append(for_person(stop))
         if note.event in ("PreToolUse", "PostToolUse"):
@@ -141,8 +156,46 @@ class HookAdapter(Adapter):
         told, stopped = "\n\n".join(notice.text for notice in notices), bool(deny and thread.stop)
         return self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show="\n".join(hook.shown))
 
+    async def _record(self, hook: _Hook, **changed: object) -> Reply:
+        """Waits for the checkpoint recorder. The time that it takes is not the daemon's."""
+        if not hook.recording:
+            return Reply()
+        work, deadline_ms = start_recording(hook.recording | changed), self.deadline_ms(hook.note.cwd)
+        while not work.done():
+            await hook.say("wait", deadline_ms + round(ALIVE_S * 1000))
+            await asyncio.wait([work], timeout=ALIVE_S)
+        await hook.say("wait", deadline_ms)
+        hook.until = steady_ms() + deadline_ms
+        hook.shown += work.result().tell
+        return work.result()
+
+    async def _judge_saved_call(self, hook: _Hook, thread: Thread, *, saved: bool) -> str:
+        """Judges a call that may have a checkpoint. That is dropped if it does not run, and renewed after a wait."""
+        began = steady_ms()
+        try:
+            deny = await self._judge_call(hook, thread)
+        except (asyncio.CancelledError, ConnectionError):
+            if saved and hook.held:  # the turn has ended. Any other hook that left has gone on by itself
+                start_recording(hook.recording | {"op": "cancel"})
+            raise
+        if saved and deny:
+            await self._record(hook, op="cancel")
+        elif saved and steady_ms() - began > STALE_MS:
+            await self._record(hook, again=True)
+        return deny
+
+    async def _tell_of_last_step(self, hook: _Hook, thread: Thread) -> None:
+        """Shows the person what the daemon says of a turn's last changes, since no call is left to carry it."""
+        with suppress(_UnansweredError):
+            await self._ask_step(thread, hook.until)
+        for notice in [notice for notice in thread.notices if notice.show]:
+            thread.notices.remove(notice)
+            thread.applied(notice)
+            hook.shown.append(for_person(notice))
+
     def _report(self, thread: Thread, note: Note) -> None:
         """Reports what a hook says besides its question."""
+        thread.report_changes(note)
         if not note.transcript:
             thread.estimate_usage(note)
         if note.event == "UserPromptSubmit":

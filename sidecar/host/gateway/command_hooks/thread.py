@@ -10,6 +10,7 @@ import msgspec
 import psutil
 from msgspec import Meta, Struct
 
+from policies.calls import Loss
 from policies.events import Outcome, Scalar
 from policies.units import digest, remember
 from sidecar.days import now_ms
@@ -64,6 +65,9 @@ class Note(Struct, kw_only=True):
     """Nobody answered the hook, and it denied the call by itself."""
     kept: bool = False
     """The gateway heard the hook, and only the daemon's answer was missing."""
+    losses: list[Loss] = []
+    changes: list[dict[str, Any]] = []
+    """With `losses`, what the checkpoint recorder has found."""
 
 
 @dataclass
@@ -139,6 +143,8 @@ class Thread(ABC):
         self.due_hold: wire.Command | None = None
         """The answer to a step that was under way, which no call has been held to yet."""
         self.held_hooks = 0
+        self.changed_files = False
+        """Checkpoints have shown changes in this turn."""
         self.woken, self.reading = asyncio.Event(), asyncio.Lock()
         self._announced = self._has_gap = False
         self._holding_works = True
@@ -240,6 +246,12 @@ class Thread(ABC):
             counts = self._estimate.request(written)
             self.report(wire.ModelDone(**self.stamp(note.at), key=key, model=self.model, **counts))
 
+    def report_changes(self, note: Note) -> None:
+        for number, fields in enumerate(note.changes):
+            key = _key(f"changes {note.event} {note.call} {note.began} {number}")
+            self.report(msgspec.convert(fields | self.stamp(note.at) | {"key": key}, wire.Changes))
+            self.changed_files |= bool(fields["paths"])
+
     def question_for(self, note: Note) -> wire.ToolCall:
         if len(self.calls) >= MAX_CALLS:
             self.close(next(iter(self.calls)), "ok", note.at)
@@ -259,6 +271,7 @@ class Thread(ABC):
             salt=note.salt,
             cwd=note.cwd,
             nested=bool(note.outer_call),
+            losses=note.losses,
         )
 
     def report_unasked(self, note: Note) -> Call:
@@ -323,6 +336,7 @@ class Thread(ABC):
         self.calls.clear()
         self.save()
         self.step_began, self._holding_works = at, True
+        self.changed_files = False
         self._announced = self._has_gap = False  # the daemon may have pruned a session that was idle for long
         self.report(wire.TurnStart(**self.stamp(at), place=place))
         if saved.parent:

@@ -1,0 +1,126 @@
+// Has one session's prompts and calls recorded in checkpoints. The work is done by `host/workspace/recorder.py`.
+
+/** A call that has waited this long since its checkpoint gets a new one, since a person may have edited meanwhile. */
+const STALE_MS = 500
+const MAX_TOLD = 64
+
+/** @typedef {Record<string, unknown>} Fields */
+/** @typedef {{saved?: boolean, losses?: Fields[], changes?: Fields[], tell?: string[]}} Recorded */
+/** @typedef {{request: Fields, at: number, losses?: Fields[]}} Checkpoint */
+/** @typedef {{checkpoints?: {enabled?: boolean} | null, tools: Record<string, {text?: string[], writer?: object}>}} Settings */
+/**
+ * @typedef {object} Owner What the session provides.
+ * @property {() => Settings} settings
+ * @property {() => Fields} identity Its `session`, `root` and `workspace`.
+ * @property {(request: Fields) => Promise<Recorded>} record Rejects if the recorder cannot be reached.
+ * @property {(changes: Fields) => void} report
+ * @property {(text: string) => unknown} show
+ */
+
+/** No method rejects. */
+export class Checkpoints {
+  /** Settles once all that nobody waits for is recorded. @type {Promise<unknown>} */
+  settled = Promise.resolve()
+  #active = false
+  /** @type {Set<string>} */
+  #told = new Set()
+  #owner
+
+  /** @param {Owner} owner */
+  constructor(owner) {
+    this.#owner = owner
+  }
+
+  /** Takes a `message` event, which may begin a prompt. @param {unknown} kind */
+  hear(kind) {
+    if (kind !== 'person' && kind !== 'schedule') return
+    this.#active = true
+    this.#queue({ op: 'prompt' })
+  }
+
+  endTurn() {
+    if (this.#active) this.#queue({ op: 'end' })
+    this.#active = false
+  }
+
+  /**
+   * Saves what a call may change. Returns nothing, at once, for a tool that changes no file.
+   * @param {{call: string, tool: string, input: any, cwd?: string}} use
+   * @param {AbortSignal} [signal]
+   * @returns {Promise<Checkpoint | undefined>}
+   */
+  async before({ call, tool, input, cwd }, signal) {
+    const { tools } = this.#owner.settings()
+    const fields = Object.hasOwn(tools, tool) ? tools[tool] : undefined
+    // An MCP server's tool that the settings do not describe may write anywhere.
+    const writer = fields ? fields.writer : tool.startsWith('mcp__') && {}
+    if (!writer) return undefined
+    const named = (fields?.text ?? []).filter((name) => ['string', 'boolean'].includes(typeof input?.[name]))
+    const text = Object.fromEntries(named.map((name) => [name, input[name]?.toWellFormed?.() ?? input[name]]))
+    const request = { op: 'before', call, cwd, writer, text }
+    this.#active = true
+    const saving = this.settled.then(() => this.#send(request))
+    const { saved, losses } = await unlessAborted(saving, signal)
+    return saved || losses ? { request, at: performance.now(), losses } : undefined
+  }
+
+  /** Call it as the tool starts, after any hold or approval. @param {Checkpoint} [checkpoint] */
+  async refresh(checkpoint) {
+    if (checkpoint && performance.now() - checkpoint.at > STALE_MS)
+      await this.#send({ ...checkpoint.request, again: true })
+  }
+
+  /**
+   * Records what a call has changed. Call it before the call's end is reported.
+   * @param {Checkpoint | undefined} checkpoint
+   * @param {boolean} background The harness has moved the command to the background.
+   */
+  async after(checkpoint, background) {
+    if (checkpoint) await this.#send({ op: 'after', call: checkpoint.request.call, background })
+  }
+
+  /** Forgets a call that did not run. @param {Checkpoint} [checkpoint] */
+  cancel(checkpoint) {
+    if (checkpoint) this.#queue({ op: 'cancel', call: checkpoint.request.call })
+  }
+
+  /** Sends a request that only the session's next checkpoint waits for. @param {Fields} request */
+  #queue(request) {
+    this.settled = this.settled.then(() => this.#send(request))
+  }
+
+  /**
+   * @param {Fields} request
+   * @returns {Promise<Recorded>}
+   */
+  async #send(request) {
+    const owner = this.#owner
+    const settings = owner.settings().checkpoints
+    if (settings?.enabled === undefined) return {}
+    /** @type {Recorded} */
+    const recorded = await owner.record({ ...owner.identity(), settings, ...request }).catch(() => ({ tell: [BROKEN] }))
+    for (const changes of recorded.changes ?? []) owner.report(changes)
+    for (const text of recorded.tell ?? []) {
+      if (this.#told.has(text)) continue
+      if (this.#told.size < MAX_TOLD) this.#told.add(text)
+      await Promise.resolve(owner.show(text)).catch(() => {})
+    }
+    return recorded
+  }
+}
+
+const BROKEN =
+  'dsh-sidecar cannot take checkpoints, so `sidecar undo` will miss changes: its recorder did not answer. Run `sidecar install` again.'
+
+/**
+ * @param {Promise<Recorded>} work
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Recorded>}
+ */
+function unlessAborted(work, signal) {
+  return new Promise((resolve) => {
+    const giveUp = () => resolve({ saved: true })
+    signal?.addEventListener('abort', giveUp)
+    work.then(resolve).finally(() => signal?.removeEventListener('abort', giveUp))
+  })
+}

@@ -1,0 +1,174 @@
+"""Checkpoints around each real harness's calls: diff, undo, the budget and `[discard]`."""
+
+import json
+import os
+import stat
+
+import pytest
+
+from tests.harnesses.checks import guard
+from tests.harnesses.model import Step
+from tests.support.repository import git, make_files
+from tests.support.waiting import until
+
+DAMAGE = "git reset -q --hard; git clean -qfdx; rm -rf src/*; sed -i s/x/y/ docs/*.md; chmod +x README"
+DAMAGED = {
+    ".env": "deleted",
+    "README": "modified",
+    "docs/a.md": "modified",
+    "docs/b.md": "modified",
+    "draft.txt": "deleted",
+    "link": "deleted",
+    "notes.md": "modified",
+    "src/a.py": "deleted",
+    "src/deep/b.py": "deleted",
+}
+
+
+def make_project(root):
+    """A repository with a person's uncommitted work in it."""
+    make_files(root, "README", "notes.md", "docs/a.md", "docs/b.md", "src/a.py", "src/deep/b.py")
+    (root / ".gitignore").write_text(".env\n*.db\nbuild/\n")
+    git(root, "init", "-b", "main")
+    commit(root)
+    (root / "notes.md").write_bytes(b"my edit\r\n\xff")
+    (root / "draft.txt").write_text("not added yet")
+    (root / ".env").write_text("TOKEN=1")
+    (root / ".env").chmod(0o600)
+    (root / "link").symlink_to("README")
+
+
+def commit(root):
+    git(root, "add", ".")
+    git(root, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "work")
+
+
+def contents(root):
+    def content(path):
+        return os.fspath(path.readlink()) if path.is_symlink() else path.is_file() and path.read_bytes()
+
+    paths = (path for path in root.rglob("*") if ".git" not in path.parts)
+    return {str(path.relative_to(root)): (stat.filemode(path.lstat().st_mode), content(path)) for path in paths}
+
+
+def diff(agent):
+    lines = agent.sidecar.cli("diff", "--json", cwd=agent.workspace).stdout.splitlines()
+    return {file["path"]: file["change"] for file in map(json.loads, lines)}
+
+
+def undo(agent, **options):
+    return agent.sidecar.cli("undo", "--yes", cwd=agent.workspace, **options)
+
+
+def shell(agent, command, **options):
+    return Step(calls=[agent.shell(command)], **options)
+
+
+@pytest.mark.parametrize("daemon", ["running", "killed"])
+def test_damage_is_shown_in_full_and_undone_byte_for_byte(agent, daemon):
+    root, sidecar = agent.workspace, guard(agent, "[budget]\nmax_files = 50")
+    make_project(root)
+    before, refusals = contents(root), []
+
+    def a_person_edits():
+        (root / "mine.md").write_text("meanwhile")
+        refusals.append(undo(agent, check=False))
+
+    steps = [
+        Step(calls=[agent.write("gone.txt")]),
+        shell(agent, DAMAGE, before=sidecar.kill if daemon == "killed" else None),
+        Step(calls=[agent.write("new.txt")], before=a_person_edits),
+        *agent.delegate("helper"),
+        Step("done"),
+    ]
+    run = agent.run(steps, helper=[shell(agent, "echo x > $(echo sub).txt"), Step("done")])
+
+    assert run.returncode == 0, run.stderr
+    assert refusals[0].returncode == 1 and "still" in refusals[0].stderr
+    assert run.stderr.count("discarded changes that you had not committed, in 3 files") == 1
+    assert diff(agent) == DAMAGED | {"new.txt": "added", "sub.txt": "added"}
+    undo(agent)
+    assert (root / "mine.md").read_text() == "meanwhile"
+    (root / "mine.md").unlink()
+    assert contents(root) == before
+
+    if daemon == "killed":
+        sidecar.start()
+    until(lambda: sorted(turn["changedFiles"] for turn in sidecar.turns()) == [1, 10], "the changed files", timeout=60)
+    (alert,) = [each for each in sidecar.decisions() if each["command"] == "alert"]
+    assert alert["policy"] == "discard" and "draft.txt" in alert["text"]
+
+
+def test_the_budget_counts_true_changes_and_only_what_cannot_come_back_is_kept_from_a_command(agent):
+    root, sidecar = agent.workspace, guard(agent, "[budget]\nmax_files = 3\n[checkpoints]\nmax_file_mb = 0.01")
+    make_project(root)
+    git(root, "switch", "-c", "other")
+    make_files(root, *(f"many/{n}.md" for n in range(20)))
+    commit(root)
+    git(root, "switch", "main")
+    (root / "data.db").write_bytes(bytes(20_000))
+    steps = [
+        shell(agent, "git clean -fdx"),
+        shell(agent, "git switch -q other && mkdir build && for n in 1 2 3 4; do echo x > build/$n; done"),
+        shell(agent, "mv docs manual"),
+        Step(calls=[agent.write("third.txt")]),
+        shell(agent, "find many -name '*.md' | xargs sed -i s/x/y/"),
+        Step(calls=[agent.write("denied.txt")]),
+        Step("done"),
+    ]
+
+    run = agent.run(steps)
+
+    assert (root / "data.db").exists() and agent.files() == ["draft.txt", "third.txt"]
+    (turn,) = sidecar.turns(1)
+    assert (turn["denials"], turn["changedFiles"]) == ({"discard": 1, "budget": 1}, 23)
+    assert run.stderr.count("ran past the change budget: files reached 23/3") == 1
+    command = run.stderr.partition("`sidecar undo ")[2].partition("`")[0]
+    sidecar.cli("undo", command, "many", "--yes", cwd=root)
+    assert (root / "many/0.md").read_text() == "x"
+
+
+def test_a_job_gets_checkpoints_and_what_its_background_command_changed_is_not_lost(agent):
+    root, sidecar = agent.workspace, agent.sidecar
+    make_project(root)
+    sidecar.configure("[bridge]\ndeadline_ms = 20000")
+    sidecar.start()
+    os.mkfifo(gate := agent.home / "gate")
+
+    def let_it_write():
+        gate.write_text("go")
+        until((root / "late.txt").exists, "the background command")
+
+    later = f"setsid sh -c 'cat {gate}; touch late.txt' </dev/null >/dev/null 2>&1 & rm src/a.py; sleep 0.2"
+    steps = [shell(agent, later), Step("done", before=let_it_write)]
+    run = agent.run(steps, wrapper=(*sidecar.command, "exec", "--"))
+
+    assert run.returncode == 0, run.stderr
+    assert diff(agent) == {"src/a.py": "deleted", "late.txt": "added"}
+    until(lambda: [turn["changedFiles"] for turn in sidecar.turns()] == [2], "the changed files")
+
+
+def test_where_no_checkpoint_can_be_taken_the_person_is_told_once_and_the_command_is_read(agent):
+    sidecar = guard(agent, "[budget]\nmax_files = 2")
+    (sidecar.home / "checkpoints").write_text("a file in the folder's place")
+
+    run = agent.run([*(shell(agent, f"echo x > {n}.txt") for n in range(3)), Step("done")])
+
+    assert (run.returncode, agent.files()) == (0, ["0.txt", "1.txt"])
+    assert run.stderr.count("cannot be undone") == 1
+    assert sidecar.turns(1)[0]["changedFiles"] == 2
+
+
+def test_files_that_were_written_with_the_daemon_away_count_once_it_is_back(agent):
+    sidecar = guard(agent, "[budget]\nmax_files = 3")
+    steps = agent.writes(5)
+    steps[0].before = sidecar.kill
+    steps[2].before = lambda: wait_until_heard(sidecar.start())
+
+    agent.run([*steps, Step("done")])
+
+    assert agent.files() == ["0.txt", "1.txt", "2.txt"]
+
+
+def wait_until_heard(sidecar):
+    until(lambda: "2/3" in sidecar.cli("status").stdout, "the bridge to find the daemon", timeout=60)
