@@ -9,9 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from policies.calls import Touched
-from policies.commands import Action, Alert, Commands, Figures, Notice, Skip, object_to
-from policies.events import Call, Context, Event, FilesChanged, Reset, Step, ToolCall, ToolDone, TurnEnd
+from policies.commands import Alert, Ask, Commands, Deny, Figures, Notice, Skip, object_to
+from policies.events import Call, Context, Event, FilesChanged, Grant, Reset, Step, ToolCall, ToolDone, TurnEnd
 from policies.policy import Policy, Positive, Scope, Table
+from policies.units import counted
 from policies.wording import command_for, how_to_raise
 
 LISTED_PAST_LIMIT = 128
@@ -23,11 +24,13 @@ ADVICE = (
     "their next message starts a fresh budget."
 )
 TOO_LARGE_ADVICE = "It is larger than a whole budget. Tell the person what it would change, and wait."
+DECLINED_ADVICE = "The person was asked, and said no. Stop changing files, and tell them what is done and what remains."
 JOB_ADVICE = "Stop changing files, and tell the person what is done and what remains."
 WARNING = "This is only a warning. Change no more than the task needs, and tell the person how much that is."
 UNCOUNTED = (
     "git did not count the files at {path} in time, or failed, so every file there was counted, ignored ones too."
 )
+EFFECTS = {"deny": " Further changes are denied.", "ask": " Further changes need the person's consent."}
 KEYS = {"files": "max_files", "mutations": "max_mutations", "payload bytes": "max_bytes"}
 
 
@@ -35,7 +38,7 @@ class Settings(Table, frozen=True):
     max_files: Positive = 12
     max_mutations: Positive = 24
     max_bytes: Positive = 262_144
-    action: Action = "deny"
+    action: Literal["deny", "ask", "warn", "off"] = "deny"
     scope: Literal["turn", "prompt"] = "turn"
     shell: bool = True
     git: bool = True
@@ -79,12 +82,18 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     charges: tuple[Charge, ...] = ()
     """The latest mutations that git has not been asked about."""
     overrun: Overrun | None = None
+    unwanted: Grant | None = None
+    """The prompt's grant when an offer of more was not taken. The person is not asked again until that changes."""
+    declined: bool = False
+    """It was a person who did not take it."""
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
     match event:
         case ToolCall(call=call):
             state, commands = _refund(state, frozenset(call.ignored)) if call.ignored else state, _note_uncounted(call)
+            if event.answer in ("deny", "nobody"):
+                state = replace(state, unwanted=event.ctx.grant, declined=event.answer == "deny")
             state, notice = _tell_of_overrun(settings, state, event.ctx)
             if counts(settings, call) or _may_add_to_overrun(settings, state, event.ctx, call):
                 state, objection = _admit(settings, state, event.ctx, call)
@@ -183,7 +192,7 @@ def _tell_of_overrun(settings: Settings, state: State, ctx: Context) -> tuple[St
     if not (overrun := state.overrun) or overrun.told or not (passed := _passed(settings, state, ctx)):
         return state, ()
     finding, remedy, figures = _describe_overrun(passed, overrun.undo)
-    effect = " Further changes are denied." if settings.action == "deny" else ""
+    effect = EFFECTS.get(settings.action, "")
     notice = Notice(f"{finding}{effect} For the person: {remedy}", figures, for_person=True)
     return replace(state, overrun=replace(overrun, told=True)), (notice,)
 
@@ -234,23 +243,45 @@ def _admit(settings: Settings, state: State, ctx: Context, call: Call) -> tuple[
         figures: Figures = {name: f"{reach}/{limit}" for name, reach, limit in crossed}
         too_large = any(more > getattr(settings, KEYS[name]) for name, _, more, _ in usage)
         finding = f"Change budget exceeded at {blocked}: {limits}."
-        advice = _advice(settings, ctx, TOO_LARGE_ADVICE if too_large else ADVICE)
-        remedy = _remedy(settings, ctx, crossed)
-        commands = object_to(settings.action, finding, advice, figures | {"path": blocked}, ctx, remedy=remedy)
-        if settings.action == "deny":
+        refused = state.unwanted == ctx.grant
+        advice = DECLINED_ADVICE if refused and state.declined else TOO_LARGE_ADVICE if too_large else ADVICE
+        remedy = _remedy(settings, ctx, crossed, attended=state.declined or not refused)
+        action = "deny" if settings.action == "ask" else settings.action
+        figures["path"] = blocked
+        commands = object_to(action, finding, _advice(settings, ctx, advice), figures, ctx, remedy=remedy)
+        if settings.action == "ask" and not refused:
+            offer, denial = _offer(settings, crossed), commands[0]
+            assert isinstance(denial, Deny)
+            return state, (Ask(denial.text, figures, remedy, _question(state, finding, offer), offer),)
+        if action == "deny":
             return state, commands
     reservation = Reservation(ctx.session, call.id, tuple(path.key for path in changed.files), call.size, changed.more)
     return replace(state, pending=(*pending, reservation)), commands
 
 
+def _offer(settings: Settings, crossed: list[tuple[str, int, int]]) -> Grant:
+    """Returns one more budget, or as many as it takes to admit the call and leave half of one."""
+    short = {name: reach - limit for name, reach, limit in crossed}
+    budgets = {name: getattr(settings, key) for name, key in KEYS.items()}
+    return Grant(*(one * (1 + (short.get(name, 1) - 1 + one // 2) // one) for name, one in budgets.items()))
+
+
+def _question(state: State, finding: str, offer: Grant) -> str:
+    files, mutations, _ = used(state)
+    return (
+        f"{finding} So far: {counted(mutations, 'change')} to {counted(files, 'file')}. "
+        f"Allow {counted(offer.files, 'more file')} and {counted(offer.mutations, 'more change')}?"
+    )
+
+
 def _advice(settings: Settings, ctx: Context, advice: str) -> str:
     """Returns what the model is told after the finding."""
-    if settings.action != "deny":
+    if settings.action not in EFFECTS:
         return WARNING
     return "" if ctx.mode != "enforce" else JOB_ADVICE if ctx.job else advice
 
 
-def _remedy(settings: Settings, ctx: Context, crossed: list[tuple[str, int, int]]) -> str:
+def _remedy(settings: Settings, ctx: Context, crossed: list[tuple[str, int, int]], *, attended: bool) -> str:
     """Returns what the person is told of a denial. Each way to go on that it names is enough to admit the call."""
     present = {name: getattr(settings, key) for name, key in KEYS.items()}
     higher = how_to_raise(ctx, {f"budget.{KEYS[name]}": max(reach, 2 * present[name]) for name, reach, _ in crossed})
@@ -264,6 +295,8 @@ def _remedy(settings: Settings, ctx: Context, crossed: list[tuple[str, int, int]
     if not enough and "payload bytes" in short:
         return f"To go past the change budget, {higher}."
     flags = "" if enough else " ".join(f"--{name} {amount}" for name, amount in short.items())
+    if settings.action == "ask" and attended and "command" in ctx.origin.abilities:
+        return f"To go past the change budget, type `{f'{ctx.origin.phrases.command} allow {flags}'.rstrip()}` here."
     return f"To go past the change budget, run {command_for(ctx, 'allow', flags)} or {higher}."
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from policies.events import Context, Scalar
+from policies.events import Context, Grant, Scalar
 from policies.record import TurnRecord
 
 Action = Literal["deny", "warn", "off"]
@@ -21,6 +21,17 @@ class Deny(Decision, frozen=True):
 
     remedy: str = ""
     """How to lift the limit. Only the person reads it, so a command that does so belongs here and not in `text`."""
+
+
+class Ask(Deny, frozen=True):
+    """Answers `ToolCall`: the person is asked, and the call comes again with their `answer`, to this policy alone.
+
+    Where nobody can be asked, it is the `Deny` that its other fields describe.
+    """
+
+    question: str = ""
+    offer: Grant = Grant()
+    """What the prompt is granted if the person allows it."""
 
 
 class Notice(Decision, frozen=True):
@@ -77,7 +88,7 @@ class Record(Struct, frozen=True, gc=False):
     turn: TurnRecord
 
 
-Command = Deny | Notice | Stop | Followup | Hold | Retry | Skip | Alert | Record
+Command = Deny | Ask | Notice | Stop | Followup | Hold | Retry | Skip | Alert | Record
 Commands = tuple[Command, ...]
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from policies.commands import Alert, Commands, Decision, Deny, Followup, Hold, Notice, Record, Retry, Skip, Stop
+from policies.commands import Alert, Ask, Commands, Decision, Deny, Followup, Hold, Notice, Record, Retry, Skip, Stop
 from policies.events import CutOff, Event, Kind, ModelError, Step, Tick, ToolCall, ToolDone
 from policies.policy import Policy
 
@@ -20,6 +20,7 @@ QUESTIONS: tuple[type[Event], ...] = (ToolCall, Step, CutOff, ModelError)
 
 ANSWERS: dict[type, tuple[type[Event], ...]] = {
     Deny: (ToolCall,),
+    Ask: (ToolCall,),
     Notice: (ToolCall, Step),
     Stop: QUESTIONS,
     Followup: (CutOff,),

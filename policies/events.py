@@ -13,6 +13,8 @@ from policies.facts import Facts
 
 Mode = Literal["enforce", "observe", "paused", "caps-only"]
 Activity = Literal["model", "tool", "approval", "resuming", "held"]
+Answer = Literal["", "allow", "deny", "stop", "nobody"]
+"""What a person answered to an `Ask`. `nobody` says that no person could be asked."""
 PERSON = "person"
 """Stands for a policy's name where a person decided."""
 Scalar = str | int | float | bool
@@ -28,6 +30,8 @@ class Phrases(Struct, frozen=True, gc=False):
     """Follows "Run it": how to start a shell command without waiting for it, and how to get its output."""
     wait_between_polls: str = "sleep between polls, as in `sleep 30 && ...`"
     """Follows "If you are waiting for something,"."""
+    command: str = "sidecar"
+    """What a person types in the harness before `allow`, if its bridge has the ability `command`."""
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -122,6 +126,7 @@ class ToolCall(Event, frozen=True):
     """The arguments that travel as text: paths and shell commands. They must not be kept in state."""
     losses: tuple[Loss, ...] = ()
     """What the call would destroy for good, as the harness's machine has found."""
+    answer: Answer = ""
 
 
 class Step(Event, frozen=True):

@@ -1,4 +1,4 @@
-"""Combines the policies' answers into one verdict. `stop` beats `deny`, which beats a wait, which beats `allow`."""
+"""Combines the policies' answers into one verdict. `stop` beats `deny`, then come a wait, `ask` and `allow`."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from sidecar.store.alerts import PendingAlert
 from sidecar.store.decisions import Decision
 from sidecar.store.pause import Pause
 
-STRONGEST_FIRST = ("stop", "deny", "hold", "retry", "followup")
+STRONGEST_FIRST = ("stop", "deny", "hold", "ask", "retry", "followup")
 FAILED = (
     "The {policy} policy of dsh-sidecar could not judge this call, and on_failure is deny. This call did not run. "
     "Tell the person; the daemon's log has the cause."
@@ -36,6 +36,8 @@ class Verdict(Struct, gc=False):
     """A notice that is no policy's, and that the person sees too."""
     paths: list[str] = []
     settings: dict[str, Any] = {}
+    offer: events.Grant | None = None
+    """With `ask`: what the person's consent grants."""
 
     def commands(self) -> list[wire.Command]:
         """Returns any notices, then the verdict's command. Call it once the decisions have their ids."""
@@ -100,6 +102,8 @@ def combine(
             verdict.reasons.append(decision)
             texts.append(text)
             remedies.append(remedy)
+            if isinstance(command, commands.Ask) and winner == "ask":
+                verdict.offer = command.offer
             if decision.command == winner and winner != "stop":
                 verdict.delay_ms = max(verdict.delay_ms, getattr(command, "delay_ms", 0))
     verdict.text, verdict.remedy = "\n".join(texts), "\n".join(f"dsh-sidecar: {each}" for each in remedies if each)
@@ -113,6 +117,9 @@ def _decision(event: events.Event, policy: str, settings: Any, command: commands
     # A bridge gets the nearest thing that it can do.
     if isinstance(command, commands.Hold) and "hold" not in abilities:
         kind, text = "stop", command.stop_text or text
+    if isinstance(command, commands.Ask):
+        can_ask = "ask" in abilities and ctx.mode == "enforce" and not ctx.job
+        kind, text = ("ask", command.question or text) if can_ask else ("deny", text)
     if kind == "stop" and call and "stop" not in abilities:
         kind = "deny"
     if kind in ("skip", "alert"):
@@ -141,7 +148,7 @@ def _remedy(decision: Decision, command: commands.Decision) -> str:
     """Returns the way to lift a limit that goes with a denial or a stop. A hold's own text has it."""
     if isinstance(command, commands.Hold):
         return "" if decision.command == "hold" else command.stop_remedy
-    return command.remedy if isinstance(command, commands.Deny | commands.Stop) else ""
+    return command.remedy if isinstance(command, commands.Deny | commands.Stop) and decision.command != "ask" else ""
 
 
 def _deniable(event: events.Event) -> bool:

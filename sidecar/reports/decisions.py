@@ -23,6 +23,7 @@ GUARD_KEYS = {"step_gate": "step_", "retry": "retry_", "slow": "slow_"}
 
 OUTCOMES = {
     "deny": ("denied", "deny"),
+    "ask": ("asked", "ask"),
     "notice": ("warned", "warn"),
     "stop": ("stopped", "stop"),
     "followup": ("continued", "continue"),
@@ -39,7 +40,8 @@ UNUSED = {
     "cancelled": "the turn was cancelled first",
     "queued": "queued input went first",
     "disabled": "continuing was switched off during the wait",
-    "overruled": "a stop forbade it",
+    "overruled": "a stronger verdict went first",
+    "unanswered": "nobody was there to answer",
     "unsupported": "the harness has no way to do it",
 }
 

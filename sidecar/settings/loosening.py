@@ -21,7 +21,7 @@ LIMITS = frozenset(
 ZERO_IS_NO_LIMIT = frozenset({"continue.max_consecutive"})
 FLOORS = frozenset({"bridge.deadline_ms", "retention.record_days", "retention.idle_session_days"})
 """The higher, the stricter."""
-ACTIONS = ("off", "warn", "deny")
+ACTIONS = ("off", "warn", "ask", "deny")
 LOOSEST_FIRST: dict[str, tuple[object, ...]] = {
     "mode": ("observe", "enforce"),
     "reset_at": ("turn", "prompt"),
