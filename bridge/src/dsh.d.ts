@@ -21,6 +21,7 @@ export interface Agent {
   session: Session
   inbox: { nextTurn: unknown[]; nextStep: unknown[] }
   followup(message: Message): void
+  steer(message: Message): void
 }
 
 export interface Message {

@@ -6,9 +6,9 @@ import os
 import sys
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sidecar.cli.values import usd
+from sidecar.cli.values import count, duration, usd
 from sidecar.encoding import encode_json
 from sidecar.errors import SidecarError
 from sidecar.harnesses import REGISTRY, adapters, listed
@@ -23,10 +23,29 @@ from sidecar.settings.loosening import loosens
 from sidecar.settings.overrides import dotted_values
 from sidecar.terminal import plain
 
+if TYPE_CHECKING:
+    from sidecar.job.check import Check
+
+MAX_ROUNDS = 5
+CHECK_TIMEOUT = "20m"
+
 
 def add_exec(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "sidecar exec [--max-usd X] [--set KEY=VALUE] [--summary FILE] [--config FILE] -- COMMAND ..."
+    parser.usage = (
+        "sidecar exec [--max-usd X] [--check CMD [--max-rounds N] [--check-timeout DURATION]]\n"
+        "                    [--set KEY=VALUE] [--summary FILE] [--config FILE] -- COMMAND ..."
+    )
     parser.add_argument("--max-usd", type=usd, metavar="X", help="a cap on all of the command's sessions together")
+    parser.add_argument(
+        "--check",
+        action="append",
+        metavar="CMD",
+        help="a shell command to run when the agent says that it is done; if it fails, the agent is sent back",
+    )
+    parser.add_argument("--max-rounds", type=count, metavar="N", help=f"how often it may fail (default: {MAX_ROUNDS})")
+    parser.add_argument(
+        "--check-timeout", type=duration, metavar="DURATION", help=f"the limit on each run (default: {CHECK_TIMEOUT})"
+    )
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="for this job alone, as budget.max_files=24"
     )
@@ -37,8 +56,8 @@ def add_exec(parser: argparse.ArgumentParser) -> None:
     )
     parser.epilog = (
         "It needs no earlier install, and starts a daemon if none runs. It exits with 90 at a cap, 91 after a guard's "
-        "stop or a budget denial, 92 if the reply is still cut off, 93 if any of it ran unguarded, and otherwise as "
-        "the command did, but never with 0 if its last turn failed."
+        "stop or a budget denial, 92 if the reply is still cut off, 93 if any of it ran unguarded, 94 if its check "
+        "never passed, and otherwise as the command did, but never with 0 if its last turn failed."
     )
 
 
@@ -53,7 +72,7 @@ def run_exec(options: argparse.Namespace) -> int | None:
     values = _job_settings(options, paths)
     if _loosens(values, paths):
         require_person(options.config, "start a job under looser limits")
-    job = Job(paths, command, values)
+    job = Job(paths, command, values, _check(options))
     if options.summary:
         _write(options.summary, b"")  # a file that cannot be written is better found before the money is spent
     ending = asyncio.run(job.run(_gateway))
@@ -61,6 +80,22 @@ def run_exec(options: argparse.Namespace) -> int | None:
     if options.summary:
         _write(options.summary, encode_json(ending.fields()) + b"\n")
     return ending.cause()[0]
+
+
+def _check(options: argparse.Namespace) -> "Check | None":
+    if not options.check:
+        if options.max_rounds or options.check_timeout:
+            raise SidecarError('--max-rounds and --check-timeout need a check, such as --check "make test"')
+        return None
+    if len(options.check) > 1:
+        raise SidecarError('give --check once, and join its commands, as in --check "make lint && make test"')
+    if not options.check[0].strip():
+        raise SidecarError("--check is empty, so it would always pass")
+    from sidecar.job.check import Check  # it loads a server
+
+    marks = [entry.shell_marks().session for entry in REGISTRY]
+    timeout_ms = options.check_timeout or duration(CHECK_TIMEOUT)
+    return Check(options.check[0], options.max_rounds or MAX_ROUNDS, timeout_ms, marks)
 
 
 def _job_settings(options: argparse.Namespace, paths: Paths) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from policies.changes import ChangeCount
 from policies.events import Activity, Call, Grant
+from sidecar.protocol.checks import JobEnding
 from sidecar.store.pause import Pause
 
 
@@ -89,3 +90,6 @@ class TreeState(ChangeCount, gc=False, omit_defaults=True):
 class JobState(Struct, frozen=True, gc=False, omit_defaults=True):
     settings: dict[str, Any] = {}
     """By dotted key."""
+    ending: JobEnding | None = None
+    """None while the job runs, and if `sidecar exec` was killed."""
+    ended_at: int = 0

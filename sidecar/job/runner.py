@@ -7,10 +7,11 @@ import shutil
 import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -27,8 +28,12 @@ from sidecar.job.report import read_report, report_file
 from sidecar.job.shims import write_shims
 from sidecar.paths import Paths
 from sidecar.protocol import wire
+from sidecar.protocol.checks import SOCKET_VARIABLE
 from sidecar.protocol.live import JobSummary
 from sidecar.settings.layers import JOB_CAP
+
+if TYPE_CHECKING:
+    from sidecar.job.check import Check
 
 SETTLE_S = 5.0
 """How long a job's last events, and its alerts, are waited for."""
@@ -40,8 +45,10 @@ Gateway = Callable[[Path], AbstractAsyncContextManager[object]]
 
 
 class Job:
-    def __init__(self, paths: Paths, command: list[str], settings: dict[str, Any]) -> None:
-        self.id = secrets.token_hex(8)
+    def __init__(
+        self, paths: Paths, command: list[str], settings: dict[str, Any], check: "Check | None" = None
+    ) -> None:
+        self.id, self._check = secrets.token_hex(8), check
         self._paths, self._command, self._settings = paths, command, settings
         self._login: Login = client_login(paths)
         self._joined = joined_login(paths) is not None
@@ -61,7 +68,18 @@ class Job:
             explained = report.loaded or report.refused or (summary and summary.turns) or command_status
             unguarded = report.unguarded or ("" if explained else NO_BRIDGE)
             capped = bool(self._settings.get(JOB_CAP))
-            return Ending(self.id, command_status, summary, unguarded, capped, report.refused)
+            return await self._conclude(Ending(self.id, command_status, summary, unguarded, capped, report.refused))
+
+    async def _conclude(self, ending: Ending) -> Ending:
+        """Adds the check's outcome to the ending, and has the daemon store it."""
+        if self._check:
+            if ending.ended_by_itself:
+                await self._check.conclude(again=not find_harness(self._command, self._harnesses))
+            ending = replace(ending, check=self._check.outcome)
+        if ending.summary:  # or else the daemon is away
+            with suppress(SidecarError):
+                await ask(self._login, "job_end", {"job": self.id, "ending": ending.record()})
+        return ending
 
     async def _register(self) -> wire.Status:
         """Tells the daemon of the job. Raises if none answers, since a cap that no daemon knows of would not hold."""
@@ -73,6 +91,7 @@ class Job:
     def _prepare(self, folder: Path, status: wire.Status) -> dict[str, str]:
         """Lays a bridge for every harness, and returns the variables that lead to them."""
         environment = {"SIDECAR_JOB": self.id, "SIDECAR_JOB_REPORT": str(report_file(folder))}
+        environment[SOCKET_VARIABLE] = ""  # an outer job's check is not this one's
         for harness in self._harnesses:
             settings = status.harnesses.get(harness.traits.name) or status.settings
             assert settings
@@ -98,6 +117,8 @@ class Job:
 
             if not gateway_later:
                 await stack.enter_async_context(gateway(folder))
+            if self._check:
+                environment |= await stack.enter_async_context(self._check.serving(folder))
             return await run_child(command, environment, started)
 
     async def _settle(self, folder: Path) -> JobSummary | None:

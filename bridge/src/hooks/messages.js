@@ -1,7 +1,8 @@
-// Adds messages to a session: notices before a step, and the followup to a reply that was cut off.
+// Adds messages to a session: notices before a step, and what sends a turn on after a cut-off or a failed check.
 
 import { sleep } from '../bus/deadline.js'
 import { message } from '../session.js'
+import { checkWork } from './check.js'
 
 /** @typedef {import('../dsh.js').Agent} Agent */
 /** @typedef {import('../dsh.js').StepPlan} StepPlan */
@@ -25,6 +26,7 @@ export function deliverMessages(ctx, { link, sessions, warnings }) {
     if (!session) return
     try {
       if (session.reply?.finish === 'max-tokens') await answerCutOff(session, at)
+      else if (session.reply) await checkWork(session, at)
       if (link.fault) warnings.unanswered(session, link.fault)
       // No step is left to carry these, and the SDK shows nothing but the session.
       for (const notice of session.takeNotices())

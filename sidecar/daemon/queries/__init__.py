@@ -28,6 +28,7 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "forget": (control.ForgetArgs, control.forget),
     "advise": (control.AdviseArgs, control.advise),
     "job_start": (jobs.JobArgs, jobs.job_start),
+    "job_end": (jobs.JobEndArgs, jobs.job_end),
     "job": (jobs.JobArgs, jobs.job_summary),
     "config": (in_force.ConfigArgs, in_force.config),
     "card": (turns.CardArgs, turns.card),

@@ -1,4 +1,4 @@
-"""Answers the queries of `sidecar exec`: `job_start` gives a job its settings, and `job` sums it up."""
+"""Answers the queries of `sidecar exec`: `job_start` sets a job up, `job` sums it up, and `job_end` notes its end."""
 
 from typing import Any
 
@@ -10,10 +10,12 @@ from policies.units import to_usd
 from sidecar.daemon.queries.control import is_operator
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.timers import running_sessions
+from sidecar.days import now_ms
 from sidecar.engine.state import JobState
 from sidecar.errors import SidecarError
 from sidecar.harnesses import TRAITS
 from sidecar.protocol import wire
+from sidecar.protocol.checks import JobEnding
 from sidecar.protocol.live import JobSummary
 from sidecar.store.keys import ENGINE, state_key
 
@@ -22,6 +24,11 @@ class JobArgs(Struct):
     job: wire.Name
     settings: dict[str, Any] = {}
     """By dotted key."""
+
+
+class JobEndArgs(Struct):
+    job: wire.Name
+    ending: JobEnding
 
 
 async def job_start(runtime: Runtime, host: str, args: JobArgs) -> wire.Status:
@@ -35,6 +42,15 @@ async def job_start(runtime: Runtime, host: str, args: JobArgs) -> wire.Status:
         store.cache.put(row, ENGINE, JobState(args.settings))
         await store.write(lambda: None)
     return runtime.status.current
+
+
+async def job_end(runtime: Runtime, host: str, args: JobEndArgs) -> None:
+    store = runtime.store
+    async with runtime.lock:
+        row = await store.row(state_key("job", host, args.job))
+        store.cache.put(row, ENGINE, JobState(row.get(ENGINE, JobState).settings, args.ending, now_ms()))
+        await store.write(lambda: None)
+        store.cache.evictable.add(row.key)
 
 
 async def job_summary(runtime: Runtime, host: str, args: JobArgs) -> JobSummary:
