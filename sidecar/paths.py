@@ -13,6 +13,11 @@ from sidecar.errors import SidecarError
 
 APP = "dsh-sidecar"
 DIGEST_KEY = "digest-key"
+DATA_NAMES = (
+    *("sidecar.db", "sidecar.db[-.]*", "broker-password", DIGEST_KEY, "gateway", "checkpoints", "spool"),
+    *("daemon.lock", "jobs.lock", "jobs-daemon.log", "stuck-policy", "log-homes.json", f"settings-{'?' * 12}.json"),
+)
+"""Globs for all that the sidecar keeps in its data folder."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,12 @@ def locate(config: Path | None = None) -> Paths:
     else:
         folder, data = platformdirs.user_config_path(APP), platformdirs.user_data_path(APP)
     return Paths(config.absolute() if config else folder / "sidecar.toml", data, named=config is not None)
+
+
+def own_data(paths: Paths) -> list[Path]:
+    """Lists the sidecar's entries in its data folder. Where the settings share it, so may other files of the user's."""
+    patterns = DATA_NAMES if paths.data in (locate().settings.parent, paths.settings.parent) else ("*",)
+    return sorted({entry for pattern in patterns for entry in paths.data.glob(pattern)})
 
 
 def write_atomically(path: Path, content: bytes, *, mode: int = 0o600, replace: bool = True) -> None:

@@ -16,9 +16,10 @@ from sidecar.errors import SidecarError
 from sidecar.harnesses import TITLES, listed
 
 COMMANDS = {
+    "setup": "guard every harness here, start the service and check it all",
     "run": "run the daemon",
     "install": f"guard {listed(TITLES.values())}",
-    "uninstall": f"stop guarding {listed(TITLES.values())}",
+    "uninstall": "stop guarding one harness, or remove everything",
     "demo": "watch the guards work on a real dsh, with no key or network",
     "exec": "run one agent job under a cap, for CI",
     "status": "show the daemon, the caps and what is running now",
@@ -43,7 +44,7 @@ COMMANDS = {
     "store": "copy the store between SQLite and PostgreSQL",
     "service": "set up the daemon as a user service",
 }
-MODULES = {"import": "import_", "uninstall": "install", "turns": "lists", "decisions": "lists"}
+MODULES = {"import": "import_", "turns": "lists", "decisions": "lists"}
 MODULES |= dict.fromkeys(("stop", "allow", "pause", "resume", "forget"), "control")
 MODULES |= dict.fromkeys(("diff", "redo"), "undo")
 NEEDS = {"demo": "deepseek_harness"}

@@ -24,12 +24,12 @@ def run_doctor(options: argparse.Namespace) -> int:
         if options.json:
             print_json_lines([finding])
         else:
-            _show(finding)
+            show_finding(finding)
     return int(failed)
 
 
-def _show(finding: Finding) -> None:
-    head = f"{finding.status.upper() if finding.remedy else finding.status:<5} {finding.check:<11} "
+def show_finding(finding: Finding, indent: int = 0) -> None:
+    head = " " * indent + f"{finding.status.upper() if finding.remedy else finding.status:<5} {finding.check:<11} "
     width = max(20, shutil.get_terminal_size().columns - len(head))
     lines = [
         line

@@ -69,29 +69,37 @@ def _import_logs(options: argparse.Namespace, paths: Paths, settings: Settings) 
     readers = {harness: harness.log_reader() for harness in harnesses}
     if not any(reader.has_logs() for reader in readers.values()):
         raise no_logs(readers.values())
+    found, complaints = read_logs(paths, settings, harnesses, host=options.host, dry_run=options.dry_run)
+    for harness, reader in readers.items():
+        _say_found(reader, found.get(harness), _added(options))
+    if len(complaints) > MAX_COMPLAINTS:
+        complaints[MAX_COMPLAINTS:] = [f"and {len(complaints) - MAX_COMPLAINTS:,} more"]
+    _say_faults(complaints)
+    location = Store.location_for(settings, paths)
+    _say(f"The ledger is in {location}. `sidecar report --all` sums it up.")
+    _say("Costs are list prices, also under a subscription. They count towards the spend caps of their day.")
+    for harness in found:
+        _say_other_broker(readers[harness].title, harness.installed_login(), settings, location)
+
+
+def read_logs(
+    paths: Paths, settings: Settings, harnesses: list[Harness], *, host: str | None = None, dry_run: bool = False
+) -> tuple[dict[Harness, Found], list[str]]:
+    """Imports the harnesses' logs. Returns what was found for each that has any, and what had to be left out."""
     complaints: list[str] = []
     found: dict[Harness, Found] = {}
 
     def complain(path: Path, problem: str) -> None:
         complaints.append(f"{path}: {problem}")
 
-    logins = {harness: harness.installed_login() for harness in harnesses}
-    hosts = {harness: _host(options, settings, login) for harness, login in logins.items()}
-    with Store.open_for(settings, paths, write=not options.dry_run) as store, Progress() as progress:
-        for harness, reader in readers.items():
-            if reader.has_logs():
-                target = _target(store, hosts[harness], settings, options)
+    hosts = {harness: _host(host, settings, harness.installed_login()) for harness in harnesses}
+    with Store.open_for(settings, paths, write=not dry_run) as store, Progress() as progress:
+        for harness in harnesses:
+            if (reader := harness.log_reader()).has_logs():
+                target = _target(store, hosts[harness], settings, dry_run=dry_run)
                 logs, watcher = reader.find(reader.home, complain), Watcher(complain, progress.show)
                 found[harness] = import_logs(reader, logs, harness.traits.name, settings, target, watcher)
-    for harness, reader in readers.items():
-        _say_found(reader, found.get(harness), _added(options))
-    if len(complaints) > MAX_COMPLAINTS:
-        complaints[MAX_COMPLAINTS:] = [f"and {len(complaints) - MAX_COMPLAINTS:,} more"]
-    _say_faults(complaints)
-    _say(f"The ledger is in {store.location}. `sidecar report --all` sums it up.")
-    _say("Costs are list prices, also under a subscription. They count towards the spend caps of their day.")
-    for harness in found:
-        _say_other_broker(readers[harness].title, logins[harness], settings, store.location)
+    return found, complaints
 
 
 def _import_plugins(options: argparse.Namespace, paths: Paths, settings: Settings) -> None:
@@ -99,7 +107,7 @@ def _import_plugins(options: argparse.Namespace, paths: Paths, settings: Setting
     if not home.is_dir():
         raise SidecarError(f"{home}: there is no dsh home here; set DSH_HOME to the right folder")
     login = DshHome(home).login()
-    host, added = _host(options, settings, login), _added(options)
+    host, added = _host(options.host, settings, login), _added(options)
 
     if not options.dry_run:
         require_person(options.config, "import settings")
@@ -107,7 +115,7 @@ def _import_plugins(options: argparse.Namespace, paths: Paths, settings: Setting
     _say_settings(merge, paths.settings, added)
     if any((home / name).exists() for name in (LEDGER, DECISIONS, ACCEPTED)):
         with Store.open_for(settings, paths, write=not options.dry_run) as store, Progress() as progress:
-            target = _target(store, host, settings, options)
+            target = _target(store, host, settings, dry_run=options.dry_run)
             counts_of = {
                 "Turns": import_turns(home, target, faults, progress.show),
                 "Answers to advice": import_answers(home, target, faults, progress.show),
@@ -128,17 +136,17 @@ def _import_plugins(options: argparse.Namespace, paths: Paths, settings: Setting
         _say(f"  {leftover.name}: {leftover.remedy}")
 
 
-def _host(options: argparse.Namespace, settings: Settings, installed: InstalledLogin | None) -> str:
-    host: str = options.host or (installed.login if installed else settings.broker).username
+def _host(given: str | None, settings: Settings, installed: InstalledLogin | None) -> str:
+    host = given or (installed.login if installed else settings.broker).username
     if cause := next(problems({"username": host}, Broker), ""):
         raise SidecarError(cause.replace("username", "--host", 1))
     return host
 
 
-def _target(store: Store, host: str, settings: Settings, options: argparse.Namespace) -> Target:
+def _target(store: Store, host: str, settings: Settings, *, dry_run: bool) -> Target:
     now = now_ms()
     kept_since = now - settings.retention.record_days * DAY_MS
-    return Target(store, host, now, kept_since, options.dry_run, settings.estimates_unpriced())
+    return Target(store, host, now, kept_since, dry_run, settings.estimates_unpriced())
 
 
 def _added(options: argparse.Namespace) -> str:

@@ -1,13 +1,13 @@
-"""`sidecar install` and `uninstall`: put the bridge into a harness, or take it out."""
+"""`sidecar install`: puts the bridge into one harness."""
 
 import argparse
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
 from sidecar.bus.login import InstalledLogin, Login, login_for, read_secret
+from sidecar.cli.questions import answer_to, at_terminal
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES, REGISTRY, listed
 from sidecar.harnesses.harness import Harness
@@ -42,50 +42,55 @@ def add_install(parser: argparse.ArgumentParser) -> None:
 def run_install(options: argparse.Namespace) -> None:
     paths, harness = locate(options.config), HARNESSES[options.harness]()
     settings = load(paths)
-    others = {name: make() for name, make in HARNESSES.items() if name != options.harness}
-    installed = harness.installed_login() or _joined_by(others.values())
     if options.url:
-        login, joined = _login_from_flags(options, paths), True
+        wanted = InstalledLogin(_login_from_flags(options, paths), True)
     elif given := [flag for flag in JOIN_FLAGS if getattr(options, flag)]:
         raise SidecarError(f"--{given[0].replace('_', '-')} needs --url")
-    elif installed and installed.joined and not options.local:
-        login, joined = installed
+    elif options.local:
+        wanted = InstalledLogin(login_for(settings.broker, paths), False)
     else:
-        login, joined = login_for(settings.broker, paths), False
-    if (present := harness.installed_login()) and (present.login != login or paths.named):
+        wanted = present_login(paths, harness)
+    if (present := harness.installed_login()) and (present.login != wanted.login or paths.named):
         require_person(options.config, f"move {harness.title} to another daemon or other settings")
-    remote = _settings_of_daemon(login, harness.traits.name) if joined else None
-    for line in harness.install(login, remote or bridge_settings(settings, harness.traits), joined=joined):
+    for line in install_bridge(paths, harness, wanted):
         print(line)
-    note_log_home(paths, options.harness, harness.log_reader().home, read=not joined)
-    _get_consent(harness, given=options.trust)
-    if not (gateway_answers(gateway_folder(paths)) if harness.through_gateway else joined):
-        what = "gateway" if joined else "daemon"
+    if line := get_consent(harness, given=options.trust):
+        print(line)
+    if not (gateway_answers(gateway_folder(paths)) if harness.through_gateway else wanted.joined):
+        what = "gateway" if wanted.joined else "daemon"
         print(f"Start the {what} with `sidecar run`, or for good with `sidecar service install`.")
-    for name, other in others.items():
-        if other.is_present() and not other.installed_login():
+    for name, make in HARNESSES.items():
+        if (other := make()).home.is_dir() and not other.installed_login():
             print(f"{other.title} is here too. To guard it: sidecar install --harness {name}")
 
 
-def _joined_by(harnesses: Iterable[Harness]) -> InstalledLogin | None:
-    """Returns the team login of any of these harnesses, so that a harness which is added later joins that team too."""
-    return next((each for harness in harnesses if (each := harness.installed_login()) and each.joined), None)
+def present_login(paths: Paths, harness: Harness) -> InstalledLogin:
+    """Returns the team login that the harness has, or else the settings' own. A new harness joins the others' team."""
+    others = (make().installed_login() for make in HARNESSES.values())
+    installed = harness.installed_login() or next((each for each in others if each and each.joined), None)
+    return installed if installed and installed.joined else InstalledLogin(login_for(load(paths).broker, paths), False)
 
 
-def _get_consent(harness: Harness, *, given: bool) -> None:
+def install_bridge(paths: Paths, harness: Harness, wanted: InstalledLogin) -> list[str]:
+    """Installs or upgrades a harness's bridge, and returns the lines that tell the person so."""
+    login, joined = wanted
+    remote = _settings_of_daemon(login, harness.traits.name) if joined else None
+    lines = harness.install(login, remote or bridge_settings(load(paths), harness.traits), joined=joined)
+    note_log_home(paths, harness.traits.name, harness.log_reader().home, read=not joined)
+    return lines
+
+
+def get_consent(harness: Harness, *, given: bool) -> str:
+    """Records the consent that a bridge needs, asking unless it is `given`. Returns the outcome, if it needed any."""
     if not (question := harness.consent_needed()):
-        return
-    if not given and sys.stdin.isatty():
-        print(f"{question} [y/N] ", end="", flush=True)
-        given = sys.stdin.readline().strip().lower() in ("y", "yes")
-    if given:
+        return ""
+    if given or (at_terminal() and (answer_to(f"{question} [y/N]") or "").lower() in ("y", "yes")):
         harness.record_consent()
-        print(f"{harness.title} trusts the hooks.")
-    else:
-        print(
-            f"{harness.title} is unguarded until you trust the hooks: run this again with --trust, "
-            "or say yes when its terminal asks."
-        )
+        return f"{harness.title} trusts the hooks."
+    return (
+        f"{harness.title} is unguarded until you trust the hooks: run this again with --trust, "
+        "or say yes when its terminal asks."
+    )
 
 
 def _login_from_flags(options: argparse.Namespace, paths: Paths) -> Login:
@@ -117,16 +122,3 @@ def _settings_of_daemon(login: Login, harness_name: str) -> wire.BridgeSettings 
     except BusError as error:
         print(f"sidecar: warning: {error}. {harness_name} is unguarded until that changes.", file=sys.stderr)
         return None
-
-
-def add_uninstall(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--harness", choices=HARNESSES, default="dsh", help="the one to leave (default: dsh)")
-    parser.epilog = "The settings, the store and the service stay."
-
-
-def run_uninstall(options: argparse.Namespace) -> None:
-    require_person(options.config, "uninstall the guards")
-    harness = HARNESSES[options.harness]()
-    for line in harness.uninstall():
-        print(line)
-    note_log_home(locate(options.config), options.harness, harness.log_reader().home, read=False)

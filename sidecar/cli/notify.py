@@ -34,12 +34,13 @@ def run_notify(options: argparse.Namespace) -> int:
         print(f"Alerts go to {', '.join(receiver.name for receiver in receivers)}.\nOn: {', '.join(notify.on)}.")
         return 0
     receivers = by_target(receivers)
-    causes = asyncio.run(_try(receivers))
+    causes = asyncio.run(send_test(receivers))
     for receiver, cause in zip(receivers, causes, strict=True):
         print(f"{receiver.name}: {f'FAILED: {cause}' if cause else 'sent'}")
     return int(any(causes))
 
 
-async def _try(receivers: list[Receiver]) -> list[str]:
+async def send_test(receivers: list[Receiver]) -> list[str]:
+    """Sends a test alert to each receiver. Returns why it failed for each, or an empty text."""
     body = f"Alerts from {plain(socket.gethostname())} will arrive here."
     return await asyncio.gather(*(receiver.send("dsh-sidecar: a test", body) for receiver in receivers))

@@ -54,7 +54,7 @@ def run_replay(options: argparse.Namespace) -> None:
     ):
         with progress:
             for source in sources:
-                _read(source, options.path or source.reader.home, timeline, progress)
+                timeline.add_all(source, options.path or source.reader.home, progress.show)
             if not timeline.sessions:
                 raise _nothing_to_replay(known, options.path)
             replaying = partial(progress.show, "Replaying", total=timeline.length)
@@ -82,17 +82,6 @@ def _can_open(reader: LogReader, path: Path) -> bool:
             with suppress(LogError), reader.open(log):
                 return True
     return False
-
-
-def _read(source: Source, path: Path, timeline: Timeline, progress: Progress) -> None:
-    """Adds every log at `path` to the timeline."""
-    complain = partial(_complain, progress)
-    logs = list(source.reader.find(path, complain))
-    if path.is_dir():
-        logs = source.reader.in_order(logs, complain)
-    for done, log in enumerate(logs, 1):
-        timeline.add(source, log)
-        progress.show(f"Reading {source.reader.title}'s logs", done, len(logs))
 
 
 def _complain(progress: Progress, path: Path, problem: str) -> None:

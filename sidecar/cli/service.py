@@ -3,6 +3,7 @@
 import argparse
 import shutil
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 from sidecar.bus.client import BusError
@@ -33,33 +34,51 @@ def add_service(parser: argparse.ArgumentParser) -> None:
 
 def run_service(options: argparse.Namespace) -> int | None:
     paths = locate(options.config)
-    manager = next((kind() for kind in (Launchd, Systemd) if shutil.which(kind.program[0])), None)
+    manager = find_manager()
     if options.action == "status":
         return _status(manager, paths)
     require_person(options.config, f"{options.action} the service")
     if manager is None:
         raise SidecarError("neither systemctl nor launchctl is on PATH; have your own supervisor start `sidecar run`")
     if options.action == "install":
-        _install(manager, paths)
+        for line in install_service(manager, paths):
+            print(line, flush=True)
     elif manager.file.exists():
-        manager.remove()
-        print(f"Stopped the service and removed {manager.file}.")
-        print("The settings and the store stay. So does the bridge, which `sidecar uninstall` removes.")
+        print(remove_service(manager))
+        print("The settings and the store stay. So do the bridges, which `sidecar uninstall --all` removes.")
     else:
         print("The service is not installed.")
     return None
 
 
-def _install(manager: ServiceManager, paths: Paths) -> None:
-    """Starts the service, and waits for its daemon or, on a host that has joined a team, for its gateway."""
+def find_manager() -> ServiceManager | None:
+    return next((kind() for kind in (Launchd, Systemd) if shutil.which(kind.program[0])), None)
+
+
+def gateway_runs(paths: Paths) -> bool:
+    return gateway_answers(gateway_folder(paths))
+
+
+def answers(paths: Paths) -> bool:
+    """Tells whether what `sidecar run` would start is running: the daemon, or on a team's host the gateway."""
+    return gateway_runs(paths) if team_login(paths) else bool(_daemon_state(login_for(load(paths).broker, paths)))
+
+
+def remove_service(manager: ServiceManager) -> str:
+    manager.remove()
+    return f"Stopped the service and removed {manager.file}."
+
+
+def install_service(manager: ServiceManager, paths: Paths) -> Iterator[str]:
+    """Starts the service, and waits for its daemon or, on a team's host, its gateway. Yields what it has done."""
     launch = launch_for(paths)
     content, folder = manager.render(launch), gateway_folder(paths)
     login = None if team_login(paths) else login_for(load(paths).broker, paths)
     what, where = ("daemon", f"at {login.url}") if login else ("gateway", f"in {folder}")
-    if not manager.running() and (_daemon_state(login) if login else gateway_answers(folder)):
+    if not manager.running() and answers(paths):
         raise SidecarError(f"a {what} that is not this service already answers {where}; stop it first")
     write_atomically(manager.file, content)  # for its owner alone, since a proxy's URL may hold a password
-    print(f"Wrote {manager.file}, with this shell's {', '.join(launch.environment) or 'settings'}.", flush=True)
+    yield f"Wrote {manager.file}, with this shell's {', '.join(launch.environment) or 'settings'}."
     try:
         began, deadline = now_ms(), time.monotonic() + START_S
         manager.start()
@@ -70,10 +89,10 @@ def _install(manager: ServiceManager, paths: Paths) -> None:
     except SidecarError as error:
         raise SidecarError(f"{error}\nFor the {what}'s log: {manager.log_command}") from None
     if login:
-        print(f"The daemon runs now and at every login, and is {state}.")
+        yield f"The daemon runs now and at every login, and is {state}."
     else:
-        print("This host has joined a team. Its gateway runs now and at every login.")
-    print(f"For its log: {manager.log_command}")
+        yield "This host has joined a team. Its gateway runs now and at every login."
+    yield f"For its log: {manager.log_command}"
 
 
 def _daemon_state(login: Login, since: int = 0) -> str:

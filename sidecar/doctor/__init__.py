@@ -16,7 +16,7 @@ from sidecar.settings import load
 def examine(paths: Paths, harnesses: Sequence[Harness], *, quick: bool = False) -> Iterator[Finding]:
     """Yields each check's finding as it is made. `quick` stops after the daemon, and writes nothing to the store.
 
-    Those of `harnesses` that have a bridge are checked. If none has, the first is.
+    Those of `harnesses` that have a bridge are checked. If none has, those that are on this machine are.
     """
     installed = {harness: found for harness in harnesses if (found := harness.installed_login())}
     try:
@@ -43,9 +43,15 @@ def examine(paths: Paths, harnesses: Sequence[Harness], *, quick: bool = False) 
         return
     if health and elsewhere:
         yield check_limits(login)
-    for harness in installed or harnesses[:1]:
+    used = [harness for harness in harnesses if harness not in installed and harness.is_present()]
+    for harness in installed or used:
         bridge_login, bridge_joined = installed.get(harness) or (None, False)
         yield from _check_harness(harness, bridge_login, None if bridge_joined else settings_login, health)
+    for harness in used if installed else ():
+        remedy = f"To guard it, run `sidecar install --harness {harness.traits.name}`."
+        yield Finding("bridge", "warn", f"{harness.title} is here too, and is not guarded", remedy)
+    if not (installed or used):
+        yield Finding("bridge", "skip", "no harness is on this machine. Once one is, `sidecar setup` guards it")
 
 
 def _check_harness(

@@ -1,5 +1,6 @@
 """What the commands need of a harness: to install its bridge, to check it, and to read its logs."""
 
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,9 +43,19 @@ class Harness(ABC):
         """Whether a program or a package of that name, without its folder or scope, is this harness."""
         return name in (self.program, self.traits.name)
 
+    @property
+    @abstractmethod
+    def home(self) -> Path:
+        """The folder in which the harness keeps its settings and logs."""
+
     def is_present(self) -> bool:
-        """Whether it seems to be used on this machine, so that `sidecar install` should name it."""
-        return False
+        """Whether it is on this machine, so that `sidecar setup` should guard it. It may never have been run."""
+        return self.home.is_dir() or bool(shutil.which(self.program))
+
+    @property
+    def consent(self) -> str:
+        """The sentence in the plan of `sidecar setup` that says what `record_consent` will do, if it needs any."""
+        return ""
 
     def consent_needed(self) -> str:
         """The question to put to the person, if the installed bridge will not run without their consent."""

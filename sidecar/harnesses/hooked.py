@@ -3,7 +3,6 @@
 import re
 import shutil
 import subprocess
-from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -32,16 +31,8 @@ class Hooked(Harness):
         return HookFolder(gateway_folder(locate()) / self.traits.name)
 
     @property
-    @abstractmethod
-    def home(self) -> Path:
-        """The folder in which the harness keeps its settings and logs."""
-
-    @property
     def reinstall(self) -> str:
         return f"Run `sidecar install --harness {self.traits.name}`, then restart {self.title}."
-
-    def is_present(self) -> bool:
-        return self.home.is_dir()
 
     def installed_login(self) -> InstalledLogin | None:
         return None if self.hook_folder.visitor_file.exists() else self.hook_folder.login()

@@ -49,7 +49,7 @@ async def replay(
             await store.commit((await engine.decide([Batch(HOST, HOST, events)])).changes)
             done += len(events)
             reached(done)
-        return Findings(engine.faults, Needs(recorder.needs, recorder.cut_short))
+        return Findings(engine.faults, Needs(recorder.needs, recorder.cut_short, recorder.prompts))
 
 
 def _can_act(table: Table) -> bool:

@@ -77,8 +77,8 @@ def _limits(needs: usage.Needs, now: budget.Settings) -> Iterator[str]:
     finished, present = needs.finished, usage.Limits(now.max_files, now.max_mutations, now.max_bytes)
     if needs.cut_short:
         yield from _wrap(
-            f"Left out: {counted(needs.cut_short, 'turn')} that had a call denied or ended early. A log does not "
-            'show what such work needed. To measure it, run it once with action = "warn" under [budget].'
+            f"Left out: {counted(needs.cut_short.total(), 'turn')} that had a call denied or ended early. A log does "
+            'not show what such work needed. To measure it, run it once with action = "warn" under [budget].'
         )
         yield ""
     if not finished:

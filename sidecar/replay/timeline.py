@@ -37,6 +37,15 @@ class Timeline:
         self._complain = complain
         self._sorter = EventSorter()
 
+    def add_all(self, source: Source, path: Path, progress: Callable[[str, int, int], None]) -> None:
+        """Adds every log at `path`. `progress` is told what is being done, and how many of how many logs are read."""
+        logs = list(source.reader.find(path, self._complain))
+        if path.is_dir():
+            logs = source.reader.in_order(logs, self._complain)
+        for done, log in enumerate(logs, 1):
+            self.add(source, log)
+            progress(f"Reading {source.reader.title}'s logs", done, len(logs))
+
     def add(self, source: Source, path: Path) -> None:
         """Takes what can be read of a log, and complains of the rest."""
         try:

@@ -33,7 +33,10 @@ class Needs(NamedTuple):
     """What the turns that changed files asked of the budget."""
 
     finished: Counter[Limits]
-    cut_short: int
+    cut_short: Counter[Limits]
+    """These may have needed more than the log shows."""
+    prompts: int
+    """All of them, whether or not they changed a file."""
 
 
 class Spent(Struct, gc=False):
@@ -60,12 +63,14 @@ class BudgetRecorder(Translator):
         self._store, self._budget = store, settings.table(budget.POLICY)
         self.needs: Counter[Limits] = Counter()
         """How many turns needed each set of limits."""
-        self.cut_short = 0
-        """How many turns changed files, or tried to, and did not finish. They are not among `needs`."""
+        self.cut_short: Counter[Limits] = Counter()
+        """The same for the turns that did not finish. They are not among `needs`."""
+        self.prompts = 0
 
     async def translate(self, session: Session, event: wire.Event) -> Translated:
         translated = await super().translate(session, event)
         for each in translated:
+            self.prompts += isinstance(each, events.Reset) and each.cause == "prompt" and not each.ctx.parent
             if isinstance(each, events.ToolDone):
                 if each.outcome == "denied":
                     _needed(session).denied = True
@@ -76,7 +81,7 @@ class BudgetRecorder(Translator):
             elif isinstance(each, events.TurnEnd):
                 needed = _needed(session)
                 if needed.limits and (needed.denied or each.reason not in WHOLE):
-                    self.cut_short += 1
+                    self.cut_short[needed.limits] += 1
                 elif needed.limits:
                     self.needs[needed.limits] += 1
                 needed.limits, needed.denied = None, False
@@ -114,15 +119,15 @@ def fitting(needs: Counter[Limits], limits: Limits) -> int:
 
 def suggest(needs: Counter[Limits], present: Limits) -> Limits:
     """Limits with room above what most turns needed. None is lower than it is now."""
-    return Limits(*(max(now, ceil(need * HEADROOM)) for need, now in zip(tightest(needs), present, strict=True)))
+    most = tightest(needs, ceil(needs.total() * PERCENT / 100))
+    return Limits(*(max(now, ceil(need * HEADROOM)) for need, now in zip(most, present, strict=True)))
 
 
-def tightest(needs: Counter[Limits]) -> Limits:
-    """Returns the lowest limits that enough turns fit, taking all three measures at the same rank."""
+def tightest(needs: Counter[Limits], enough: int) -> Limits:
+    """Returns the lowest limits that `enough` turns fit, taking all three measures at the same rank."""
     measures = [sorted(measure) for measure in zip(*needs.elements(), strict=True)]
 
     def at(rank: int) -> Limits:
         return Limits(*(max(1, measure[rank]) for measure in measures))
 
-    enough = ceil(needs.total() * PERCENT / 100)
     return at(bisect_left(range(needs.total()), enough, enough - 1, key=lambda rank: fitting(needs, at(rank))))

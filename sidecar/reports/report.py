@@ -1,10 +1,13 @@
 """Prints a report's summary as tables in the terminal."""
 
+from dataclasses import replace
+
+from rich.padding import Padding
 from rich.table import Table
 
 from sidecar.reports.history import History
 from sidecar.reports.remarks import print_remarks
-from sidecar.reports.sections import Section, alarms, footnotes, heading, sections
+from sidecar.reports.sections import CELLS, Section, alarms, footnotes, heading, sections
 from sidecar.reports.summary import Summary
 from sidecar.reports.words import say
 from sidecar.terminal import console, plain
@@ -18,6 +21,17 @@ def print_report(history: History, summary: Summary) -> None:
         if section.left_out:
             say(f"And {section.left_out:,} more, which --json lists.")
     print_remarks([*footnotes(summary), *alarms(history, summary)], aside=False)
+
+
+def print_outline(summary: Summary, indent: int) -> None:
+    """Prints one table, by harness, in place of the whole report."""
+    if not summary.total.turns:
+        say("No turns yet. `sidecar report` will sum them up.", indent)
+        return
+    by_harness = sections(summary, "")["harnesses"]
+    total = ("Total", *(CELLS[column](summary.total) for column in by_harness.columns[1:]))
+    console().print(Padding.indent(_table(replace(by_harness, total=total)), indent))
+    say("Cost is an estimate at list prices, also on a subscription. `sidecar report` has more.", indent)
 
 
 def _table(section: Section) -> Table:

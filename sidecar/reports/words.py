@@ -68,9 +68,9 @@ def describe_gaps(turns: int, unchecked: int) -> list[str]:
     ]
 
 
-def say(text: str, indent: int = 0) -> None:
-    """Prints any text as text, wrapped to the terminal."""
-    text, room = plain(text), max(20, shutil.get_terminal_size().columns - indent)
+def say(text: str, indent: int = 0, *, hanging: int = 0) -> None:
+    """Prints any text as text, wrapped to the terminal. Lines after the first are indented by `hanging` more."""
+    text, room = plain(text), max(20, shutil.get_terminal_size().columns - indent - hanging)
     lines = [text] if cell_len(text) <= room else [line.plain for line in Text(text).wrap(console(), room)]
-    for line in lines:
-        print((" " * indent + line).rstrip())
+    for number, line in enumerate(lines):
+        print((" " * (indent + hanging * bool(number)) + line).rstrip())

@@ -39,11 +39,22 @@ def test_before_any_set_up_it_names_the_two_commands_to_run(sidecar):
     done = sidecar.cli("doctor", check=False, env={"COLUMNS": "300"})
 
     assert done.returncode == 1
-    assert [line.split()[1] for line in done.stdout.splitlines() if line.startswith("FAIL")] == ["broker", "bridge"]
+    assert [line.split()[1] for line in done.stdout.splitlines() if line.startswith("FAIL")] == ["broker"]
     assert "`sidecar run`" in done.stdout
-    assert "`sidecar install`" in done.stdout
+    assert "`sidecar setup`" in done.stdout
     assert not sidecar.paths.store.exists()
     assert not sidecar.dsh_home.exists()
+
+
+def test_a_machine_with_only_a_daemon_passes_and_one_with_an_unguarded_harness_does_not(sidecar):
+    bare = {"env": {"PATH": "/nonexistent"}}
+    assert troubles(sidecar.start(), **bare) == {}
+
+    (sidecar.user_home / ".codex").mkdir()
+    assert troubles(sidecar, **bare)["bridge"].startswith("fail: the hooks are not in")
+
+    sidecar.cli("install")
+    assert "warn: Codex is here too" in troubles(sidecar, **bare)["bridge"]
 
 
 def test_bad_settings_are_named_and_the_daemon_is_still_reached(guard):

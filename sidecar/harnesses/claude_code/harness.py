@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -69,6 +70,8 @@ class ClaudeCode(Hooked):
         if not self._folder.is_dir():
             return [f"The mod is not installed in {self.home}."]
         shutil.rmtree(self._folder)
+        with suppress(OSError):  # it holds other skills
+            self._folder.parent.rmdir()
         return [f"Removed the mod from {self.home}. Restart any Claude Code that is running."]
 
     def prepare_job(self, folder: Path, login: Login, settings: wire.BridgeSettings) -> dict[str, str]:

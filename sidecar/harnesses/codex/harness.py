@@ -97,6 +97,10 @@ class Codex(Hooked):
                 lines.append(f"The hooks cannot run, so Codex is unguarded: {finding.detail}. {finding.remedy}")
         return lines
 
+    @property
+    def consent(self) -> str:
+        return f"It runs only hooks that you trust, so record your trust in the sidecar's, in {self._config.name}."
+
     def consent_needed(self) -> str:
         if not self._untrusted():
             return ""

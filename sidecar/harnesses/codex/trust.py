@@ -38,9 +38,12 @@ def table(config: dict[str, Any], *path: str) -> dict[str, Any]:
 
 
 def with_trust(text: str, hashes: dict[str, str]) -> str:
-    """Appends a table for each key in `hashes`, in place of any that it had."""
+    """Appends a table for each key in `hashes`, in place of any that it had.
+
+    A file that ended without a newline still does, so that `without_trust` restores it.
+    """
     text, newline = without_trust(text, hashes), "\r\n" if "\r\n" in text else "\n"
-    if text.removeprefix("\ufeff") and not text.endswith("\n"):
+    if unended := _is_unended(text):
         text += newline
     for key, digest in hashes.items():
         text += tomlkit.dumps({"hooks": {"state": {key: {"trusted_hash": digest}}}}).replace("\n", newline)
@@ -48,11 +51,12 @@ def with_trust(text: str, hashes: dict[str, str]) -> str:
         parse(text)
     except SidecarError:
         raise SidecarError("its `hooks` table cannot be added to; trust the hooks in Codex's terminal") from None
-    return text
+    return text.removesuffix(newline) if unended else text
 
 
 def without_trust(text: str, keys: Iterable[str]) -> str:
     """Removes the tables of those keys. One that a comment follows is only emptied, or the comment would go too."""
+    unended = _is_unended(text)
     for key in table(parse(text), "hooks", "state").keys() & keys:
         toml = text.removeprefix("\ufeff")
         state = table(document := tomlkit.parse(toml), "hooks", "state")
@@ -60,7 +64,11 @@ def without_trust(text: str, keys: Iterable[str]) -> str:
         if "#" not in tomlkit.dumps(state[key]):
             del state[key]
         text = text.removesuffix(toml) + tomlkit.dumps(document)
-    return text
+    return text.rstrip("\r\n") if unended else text
+
+
+def _is_unended(text: str) -> bool:
+    return bool(text.removeprefix("\ufeff")) and not text.endswith("\n")
 
 
 def _snake(event: str) -> str:

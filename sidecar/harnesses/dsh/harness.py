@@ -22,6 +22,10 @@ class Dsh(Harness):
     def __init__(self) -> None:
         self._home = DshHome(dsh_home())
 
+    @property
+    def home(self) -> Path:
+        return self._home.path
+
     def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> list[str]:
         home = self._home
         home.install(login, settings, joined=joined)
