@@ -93,7 +93,12 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             module = import_module(f"sidecar.cli.{MODULES.get(name, name)}")
             getattr(module, f"add_{name}")(command)
             command.set_defaults(run=getattr(module, f"run_{name}"))
-    return parser.parse_args(argv or ["--help"], argparse.Namespace(config=None))
+    options, rest = parser.parse_known_args(argv or ["--help"], argparse.Namespace(config=None))
+    if rest and "paths" in options and not any(word.startswith("-") for word in rest):
+        options.paths = [*options.paths, *rest]  # in an older Python, a flag ends a list of positional arguments
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return options
 
 
 class _Version(argparse.Action):
