@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -49,9 +50,10 @@ def count(turns, *facts):
 
 
 def unanswered(turns):
-    """Codex asks nothing before a step."""
+    """Counts the questions that had no answer, by cause. Codex asks nothing before a step."""
     asked = {"codex": ("ran", "denied"), "claude-code": ("ran", "denied", "step")}
-    return sum(not fact["answered"] for turn in turns for name in asked[turn.kind] for fact in turn.all(name))
+    facts = (fact for turn in turns for name in asked[turn.kind] for fact in turn.all(name))
+    return Counter(fact["cause"] for fact in facts if not fact["answered"])
 
 
 def leave_backlog(sidecar):
@@ -87,7 +89,9 @@ def at_once(sessions, *, backlog=False):
     assert not backlog or BACKLOG_FILES - 3 in [record["modelCalls"] for record in records]
     name = f"{sessions} sessions{f', and a backlog of {BACKLOG_FILES:,} files' if backlog else ''}"
     print(f"  {name}: {steps} steps under a cap of {cap}, {used / steps:.1f} ms of CPU each, {memory:.1f} MiB")
-    check(f"questions with no answer, in {count(turns, 'ran', 'denied')} calls", unanswered(turns), "<=", 0, "")
+    check(f"questions with no answer, in {count(turns, 'ran', 'denied')} calls", unanswered(turns).total(), "<=", 0, "")
+    for cause, times in unanswered(turns).items():
+        print(f"    {times}: {cause}")
     check("sessions that the cap did not stop", sessions - sum(r["stoppedBy"] == "spend" for r in records), "<=", 0, "")
     check("steps past the cap, for each session", (steps - cap) / sessions, "<=", 1.5, "")
     return used / steps, memory
@@ -101,7 +105,8 @@ def at_length(kind, steps):
         agents.wait(600)
         used, memory, turns = cpu_ms(sidecar) - began, rss(sidecar), agents.turns()
         assert sidecar.turns(len(KINDS) + 1)[-1]["toolCalls"] == steps
-    print(f"  {kind}, {steps:,} steps: {used / steps:.1f} ms of CPU each, {memory:.1f} MiB, {unanswered(turns)} missed")
+    print(f"  {kind}, {steps:,} steps: {used / steps:.1f} ms of CPU each, {memory:.1f} MiB")
+    check("questions with no answer", unanswered(turns).total(), "<=", 0, "")
     return used / steps, memory
 
 

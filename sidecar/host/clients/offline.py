@@ -31,7 +31,7 @@ JOB_MARK = "job"
 DEFAULTS = {"on_failure": "allow", "exempt": [], "tools": {}}
 
 
-def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: bool) -> bytes:
+def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, harness: int, *, kept: bool) -> bytes:
     """Returns the answer to print. `kept` says that the gateway has the question, and will send it on by itself."""
     folder, hook = Path(path), json.loads(payload)
     settings = DEFAULTS | _read(folder / "settings.json") | _read(folder / "projects.json").get(hook.get("cwd"), {})
@@ -41,7 +41,7 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, *, kept: b
     note = note_of(dialect, hook, settings["tools"], at_ns // 10**6, read_digest_key(folder))
     event, denies = note["event"], settings["on_failure"] == "deny"
     denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
-    note |= {"pid": os.getppid(), "job": os.environ.get("SIDECAR_JOB", ""), "denied": denied, "kept": kept}
+    note |= {"pid": harness, "job": os.environ.get("SIDECAR_JOB", ""), "denied": denied, "kept": kept}
     note["began"] = note["at"]
     recorded = _record(folder, note, dialect.read_hook(hook).get("arguments"), settings)
     note["changes"] = recorded.get("changes", [])

@@ -21,7 +21,8 @@ LONG_BYTES = 1 << 20
 
 
 class Hook:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, harness: int) -> None:
+        self.harness = harness
         self.folder, self.payload, self.at = folder, sys.stdin.buffer.read(), time.time_ns()
         self.gateway, _, self.name = folder.rpartition("/")
         self.held = self.kept = False
@@ -55,7 +56,7 @@ class Hook:
             channel.close()
 
     def _head(self) -> bytes:
-        query = f"hook={posix.getpid()}&pid={posix.getppid()}&job={posix.environ.get(b'SIDECAR_JOB', b'').hex()}"
+        query = f"hook={posix.getpid()}&pid={self.harness}&job={posix.environ.get(b'SIDECAR_JOB', b'').hex()}"
         query += f"&began={self.at // 10**6}{'' if self.body is self.payload else '&reduced=1'}"
         return f"POST /{self.name}?{query} HTTP/1.0\r\nContent-Length: {len(self.body)}\r\n\r\n".encode()
 
@@ -80,21 +81,36 @@ class Hook:
         return "the gateway did not take the hook"
 
 
+def is_awaited() -> bool:
+    """Whether the harness still reads the answer, which may begin with a space.
+
+    If it does, the parent that was looked up before was the harness. An orphan's parent is init or the user's service
+    manager, which the gateway must never take for a harness to stop.
+    """
+    try:
+        posix.write(1, b" ")
+    except ConnectionError:
+        return False
+    return True
+
+
 def main() -> None:
-    harness, hook = posix.getppid(), Hook(sys.argv[1])
+    hook = Hook(sys.argv[1], posix.getppid())
     if b"SIDECAR_JOB_REPORT" in posix.environ:
         from offline import enter_job
 
         if not enter_job(hook.folder):
             return
+    if not is_awaited():
+        return
     answer = hook.ask()
-    while hook.held and isinstance(answer, str) and posix.getppid() == harness:
+    while hook.held and isinstance(answer, str) and posix.getppid() == hook.harness:
         time.sleep(AGAIN_S)
         answer = hook.ask()
     if isinstance(answer, str):
         from offline import answer_offline
 
-        answer = answer_offline(hook.folder, hook.payload, answer, hook.at, kept=hook.kept)
+        answer = answer_offline(hook.folder, hook.payload, answer, hook.at, hook.harness, kept=hook.kept)
     sys.stdout.buffer.write(answer)
     sys.stdout.flush()
     posix._exit(0)  # a tenth of a hook's time would go to shutting the interpreter down

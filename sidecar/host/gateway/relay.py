@@ -117,6 +117,10 @@ class Relay(Adapter):
     def _report(self, asked: _Request) -> _Process:
         process = self._process(asked.pid)
         for event in asked.events:
+            if isinstance(event, wire.TurnStart):  # a process that resumes a session may repeat a turn's number
+                for other in self._processes.values():
+                    if (last := other.running.get(event.session)) and last.turn == event.turn:
+                        del other.running[event.session]
             if isinstance(event, wire.Session):
                 process.workspace = self.describe(event).workspace
             elif isinstance(event, wire.TurnEnd):

@@ -31,12 +31,12 @@ async function runTurn(harness, serial) {
     }
     // With no answers to wait for, agents at full pace would starve a server that is starting.
     await sleep(roll(options.pace_ms * (answered ? 1 : 4)))
-    tell('step', { answered: step.answered })
+    tell('step', { answered: step.answered, cause: harness.fault })
     harness.reply({ input: 100, output: serial })
     for (let calls = options.calls ?? 1 + roll(2); calls && !stopped; calls--) {
       const id = `call-${serial}-${left}-${calls}`
       const verdict = await harness.askCall(id)
-      tell(verdict.denied ? 'denied' : 'ran', { answered: verdict.answered })
+      tell(verdict.denied ? 'denied' : 'ran', { answered: verdict.answered, cause: harness.fault })
       stopped = verdict.stopped
       answered = verdict.answered
       if (!verdict.denied) await harness.finishCall(id)
@@ -51,7 +51,7 @@ async function runTurn(harness, serial) {
 const harness = options.kind === 'codex' ? new Hooks(options) : new Mod(options)
 const input = createInterface({ input: process.stdin })
 input.on('line', () => harness.killNextHook(roll(100) / 100)).on('close', () => (working = false))
-for (let turn = 0; working && turn < options.turns && !harness.exiting; turn++)
+for (let turn = 0; working && turn < options.turns; turn++)
   await runTurn(harness, options.serial + turn)
 await harness.exit()
 process.exit(0)

@@ -60,7 +60,7 @@ class Agents:
         for kind in KINDS:
             self._sidecar.cli("install", "--harness", kind, "--trust", *flags)
         hooks = json.loads((Path(self._sidecar.env["CODEX_HOME"]) / "hooks.json").read_text())["hooks"]
-        self._hook = hooks["PreToolUse"][0]["hooks"][0]["command"]
+        self.hook = hooks["PreToolUse"][0]["hooks"][0]["command"]
 
     def __enter__(self):
         return self
@@ -86,11 +86,11 @@ class Agents:
             "kind": kind,
             "session": session,
             "serial": number * TURNS_IN_A_PROCESS,
-            "turns": TURNS_IN_A_PROCESS,
+            "turns": 1 if kind == "codex" else TURNS_IN_A_PROCESS,
             "model": MODEL,
             "folder": str(self._sidecar.home / "gateway" / kind),
             "workspace": str(self._folder),
-            "hook": self._hook,
+            "hook": self.hook,
             "transcript": str(self._folder / f"{session}.jsonl"),
             "truth": str(truth),
         } | options

@@ -5,6 +5,8 @@ import { appendFileSync, existsSync, rmSync } from 'node:fs'
 export class Hooks {
   /** The gateway has interrupted the run, as it does to stop a turn. */
   exiting = false
+  /** Why the latest call had no answer. */
+  fault = ''
   onKilledHook = () => {}
   #killAt
   #lastHookMs = 20
@@ -54,7 +56,8 @@ export class Hooks {
     // The hook warns once in a turn. Without its note of that, each warning shows a call that had no answer.
     rmSync(`${this.folder}/sessions/${Buffer.from(this.session).toString('hex')}.told`, { force: true })
     const answer = await this.#run('PreToolUse', this.#call(id))
-    const answered = Boolean(answer) && !answer.systemMessage?.includes('is not guarding')
+    this.fault = /is not guarding: (.*?)\. Tool calls/.exec(answer?.systemMessage ?? '')?.[1] ?? ''
+    const answered = Boolean(answer) && !this.fault
     const denied = this.exiting || answer?.hookSpecificOutput?.permissionDecision === 'deny'
     return { denied, answered: answered || this.exiting, stopped: this.exiting }
   }

@@ -47,6 +47,10 @@ export class Mod {
     this.sessions.add(this.session)
   }
 
+  get fault() {
+    return this.sessions.gateway.fault
+  }
+
   async begin(turnId) {
     await this.sessions.ready
     await this.session.startTurn(turnId)

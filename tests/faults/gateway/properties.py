@@ -23,7 +23,8 @@ def _met_full_disk(turn, full_times):
 def ledger_breaches(turns, records, full_times):
     """Each turn has one record, with every step and call once. Only a kill or a full disk makes one short, and marked.
 
-    A killed harness takes at most its latest step and call with it. A turn that a full disk lost whole has no record.
+    A killed harness takes at most one step and call with it, and a killed hook one call.
+    A turn that a full disk lost whole has no record.
     """
     found = _records_by_serial(records)
     for record in found.pop(0, []):
@@ -34,22 +35,27 @@ def ledger_breaches(turns, records, full_times):
         truth = len(turn.all("step")), len(turn.all("ran"))
         counted = sum(r["tokens"]["input"] for r in own) // STEP_TOKENS, sum(r["toolCalls"] for r in own)
         missing = [real - each for real, each in zip(truth, counted, strict=True)]
+        hooks_killed = len(turn.all("killed hook"))
+        excused = full or (missing[0] <= killed and missing[1] <= killed + hooks_killed)
         marked = all(record["incomplete"] for record in own)
         unsure = int(killed and marked)  # a call that was allowed just before the kill may have run
         if missing[0] < 0 or missing[1] < -unsure:
             yield f"{turn}: doubled: {counted} steps and calls on record, of {truth}"
-        elif max(missing) > 0 and not (marked and (full or (killed and max(missing) <= 1))):
+        elif max(missing) > 0 and not (marked and excused):
             yield f"{turn}: lost: {counted} steps and calls on record, of {truth}, {'' if marked else 'not '}marked"
         elif len(own) > 1 and not full:
             yield f"{turn}: {len(own)} records"
-        elif own and marked and not (killed or full):
+        elif own and marked and not (killed or hooks_killed or full):
             yield f"{turn}: marked after a clean end"
     for record in (record for own in found.values() for record in own):
         yield f"{record['session']} turn {record['turn']}: its tokens are those of no one turn: {record['tokens']}"
 
 
 def cap_breaches(turns, full_times):
-    """No answer lets a prompt past the step that crosses its cap, or in Codex one more. None stops it sooner."""
+    """No answer lets a prompt past the step that crosses its cap, or in Codex one more. None stops it sooner.
+
+    A prompt whose hook was killed is not known to be new, and goes on with what the last one left of the cap.
+    """
     for turn in turns:
         if _met_full_disk(turn, full_times):
             continue
@@ -60,7 +66,8 @@ def cap_breaches(turns, full_times):
             if fact["fact"] == asked and fact["answered"] and steps > limit:
                 yield f"{turn}: step {steps} was allowed"
         all_answered = all(fact["answered"] for fact in turn.all("denied"))
-        if any(end["stopped"] for end in turn.all("ended")) and steps < STEPS_TO_CAP and all_answered:
+        is_known = all(fact["event"] != "UserPromptSubmit" for fact in turn.all("killed hook"))
+        if any(end["stopped"] for end in turn.all("ended")) and steps < STEPS_TO_CAP and all_answered and is_known:
             yield f"{turn}: stopped after {steps} steps"
 
 

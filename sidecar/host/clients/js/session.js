@@ -70,7 +70,11 @@ export class Session {
   /** @param {string} turnId */
   async startTurn(turnId) {
     await this.announce()
-    await this.gateway.host.write(this.#turnFile, `${this.turn + 1}`).catch(() => {})
+    const [{ host }, draft] = [this.gateway, `${this.#turnFile}.part`] // a kill or a full disk must not empty the count
+    await host
+      .write(draft, `${this.turn + 1}`)
+      .then(() => host.rename(draft, this.#turnFile))
+      .catch(() => {})
     this.turn += 1
     this.turnId = turnId
     this.stop = undefined

@@ -230,10 +230,12 @@ class HookAdapter(Adapter):
             thread.report_unasked(note)
             verdict = thread.stop or wire.Command(0, "deny", TOO_LONG)
         else:
-            verdict = await self._ask_through_hold(hook, thread, thread.question_for(note))
+            question = thread.question_for(note)
+            thread.calls[note.call].undecided = True
+            verdict = await self._ask_through_hold(hook, thread, question)
         if verdict.command not in ("deny", "stop"):
             if call := thread.calls.get(note.call):
-                call.started = now_ms()
+                call.started, call.undecided = now_ms(), False
             return ""
         thread.close(note.call, "denied", now_ms())
         if verdict.command == "stop":

@@ -38,8 +38,9 @@ class Stopper:
             program = self._programs[pid] = Program(None)
             with suppress(psutil.Error, ValueError, OverflowError):
                 hook = psutil.Process(hook_pid)
-                if hook.ppid() == pid and "import sidecar_hook" in " ".join(hook.cmdline()):
-                    program.process = hook.parent()
+                parent = hook.parent()
+                if parent and parent.pid == pid and "import sidecar_hook" in " ".join(hook.cmdline()):
+                    program.process = parent
         return self._programs[pid]
 
     def recall(self, thread: Thread) -> None:

@@ -89,6 +89,15 @@ class Call(Struct):
     unchecked: bool = False
     asked_person: bool = False
     exit: int | None = None
+    undecided: bool = False
+    """Its hook has had no leave to run it. An interrupt may have killed that hook."""
+
+    @property
+    def last_outcome(self) -> Outcome:
+        """Returns how it ended, if its turn ends with no hook for that. A command that nobody waited for has none."""
+        if self.asked_person or (self.undecided and self.exit is None):
+            return "refused"
+        return "ok" if self.is_shell else "error"
 
 
 class Saved(Struct):
@@ -300,9 +309,9 @@ class Thread(ABC):
 
     def report_end(self, reason: str, at: int, turn_id: str, place: int = 0) -> None:
         """Tells the daemon that a turn is over. It heeds only the first such report."""
-        for name, call in list(self.calls.items()):  # a command that nobody waited for has no PostToolUse
+        for name, call in list(self.calls.items()):
             if call.turn_id == turn_id:
-                self.close(name, "refused" if call.asked_person else "ok" if call.is_shell else "error", at)
+                self.close(name, call.last_outcome, at)
         if turn_id in self.saved.turns:
             self.report(wire.TurnEnd(**self.stamp(at, turn_id), reason=reason, place=place))
 

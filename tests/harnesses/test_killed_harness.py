@@ -1,0 +1,69 @@
+"""What the gateway makes of a harness that ends in the middle of a hook or a turn."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+
+import aiohttp
+
+from sidecar.days import now_ms
+from tests.faults.gateway.agents import PRICES, Agents
+from tests.harnesses.checks import PATIENT, held_session
+from tests.support.waiting import until
+
+
+def test_a_hook_whose_harness_is_gone_names_no_other_process_as_its_harness(sidecar, folder):
+    with Agents(sidecar, folder / "agents") as agents:
+        agents.install()
+    payload = json.dumps({"hook_event_name": "Stop", "session_id": "s", "turn_id": "t", "cwd": "/"}).encode()
+    reader, unread = os.pipe()
+    os.close(reader)
+
+    def processes_named(stdout):
+        subprocess.run(["/bin/sh", "-c", agents.hook], input=payload, stdout=stdout, env=sidecar.env, check=True)
+        return [json.loads(file.read_text())["pid"] for file in sidecar.home.glob("gateway/codex/missed/*")]
+
+    assert processes_named(unread) == []
+    assert processes_named(subprocess.PIPE) == [os.getpid()]
+    os.close(unread)
+
+
+def test_a_command_that_is_interrupted_before_its_verdict_is_not_charged(sidecar, folder):
+    sidecar.configure(f'{PATIENT}[spend]\nmax_usd_per_day = 0.05\nat_cap = "wait"\n{PRICES}')
+    with Agents(sidecar, folder / "agents") as agents:
+        agents.install()
+        sidecar.start()
+        agent = agents.start("codex", steps=1, calls=1, pace_ms=1)
+        held_session(sidecar)
+        agent.process.send_signal(signal.SIGINT)
+        agents.wait(60)
+
+    (turn,) = sidecar.turns(1)
+    assert (turn["modelCalls"], turn["toolCalls"]) == (1, 0)
+
+
+def test_the_end_of_a_killed_process_does_not_end_the_turn_of_the_next_that_has_the_same_number(sidecar, folder):
+    def post(pid, *events):
+        async def send():
+            connector = aiohttp.UnixConnector(str(sidecar.home / "gateway/socket"))
+            stamped = [{"session": "s", "turn": 1, "at": now_ms(), "mono": now_ms()} | each for each in events]
+            async with aiohttp.ClientSession(connector=connector) as client:
+                answer = await client.post("http://gateway/claude-code", json={"pid": pid, "events": stamped})
+                assert "fault" not in await answer.json()
+
+        asyncio.run(send())
+
+    start = [{"type": "session", "workspace": "/"}, {"type": "turn_start"}]
+    sidecar.configure(PATIENT)
+    sidecar.cli("install", "--harness", "claude-code")
+    sidecar.start()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as first:
+        post(first.pid, *start, *(each | {"session": "witness"} for each in start))
+        post(os.getpid(), *start)
+    until(lambda: any(turn["session"] == "witness" for turn in sidecar.turns()), "the end of the first process")
+
+    post(os.getpid(), {"type": "turn_end", "reason": "completed"})
+
+    assert [turn["reason"] for turn in sidecar.turns() if turn["session"] == "s"] == ["interrupted", "completed"]
