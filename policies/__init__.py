@@ -45,6 +45,7 @@ from policies.events import (
     TurnEnd,
     TurnStart,
     Usage,
+    WindowsRead,
 )
 from policies.policy import Policy, Positive, Scope, Table
 from policies.record import TurnRecord
@@ -93,5 +94,6 @@ __all__ = [
     "TurnRecord",
     "TurnStart",
     "Usage",
+    "WindowsRead",
     "object_to",
 ]

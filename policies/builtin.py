@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from policies import budget, continuation, discard, job, loop, meter, progress, resume, spend, stop, watch
+from policies import budget, continuation, discard, job, loop, meter, progress, quota, resume, spend, stop, watch
 from policies.guards import retry, slow, step_gate
 from policies.policy import Policy
 
@@ -17,6 +17,7 @@ BUILT_IN: tuple[Policy[Any, Any], ...] = (
     stop.POLICY,
     progress.POLICY,
     *spend.POLICIES.values(),
+    quota.POLICY,
     resume.POLICY,
     meter.POLICY,
     job.POLICY,

@@ -1,5 +1,6 @@
 """Defines the events that a policy receives. Times are milliseconds; money is in billionths of a US dollar."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
@@ -10,6 +11,8 @@ from policies.calls import Loss, Touched
 from policies.calls import Outcome as Outcome
 from policies.calls import Path as Path
 from policies.facts import Facts
+from policies.units import utc_time
+from policies.windows import Window
 
 Mode = Literal["enforce", "observe", "paused", "caps-only"]
 Activity = Literal["model", "tool", "approval", "resuming", "held"]
@@ -60,6 +63,8 @@ class Grant(Struct, frozen=True, gc=False, omit_defaults=True):
     """To spend past the caps on a prompt, a session and a job."""
     shared_money: int = 0
     """To spend past the other caps. Only the daemon's own login can grant it."""
+    quota: int = 0
+    """Above 0, the caps on usage windows are lifted."""
 
 
 class Context(Struct, frozen=True, gc=False):
@@ -91,6 +96,10 @@ class Context(Struct, frozen=True, gc=False):
     grant: Grant = Grant()
     mode: Mode = "enforce"
     """Only with `enforce` are commands carried out. `caps-only` is a pause that keeps the spend caps."""
+    windows: tuple[Window, ...] = ()
+    """The usage windows of a subscription that the session's next request counts on, as they were last read."""
+    clock_time: Callable[[int, int], str] = utc_time
+    """Spells a time in the configured zone, for a person who reads it at a second time."""
 
 
 class Usage(Struct, frozen=True, gc=False):
@@ -144,6 +153,9 @@ class ModelError(Event, frozen=True):
     status: int = 0
     """The HTTP status, if there was one."""
     retry_after_ms: int = 0
+    """Until the time that the provider has named, if it named one."""
+    resumes_itself: bool = False
+    """If the turn fails, the harness will go on at that time by itself."""
 
 
 class CutOff(Event, frozen=True):
@@ -200,6 +212,16 @@ class ModelDone(Event, frozen=True):
     provider: str = ""
     estimated: bool = False
     """`cost` rests on an estimate: of the tokens, if the harness gave none, or of the price."""
+
+
+class WindowsRead(Event, frozen=True):
+    """A reply has told how much of a subscription's usage windows is used."""
+
+    windows: tuple[Window, ...] = ()
+    week_percent: float | None = None
+    """How far the weekly window has risen with this reply. None if it told nothing of that window."""
+    overage: bool = False
+    """The subscription's limit is reached, and the provider goes on for money."""
 
 
 class ModelRetry(Event, frozen=True):

@@ -31,6 +31,8 @@ class Facts(Struct, frozen=True, gc=False):
     """What other daemons on the same database have counted: by day and month, and by `HOST/day` and `HOST/month`."""
     spent_in_logs: dict[str, int] = {}
     """What only the harnesses' logs told of, by `spend.Cap.log_key`."""
+    night_until: int = 0
+    """When the running night ends. A provider's limit that resets before then is waited out."""
 
     def is_accepted(self, kind: AdviceKind, at: int) -> bool:
         return at < self.accepted.get(kind, 0)

@@ -21,6 +21,7 @@ from policies.events import (
     TurnEnd,
     TurnStart,
     Usage,
+    WindowsRead,
 )
 from policies.policy import Policy, Table
 from policies.record import ModelUse, SlowCall, Tokens, TurnRecord
@@ -96,6 +97,7 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     """The modes other than `enforce` that the turn has run in."""
     files: frozenset[int] = frozenset()
     more_files: int = 0
+    week_percent: float | None = None
 
     @staticmethod
     def upgrade(stored: dict[str, Any], version: int) -> dict[str, Any]:
@@ -129,6 +131,11 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
         case FilesChanged() if state.turn:  # a background command's may come after the turn's end
             state = _changed(state, event.changed)
             return state, () if running else (Record(record(state, ctx, state.reason)),)
+        case WindowsRead() if state.turn and event.week_percent is not None:
+            share = round((state.week_percent or 0) + event.week_percent, 2)
+            if share != state.week_percent:
+                state = replace(state, week_percent=share)
+                return state, () if running else (Record(record(state, ctx, state.reason)),)
         case FollowupSent():
             return replace(state, continuing=True), ()
         case _ if not running:
@@ -313,6 +320,7 @@ def record(state: State, ctx: Context, reason: str) -> TurnRecord:
         observed="observe" in state.unenforced,
         slowest_calls=tuple(SlowCall(tool, ms) for ms, tool in state.slowest),
         changed_files=len(state.files) + state.more_files,
+        week_percent=state.week_percent,
     )
 
 
@@ -321,5 +329,5 @@ POLICY = Policy(
     decide,
     Settings,
     State,
-    (TurnStart, TurnEnd, Interrupted, ModelDone, ModelRetry, ToolDone, FilesChanged, Gap, FollowupSent),
+    (TurnStart, TurnEnd, Interrupted, ModelDone, ModelRetry, ToolDone, FilesChanged, Gap, FollowupSent, WindowsRead),
 )

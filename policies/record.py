@@ -104,3 +104,5 @@ class TurnRecord(Struct, frozen=True, gc=False, rename="camel", kw_only=True):
     """If the live record was short and the harness's log has filled it in, the part of `cost_usd` that this added."""
     changed_files: int | None = None
     """The different files that the turn changed. None in a record from before they were counted."""
+    week_percent: float | None = None
+    """About how many points of a subscription's weekly window it took. None if no reply told of that window."""

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from policies.commands import Alert, Commands, Figures, Retry, Skip, Stop
 from policies.events import Context, Event, ModelDone, ModelError, TurnEnd
 from policies.policy import Policy, Table
-from policies.units import clock_time, digest, forget, remember, span
+from policies.units import digest, forget, remember, span
 from policies.wording import command_for
 
 PASSING = frozenset({"RATE_LIMIT", "SERVER", "TIMEOUT", "TRANSPORT", "STREAM_CLOSED"})
@@ -31,6 +31,10 @@ class Outage(Struct, frozen=True, gc=False, array_like=True):
     since: int
     tries: int = 0
     cause: str = ""
+    waited_long: bool = False
+    """Its last wait was a long one, for a time that the provider named. The machine may have slept past that."""
+    unlimited_ms: int = 0
+    """How much of it does not count towards `give_up_after_ms`."""
 
 
 class State(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -46,7 +50,11 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
     match event:
         case ModelError() if _is_transient(event):
             outage = outage or Outage(ctx.at)
-            outage = Outage(outage.since, outage.tries + 1, _cause(event))
+            # A fault after a limit was waited out, as of a network that is still waking, is a new one.
+            if outage.waited_long and not event.retry_after_ms:
+                outage = Outage(outage.since, unlimited_ms=max(0, ctx.at - outage.since))
+            is_long = event.retry_after_ms > settings.max_wait_ms
+            outage = Outage(outage.since, outage.tries + 1, _cause(event), is_long, outage.unlimited_ms)
             outages = remember(state.outages, ctx.session, outage, SESSIONS_KEPT)
             return State(outages, state.resumed_at), (_answer(settings, outage, event),)
         case ModelDone(purpose=None) if outage and event.finish not in ("error", "aborted"):
@@ -75,14 +83,19 @@ def _cause(error: ModelError) -> str:
 
 def _answer(settings: Settings, outage: Outage, event: ModelError) -> Retry | Stop | Skip:
     ctx, limit = event.ctx, settings.give_up_after_ms
-    left = limit - max(0, ctx.at - outage.since)
+    left = limit - max(0, ctx.at - outage.since - outage.unlimited_ms)
+    if event.retry_after_ms:
+        left = max(left, ctx.facts.night_until - ctx.at)
+    named = ctx.clock_time(ctx.at + event.retry_after_ms, ctx.at)
     figures: Figures = {"cause": outage.cause, "tries": outage.tries, "limit_ms": limit}
     if left <= 0:
         return Skip(f"Not resumed: the provider has been failing for {span(limit)} ({outage.cause}).", figures)
+    if event.retry_after_ms > left and event.resumes_itself:
+        return Skip(f"Left to the harness: the provider ({outage.cause}) asks to wait until {named}.", figures)
     if event.retry_after_ms > left:
         return Stop(
             f"Stopped by dsh-sidecar: the provider ({outage.cause}) asks to wait {span(event.retry_after_ms)}, until "
-            f"{clock_time(ctx.at + event.retry_after_ms)}, which is past [resume] give_up_after_ms. "
+            f"{named}, which is past [resume] give_up_after_ms. "
             f"{'Run the job again' if ctx.job else 'Send a new message'} then.",
             figures | {"retry_after_ms": event.retry_after_ms},
         )
@@ -90,12 +103,10 @@ def _answer(settings: Settings, outage: Outage, event: ModelError) -> Retry | St
     # Sessions that fail together must not all come back together. The digest keeps the policy pure.
     share = 1 - JITTER * (digest(f"{ctx.session} {ctx.at}") % 1000) / 1000
     wait = min(max(round(doubled * share), event.retry_after_ms), left)
-    return Retry(
-        f"dsh-sidecar: the provider failed ({outage.cause}). Trying again in {span(wait)}, "
-        f"and for up to {span(left)} more.",
-        figures | {"wait_ms": wait},
-        delay_ms=wait,
-    )
+    text = f"the provider failed ({outage.cause}). Trying again in {span(wait)}, and for up to {span(left)} more."
+    if outage.waited_long:
+        text = f"the provider ({outage.cause}) asks to wait until {named}. The work goes on then, in {span(wait)}."
+    return Retry(f"dsh-sidecar: {text}", figures | {"wait_ms": wait}, delay_ms=wait)
 
 
 POLICY = Policy("resume", decide, Settings, State, (ModelError, ModelDone, TurnEnd), "tree")

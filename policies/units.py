@@ -69,7 +69,7 @@ def span(ms: int) -> str:
     return f"{hours}h{minutes}m"
 
 
-def clock_time(at: int) -> str:
+def utc_time(at: int, now: int = 0) -> str:
     """Formats a time as `14:05 UTC`, rounded up to the minute."""
     hours, minutes = divmod(-(-at // 60_000) % 1440, 60)
     return f"{hours:02}:{minutes:02} UTC"

@@ -1,6 +1,6 @@
 """`[notify]`: raises an alert when a prompt needs its person, once for each cause. The daemon sends the alerts.
 
-`[spend]`, `[resume]`, `[continue]` and `[discard]` raise their own alerts, which this table's `on` chooses among too.
+Other policies raise alerts of their own, which this table's `on` chooses among too.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from policies import budget, resume
+from policies import budget, quota, resume
 from policies.commands import Alert, Commands, Figures
 from policies.events import PERSON, Context, Event, Gap, Granted, Interrupted, ModelDone, Tick, ToolDone, TurnEnd
 from policies.policy import Policy, Positive, Table
@@ -20,6 +20,7 @@ Topic = Literal[
     "stop",
     "cap_near",
     "cap",
+    "overage",
     "unpriced",
     "budget",
     "failed",
@@ -135,7 +136,9 @@ def _alerts(settings: Settings, state: State, event: Event) -> Iterator[tuple[st
 def _endings(state: State, end: TurnEnd) -> Iterator[tuple[str, Alert]]:
     ctx = end.ctx
     # A cap raises its own alert, and whoever stopped a turn by hand knows of it.
-    if end.stopped_by == PERSON or (end.stopped_by == "spend" and "spend cap reached" in end.stop_text):
+    if end.stopped_by in (PERSON, quota.POLICY.name) or (
+        end.stopped_by == "spend" and "spend cap reached" in end.stop_text
+    ):
         return
     if end.reason == "error" or end.stopped_by == resume.POLICY.name:
         yield "failed", _failure(end)

@@ -43,6 +43,11 @@ class Days:
             self._start, self._end = start_of(day, self.zone), start_of(day + timedelta(1), self.zone)
         return self._day
 
+    def clock_time(self, at: int, now: int, *, with_zone: bool = True) -> str:
+        """Spells a time to come as `14:05 CET`, rounded up to the minute. A distant one has its day too."""
+        day = "" if at - now < 20 * HOUR_MS else "%a " if at - now < 6 * DAY_MS else "%a %d %b "
+        return local(at + -at % 60_000, self.zone).strftime(f"{day}%H:%M{' %Z' * with_zone}")
+
 
 def local(at: int, zone: tzinfo) -> datetime:
     return datetime.fromtimestamp(at / 1000, zone)

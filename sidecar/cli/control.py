@@ -41,8 +41,8 @@ def add_allow(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--usd", type=usd, default=0, metavar="X", help="this many dollars past the caps")
     parser.epilog = (
         "The grant is for one prompt: the running one, whose held step it frees, or else your next message. With no "
-        "amount it is one more change budget and, at a cap, one more prompt's cap or $1. It exits with 1 if a cap "
-        "still holds the prompt."
+        "amount it is one more change budget and, at a cap, one more prompt's cap or $1; it also lifts [quota]. "
+        "It exits with 1 if a cap still holds the prompt."
     )
 
 

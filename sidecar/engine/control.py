@@ -46,6 +46,7 @@ async def grant(
         "mutations": more.mutations,
         "bytes": more.size,
         "usd": more.money / 10**9,
+        "quota": more.quota > 0,
     }
     judgement.changes.decisions.append(_decision(first, "grant", text, figures, now, "recorded"))
     told = [] if ahead else [(session, events.Granted(session.context(now))) for session in sessions]

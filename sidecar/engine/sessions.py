@@ -2,7 +2,7 @@
 
 import msgspec
 
-from policies.events import Context, Grant, Mode
+from policies.events import Context, Grant, Mode, WindowsRead
 from policies.facts import Facts
 from policies.policy import Scope
 from policies.units import remember
@@ -12,6 +12,7 @@ from sidecar.engine.profiles import Profile, Profiles
 from sidecar.engine.state import JobState, TreeState
 from sidecar.engine.state import OpenCall as OpenCall
 from sidecar.engine.state import SessionState as SessionState
+from sidecar.engine.windows import NO_WINDOWS, HostState
 from sidecar.protocol import wire
 from sidecar.store import Store
 from sidecar.store.keys import ENGINE, prompt_key, state_key
@@ -43,10 +44,11 @@ class SharedState:
 class Session:
     """One session of one host, for the length of a batch."""
 
-    __slots__ = ("_shared", "host", "id", "late", "profile", "rows", "state", "tree")
+    __slots__ = ("_shared", "host", "host_state", "id", "late", "profile", "rows", "state", "tree")
 
     profile: Profile
     tree: TreeState
+    host_state: HostState
 
     def __init__(self, around: SharedState, host: str, session: str, row: Row, *, late: bool = False) -> None:
         self._shared, self.host, self.id, self.late = around, host, session, late
@@ -93,6 +95,8 @@ class Session:
             job=state.job,
             grant=tree.grants.get(state.prompt, NO_GRANT),
             mode=mode,
+            windows=self.host_state.binding(self.profile.origin.harness, state, tree, at),
+            clock_time=self._shared.days.clock_time,
         )
 
     @property
@@ -125,6 +129,16 @@ class Session:
         state.keys = (*state.keys[1 - KEYS_KEPT :], event.key)
         self.touch("session")
         return False
+
+    def take_windows(self, event: wire.Windows) -> WindowsRead | None:
+        """Stores a reply's readings, and returns the policies' event if it told anything."""
+        read, share = self.host_state.take(self.profile.origin.harness, self.state, event)
+        if not self.late and (read or not event.readings):
+            self.tree.read_in_prompt = self.state.prompt if read else NO_WINDOWS
+            self.touch("tree")
+        if read:
+            self.touch("host")
+        return WindowsRead(self.context(), read, share, event.overage) if read or event.overage else None
 
     async def announce(self, event: wire.Session) -> None:
         """Applies a `session` event. The first fixes the session's tree and project; the rest may change later."""
@@ -201,8 +215,10 @@ class Session:
 
     async def _settle(self) -> None:
         state, around = self.state, self._shared
-        row = self.rows["tree"] = await around.store.row(self._key("tree"))
-        self.tree = row.get(ENGINE, TreeState)
+        tree = self.rows["tree"] = around.store.cache.row(self._key("tree"))
+        host = self.row("host")
+        await around.store.load()
+        self.tree, self.host_state = tree.get(ENGINE, TreeState), host.get(ENGINE, HostState)
         job = state.job_settings if state.job else None
         self.profile = around.profiles.of(self.host, state.harness, state.abilities, state.project, job)
 

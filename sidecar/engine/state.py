@@ -60,6 +60,9 @@ class SessionState(Struct, gc=False, omit_defaults=True):
     """The daemon's own word to the person and the model, which goes with the next verdict."""
     refusal_turn: int = 0
     """The latest turn in which the person was alerted that the agent tried to loosen a guard."""
+    provider: str = ""
+    model: str = ""
+    """Those of its latest step."""
 
     @property
     def activity(self) -> Activity:
@@ -85,6 +88,8 @@ class TreeState(ChangeCount, gc=False, omit_defaults=True):
     """Given while nothing ran, for the prompt that a person's next message begins."""
     halt: Halt | None = None
     pause: Pause | None = None
+    read_in_prompt: int | None = None
+    """The latest prompt in which a reply told of usage windows, or -1 if the latest reply told of none."""
 
 
 class JobState(Struct, frozen=True, gc=False, omit_defaults=True):

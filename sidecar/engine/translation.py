@@ -87,7 +87,10 @@ class Translator:
                 return close_call(session, event)
             case wire.Changes():
                 return note_changes(session, event)
+            case wire.Windows():
+                return session.take_windows(event)
             case wire.Step():
+                state.provider, state.model = event.provider, event.model
                 return events.Step(session.context(), event.model, not self._tariff.lacks(event.provider, event.model))
             case wire.ModelDone():
                 if not event.purpose:
@@ -98,7 +101,9 @@ class Translator:
             case wire.CutOff():
                 return events.CutOff(session.context(), event.queued, event.digest, event.in_call)
             case wire.ModelError():
-                return events.ModelError(session.context(), event.code, event.status, event.retry_after_ms)
+                return events.ModelError(
+                    session.context(), event.code, event.status, event.retry_after_ms, event.resumes_itself
+                )
             case wire.Applied(command="followup", status="applied"):
                 return events.FollowupSent(session.context())
             case wire.Applied(command="retry", status="applied"):

@@ -40,6 +40,7 @@ class RunningPrompt(Struct, rename="camel", tag="session", tag_field="type"):
     paused: bool = False
     stopping: bool = False
     estimated: bool = False
+    at_quota: bool = False
 
 
 class CapNow(Struct, rename="camel", tag="cap", tag_field="type"):
@@ -51,11 +52,29 @@ class CapNow(Struct, rename="camel", tag="cap", tag_field="type"):
     estimated: bool = False
 
 
+class WindowNow(Struct, rename="camel", tag="window", tag_field="type"):
+    """The last reading of one of a subscription's usage windows."""
+
+    host: str
+    harness: str
+    window: str
+    used_percent: float
+    resets_at: str
+    read_at: str
+    age_ms: int
+    runs_out_at: str | None
+    """When it will be used up at the last hour's pace, if that is before its reset."""
+    limit_percent: float | None
+    """Its cap under `[quota]`."""
+
+
 class Present(Struct):
     prompts: list[RunningPrompt]
     caps: list[CapNow]
     omitted: int = 0
     """Running prompts past the most that one answer lists."""
+    windows: list[WindowNow] = []
+    timezone: str = "UTC"
 
 
 class JobSummary(Struct, rename="camel"):

@@ -8,12 +8,14 @@ from policies.calls import Loss
 from policies.events import Outcome, Scalar
 from policies.tools import MAX_FILES, Tool
 from policies.touched import MAX_PATHS, Found
+from policies.windows import Reading as Reading
 from sidecar.protocol.checkpoints import CheckpointSettings
 
 REVISION = 1
 """Rises when bridges come to need something that earlier daemons lack. bridge/src/bus/connection.js has it too."""
 
 MAX_LOSSES = 16
+MAX_READINGS = 16
 
 Name = Annotated[str, Meta(max_length=256)]
 Directory = Annotated[str, Meta(max_length=4096)]
@@ -94,6 +96,8 @@ class ModelError(Question, tag="model_error", kw_only=True):
     code: Name = ""
     status: Count = 0
     retry_after_ms: Millis = 0
+    resumes_itself: bool = False
+    """If the turn fails, the harness will go on by itself at the time that the provider has named."""
 
 
 class Approval(Event, tag="approval", kw_only=True):
@@ -124,6 +128,14 @@ class ModelDone(Event, tag="model_done", kw_only=True):
     """Web searches that the provider ran within the request, and bills one by one."""
     stated_cost: Number = 0
     """What the harness says that the request cost, in billionths of a dollar, with any fees that no count shows."""
+
+
+class Windows(Event, tag="windows", kw_only=True):
+    """What a reply said of a subscription's usage windows. With no readings, the session is not on a subscription."""
+
+    readings: Annotated[list[Reading], Meta(max_length=MAX_READINGS)] = []
+    overage: bool = False
+    """The limit is reached, and the provider goes on for money."""
 
 
 class ModelRetry(Event, tag="model_retry"):
@@ -205,6 +217,7 @@ AnyEvent = (
     | Compaction
     | Step
     | ModelDone
+    | Windows
     | ModelRetry
     | ModelError
     | Approval

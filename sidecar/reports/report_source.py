@@ -13,13 +13,17 @@ from policies.record import TurnRecord
 from sidecar.days import moment
 from sidecar.encoding import encode_json
 from sidecar.engine.calls import ON_FAILURE
+from sidecar.engine.windows import HostState
 from sidecar.errors import SidecarError
 from sidecar.harnesses import TRAITS
+from sidecar.protocol.live import WindowNow
 from sidecar.reports.caps import DEFAULT_HARNESS, CapUse, cap_uses
+from sidecar.reports.windows import windows_now
 from sidecar.settings import Settings
 from sidecar.store import Store
 from sidecar.store.decisions import Decision
 from sidecar.store.history import Listed, Selection
+from sidecar.store.keys import ENGINE
 from sidecar.store.pause import read_pause
 from sidecar.store.sums import Summed
 from sidecar.store.totals import Count
@@ -42,6 +46,7 @@ QUESTIONS = (
     "gaps",
     "summed",
     "caps",
+    "windows",
 )
 """The methods that a host may call through the daemon."""
 
@@ -112,6 +117,17 @@ class ReportSource:
 
     def caps(self, selection: Selection) -> list[CapUse]:
         return cap_uses(self.store, self.settings, self._own(selection), self._now)
+
+    def windows(self, selection: Selection) -> list[WindowNow]:
+        """Returns the usage windows as they are now, whatever times are selected."""
+        selection, state = self._own(selection), self.store.state
+        return [
+            window
+            for key, host, _ in state.keys("host")
+            if selection.host in (None, host)
+            for window in windows_now(host, state.row(key).get(ENGINE, HostState), self.settings, self._now)
+            if selection.harness in (None, window.harness)
+        ]
 
     def _own(self, selection: Selection) -> Selection:
         if self._host is None:

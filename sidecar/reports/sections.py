@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from policies.units import counted, dollars, to_usd
+from policies.windows import percent
+from sidecar.reports import windows
 from sidecar.reports.caps import CapUse
 from sidecar.reports.history import History
 from sidecar.reports.selection import describe
@@ -63,6 +65,7 @@ CELLS: dict[str, Callable[[Totals], str]] = {
     "Files": lambda t: _figure(t.changed_files),
     "Requests": lambda t: _figure(t.model_calls),
     "Denied": lambda t: _figure(t.blocked),
+    "Week": lambda t: f"~{percent(t.week_share / 100)}" if t.week_share else "-",
     "Tokens": tokens,
     COST: cost,
 }
@@ -75,7 +78,8 @@ def sections(summary: Summary, operator: str) -> dict[str, Section]:
     groups = summary.groups
     tools = [(call.tool, short(call.session), str(call.turn), span(call.ms)) for call in summary.tools]
     failures = {cause(code): totals for code, totals in groups["failure"].items()}
-    by_place = (*BY_PLACE[:2], "Files", *BY_PLACE[2:]) if summary.total.changed_files else BY_PLACE
+    by_place: tuple[str, ...] = (*BY_PLACE[:2], "Files", *BY_PLACE[2:]) if summary.total.changed_files else BY_PLACE
+    by_place = (*by_place[:-1], "Week", COST) if summary.total.week_share else by_place
     found = {
         "days": periods("Days", "Day", summary.days),
         "projects": _ranking("Projects", "Project", groups["project"], by_place),
@@ -88,6 +92,12 @@ def sections(summary: Summary, operator: str) -> dict[str, Section]:
             "Slowest tools", ("Tool", "Session", "Turn", "Longest call"), tools[:LISTED], len(tools[LISTED:]), names=2
         ),
         "caps": _caps(summary.caps, operator),
+        "windows": Section(
+            "Usage windows, now",
+            (*windows.NAMES, *windows.FIGURES),
+            windows.rows(summary.windows, summary.zone),
+            names=len(windows.NAMES),
+        ),
     }
     return {key: section for key, section in found.items() if section.rows}
 
@@ -135,6 +145,9 @@ def footnotes(summary: Summary) -> Iterator[str]:
             f"Sums marked ~ hold estimates: in {counted(total.estimated_turns, 'turn')}, a request had no count of "
             "its tokens, or no price from its own provider."
         )
+    if total.week_share:
+        yield '"Week" is about how much of a subscription\'s weekly window the turns took: its rise while they ran.'
+    yield from windows.notes(summary.windows)
     if total.unmetered_turns:
         yield f"Tokens and cost are unknown for {counted(total.unmetered_turns, 'imported turn')}."
     if models_left_out := sorted({use.unpriced_model for use in summary.caps if use.unpriced_model}):

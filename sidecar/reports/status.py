@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
+from zoneinfo import ZoneInfo
 
 from rich.table import Table
 
@@ -10,11 +11,13 @@ from sidecar.client import Health
 from sidecar.days import iso
 from sidecar.protocol.live import Present, RunningPrompt
 from sidecar.protocol.status import describe
+from sidecar.reports import windows
 from sidecar.reports.words import say, short
 from sidecar.terminal import console, plain
 
 NEXT_STEPS = {
     "held": "A held step goes on after `sidecar allow SESSION --usd X`, or when its cap is raised or renewed.",
+    "held at quota": "A step that is held at the quota goes on at the reset, or after `sidecar allow SESSION`.",
     "approval": "A session in approval waits for your answer, where it runs.",
 }
 
@@ -34,6 +37,7 @@ def json_lines(health: Health, present: Present) -> Iterator[object]:
         "omittedSessions": present.omitted,
     }
     yield from present.caps
+    yield from present.windows
     yield from present.prompts
 
 
@@ -56,6 +60,10 @@ def print_status(health: Health, present: Present, daemons: str) -> None:
             for c in present.caps
         ]
         _print_table(("Cap", "For"), ("Est. spent", "Limit", "Used"), rows)
+    if present.windows:
+        _print_table(windows.NAMES, windows.FIGURES, windows.rows(present.windows, ZoneInfo(present.timezone)))
+        for note in windows.notes(present.windows):
+            say(note)
     if any(cap.estimated for cap in present.caps) or any(prompt.estimated for prompt in present.prompts):
         say("A figure marked ~ rests in part on estimated tokens or prices.")
     if not present.prompts:
@@ -66,13 +74,17 @@ def print_status(health: Health, present: Present, daemons: str) -> None:
     _print_table(("Session", "Project", "State"), ("Age", "Est. cost", "Files", "Mutations"), rows_of_prompts)
     if present.omitted:
         say(f"And {present.omitted:,} more.")
-    for state in {prompt.state for prompt in present.prompts} & NEXT_STEPS.keys():
+    for state in {_state(prompt) for prompt in present.prompts} & NEXT_STEPS.keys():
         say(NEXT_STEPS[state])
 
 
 def _faults(health: Health) -> list[str]:
     refused = health.settings_error and f"it runs on its last good settings: {health.settings_error}"
     return [*filter(None, (health.store_fault, refused)), *(trouble.detail for trouble in health.troubles)]
+
+
+def _state(prompt: RunningPrompt) -> str:
+    return "held at quota" if prompt.state == "held" and prompt.at_quota else prompt.state
 
 
 def _row(prompt: RunningPrompt, *, several: bool) -> tuple[str, ...]:
@@ -85,7 +97,7 @@ def _row(prompt: RunningPrompt, *, several: bool) -> tuple[str, ...]:
     return (
         short(prompt.session),
         (PurePath(prompt.project).name or prompt.project) + (f" ({prompt.host}, {prompt.harness})" if several else ""),
-        ", ".join(str(part) for part in (prompt.state, *remarks) if part),
+        ", ".join(str(part) for part in (_state(prompt), *remarks) if part),
         span(prompt.age_ms),
         "~" * prompt.estimated + dollars(prompt.cost_usd),
         *(f"{share.used}/{share.limit}" if share else "-" for share in shares),

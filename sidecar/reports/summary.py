@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from decimal import Decimal
 from itertools import islice
 from typing import Any, get_args
@@ -12,6 +13,7 @@ from msgspec import Struct, to_builtins
 from policies.record import TurnRecord
 from policies.units import to_usd
 from sidecar.days import Days
+from sidecar.protocol.live import WindowNow
 from sidecar.reports.caps import CapUse
 from sidecar.reports.history import History, through_pages
 from sidecar.store.history import Selection
@@ -51,6 +53,7 @@ OF_WHOLE_TURNS = (
     "unchecked",
     "failedTurns",
     "changedFiles",
+    "weekPercent",
 )
 """The figures that cannot be split between models."""
 END_OF_TIME = 2**53
@@ -81,6 +84,8 @@ class Summary:
     policies: list[Acts]
     tools: list[Longest]
     caps: list[CapUse]
+    windows: list[WindowNow]
+    zone: tzinfo
 
 
 @dataclass
@@ -142,6 +147,8 @@ def summarise(history: History) -> Summary:
         policies=sorted(policies, key=lambda row: (row.observed, -row.denied, row.policy)),
         tools=sorted(tally.longest.values(), key=lambda call: (call.rank(), call.tool)),
         caps=history.source.caps(selection),
+        windows=history.source.windows(selection),
+        zone=history.zone,
     )
 
 
@@ -159,6 +166,7 @@ def figures(totals: Totals) -> dict[str, Any]:
     for name, value in totals._asdict().items():
         first, *others = name.split("_")
         fields[first + "".join(map(str.title, others))] = value
+    fields["weekPercent"] = fields.pop("weekShare") / 100
     known = to_usd(fields.pop("knownCost"))
     return fields | {"knownCostUsd": known, "costUsd": None if totals.unpriced_turns else known}
 
@@ -178,3 +186,4 @@ def json_lines(summary: Summary) -> Iterator[dict[str, Any]]:
     for call in summary.tools:
         yield {"type": "tool", "tool": call.tool, "longestMs": call.ms, "session": call.session, "turn": call.turn}
     yield from ({"type": "cap"} | to_builtins(row, builtin_types=(Decimal,)) for row in summary.caps)
+    yield from map(to_builtins, summary.windows)

@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from policies.events import PERSON
 from policies.record import TurnRecord
 from policies.units import counted, dollars, to_usd
+from policies.windows import percent
 from sidecar.days import local
 from sidecar.reports.words import BELOW, cause, compact, elsewhere, say, short, span
 from sidecar.store.totals import cause_of, is_unmetered, known_cost
@@ -59,6 +60,8 @@ def _remarks(turn: TurnRecord, own_host: str) -> Iterator[str]:
     yield from _ending(turn)
     if turn.changed_files:
         yield f"changed {counted(turn.changed_files, 'file')}"
+    if turn.week_percent:
+        yield f"about {percent(turn.week_percent)} of the week"
     if turn.resumes:
         yield f"resumed {counted(turn.resumes, 'time')}"
     if turn.denials:

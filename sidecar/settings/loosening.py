@@ -4,13 +4,14 @@ from functools import cache
 from math import inf
 from typing import Any
 
-from policies import spend
+from policies import quota, spend
 from sidecar.settings.keys import flatten
 from sidecar.settings.schema import Settings
 
-HARMLESS = frozenset({"log.level", "spend.at_cap", "continue.min_interval_ms", "resume.first_wait_ms"})
+HARMLESS = frozenset({"log.level", "spend.at_cap", "quota.at_cap", "continue.min_interval_ms", "resume.first_wait_ms"})
 LIMITS = frozenset(
     {f"spend.{cap.key}" for cap in spend.CAPS}
+    | {f"quota.{key}" for key in quota.KEYS.values()}
     | {"budget.max_files", "budget.max_mutations", "budget.max_bytes"}
     | {"guards.step_gate", "guards.step_gate_floor", "guards.step_gate_ceil", "guards.step_gate_multiplier"}
     | {"guards.retry_gate", "guards.slow_learn_ms", "guards.slow_block_ms"}

@@ -276,7 +276,7 @@ def _fill(db: Db) -> None:
 
 
 _CELL = "host TEXT NOT NULL, start INTEGER NOT NULL, project TEXT NOT NULL, harness TEXT NOT NULL"
-_ADDED_IN_3 = ("changed_files",)
+_ADDED_IN_3 = ("changed_files", "week_share")
 FORMAT_2 = (
     f"""CREATE TABLE sums (
         kind TEXT NOT NULL, {_CELL}, name TEXT NOT NULL,

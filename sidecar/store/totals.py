@@ -44,6 +44,8 @@ class Totals(NamedTuple):
     failed_turns: int = 0
     changed_files: int = 0
     """A file counts once for each turn that changed it."""
+    week_share: int = 0
+    """Hundredths of a point of a subscription's weekly window."""
 
     def plus(self, other: "Totals") -> "Totals":
         return Totals._make(map(add, self, other))
@@ -113,6 +115,11 @@ def found_cost(turn: TurnRecord) -> int:
     return known_cost(turn) if turn.from_log else to_nano(turn.mended_usd) if turn.mended_usd else 0
 
 
+def week_share(turn: TurnRecord) -> int:
+    """Returns the hundredths of a point that a turn took of the weekly window."""
+    return round((turn.week_percent or 0) * 100)
+
+
 def is_unmetered(turn: TurnRecord) -> bool:
     return turn.imported and turn.cost_usd is None and not turn.tokens.total
 
@@ -131,6 +138,7 @@ def totals_of(turns: Sequence[TurnRecord]) -> Totals:
         gap_turns=sum([turn.gap or turn.unchecked > 0 for turn in turns]),
         failed_turns=len(turns) if cause_of(turns[0]) else 0,
         changed_files=sum([turn.changed_files or 0 for turn in turns]),
+        week_share=sum(map(week_share, turns)),
         **_OF_A_TURN.sums(turns),
         **_marks(turns),
     )

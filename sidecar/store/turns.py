@@ -18,7 +18,7 @@ from sidecar.store.database import Db, Table, marks
 from sidecar.store.logs import Logs
 from sidecar.store.long_names import indexed
 from sidecar.store.sums import decode_turn as decode_turn
-from sidecar.store.totals import found_cost, known_cost
+from sidecar.store.totals import found_cost, known_cost, week_share
 
 NEWEST = (2**53, 2**53)
 KEY = ("session", "turn", "host", "started")
@@ -230,6 +230,7 @@ def _row(turn: TurnRecord) -> dict[str, object]:
         "needs_look": int(needs_look(turn)),
         "known_cost": known_cost(turn),
         "found_cost": found_cost(turn),
+        "week_share": week_share(turn),
         "record": encode_json(turn).decode(),
     }
 
@@ -279,3 +280,4 @@ FORMAT_2 = (
     "CREATE INDEX turns_by_prompt ON turns (root, prompt)",
     "CREATE INDEX turns_to_look_at ON turns (host, at) WHERE needs_look = 1",
 )
+FORMAT_3 = ("ALTER TABLE turns ADD COLUMN week_share INTEGER NOT NULL DEFAULT 0",)

@@ -51,6 +51,8 @@ class Totals(NamedTuple):
     unpriced: int
     incomplete: int
     estimated: int
+    week_share: int
+    """Hundredths of a point of the weekly window."""
 
 
 class Views(Table):
@@ -105,7 +107,8 @@ class Views(Table):
             "SELECT count(*), count(DISTINCT CASE WHEN parent IS NOT NULL THEN session END),"
             " sum(tokens), sum(known_cost), sum(CASE WHEN parent IS NOT NULL THEN known_cost END), sum(blocked),"
             " count(CASE WHEN reason = 'stopped' THEN 1 END), count(CASE WHEN reason = 'error' THEN 1 END),"
-            f" sum(needs_look), count(*) - count(cost), sum(incomplete), sum(estimated) FROM turns WHERE {where}",
+            " sum(needs_look), count(*) - count(cost), sum(incomplete), sum(estimated), sum(week_share)"
+            f" FROM turns WHERE {where}",
             values,
         ).fetchone()
         return Totals(*(int(value or 0) for value in row))

@@ -1,5 +1,6 @@
 import pytest
 
+from policies.facts import Facts
 from sidecar.protocol import wire
 
 RESUMES = {"abilities": ["deny", "notice", "stop", "followup", "step", "retry"]}
@@ -51,6 +52,18 @@ def test_retry_after_is_honoured_and_one_past_the_limit_names_the_time(rig):
     assert fail(session, "RATE_LIMIT", retry_after_ms=120_000).delay_ms == 120_000
     stop = fail(session, "RATE_LIMIT", retry_after_ms=7_200_000)
     assert (stop.command, "2h0m, until 04:02 UTC" in stop.text) == ("stop", True)
+
+
+def test_a_named_time_is_waited_for_within_a_night_and_a_fault_after_waking_is_a_new_one(rig):
+    session = rig.session(**RESUMES)
+    assert fail(session, "RATE_LIMIT", retry_after_ms=7_200_000, resumes_itself=True).command == "allow"
+    rig.engine.around.facts = Facts(night_until=rig.now + 3 * 3_600_000)
+
+    wait = fail(session, "RATE_LIMIT", retry_after_ms=7_200_000)
+    assert (wait.delay_ms, "until 04:00 UTC" in wait.text) == (7_200_000, True)
+    assert fail(session, "QUOTA", retry_after_ms=1000).command == "allow"
+    rig.now += 5 * 3_600_000
+    assert 12_000 <= fail(session, "TRANSPORT").delay_ms <= 15_000
 
 
 def test_a_step_that_succeeds_starts_the_waits_afresh(rig):

@@ -13,6 +13,7 @@ from sidecar.daemon.intake import Acknowledged
 from sidecar.demo.tools import bash, write
 from sidecar.encoding import encode_json
 from sidecar.engine.sessions import SessionState, TreeState
+from sidecar.engine.windows import HostState
 from sidecar.store.keys import ENGINE
 from sidecar.store.pause import Pause
 from sidecar.store.schema import FORMATS
@@ -21,7 +22,7 @@ from tests.store.write_fixture import SETTINGS
 from tests.support.rig import Rig, Session
 
 POLICY_STATES = {policy.name: policy.state for policy in BUILT_IN}
-ENGINE_STATES = {"session": SessionState, "tree": TreeState, "global": Pause, "bridge": Acknowledged}
+ENGINE_STATES = {"host": HostState, "session": SessionState, "tree": TreeState, "global": Pause, "bridge": Acknowledged}
 
 
 @pytest.fixture(params=range(1, len(FORMATS) + 1))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from typing import get_args
 
-from policies import budget, spend
+from policies import budget, quota, spend
 from policies.events import Activity, Context, Origin
 from policies.units import to_usd
 from sidecar.daemon.queries.control import Nothing, may_see
@@ -12,9 +12,11 @@ from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.timers import running_sessions
 from sidecar.days import iso, now_ms
 from sidecar.engine.sessions import Session
+from sidecar.engine.windows import HostState
 from sidecar.harnesses import TRAITS
-from sidecar.protocol.live import CapNow, Present, RunningPrompt, Share
-from sidecar.store.keys import state_key
+from sidecar.protocol.live import CapNow, Present, RunningPrompt, Share, WindowNow
+from sidecar.reports.windows import windows_now
+from sidecar.store.keys import ENGINE, state_key
 
 MAX_PROMPTS = 500
 SPEND = spend.POLICIES["global"]
@@ -35,9 +37,18 @@ async def sessions(runtime: Runtime, host: str, args: Nothing) -> Present:
         caps = [cap async for cap in _shared_caps(runtime, host, now)]
         caps += [cap for members in listed for cap in _caps_of(members[0], now)]
         distinct = {(cap.cap, cap.spender): cap for cap in caps}
-        return Present(
-            [_describe(members, now) for members in listed], [*distinct.values()], len(prompts) - len(listed)
-        )
+        windows: list[WindowNow] = []
+        for each in dict.fromkeys((host, *(members[0].host for members in listed))):
+            row = await runtime.store.row(state_key("host", each, ""))
+            windows += windows_now(each, row.get(ENGINE, HostState), runtime.settings, now)
+        described, zone = [_describe(members, now) for members in listed], str(runtime.engine.around.days.zone)
+        return Present(described, [*distinct.values()], len(prompts) - len(listed), windows, zone)
+
+
+def reached_quota(session: Session, now: int) -> str:
+    """Returns the key of the `[quota]` cap that the session is at, if any, whether or not it was granted past it."""
+    window = quota.reached(session.profile.rules.settings.table(quota.POLICY), session.context(now))
+    return quota.KEYS[window.kind] if window else ""
 
 
 def reached_caps(session: Session, now: int) -> list[CapNow]:
@@ -63,6 +74,7 @@ def _describe(members: list[Session], now: int) -> RunningPrompt:
         paused=first.pause is not None,
         stopping=first.halted,
         estimated=tally.estimated,
+        at_quota=bool(reached_quota(first, now)) and not first.context().grant.quota,
     )
 
 

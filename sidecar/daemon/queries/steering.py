@@ -4,12 +4,13 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from policies import budget, spend
 from policies.events import Grant
 from policies.units import counted, dollars, to_nano, to_usd
 from sidecar.daemon.queries.control import PauseArgs, is_operator, may_see, pause_all
-from sidecar.daemon.queries.present import SPEND, reached_caps
+from sidecar.daemon.queries.present import SPEND, reached_caps, reached_quota
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.timers import cancel_halted, running_sessions
 from sidecar.days import now_ms
@@ -86,6 +87,9 @@ async def allow(runtime: Runtime, host: str, args: AllowArgs) -> dict[str, Any]:
         shared = {cap.key for cap in spend.CAPS if cap.shared}
         held_by = [cap for cap in reached if not (more.shared_money if cap in shared else more.money)]
         text = f"Granted {'the next' if ahead else 'this'} prompt {_spelled(more)} more."
+        at_quota = reached_quota(session, now) if ahead or not session.context().grant.quota else ""
+        if at_quota and not (args.files or args.mutations or args.usd):
+            more, text, at_quota = replace(more, quota=1), f"{text} The quota is lifted for it.", ""
         await control.grant(runtime.engine, members, more, text, now, judgement, ahead=ahead)
         await runtime.commit(judgement)
         wake_held(runtime, members)
@@ -93,6 +97,9 @@ async def allow(runtime: Runtime, host: str, args: AllowArgs) -> dict[str, Any]:
         text += f" It is still at {' and '.join(beyond_reach)}, which only the daemon's own login can grant past."
     elif held_by:
         text += f" It is still at {' and '.join(held_by)}; grant money with --usd."
+    if at_quota:
+        text += f" It is still at {at_quota}; `sidecar allow` with no amount lifts that."
+        held_by.append(at_quota)
     return {"text": text, "session": session.id, "held_by": held_by, "running": bool(tree)}
 
 

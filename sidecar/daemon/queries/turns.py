@@ -104,6 +104,7 @@ def _totals(totals: Totals) -> dict[str, Any]:
         "needsLook": totals.needs_look,
         "costUsd": to_usd(totals.cost),
         "subagentCostUsd": to_usd(totals.subagent_cost),
+        "weekPercent": totals.week_share / 100,
     }
 
 
