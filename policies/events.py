@@ -212,6 +212,8 @@ class ModelDone(Event, frozen=True):
     provider: str = ""
     estimated: bool = False
     """`cost` rests on an estimate: of the tokens, if the harness gave none, or of the price."""
+    after_wait: bool = False
+    """Since the step before, the agent has waited in a call that the harness does not report, as by polling a build."""
 
 
 class WindowsRead(Event, frozen=True):

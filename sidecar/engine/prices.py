@@ -161,6 +161,7 @@ class Tariff:
             cost=cost,
             text_chars=event.text_chars,
             estimated=estimated,
+            after_wait=event.after_wait,
         )
 
     def cost(self, done: wire.ModelDone, *, guess: bool | None = None) -> Cost:

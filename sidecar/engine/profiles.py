@@ -37,6 +37,7 @@ class Rules(NamedTuple):
 class Profile(NamedTuple):
     origin: Origin
     rules: Rules
+    traits: Traits
 
 
 class Profiles:
@@ -70,7 +71,7 @@ class Profiles:
             remote=host != settings.broker.username,
             overridden=settings.overridden,
         )
-        return Profile(origin, self._rules[key])
+        return Profile(origin, self._rules[key], traits)
 
     def _rules_for(self, settings: Settings, traits: Traits, *, in_job: bool, asks_steps: bool) -> Rules:
         # A built-in policy that is switched off still counts, so that its state is true when it comes back.

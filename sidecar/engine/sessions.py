@@ -144,6 +144,7 @@ class Session:
         """Applies a `session` event. The first fixes the session's tree and project; the rest may change later."""
         state, around = self.state, self._shared
         state.workspace, state.windows = event.workspace, event.platform == "windows"
+        state.home = event.home
         state.harness, state.abilities = event.harness, None if event.abilities is None else frozenset(event.abilities)
         if event.job != state.job:
             state.job, state.job_settings = event.job, ""

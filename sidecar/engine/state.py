@@ -25,6 +25,8 @@ class SessionState(Struct, gc=False, omit_defaults=True):
     parent: str | None = None
     project: str = ""
     workspace: str = ""
+    home: str = ""
+    """The harness's own folder, if the bridge has named it."""
     windows: bool = False
     prompt: int = 0
     turn: int = 0

@@ -64,6 +64,8 @@ class Session(Event, tag="session", kw_only=True):
     """The git repository around the workspace; for a worktree, its main one. Without it, the workspace."""
     job: Name = ""
     """The value of `SIDECAR_JOB`, which `sidecar exec` sets."""
+    home: Directory = ""
+    """The harness's own folder, if a variable has moved it. The plans and notes in there are no change to the work."""
 
 
 class TurnStart(Event, tag="turn_start"):
@@ -128,6 +130,8 @@ class ModelDone(Event, tag="model_done", kw_only=True):
     """Web searches that the provider ran within the request, and bills one by one."""
     stated_cost: Number = 0
     """What the harness says that the request cost, in billionths of a dollar, with any fees that no count shows."""
+    after_wait: bool = False
+    """Since the step before, the agent has waited in a call that the bridge cannot report."""
 
 
 class Windows(Event, tag="windows", kw_only=True):
@@ -171,6 +175,8 @@ class ToolDone(Event, tag="tool_done", kw_only=True):
     exit: Annotated[int, Meta(ge=-(2**32), le=2**32)] = 0
     empty: bool = False
     promoted: bool = False
+    echoed: bool = False
+    """The result only repeats the call's arguments."""
     started: Millis = 0
     ms: Millis = 0
     unchecked: bool = False
