@@ -29,6 +29,8 @@ export class Session {
   /** Text for the model, which goes with the next tool result. @type {Command[]} */
   #notices = []
   #gapTurn = 0
+  /** The harness's id of the last turn that this process began, before it reloaded the plugin. */
+  #turnBeforeReload = ''
   #heldFor = ''
   #remedyShown = ''
   #workspace = ''
@@ -55,14 +57,15 @@ export class Session {
 
   /** Tells the daemon where the session runs. It comes before the session's other events, and may be repeated. */
   async announce() {
-    const { host, job } = this.gateway
-    const saved = this.turn || Number(await host.read(this.#turnFile).catch(() => '')) || 0
-    this.turn ||= saved
+    const { host, job, pid } = this.gateway
+    const [count, lastPid, lastId] = this.turn ? [] : (await host.read(this.#turnFile).catch(() => '')).split(' ')
+    this.turn ||= Number(count) || 0
+    if (lastId && Number(lastPid) === pid) this.#turnBeforeReload = lastId
     this.#workspace = wellFormed(await host.root())
     this.report('session', { workspace: this.#workspace, parent: this.parent, job })
   }
 
-  /** It holds the count of turns, so that a resumed session goes on from it. */
+  /** It holds the count of turns, so that a resumed session goes on from it, and a reloaded plugin with its turn. */
   get #turnFile() {
     return `${this.gateway.folder}/sessions/${encodeURIComponent(this.id)}`
   }
@@ -70,9 +73,16 @@ export class Session {
   /** @param {string} turnId */
   async startTurn(turnId) {
     await this.announce()
-    const [{ host }, draft] = [this.gateway, `${this.#turnFile}.part`] // a kill or a full disk must not empty the count
+    const begun = this.#turnBeforeReload
+    this.#turnBeforeReload = ''
+    if (begun && [begun, 'unknown'].includes(turnId)) {
+      this.turnId = begun
+      return
+    }
+    const { host, pid } = this.gateway
+    const draft = `${this.#turnFile}.part` // a kill or a full disk must not empty the count
     await host
-      .write(draft, `${this.turn + 1}`)
+      .write(draft, `${this.turn + 1} ${pid} ${turnId}`)
       .then(() => host.rename(draft, this.#turnFile))
       .catch(() => {})
     this.turn += 1
