@@ -58,7 +58,10 @@ async function resume(session, request) {
     session.applied(verdict)
     return RETRY
   }
-  if (verdict?.command !== 'retry') return undefined
+  if (verdict?.command !== 'retry') {
+    if (!signal.aborted) session.failure = error.code // dsh's own code goes by the status alone
+    return undefined
+  }
   await waitInView(session, request, outage, verdict)
   session.applied(verdict, signal.aborted ? 'cancelled' : 'applied')
   return signal.aborted ? undefined : RETRY

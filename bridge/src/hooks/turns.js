@@ -22,7 +22,7 @@ export function watchTurns(ctx, { sessions, warnings }) {
     'turn/end'(session, { reason }) {
       const code = shorten(reason?.error?.code ?? '')
       if (code === STOP_CODE) session.endTurn('stopped')
-      else session.endTurn(shorten(reason?.kind ?? 'unknown'), code)
+      else session.endTurn(shorten(reason?.kind ?? 'unknown'), session.failure || code)
       if (typeof reason?.kind !== 'string') throw new TypeError('no reason')
     },
     'user/message'(session, { source }) {
