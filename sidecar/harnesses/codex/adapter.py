@@ -14,6 +14,7 @@ from sidecar.days import now_ms
 from sidecar.harnesses.codex import dialect
 from sidecar.harnesses.codex.app_server import HELLO
 from sidecar.harnesses.codex.logs import entries, tail
+from sidecar.harnesses.codex.title import title_request
 from sidecar.harnesses.codex.traits import TRAITS
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.adapter import HookAdapter
@@ -25,6 +26,8 @@ CONTROL_SOCKET = "app-server-control/app-server-control.sock"
 EXIT_CODE_LOOKS = 10
 SCRIPT_PATIENCE_MS = 25_000
 """Codex waits 30 s for a script, and then asks the model again."""
+TITLE_KEY = 1
+"""Other keys are digests, or offsets past the transcript's first line."""
 HOOKED_ITEMS = ("CommandExecution", "FileChange", "McpToolCall")
 
 
@@ -115,6 +118,7 @@ class CodexThread(Thread):
             case entries.TurnEnd():
                 if self._requesting and data.reason == "aborted" and data.turn_id == self.saved.running:
                     self._charge_cut_request(at)
+                self._charge_title(data.turn_id or self.saved.running, at)
                 self._in_review = self._requesting = False
                 self.end_turn(data.reason, at, data.turn_id, self.offset)
             case entries.TurnStart() if self._in_review and data.root_turn_id != data.turn_id:
@@ -178,6 +182,15 @@ class CodexThread(Thread):
         fields = {"key": self.offset, "purpose": "interrupted", "estimated": True, "searches": self._searches}
         self._report_usage(at, None, None, fields | counts)
         self._searches = 0
+
+    def _charge_title(self, turn_id: str, at: int) -> None:
+        saved, header = self.saved, self._header
+        if (
+            header
+            and turn_id
+            and (fields := title_request(saved.transcript, header, turn_id, self.model, self._context))
+        ):
+            self.report(wire.ModelDone(**self.stamp(at, turn_id), key=TITLE_KEY, provider=saved.provider, **fields))
 
     def _report_usage(self, at: int, turn_id: str | None, model: str | None, fields: dict[str, Any]) -> None:
         saved, stamp = self.saved, self.stamp(at, turn_id)

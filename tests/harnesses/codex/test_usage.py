@@ -2,6 +2,8 @@
 
 import pytest
 
+from sidecar.harnesses.codex.logs.tail import header_of
+from sidecar.harnesses.codex.title import title_request
 from tests.harnesses.checks import PRICES, guard, served, tokens
 from tests.harnesses.model import Step
 
@@ -29,6 +31,33 @@ def test_a_search_a_tier_a_compaction_and_a_review_of_approval_are_each_charged_
     assert tokens(sidecar.turns()) == served(codex.model)
     assert searching - plain == pytest.approx(0.02)
     assert fast >= 2 * plain > 0
+
+
+def test_the_terminal_s_request_for_a_title_is_estimated_once(codex):
+    sidecar, titles = guard(codex, PRICES), []
+    codex.model.title.before = lambda: titles.append(1)
+    codex.model.script([Step("first answer", usage={"input": 12_000}), Step("second answer")])
+    terminal = codex.terminal()
+
+    for count, prompt in enumerate(("first prompt", "second prompt"), 1):
+        terminal.type(prompt)
+        turns = sidecar.turns(count)
+
+    assert len(titles) == 1
+    figures = [(turn["tokens"]["input"], turn["modelCalls"], turn["estimated"]) for turn in turns]
+    assert figures == [(22_000, 1, True), (100, 1, False)]
+
+
+@pytest.mark.parametrize(("limits", "model"), [('{"used_percent":3}', "gpt-5.6-luna"), ("null", "gpt-5.5")])
+def test_a_subscriber_s_title_is_charged_at_the_small_model(tmp_path, limits, model):
+    (log := tmp_path / "rollout.jsonl").write_text(
+        '{"timestamp":"2026-12-02T02:00:00Z","type":"session_meta",'
+        '"payload":{"id":"s","originator":"codex-tui","model_provider":"openai"}}\n'
+        '{"payload":{"turn_id":"first","item":{"type":"UserMessage"}}}\n'
+        f'{{"payload":{{"rate_limits":{{"primary":{limits}}}}}}}\n'
+    )
+
+    assert title_request(str(log), header_of(str(log)), "first", "gpt-5.5", 0)["model"] == model
 
 
 def test_a_local_provider_is_not_charged_as_openai(codex):

@@ -34,6 +34,7 @@ class Header(Part):
     id: Annotated[str, Meta(min_length=1, max_length=256)]
     cwd: Directory = ""
     model_provider: Name | None = None
+    originator: Any = None
     forked_from_id: Name | None = None
     parent_thread_id: Name | None = None
     source: Any = None
