@@ -21,8 +21,10 @@ def test_a_cap_ends_the_run_and_refuses_the_next(agent):
 
     again = agent.run(agent.writes(9))
 
-    assert "spend cap reached" in again.stdout + again.stderr
+    assert (again.stdout + again.stderr).count("spend cap reached") == 1
+    assert (run.returncode, again.returncode) == (1, 1)
     assert (len(agent.model.requests), sidecar.turns(2)[1]["reason"]) == (asked, "stopped")
+    assert float(sidecar.turns(2)[1]["costUsd"]) < 0.2  # at most a title
 
 
 @pytest.mark.needs("hold", "cancel")

@@ -218,6 +218,8 @@ class HookAdapter(Adapter):
         if verdict.command != "stop":
             return ""
         thread.refuse(verdict)
+        if self._stopper.is_headless(thread):  # a run whose prompt is only refused exits with 0
+            await self._stop_at(hook, thread, verdict)
         await hook.say("tell", for_person(verdict))
         return for_person(verdict)  # the model reads nothing of a prompt that is refused
 

@@ -57,6 +57,13 @@ class Stopper:
         program = self._programs.get(thread.saved.pid)
         return thread.stop or (program.stop if program else None)
 
+    def is_headless(self, thread: Thread) -> bool:
+        """Whether the thread's process is known to be a run that ends with its turn."""
+        program = self._programs.get(thread.saved.pid)
+        with suppress(psutil.Error):
+            return bool(program and program.process and thread.dialect.is_headless(program.process.cmdline()))
+        return False
+
     def stop(self, thread: Thread, stop: wire.Command) -> asyncio.Future[bool]:
         """Stops a thread, or tries again. The result says whether its turn is ending."""
         thread.refuse(stop)

@@ -131,7 +131,7 @@ class Saved(Struct):
 
 def for_person(command: wire.Command) -> str:
     """Returns a command's text with its remedy, which the model must not read."""
-    return f"{command.text} {command.remedy}".strip()
+    return f"{command.text} {command.remedy.removeprefix('dsh-sidecar: ')}".strip()
 
 
 class Thread(ABC):
