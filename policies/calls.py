@@ -79,6 +79,10 @@ class Call(Struct, frozen=True, gc=False, omit_defaults=True):
     """A shell command that surely changes no file."""
     measured: bool = False
     """Its changes were taken from checkpoints, and came as `FilesChanged`."""
+    inert: bool = False
+    """Its result tells the model nothing, as when it only returns its own arguments."""
+    timeout_ms: int = 0
+    """How long the model has chosen to wait for a shell command, or 0 if it left that to the harness."""
 
     @property
     def changed(self) -> Touched:

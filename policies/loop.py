@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from policies.changes import SLOW_MS, waited
 from policies.commands import Action, Commands, Figures, object_to
-from policies.events import Call, Compacted, Event, Granted, ModelDone, Phrases, Reset, ToolCall, ToolDone, TurnEnd
+from policies.events import Call, Compacted, Event, Gap, Granted, ModelDone, Phrases, Reset, ToolCall, ToolDone, TurnEnd
 from policies.policy import Policy, Table
 from policies.units import forget, remember
 
@@ -19,6 +19,7 @@ ROUND = 2
 REPEATS = 4
 NOISY_REPEATS = 6
 FAILURES = 4
+REREADS = 2
 
 CALLS_KEPT = 64
 PENDING_KEPT = 16
@@ -27,6 +28,7 @@ OTHERS_KEPT = 8
 ADVICE = "Use the results that you have, try a different approach, or tell the person what blocks you."
 POLL_ADVICE = "If you are waiting for something, {phrases.wait_between_polls}."
 WRITE_ADVICE = "Read the file to see what it holds, make a different change, or tell the person what blocks you."
+COMPACTION_ADVICE = "It does not all fit in your context. Work on a smaller part, or tell the person what blocks you."
 
 
 class Settings(Table, frozen=True):
@@ -76,6 +78,10 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     """The step of the latest failure."""
     told: tuple[int, ...] = ()
     """The calls whose polling has had its notice."""
+    compacted: dict[int, int] = {}
+    """What `seen` held before the latest compactions. The model has lost those results, and may fetch them again."""
+    refetched: dict[int, int] = {}
+    """How often it has done so for each call, since the last result that was new."""
 
     def cleared(self, edits: int) -> "State":
         return State(edits, self.pending, step=self.step, told=self.told)
@@ -102,8 +108,16 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
                 return replace(state.cleared(state.edits), writes=state.writes), ()
             return (_note_result(state, event) if event.ran and not call.waits and event.ms < SLOW_MS else state), ()
         case ModelDone(purpose=None):
+            state = replace(state.cleared(state.edits), writes=state.writes) if event.after_wait else state
             return replace(state, step=state.step + 1), ()
-        case Compacted() | Reset(cause="goal"):
+        case Compacted():
+            state = _current(state, event)
+            compacted = dict([*state.compacted.items(), *state.seen.items()][-CALLS_KEPT:])
+            fresh = State(state.edits, step=min(state.step, 1), told=state.told)
+            return replace(fresh, compacted=compacted, refetched=state.refetched), ()
+        case Gap() if event.lost:  # what was lost may have been a change
+            return State(state.edits, step=state.step, told=state.told), ()
+        case Reset(cause="goal"):
             return State(step=min(state.step, 1), told=state.told), ()
         case Reset(cause="prompt") | Granted():
             return State(), ()
@@ -159,6 +173,9 @@ def _broken_rule(state: State, call: Call, phrases: Phrases) -> BrokenRule | Non
             return BrokenRule("cycle", n, f"the last {n} calls repeated earlier ones, with the same results")
         if (n := max(state.noisy_repeats, state.echoes.length)) >= NOISY_REPEATS:
             return BrokenRule("noisy_cycle", n, f"{n} of the latest calls repeated earlier ones, with the same results")
+    if call.key not in state.seen and (n := state.refetched.get(call.key, 0)) >= REREADS:
+        finding = f"this {tool} call was repeated after {n} compactions, and nothing new has come in between"
+        return BrokenRule("compaction", n, finding, COMPACTION_ADVICE)
     if (failed := state.failures.get(tool)) and (n := failed.length) >= FAILURES:
         return BrokenRule("failure", n, f"the last {n} {tool} calls failed with the same result")
     return None
@@ -190,7 +207,16 @@ def _note_result(state: State, event: ToolDone) -> State:
         failed_in=state.step if event.failed else state.failed_in,
         echoes=Streak(result, repeat + (state.echoes.length if result == state.echoes.value else 0)),
         polls=polls,
+        refetched=state.refetched if repeat else _refetched(state, event),
     )
+
+
+def _refetched(state: State, event: ToolDone) -> dict[int, int]:
+    """Counts a result that is not in the present history. One that was not known before a compaction ends the count."""
+    key = event.call.key
+    if state.compacted.get(key) != event.result:
+        return {}
+    return remember(state.refetched, key, state.refetched.get(key, 0) + 1, CALLS_KEPT)
 
 
 def _failures(state: State, event: ToolDone) -> dict[str, Streak]:
@@ -204,5 +230,5 @@ def _failures(state: State, event: ToolDone) -> dict[str, Streak]:
     return remember(state.failures, event.call.tool, streak.then(event.result), OTHERS_KEPT)
 
 
-EVENTS = (ToolCall, ToolDone, ModelDone, Reset, Compacted, TurnEnd, Granted)
+EVENTS = (ToolCall, ToolDone, ModelDone, Reset, Compacted, TurnEnd, Granted, Gap)
 POLICY = Policy("loop", decide, Settings, State, EVENTS)

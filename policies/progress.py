@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from policies.changes import waited
 from policies.commands import Commands, Notice, Stop
-from policies.events import Event, Granted, ModelDone, Reset, Step, ToolCall, ToolDone, TurnEnd, TurnStart
+from policies.events import Event, Gap, Granted, ModelDone, Reset, Step, ToolCall, ToolDone, TurnEnd, TurnStart
 from policies.policy import Policy
 from policies.stop import Settings
 from policies.wording import after_a_stop
@@ -42,8 +42,12 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
     match event:
         case ToolDone() if event.ran:
             return _note_result(state, event), ()
+        case ModelDone(after_wait=True):
+            return State(state.seen, state.edits), ()
         case ModelDone(purpose=None, finish="tool-calls" | "stop"):
             return replace(state, steps=state.steps + 1), ()
+        case Gap() if event.lost:  # what was lost may have been progress
+            return replace(state, steps=0), ()
         case TurnEnd():
             return replace(state, ended_at=event.ctx.at), ()
         case TurnStart() if state.ended_at and event.ctx.at - state.ended_at >= IDLE_WAIT_MS:
@@ -59,13 +63,16 @@ def _note_result(state: State, event: ToolDone) -> State:
     call = event.call
     if call.kind == "ask" or waited(event):
         return State(state.seen, state.edits) if event.outcome == "ok" else state
-    mark = ((call.key ^ event.result * 31) % 256**MARK_BYTES).to_bytes(MARK_BYTES)
+    if call.inert:
+        return state
+    result = 0 if call.background else event.result  # it is only the id of the new job
+    mark = ((call.key ^ result * 31) % 256**MARK_BYTES).to_bytes(MARK_BYTES)
     if mark in state.seen:
         return state
     seen = (state.seen + mark)[-RESULTS_KEPT * MARK_BYTES :]
     if not call.exempt:
         return State(seen, state.edits)
-    # A reworded plan or message is a step forward, but it does not move a goal.
+    # A new message or task is a step forward, but it does not move a goal.
     return replace(state, seen=seen, steps=state.steps if event.failed else 0)
 
 
@@ -90,5 +97,5 @@ def _check_limits(settings: Settings, state: State, event: Event) -> tuple[State
     return state, ()
 
 
-EVENTS = (Step, ToolCall, ToolDone, ModelDone, Reset, TurnStart, TurnEnd, Granted)
+EVENTS = (Step, ToolCall, ToolDone, ModelDone, Reset, TurnStart, TurnEnd, Granted, Gap)
 POLICY = Policy("progress", decide, Settings, State, EVENTS, table="stop", calls_for_steps=True)

@@ -213,6 +213,8 @@ class _CapCheck:
         if isinstance(event, ModelDone):
             return tally, alerts
         if not self.reached:
+            if self._holds and "hold" in ctx.origin.abilities:  # the work will go on after the wait
+                return tally, alerts
             session = digest(ctx.session) ^ tally.limit ^ self.limit
             if session in tally.told or len(tally.told) >= NOTICES_KEPT:
                 return tally, alerts

@@ -30,8 +30,8 @@ OPENED = ""
 class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """What a tool does, and where its arguments say so.
 
-    Apart from `kind`, `syntax`, `text_optional`, `variants`, `many` and `opens_terminal`, each field names arguments of
-    the tool.
+    Apart from `kind`, `syntax`, `text_optional`, `variants`, `many`, `opens_terminal` and `inert`, each field names
+    arguments of the tool.
     """
 
     kind: Kind = "other"
@@ -55,6 +55,12 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     opens_terminal: bool = False
     fresh_with: str = ""
     """A shell that has neither this argument nor `background` keeps its directory between calls."""
+    timeout: str = ""
+    """Holds the milliseconds for which a shell waits for its command."""
+    moves: str = ""
+    """With `many`: holds the old and the new path of each file that moves, each on a line."""
+    inert: bool = False
+    """Its result tells the model nothing, so calling it is no progress."""
 
     def __post_init__(self) -> None:
         needed = {"write": "path", "read": "path", "shell": "command"}.get(self.kind)
@@ -70,7 +76,8 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
     def text_fields(self) -> set[str]:
         """Returns the arguments that a bridge has to send as text."""
-        own = {self.path, self.command, self.workdir, self.background, self.selector, self.terminal} - {""}
+        own = {self.path, self.command, self.workdir, self.background, self.selector, self.terminal}
+        own = (own | {self.timeout, self.moves}) - {""}
         return own.union(*(variant.text_fields() for variant in self.variants.values()))
 
 
@@ -81,6 +88,7 @@ def _shell(syntax: Literal["bash", "other"]) -> Tool:
         syntax=syntax,
         workdir="workdir",
         background="run_in_background",
+        timeout="timeoutMs",
         ignore=("description",),
     )
 
@@ -102,6 +110,7 @@ TOOLS = {
     "bash": _shell("bash"),
     "pwsh": _shell("other"),
     "run_code": Tool(ignore=("description",)),
+    "todo_write": Tool(inert=True),
     "job_output": Tool("wait"),
     "job_list": Tool("wait"),
     "list_agents": Tool("wait"),
@@ -166,7 +175,7 @@ def read_call(
         directory = folder.resolve(str(text.get(tool.workdir, "")))[:MAX_DIRECTORY]
         return Reading(replace(call, move=Move(OPENED, directory, unless_failed=True)))
     if tool.kind == "other":
-        return Reading(call)
+        return Reading(replace(call, inert=True) if tool.inert else call)
     if tool.kind == "shell":
         name = _kept_shell(call, tool, text, sizes)
         directory = shells.get(name) or (shells.get(OPENED, "") if tool.terminal else "") if name else ""
@@ -183,7 +192,12 @@ def read_call(
         return Reading(call)
     names = path.strip("\n").split("\n", MAX_FILES)[:MAX_FILES] if tool.many else [path]
     files = {folder.resolve(name): name[:SHOWN_CHARS] for name in names if name.strip()}
-    targets = tuple(Target(shell.Change(file), Path(digest(file), shown)) for file, shown in files.items())
+    moving = [folder.resolve(name) for name in str(text.get(tool.moves, "")).splitlines()[:MAX_FILES]]
+    sources = {new: old for old, new in zip(moving[::2], moving[1::2], strict=False) if old != new}
+    targets = tuple(
+        Target(shell.Change(file, source=sources.get(file, "")), Path(digest(file), shown))
+        for file, shown in files.items()
+    )
     writes = tuple(target.path for target in targets)
     only = writes[0].key if len(writes) == 1 else None
     return Reading(replace(call, kind="write", path=only, writes=writes, size=size), targets)
@@ -211,6 +225,8 @@ def _read_shell(call: Call, tool: Tool, text: Mapping[str, Scalar], folder: Fold
         background=text.get(tool.background) is True,
         may_write=script.unseen,
         only_reads=script.only_reads,
+        inert=script.inert,
+        timeout_ms=timeout if type(timeout := text.get(tool.timeout)) is int and 0 < timeout < 2**53 else 0,
     )
     folder = replace(folder, cwd=folder.resolve(str(text.get(tool.workdir, ""))))
     if len(folder.cwd) > MAX_DIRECTORY:

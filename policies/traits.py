@@ -1,5 +1,8 @@
 """Defines `Traits`: what the engine and the policies know of a harness, as plain data."""
 
+import posixpath
+import re
+
 from msgspec import Struct
 
 from policies.events import Phrases
@@ -24,3 +27,13 @@ class Traits(Struct, frozen=True):
     lacks: frozenset[str] = frozenset()
     """What the harness cannot do with any bridge: abilities, and `terminal` if it has no interface there. Only these
     excuse it from a test of the conformance suite."""
+    home: str = ""
+    """The usual name of the harness's own folder."""
+    own_files: tuple[str, ...] = ()
+    """Patterns for the files that the harness has its agent keep, such as plans. The budget does not count them.
+    `{home}` stands for the harness's folder."""
+
+    def own_patterns(self, moved_home: str) -> list[str]:
+        """Returns `own_files` for the usual folder, and for the one that a session uses in its place."""
+        moved = [re.sub(r"[*?[]", r"[\g<0>]", posixpath.normpath(moved_home))] if moved_home else []
+        return [pattern.format(home=home) for pattern in self.own_files for home in (f"*/{self.home}", *moved)]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from policies.changes import SLOW_MS
 from policies.commands import Commands, Figures, object_to
-from policies.events import Context, Event, Granted, Reset, ToolCall, ToolDone
+from policies.events import Context, Event, Gap, Granted, Reset, ToolCall, ToolDone
 from policies.facts import ADVISED_RETRY_GATE
 from policies.guards import Settings
 from policies.policy import Policy
@@ -48,6 +48,8 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
             return replace(state, failures={}), ()
         case ToolDone(call=call) if call.guarded and not call.waits and event.ran:
             return (_failed(state, event) if event.failed else _succeeded(state, event)), ()
+        case Gap() if event.lost:  # what was lost may have been the fix
+            return replace(state, failures={}), ()
         case Granted():
             return State(reset_by=state.reset_by), ()
         case Reset():
@@ -106,4 +108,4 @@ def _succeeded(state: State, event: ToolDone) -> State:
     )
 
 
-POLICY = Policy("retry", decide, Settings, State, (ToolCall, ToolDone, Reset, Granted), table="guards")
+POLICY = Policy("retry", decide, Settings, State, (ToolCall, ToolDone, Reset, Granted, Gap), table="guards")

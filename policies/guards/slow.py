@@ -1,4 +1,4 @@
-"""The slow-command block: denies a command that was slow in this project, unless it runs in the background."""
+"""The slow-command block: denies a command that was slow in this project, unless the call is prepared for that."""
 
 from msgspec import Struct
 
@@ -11,6 +11,8 @@ from policies.units import duration, forget, remember
 
 RUNS_KEPT = 256
 EXPIRY_MS = 7 * DAY_MS
+LONGER_WAIT = 1.2
+"""A command that was cut short takes longer than its run shows, so a timeout has to be this much longer."""
 
 
 class Run(Struct, frozen=True, gc=False, array_like=True):
@@ -52,6 +54,8 @@ def _judge(settings: Settings, state: State, event: ToolCall, block_ms: int) -> 
     call = event.call
     run = state.runs.get(call.head)
     if not run or event.ctx.at - run.at >= EXPIRY_MS or (run.ms < block_ms and not run.promoted):
+        return ()
+    if call.timeout_ms > run.ms * (LONGER_WAIT if run.promoted else 1):  # the model has chosen to wait
         return ()
     took = f"was still running after {duration(run.ms)}" if run.promoted else f"took {duration(run.ms)}"
     finding = f"Slow command: this {call.program or 'shell'} command {took} last time (limit {duration(block_ms)})."

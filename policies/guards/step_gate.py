@@ -23,6 +23,8 @@ class State(Struct, frozen=True, gc=False, omit_defaults=True):
     warned_at: int = 0
     reported: bool = False
     """The latest step came with a report."""
+    notices: int = 0
+    """In this turn. Each doubles the gap to the next."""
 
 
 def decide(settings: Settings, state: State, event: Event) -> tuple[State, Commands]:
@@ -34,13 +36,13 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
                 state, ran=state.ran + event.ran, pending=tuple(c for c in state.pending if c != call.id)
             ), ()
         case ModelDone(purpose=None) if event.text_chars >= REPORT_CHARS:
-            return State(reported=True), ()
+            return State(reported=True, notices=state.notices), ()
         case ModelDone(purpose=None) if state.reported:
             return replace(state, reported=False), ()
         case Reset() | Granted():
             return State(), ()
-        case TurnEnd() if state.pending:
-            return replace(state, pending=()), ()
+        case TurnEnd() if state.pending or state.notices:
+            return replace(state, pending=(), notices=0), ()
     return state, ()
 
 
@@ -53,13 +55,16 @@ def _admit(settings: Settings, state: State, event: ToolCall) -> tuple[State, Co
     pending = (*state.pending, event.call.id)
     # The advice asks for several calls in each step, so under it a step that reports may hold any number.
     as_advised = state.reported and gate.source == "advice" and settings.step_action != "deny"
-    if as_advised or silent - (0 if action == "deny" else state.warned_at) < gate.limit:
+    due = gate.limit if action == "deny" else state.warned_at + gate.limit * 2**state.notices
+    if as_advised or silent < due:
         return replace(state, pending=pending), ()
     finding = f"Step gate: {silent} tool calls without a progress report; the limit is {gate.limit} ({origin(gate)})."
     commands = object_to(
         action, finding, ADVICE, {"calls": silent, "limit": gate.limit, "source": gate.source}, event.ctx
     )
-    return (state if action == "deny" else replace(state, pending=pending, warned_at=silent)), commands
+    if action == "deny":
+        return state, commands
+    return replace(state, pending=pending, warned_at=silent, notices=state.notices + 1), commands
 
 
 def origin(gate: Gate) -> str:

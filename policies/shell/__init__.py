@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from policies.shell.outline import Scanner
 from policies.shell.programs import inline_script, unwrap
-from policies.shell.readers import only_reads
+from policies.shell.readers import INERT, only_reads
 from policies.shell.words import MAX_CHARS, Steps
 from policies.shell.writers import Change as Change
 from policies.shell.writers import may_write
@@ -65,6 +65,8 @@ class Script(Struct, frozen=True):
     """It surely changes no file."""
     detaches: bool = False
     """It leaves something running in the background, with `&`."""
+    inert: bool = False
+    """It does nothing but print its own words."""
 
 
 def read(command: str, *, bash: bool = True, stays: bool = False) -> Script:
@@ -91,6 +93,7 @@ def read(command: str, *, bash: bool = True, stays: bool = False) -> Script:
     if scanner.complete and not (scanner.redirects or "`" in command or "<<" in command):
         named = [(simple.words[0], call) for simple, call in zip(scanner.commands, calls, strict=True) if simple.words]
         script = replace(script, only_reads=all("/" not in word and only_reads(*call) for word, call in named))
+        script = replace(script, inert=script.only_reads and all(name in INERT for _, (name, _) in named))
     moves = stays and any(name in _MOVES for name, _ in calls)
     if not (moves or scanner.redirects or scripts or any(may_write(*call) for call in calls)):
         return script
@@ -112,7 +115,7 @@ def read(command: str, *, bash: bool = True, stays: bool = False) -> Script:
 
 def read_typed(text: str) -> Script:
     """Reads what is typed into a terminal, which may as well be a password or a line for another program."""
-    script = replace(read(text, stays=True), only_reads=False)
+    script = replace(read(text, stays=True), only_reads=False, inert=False)
     if script.program in _EVERYDAY or may_write(script.program, []):
         return script
     doubted = tuple(replace(change, sure=False) if change.how == "write" else change for change in script.changes)

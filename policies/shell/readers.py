@@ -9,6 +9,8 @@ _READERS = frozenset(
     nl od popd printenv printf ps pushd pwd readlink realpath sha1sum sha256sum sleep stat tac tail test tr true type
     uname wc which whoami""".split()  # noqa: SIM905
 )
+INERT = frozenset({":", "echo", "printf", "true"})
+"""They print their own arguments, or nothing."""
 _GIT_READERS = frozenset({"blame", "describe", "diff", "log", "ls-files", "rev-parse", "shortlog", "show", "status"})
 _WRITING_OPTIONS = {
     "find": re.compile(r"-(delete|exec|ok|fprint|fls)"),

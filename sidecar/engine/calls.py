@@ -8,6 +8,7 @@ from policies import events, touched
 from policies.calls import Path, Touched
 from policies.changes import exit_status
 from policies.events import Call
+from policies.free_files import without_free_files
 from policies.policy import Scope
 from policies.tools import OPENED, OTHER, SHOWN_CHARS, Folder, Reading, read_call
 from policies.units import digest, remember
@@ -42,6 +43,8 @@ def open_call(session: Session, event: wire.ToolCall) -> list[events.Event | Ins
     reading = read_call(call, rules.tools.get(event.tool, OTHER), event.text, event.sizes, folder, state.shells)
     if event.salt and reading.call.head:
         reading = reading._replace(call=replace(reading.call, head=digest(f"{event.salt} {reading.call.head}")))
+    if reading.targets:
+        reading = without_free_files(reading, session.profile.traits.own_patterns(state.home))
     call, paths = _look(session, event, reading, folder) if reading.targets else (reading.call, [])
     ctx, lost = session.context(), []
     if len(state.calls) >= OPEN_CALLS and call.id not in state.calls:
@@ -108,6 +111,8 @@ def close_call(session: Session, event: wire.ToolDone) -> events.ToolDone | None
     if opened is None:
         return None
     status = exit_status(opened.call, event.exit)
+    if event.echoed and opened.call.kind == "other":  # a command such as `make && echo ok` does more than it says
+        opened.call = replace(opened.call, inert=True)
     if session.tree.note(opened.call, event.outcome, status):
         session.touch("tree")
     if event.outcome == "ok":

@@ -3,7 +3,7 @@
 import re
 from hashlib import sha1
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import msgspec
 
@@ -47,7 +47,7 @@ def describe_call(tool: str, arguments: object, fields: ToolFields | None) -> Ca
     text: dict[str, Scalar] = {}
     sizes: dict[str, int | None] = {}
     if fields and isinstance(arguments, dict):
-        text = {name: value for name in fields.text if isinstance(value := arguments.get(name), str | bool)}
+        text = {name: value for name in fields.text if _travels(value := arguments.get(name))}
         for name, syntax in (fields.shell or {}).items():
             if isinstance(command := text.get(name), str):
                 text[name] = without_content(command, syntax, digest)
@@ -57,6 +57,10 @@ def describe_call(tool: str, arguments: object, fields: ToolFields | None) -> Ca
         if fields.ignore:
             arguments = {name: value for name, value in arguments.items() if name not in fields.ignore}
     return CallSummary(digest(f"[{_canonical(tool)},{_canonical(arguments)}]"), text, sizes)
+
+
+def _travels(value: object) -> TypeGuard[Scalar]:
+    return isinstance(value, str) or (isinstance(value, int) and abs(value) < 2**53)
 
 
 def describe_result(content: list[dict[str, Any]]) -> ResultSummary:

@@ -22,9 +22,9 @@ def accept(rig, kind):
     rig.engine.around.facts = Facts(accepted={kind: rig.now + DAY_MS})
 
 
-def test_the_gate_warns_once_for_each_gates_worth_of_silent_calls(rig):
+def test_the_gate_warns_once_after_a_gates_worth_of_silent_calls(rig):
     answers = reads(rig.session(), 20)
-    assert [n for n, answer in enumerate(answers, 1) if answer.notices] == [9, 17]
+    assert [n for n, answer in enumerate(answers, 1) if answer.notices] == [9]
     assert not any(answer.denied for answer in answers)
     assert answers[8].notices == [
         "Step gate: 8 tool calls without a progress report; the limit is 8 (from the settings, until there are enough "

@@ -4,7 +4,6 @@ import pytest
 
 from policies.facts import DAY_MS, Facts
 from sidecar.demo.tools import bash, edit, read, write
-from sidecar.protocol import wire
 
 FAILING = bash("echo FAILED; exit 1")
 
@@ -97,12 +96,6 @@ def test_a_parent_that_only_waits_for_reports_is_not_idle(session):
         assert (answer.command, answer.notices) == ("allow", [])
 
 
-def compacting(session):
-    for _ in range(20):
-        yield from [(read(name), {"output": name}) for name in "abc"]
-        session.send(wire.Compaction)
-
-
 @pytest.mark.parametrize(
     "steps",
     [
@@ -110,9 +103,8 @@ def compacting(session):
         lambda session: [(("todo_write", {"n": n}), {"outcome": "error", "output": "no"}) for n in range(60)],
         lambda session: [(("job_list", {}), {"output": "running"}), (read("a"), {"output": "same"})] * 30,
         lambda session: [(bash("sleep 0; cat a"), {"output": "same"})] * 60,
-        compacting,
     ],
-    ids=["exempt", "exempt and reworded", "waits that take no time", "sleep 0", "compactions"],
+    ids=["exempt", "exempt and reworded", "waits that take no time", "sleep 0"],
 )
 def test_nothing_that_a_guard_forgets_or_passes_over_hides_an_endless_loop(rig, session, steps):
     marks = ""

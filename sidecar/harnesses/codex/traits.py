@@ -9,8 +9,9 @@ TRAITS = Traits(
     # A hook joins a tool's namespace and name with nothing between.
     tools={
         "Bash": Tool("shell", command="command", ignore=("description",)),
-        "apply_patch": Tool("write", path="paths", text="patch", many=True),
+        "apply_patch": Tool("write", path="paths", text="patch", many=True, moves="moves"),
         "view_image": Tool("read", "path"),
+        "update_plan": Tool(inert=True),
         "clocksleep": Tool("wait"),
         "collaborationwait_agent": Tool("wait"),
         "collaborationlist_agents": Tool("wait"),
@@ -18,6 +19,8 @@ TRAITS = Traits(
         "request_user_input_async": Tool("ask"),
     },
     exempt=("collaborationsend_message", "request_user_input", "request_user_input_async", "update_plan"),
+    home=".codex",
+    own_files=("{home}/memories/*.md",),
     phrases=Phrases(run_in_background="with a short yield_time_ms, and collect its output with write_stdin"),
     abilities=frozenset({"deny", "notice", "stop", "hold", "cancel", "task", "inspect"}),
     lacks=frozenset({"step", "followup", "retry"}),
