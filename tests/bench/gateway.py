@@ -67,7 +67,8 @@ def leave_backlog(sidecar):
     for place, event in enumerate(events, 1):
         request = {"pid": 0, "events": [event | {"source": "backlog", "place": place}]}
         (draft / f"{place}-0.json").write_text(json.dumps(request))
-    draft.rename(missed)
+    for place in range(1, len(events) + 1):
+        (draft / f"{place}-0.json").rename(missed / f"{place}-0.json")
 
 
 def at_once(sessions, *, backlog=False):
@@ -83,9 +84,12 @@ def at_once(sessions, *, backlog=False):
         until(lambda: time.sleep(1) or any(agent.process.poll() is not None for agent in agents.all), timeout=300)
         memory = rss(sidecar)
         agents.wait(120)
-        used, turns = cpu_ms(sidecar) - began, agents.turns()
-        steps, records = count(turns, "step"), sidecar.turns(len(KINDS) + sessions + backlog)
-    assert sum(record["tokens"]["input"] for record in records) == 100 * (len(KINDS) + steps)
+        steps = count(turns := agents.turns(), "step")
+        until(lambda: not any(sidecar.home.glob("gateway/*/missed/*.json")), "the missed events", timeout=120)
+        until(lambda: not sidecar.sql("SELECT * FROM running"), "the end of every turn")
+        used, records = cpu_ms(sidecar) - began, sidecar.turns(len(KINDS) + sessions + backlog)
+    charged = sum(record["tokens"]["input"] for record in records) // 100 - len(KINDS)
+    assert charged == steps, f"{charged} of {steps} steps were charged"
     assert not backlog or BACKLOG_FILES - 3 in [record["modelCalls"] for record in records]
     name = f"{sessions} sessions{f', and a backlog of {BACKLOG_FILES:,} files' if backlog else ''}"
     print(f"  {name}: {steps} steps under a cap of {cap}, {used / steps:.1f} ms of CPU each, {memory:.1f} MiB")

@@ -145,4 +145,9 @@ class Storm:
             return {kind for kind, fact in facts if fact["at"] > since and fact.get("answered")} == set(KINDS)
 
         until(lambda: gateway_answers(self.host.home / "gateway"), "the gateway", timeout=PATIENCE_S)
-        until(guarded, "guarding to resume", timeout=PATIENCE_S)
+        try:
+            until(guarded, "guarding to resume", timeout=PATIENCE_S)
+        except AssertionError as error:
+            error.add_note("\n".join(f"{agent.kind}: {agent.facts()[-3:]}" for agent in self.working))
+            error.add_note("\n".join(each.log_file.read_text()[-2000:] for each in {self.daemon, self.host}))
+            raise

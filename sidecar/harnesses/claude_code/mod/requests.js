@@ -114,6 +114,9 @@ export class Requests {
   }
 }
 
+/** @param {RequestRecord} record */
+export const isOfStep = (record) => STEP_SOURCE.test(record.query_source)
+
 /** Whether a reply failed after a part that Claude Code keeps. Its output is then not counted. @param {RequestRecord} [record] */
 export const brokeOff = (record) => record?.request_status === 'failed'
 

@@ -1,6 +1,6 @@
 // Follows the prompts and turns of one Claude Code process, for its main agent and its subagents.
 import { HOOK_FOLDER } from './hook_folder.js'
-import { Requests } from './requests.js'
+import { isOfStep, Requests } from './requests.js'
 import { pause, Session } from './session.js'
 import { Sessions } from './sessions.js'
 import { describeRecord, OwnCost } from './usage.js'
@@ -96,11 +96,14 @@ export class Turns extends Sessions {
    * @param {import('./mod.js').RequestRecord} record
    */
   hear(event, record) {
+    const isEarlier = isOfStep(record) && !(record.agent_id ? this.byId.get(record.agent_id) : this.#main)?.model
     const charge = async () => {
       const purpose = await this.requests.heardRecord(event, record)
       if (!purpose) return
       // Claude Code runs agents of its own, as for a summary, which take no turns.
       const agent = this.byId.get(record.agent_id ?? '') ?? (await this.agentOf({}))
+      if (isEarlier && !agent.turn) await agent.announce()
+      if (isEarlier && agent.reloaded) return // the mod's earlier load finishes that step, and reports it
       await this.charge(agent, { purpose, ...describeRecord(record) }, record)
     }
     const charging = charge()

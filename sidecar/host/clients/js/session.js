@@ -28,6 +28,8 @@ export class Session {
   wakes = 0
   /** Text for the model, which goes with the next tool result. @type {Command[]} */
   #notices = []
+  /** This process has worked on the session before, with an earlier load of the plugin. */
+  reloaded = false
   #gapTurn = 0
   /** The harness's id of the last turn that this process began, before it reloaded the plugin. */
   #turnBeforeReload = ''
@@ -61,6 +63,7 @@ export class Session {
     const [count, lastPid, lastId] = this.turn ? [] : (await host.read(this.#turnFile).catch(() => '')).split(' ')
     this.turn ||= Number(count) || 0
     if (lastId && Number(lastPid) === pid) this.#turnBeforeReload = lastId
+    this.reloaded ||= Boolean(this.#turnBeforeReload)
     this.#workspace = wellFormed(await host.root())
     this.report('session', { workspace: this.#workspace, parent: this.parent, job })
   }
