@@ -17,14 +17,27 @@ from sidecar.terminal import plain
 
 
 def add_stop(parser: argparse.ArgumentParser) -> None:
-    which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("session", nargs="?", type=session_id, metavar="SESSION", help="its id, or the start of it")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "session",
+        nargs="?",
+        type=session_id,
+        metavar="SESSION",
+        help="its id, or the start of it (default: the one that is running)",
+    )
     which.add_argument("--all", action="store_true", help="every running session")
     parser.epilog = "A goal stops too. The session's next message or scheduled run starts afresh."
 
 
 def run_stop(options: argparse.Namespace) -> None:
-    stopped = tell(options.config, "stop", session=options.session or "", all=options.all)
+    session = options.session or ""
+    if not (session or options.all):
+        from sidecar.cli.session_choice import session_to_stop  # a named session is spared its imports
+
+        if not (session := session_to_stop(options.config)):
+            print("Nothing is running.")
+            return
+    stopped = tell(options.config, "stop", session=session, all=options.all)
     if not stopped["sessions"]:
         print("Nothing is running." if options.all else "That session is not running.")
         return
@@ -35,7 +48,13 @@ def run_stop(options: argparse.Namespace) -> None:
 
 
 def add_allow(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("session", type=session_id, metavar="SESSION", help="its id, or the start of it")
+    parser.add_argument(
+        "session",
+        nargs="?",
+        type=session_id,
+        metavar="SESSION",
+        help="its id, or the start of it (default: the one that needs it)",
+    )
     parser.add_argument("--files", type=count, default=0, metavar="N", help="this many more files")
     parser.add_argument("--mutations", type=count, default=0, metavar="N", help="this many more mutations")
     parser.add_argument("--usd", type=usd, default=0, metavar="X", help="this many dollars past the caps")
@@ -49,7 +68,11 @@ def add_allow(parser: argparse.ArgumentParser) -> None:
 def run_allow(options: argparse.Namespace) -> int:
     require_person(options.config, "grant more files or money")
     amounts = {name: getattr(options, name) for name in ("files", "mutations", "usd")}
-    granted = tell(options.config, "allow", session=options.session, or_next=True, **amounts)
+    if not (session := options.session):
+        from sidecar.cli.session_choice import session_to_allow
+
+        session = session_to_allow(options.config)
+    granted = tell(options.config, "allow", session=session, or_next=True, **amounts)
     print(plain(granted["text"]))
     if not granted["running"]:
         print("Its turn has ended. To go on, send the session a new message.")

@@ -9,6 +9,8 @@ from sidecar.harnesses import TRAITS
 from sidecar.paths import locate
 from sidecar.reports.history import History, open_history
 from sidecar.reports.selection import TIME_FORMS, Filters, select
+from sidecar.reports.words import DEFAULT_LOGIN, host_name
+from sidecar.store.history import FIRST, Selection
 
 LATEST = 20
 
@@ -17,7 +19,10 @@ LATEST = 20
 def filtered_history(options: argparse.Namespace) -> Iterator[History]:
     filters = Filters(**{name: getattr(options, name) for name in Filters._fields})
     with open_history(locate(options.config)) as history:
-        filters = filters._replace(host=filters.host or history.member)
+        host = filters.host or history.member
+        if host == host_name(DEFAULT_LOGIN) != history.member and not history.source.turns(Selection(host=host), FIRST):
+            host = DEFAULT_LOGIN  # reports show this machine's name for that login
+        filters = filters._replace(host=host)
         history.selection = select(filters, history.source, history.zone, history.now)
         yield history
 
@@ -30,7 +35,7 @@ def add_filters(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
         "--session", type=filled, metavar="ID", help="one session and its subagents; the start of its id will do"
     )
     group.add_argument("--project", type=filled, metavar="DIR", help="the git repository around DIR, or else DIR")
-    group.add_argument("--host", type=filled, metavar="LOGIN", help="one host of a team, by its login")
+    group.add_argument("--host", type=filled, metavar="LOGIN", help="one host, by its login or as reports name it")
     group.add_argument("--harness", type=filled, metavar="NAME", help=f"one harness: {', '.join(TRAITS)}")
     group.add_argument("--model", type=filled, metavar="NAME", help="the turns that called this model")
     group.add_argument(

@@ -47,20 +47,22 @@ def add_setup(parser: argparse.ArgumentParser) -> None:
 
 def run_setup(options: argparse.Namespace) -> int:
     require_person(options.config, "set up the guards")
-    setup = Setup(locate(options.config), wants_service=not options.no_service)
+    setup = Setup(
+        locate(options.config), wants_service=not options.no_service, asking=at_terminal() and not options.yes
+    )
     print("The plan:")
     for number, step in enumerate(setup.plan(), 1):
         say(f"{number}. {step}", INDENT, hanging=3)
     if not options.yes:
         confirm("Go ahead?", default=True)
-    return int(not setup.carry_out(asking=at_terminal() and not options.yes))
+    return int(not setup.carry_out())
 
 
 class Setup:
     """What is found on this machine, and the steps that follow from it. Making one changes no setting."""
 
-    def __init__(self, paths: Paths, *, wants_service: bool) -> None:
-        self._paths, self._written = paths, load(paths).written
+    def __init__(self, paths: Paths, *, wants_service: bool, asking: bool) -> None:
+        self._paths, self._written, self._asking = paths, load(paths).written, asking
         everyone = [make() for make in HARNESSES.values()]
         self._harnesses = [each for each in everyone if each.is_present() or each.installed_login()]
         self._with_logs = [each for each in self._harnesses if each.log_reader().has_logs()]
@@ -100,6 +102,8 @@ class Setup:
         if self._with_logs and not self._team:
             titles = listed((each.title for each in self._with_logs), "and")
             yield f"Import times, tokens and costs from the logs of {titles}. No prompt or code is kept."
+        if self._asking and not self._team:
+            yield "Offer a cap on each day's spending, and alerts, unless you have them."
         yield "Check it all, and sum up your last 30 days."
 
     def _budget_changes(self) -> Iterator[str]:
@@ -108,9 +112,9 @@ class Setup:
         elif self._unset_limits:
             yield f"fit the change budget's {' and '.join(self._unset_limits)} to your past prompts"
         if "budget.action" not in self._written:
-            yield "have you asked when a prompt needs more than the budget"
+            yield "set the budget to ask you when a prompt needs more"
 
-    def carry_out(self, *, asking: bool) -> bool:
+    def carry_out(self) -> bool:
         """Runs every step, also after one has failed. Returns whether all went well."""
         if not self._team:
             self._step("Change budget", self._fit_budget)
@@ -121,8 +125,8 @@ class Setup:
         if not self._team:
             if self._with_logs:
                 self._step("History", self._import_history)
-            self._step("Day cap", partial(offers.offer_day_cap, self._paths, asking=asking))
-            self._step("Alerts", partial(offers.offer_alerts, self._paths, asking=asking))
+            self._step("Day cap", partial(offers.offer_day_cap, self._paths, asking=self._asking))
+            self._step("Alerts", partial(offers.offer_alerts, self._paths, asking=self._asking))
         running = service.answers(self._paths)
         self._step("Doctor", partial(self._check, to_be_started=not (running or self._manager)))
         if running or not self._team:

@@ -10,7 +10,7 @@ import msgspec
 from policies.events import PERSON
 from sidecar.days import iso, local
 from sidecar.encoding import encode_json
-from sidecar.reports.words import BELOW, elsewhere, say, short
+from sidecar.reports.words import BELOW, say, short, whereabouts
 from sidecar.store.decisions import Decision
 from sidecar.store.sums import TAKEN
 from sidecar.terminal import plain
@@ -69,7 +69,7 @@ def print_decisions(decisions: Iterable[Decision], zone: tzinfo, own_host: str) 
         say(ROW.format(f"{time:%H:%M:%S}", _outcome(d), policy, session, d.turn, tool, d.id))
         if long:
             say("; ".join(f"{key} {name}" for key, name in long.items()), INDENT)
-        if where := elsewhere(d.host, d.harness, own_host):
+        if where := whereabouts(d.project, d.host, d.harness, own_host):
             say(where, INDENT)
         if d.status == "issued":
             say("Sent, but the bridge has not reported what came of it.", INDENT)

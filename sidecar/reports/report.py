@@ -26,7 +26,7 @@ def print_report(history: History, summary: Summary) -> None:
 def print_outline(summary: Summary, indent: int) -> None:
     """Prints one table, by harness, in place of the whole report."""
     if not summary.total.turns:
-        say("No turns yet. `sidecar report` will sum them up.", indent)
+        say("No turn ended in that time. `sidecar report --all` sums up the whole ledger.", indent)
         return
     by_harness = sections(summary, "")["harnesses"]
     total = ("Total", *(CELLS[column](summary.total) for column in by_harness.columns[1:]))

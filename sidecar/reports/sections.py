@@ -11,7 +11,7 @@ from sidecar.reports.caps import CapUse
 from sidecar.reports.history import History
 from sidecar.reports.selection import describe
 from sidecar.reports.summary import ACTS, Acts, Summary
-from sidecar.reports.words import cause, compact, describe_gaps, short, span
+from sidecar.reports.words import cause, compact, describe_gaps, host_name, short, span
 from sidecar.store.totals import Totals, total_of
 
 LISTED = 10
@@ -79,12 +79,14 @@ def sections(summary: Summary, operator: str) -> dict[str, Section]:
     tools = [(call.tool, short(call.session), str(call.turn), span(call.ms)) for call in summary.tools]
     failures = {cause(code): totals for code, totals in groups["failure"].items()}
     by_place: tuple[str, ...] = (*BY_PLACE[:2], "Files", *BY_PLACE[2:]) if summary.total.changed_files else BY_PLACE
+    names = {login: host_name(login) for login in groups["host"]}
+    hosts = {names[login] if names[login] not in names else login: totals for login, totals in groups["host"].items()}
     by_place = (*by_place[:-1], "Week", COST) if summary.total.week_share else by_place
     found = {
         "days": periods("Days", "Day", summary.days),
         "projects": _ranking("Projects", "Project", groups["project"], by_place),
         "models": _ranking("Models", "Model", groups["model"], ("Requests", "Tokens", COST)),
-        "hosts": _ranking("Hosts", "Host", groups["host"], by_place),
+        "hosts": _ranking("Hosts", "Host", hosts, by_place),
         "harnesses": _ranking("Harnesses", "Harness", groups["harness"], by_place),
         "failures": _ranking("Failed turns", "Cause", failures, ("Turns", "Time", "Tokens", COST)),
         "policies": _policies(summary.policies),
@@ -114,10 +116,10 @@ def listed_caps(uses: list[CapUse]) -> list[CapUse]:
 
 
 def spender(use: CapUse, operator: str) -> str:
-    name = short(use.session) if use.session else use.project
+    name, host = short(use.session) if use.session else use.project, host_name(use.host or "")
     if name and use.host != operator:
-        name = f"{name} on {use.host}"
-    return (name or use.host or use.period or "-") + (" (override)" if use.overridden else "")
+        name = f"{name} on {host}"
+    return (name or host or use.period or "-") + (" (override)" if use.overridden else "")
 
 
 def spent(use: CapUse) -> str:

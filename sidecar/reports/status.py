@@ -1,7 +1,6 @@
 """Prints the daemon's state, the caps and the running prompts, for `sidecar status`."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
 from zoneinfo import ZoneInfo
 
 from rich.table import Table
@@ -12,11 +11,11 @@ from sidecar.days import iso
 from sidecar.protocol.live import Present, RunningPrompt
 from sidecar.protocol.status import describe
 from sidecar.reports import windows
-from sidecar.reports.words import say, short
+from sidecar.reports.words import host_name, project_name, say, short
 from sidecar.terminal import console, plain
 
 NEXT_STEPS = {
-    "held": "A held step goes on after `sidecar allow SESSION --usd X`, or when its cap is raised or renewed.",
+    "held": "A held step goes on after `sidecar allow --usd X`, or when its cap is raised or renewed.",
     "held at quota": "A step that is held at the quota goes on at the reset, or after `sidecar allow SESSION`.",
     "approval": "A session in approval waits for your answer, where it runs.",
 }
@@ -52,7 +51,7 @@ def print_status(health: Health, present: Present, daemons: str) -> None:
         rows = [
             (
                 c.cap,
-                short(c.spender) or "everyone",
+                short(host_name(c.spender)) or "everyone",
                 "~" * c.estimated + dollars(c.spent_usd),
                 dollars(c.limit_usd),
                 f"{c.spent_usd / c.limit_usd:.0%}",
@@ -96,7 +95,7 @@ def _row(prompt: RunningPrompt, *, several: bool) -> tuple[str, ...]:
     shares = (prompt.budget.get(measure) for measure in ("files", "mutations"))
     return (
         short(prompt.session),
-        (PurePath(prompt.project).name or prompt.project) + (f" ({prompt.host}, {prompt.harness})" if several else ""),
+        project_name(prompt.project) + (f" ({host_name(prompt.host)}, {prompt.harness})" if several else ""),
         ", ".join(str(part) for part in (_state(prompt), *remarks) if part),
         span(prompt.age_ms),
         "~" * prompt.estimated + dollars(prompt.cost_usd),

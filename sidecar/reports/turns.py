@@ -11,7 +11,7 @@ from policies.record import TurnRecord
 from policies.units import counted, dollars, to_usd
 from policies.windows import percent
 from sidecar.days import local
-from sidecar.reports.words import BELOW, cause, compact, elsewhere, say, short, span
+from sidecar.reports.words import BELOW, cause, compact, say, short, span, whereabouts
 from sidecar.store.totals import cause_of, is_unmetered, known_cost
 from sidecar.terminal import plain
 
@@ -53,7 +53,7 @@ def print_turns(records: Iterable[TurnRecord], zone: tzinfo, own_host: str = "")
 
 
 def _remarks(turn: TurnRecord, own_host: str) -> Iterator[str]:
-    if where := elsewhere(turn.host, turn.harness, own_host):
+    if where := whereabouts(turn.project, turn.host, turn.harness, own_host):
         yield where
     if turn.parent:
         yield f"subagent of {short(turn.parent)}"

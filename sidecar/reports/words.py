@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import socket
+from pathlib import PurePath
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -9,9 +11,11 @@ from rich.text import Text
 from policies.units import counted
 from policies.units import span as span
 from sidecar.harnesses import TRAITS
+from sidecar.settings.schema import Broker
 from sidecar.terminal import console, plain
 
 SESSION_PREFIX = "session-"
+DEFAULT_LOGIN = Broker().username
 BELOW = "(below)"
 """Stands in a cell for a name that is too long for it, and follows in full on the next line."""
 
@@ -45,11 +49,22 @@ def short(session: str) -> str:
     return generated[1] if generated else session
 
 
-def elsewhere(host: str, harness: str, own_host: str) -> str:
-    """Names a record's harness and host, leaving out the default harness and the reader's own host."""
+def project_name(project: str) -> str:
+    """Returns the name of a project's folder."""
+    return PurePath(project).name or project
+
+
+def host_name(login: str) -> str:
+    """Returns the name to show for a host. A team's hosts log in by name, but the default login is this machine."""
+    return socket.gethostname() if login == DEFAULT_LOGIN else login
+
+
+def whereabouts(project: str, host: str, harness: str, own_host: str) -> str:
+    """Names a record's project, harness and host, leaving out the default harness and the reader's own host."""
     parts = (
+        project and f"in {project_name(project)}",
         harness not in ("", next(iter(TRAITS))) and f"harness {harness}",
-        own_host not in ("", host) and f"host {host}",
+        own_host not in ("", host) and f"host {host_name(host)}",
     )
     return ", ".join(part for part in parts if part)
 

@@ -105,6 +105,10 @@ class Driver(ExitStack, ABC):
     def delegate(self, prompt):
         """The steps that run a subagent to its end. The prompt starts with the keyword of the subagent's script."""
 
+    def patient_shell(self, command):
+        """A call that runs a shell command, and says that it will wait for ten minutes, where a call can say so."""
+        return self.shell(command)
+
     def writes(self, count, prefix=""):
         """Steps that write one new file each."""
         return [Step(calls=[self.write(f"{prefix}{n}.txt")]) for n in range(count)]

@@ -42,9 +42,9 @@ def test_a_run_of_equal_denials_is_printed_once_and_then_the_stop(desk):
 @pytest.mark.parametrize(
     ("status", "shown"),
     [
-        ("issued", "continued continue root 1 - 1 Sent, but the bridge has not reported"),
-        ("applied", 'continued continue root 1 - 1 Message to the model: "continue"'),
-        ("cancelled", "not continued continue root 1 - 1 Not carried out: the turn was cancelled first."),
+        ("issued", "continued continue root 1 - 1 in repo Sent, but the bridge has not reported"),
+        ("applied", 'continued continue root 1 - 1 in repo Message to the model: "continue"'),
+        ("cancelled", "not continued continue root 1 - 1 in repo Not carried out: the turn was cancelled first."),
         ("from-a-newer-bridge", "Not carried out: from-a-newer-bridge."),
     ],
 )

@@ -51,7 +51,7 @@ def test_an_estimated_price_is_marked_in_turns_sums_and_caps(desk):
     session.step(model="home-made", input=100_000)
     session.end()
 
-    assert "~$1.50 root in part estimated" in desk.text("turns")
+    assert "~$1.50 root in repo; in part estimated" in desk.text("turns")
     assert "~$1.50 $10.00 15%" in desk.text("report") and "Sums marked ~ hold estimates" in desk.text("report")
     assert (
         desk.json("report", type="total")[0]["estimatedTurns"] == desk.json("report", type="cap")[0]["estimated"] == 1

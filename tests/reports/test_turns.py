@@ -27,7 +27,7 @@ def test_a_turn_is_a_row_with_its_denials_under_it(desk):
         "Wednesday 2026-12-02 (UTC)",
         "Ended  Turn   Total   Model   Tools  Calls  Denied  Tokens  Est. cost  Session",
         "02:00     1    8.8s    2.6s    6.2s      1       1  102.0k    $0.0059  2f3e5ced",
-        "       changed 1 file; denied by budget (1)",
+        "       in repo; changed 1 file; denied by budget (1)",
     ]
 
 
@@ -78,7 +78,7 @@ def test_gaps_unchecked_calls_and_unknown_costs_are_marked(desk):
     session.end("max-tokens")
 
     text = desk.text("turns")
-    assert "100 unknown root cut off at the output limit; 1 call ran unchecked; gap: 3 events lost" in text
+    assert "100 unknown root in repo; cut off at the output limit; 1 call ran unchecked; gap: 3 events lost" in text
     assert "$" not in text
     assert desk.json("turns")[0]["costUsd"] is None
     assert next(csv.DictReader(io.StringIO(desk.run("turns", "--csv").out)))["costUsd"] == "unknown"

@@ -2,13 +2,14 @@
 
 import csv
 import io
+import socket
 import subprocess
 from contextlib import closing
 from decimal import Decimal
 
 import pytest
 
-from policies.record import Tokens
+from policies.record import Tokens, TurnRecord
 from sidecar.protocol import wire
 from sidecar.store.decisions import Decision
 from tests.support.rig import Rig
@@ -67,8 +68,8 @@ def test_what_may_be_short_or_is_estimated_says_so_everywhere(desk):
     desk.record("guess", project="/guess", estimated=True, **figures)
 
     turns, report = desk.text("turns"), desk.text("report")
-    assert "$2.00+ short tokens and cost may be short" in turns
-    assert "~$2.00 guess in part estimated" in turns
+    assert "$2.00+ short in short; tokens and cost may be short" in turns
+    assert "~$2.00 guess in guess; in part estimated" in turns
     for row in ("/short 1 0ms 0 500+ $2.00+", "/guess 1 0ms 0 ~500 ~$2.00", "one 0 ~1.0k+ ~$4.00+"):
         assert row in report
     marks = [(row["incomplete"], row["estimated"]) for row in table(desk.run("turns", "--csv").out)]
@@ -87,7 +88,7 @@ def test_failed_and_stopped_turns_give_their_cause(desk):
     desk.record("e", reason="stopped", stopped_by="person")
 
     turns = desk.text("turns")
-    for remark in ("a failed: rate limit (RATE_LIMIT)", "d resumed 3 times", "e stopped by a person"):
+    for remark in ("a in repo; failed: rate limit (RATE_LIMIT)", "resumed 3 times", "stopped by a person"):
         assert remark in turns
     failures = [(line["failure"], line["turns"]) for line in desk.json("report", type="failure")]
     assert failures == [("RATE_LIMIT", 2), ("UNKNOWN", 1)]
@@ -161,3 +162,12 @@ def test_shared_caps_count_what_every_prefix_of_a_database_spent(desk, schema):
 
     caps = [(cap["host"], cap["spentUsd"]) for cap in desk.json("report", type="cap")]
     assert caps == [("alice", 3), ("bob", 2), (None, 5)]
+
+
+def test_the_default_login_is_shown_as_this_machines_name_which_the_filter_takes(desk):
+    desk.record("mine")
+    desk.rig.store.turns.save("alice", TurnRecord(at=desk.rig.now, session="theirs", turn=1))
+
+    hosts = desk.text("report", "--all").partition("Hosts")[2].partition("Harnesses")[0].split()
+    assert {socket.gethostname(), "alice"} <= set(hosts) and "sidecar" not in hosts
+    assert [turn["session"] for turn in desk.json("turns", "--host", socket.gethostname())] == ["mine"]

@@ -1,6 +1,8 @@
 """`status`, `stop`, `allow` and `pause`, on a real daemon."""
 
 import asyncio
+import os
+import pty
 
 import pytest
 
@@ -184,3 +186,39 @@ def test_a_runaway_can_be_stopped_while_the_settings_file_has_a_slip(sidecar, st
     )
     assert "last good settings" in sidecar.cli("status").stdout
     assert sidecar.cli("stop", "--all").stdout == "Stopping s.\n"
+
+
+def test_a_bare_allow_means_the_session_whose_latest_prompt_met_a_limit(sidecar, start):
+    peer = start(f"[budget]\nmax_files = 1\n{WAITING}max_usd_per_prompt = 1")
+    fine, moved_on, denied, held = (Agent(peer, name) for name in ("fine", "moved-on", "denied", "held"))
+    assert "no session is held" in sidecar.cli("allow", check=False).stderr
+    assert [moved_on.call(write(name)) for name in "ab"] == ["allow", "deny"]
+    child = Agent(peer, "child", parent="denied")
+    assert [child.call(write(name)) for name in "ab"] == ["allow", "deny"]
+    child.end(), denied.end(), fine.call(write("a"))
+    sidecar.turns(2)
+    moved_on.end().prompt()
+
+    assert sidecar.cli("allow").stdout.startswith("denied  dsh in repo, met the change budget")
+
+    assert [denied.prompt().call(write(name)) for name in "ab"] == ["allow", "allow"]
+    assert [held.step(100), held.step()] == ["allow", "hold"]
+    assert sidecar.cli("allow", "--usd", "1").stdout.startswith("held  dsh in repo, held")
+    assert held.step() == "allow"
+
+
+def test_a_bare_stop_means_the_running_session_and_offers_a_choice_among_several(sidecar, start):
+    peer = start()
+    assert sidecar.cli("stop").stdout == "Nothing is running.\n"
+    first, second = Agent(peer, "first"), Agent(peer, "second", workspace="/code/shop\x1b[2J")
+    refused = sidecar.cli("stop", check=False, input="1\n").stderr
+    assert "2 sessions are running; name one" in refused and "second  dsh in shop\\x1b[2J" in refused
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"3\n2\n")
+
+    assert "Stopping second." in sidecar.cli("stop", stdin=terminal).stdout
+
+    os.close(keyboard), os.close(terminal)
+    assert [first.step(), second.step()] == ["allow", "stop"]
+    second.end("stopped")
+    assert sidecar.cli("stop").stdout == "Stopping first.\n"

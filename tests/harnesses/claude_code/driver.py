@@ -57,5 +57,8 @@ class ClaudeCode(Driver):
     def shell(self, command):
         return ("Bash", {"command": command})
 
+    def patient_shell(self, command):
+        return ("Bash", {"command": command, "timeout": 600_000})
+
     def delegate(self, prompt):
         return [Step(calls=[("Agent", {"description": "work", "prompt": prompt, "run_in_background": False})])]

@@ -47,7 +47,15 @@ def test_a_hooks_file_that_codex_cannot_read_is_refused(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "a = 1\n", "\ufeffa = 1 # é\r\n\r\n[b]\r\n", '[hooks.state.x]\ntrusted_hash = "y"\n']
+    "text",
+    [
+        "",
+        "a = 1\n",
+        "a = 1",
+        "a = 1\r\n[b] # c",
+        "\ufeffa = 1 # é\r\n\r\n[b]\r\n",
+        '[hooks.state.x]\ntrusted_hash = "y"\n',
+    ],
 )
 def test_trust_comes_out_without_a_trace(text):
     hashes = {'/a "b"/hooks.json:stop:0:0': "sha256:1", "/c:stop:1:0": "sha256:2"}

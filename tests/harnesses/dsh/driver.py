@@ -39,6 +39,9 @@ class Dsh(Driver):
     def shell(self, command):
         return tools.bash(command)
 
+    def patient_shell(self, command):
+        return tools.bash(command, timeoutMs=600_000)
+
     def delegate(self, prompt):
         tool, arguments = tools.subagent(prompt)
         return [Step(calls=[(tool, arguments | {"run_in_background": False})])]
