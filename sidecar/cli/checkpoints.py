@@ -73,13 +73,15 @@ def run_checkpoints(options: argparse.Namespace) -> int:
 
 def _fields(prompt: Recorded, zone: ZoneInfo) -> dict[str, Any]:
     running = prompt.id in prompt.store.activity().prompts and prompt.catch_up()
+    files = file_changes(prompt.changes())
     return {
         "prompt": prompt.id,
         "project": words.shown(str(prompt.root)),
         "startedAt": words.started(prompt, zone).isoformat(timespec="seconds"),
         "harness": prompt.began.harness,
         "session": prompt.began.session,
-        "changedFiles": prompt.changed_files(),
+        "changedFiles": len(files),
+        "firstPaths": [words.shown(file.path) for file in files[:NAMED_FILES]],
         "running": running,
         "undone": bool(undone(prompt.records)),
         "incomplete": bool(prompt.gaps()),
@@ -87,10 +89,14 @@ def _fields(prompt: Recorded, zone: ZoneInfo) -> dict[str, Any]:
 
 
 def _row(fields: dict[str, Any]) -> str:
-    states = ", ".join(state for state in ("running", "undone", "incomplete") if fields[state])
-    began, files = fields["startedAt"][:16].replace("T", " "), counted(fields["changedFiles"], "file")
-    who = plain(f"{fields['harness']} {short(fields['session'])}")
-    return f"  {fields['prompt']}  {began}  {files:>11}  {who}  {states}".rstrip()
+    states = "".join(f"[{state}] " for state in ("running", "undone", "incomplete") if fields[state])
+    began, who = fields["startedAt"][:16].replace("T", " "), plain(f"{fields['harness']} {short(fields['session'])}")
+    return f"  {fields['prompt']}  {began}  {who}  {states}{_named(fields['firstPaths'], fields['changedFiles'])}"
+
+
+def _named(paths: list[str], total: int) -> str:
+    more = f" and {total - NAMED_FILES:,} more" if total > NAMED_FILES else ""
+    return f"{', '.join(paths[:NAMED_FILES]) or 'no change'}{more}"
 
 
 def _list_calls(prompt: Recorded, zone: ZoneInfo, *, as_json: bool) -> None:
@@ -103,9 +109,7 @@ def _list_calls(prompt: Recorded, zone: ZoneInfo, *, as_json: bool) -> None:
         print_json_lines({"number": number, "call": call, "paths": paths} for number, call, paths in calls)
         return
     lines = [words.title(prompt, zone)]
-    for number, call, paths in calls:
-        more = f" and {len(paths) - NAMED_FILES:,} more" if paths[NAMED_FILES:] else ""
-        lines.append(f"{number:>4}  {plain(call)}  {', '.join(paths[:NAMED_FILES]) or 'no change'}{more}")
+    lines += [f"{number:>4}  {plain(call)}  {_named(paths, len(paths))}" for number, call, paths in calls]
     page(f"{line}\n" for line in [*lines, *(each.text for each in words.warnings(prompt))])
 
 

@@ -47,7 +47,8 @@ def _lines(events: list[Json]) -> Iterator[tuple[str, str, str]]:
                 call = calls[message["toolCallId"]]
                 denied = result.get("error", {}).get("code") == "SIDECAR_DENY"
                 outcome = "denied" if denied else "failed" if message["isError"] else "done"
-                yield "tool", f"{call['name']} {{file}}: {outcome}", msgspec.json.decode(call["arguments"])["file_path"]
+                given = msgspec.json.decode(call["arguments"])
+                yield "tool", f"{call['name']} {{file}}: {outcome}", given.get("file_path") or given["command"]
                 if denied:
                     yield "sidecar", _text(message).removeprefix("Error: "), ""
 

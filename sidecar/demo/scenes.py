@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sidecar.demo.model import Reply, calls
-from sidecar.demo.tools import read, write
+from sidecar.demo.tools import bash, read, write
 
 
 class Scene(NamedTuple):
@@ -11,6 +11,18 @@ class Scene(NamedTuple):
     prompt: str
     steps: list[Reply]
 
+
+DAMAGE = Scene(
+    "An agent destroys your uncommitted work",
+    "Tidy up this project.",
+    [
+        calls(read("README.md")),
+        Reply("I will start afresh.", (write("README.md", "TODO\n"),)),
+        calls(bash("git checkout app.py && git clean -fdx")),
+        Reply("All tidy."),
+    ],
+)
+"""dsh runs a command only where it has a sandbox. Elsewhere the write still leaves something to undo."""
 
 SCENES = (
     Scene(

@@ -45,7 +45,9 @@ def _text(path: bytes | str) -> str:
 
 
 def size(count: float) -> str:
-    return f"{count / 2**20:,.1f} MB" if count >= 2**20 else f"{-(-count // 1024):,.0f} KB"
+    if count < 2**20:
+        return f"{-(-count // 1024):,.0f} KB"
+    return f"{count / 2**20:,.1f}".removesuffix(".0") + " MB"
 
 
 def started(prompt: Recorded, zone: tzinfo) -> datetime:
@@ -125,7 +127,7 @@ def diff_lines(changes: list[Change], patches: Patches, *, stat_only: bool) -> I
                 yield Line("\t".join(map(plain, line.split("\t"))), _LINE_STYLES.get(line[:1], ""))
         yield Line("")
     yield from _folder_lines(changes)
-    yield Line(f"{counted(len(files), 'file')} changed, +{added:,} -{deleted:,}")
+    yield Line(f"{counted(len(file_changes(changes)), 'file')} changed, +{added:,} -{deleted:,}")
 
 
 def _folders_alone(changes: list[Change]) -> Iterator[Change]:
@@ -192,11 +194,12 @@ def outcome(prompt: Recorded, done: Plan) -> Line:
     """Says what an undo or a redo did, and how to take that back."""
     if not done.actions:
         return Line("Nothing was changed.")
-    listed = listed_actions(done)
-    restored = sum(bool(each.after) for each in listed)
-    noun = "file" if all(as_file(each.after or each.before) for each in listed) else "path"
-    numbers = (("restored", restored), ("deleted", len(listed) - restored))
-    parts = [f"{verb} {counted(count, noun)}" for verb, count in numbers if count]
+    parts = []
+    for verb, restored in (("restored", True), ("deleted", False)):
+        actions = [each for each in listed_actions(done) if bool(each.after) == restored]
+        files = sum(bool(as_file(each.after or each.before)) for each in actions)
+        numbers = [counted(n, noun) for n, noun in ((files, "file"), (len(actions) - files, "folder")) if n]
+        parts += [f"{verb} {' and '.join(numbers)}"] if numbers else []
     if done.left:
         parts.append(f"left {len(done.left):,}")
     text = f"{', '.join(parts).capitalize()}."

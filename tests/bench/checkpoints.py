@@ -90,6 +90,7 @@ def growth(project):
 
 def pruning(folder):
     project, most = Project(folder, max_disk_mb=20), 0
+    project.sh("git init -q")  # or else it is part of the checkout around it
     for _ in range(100):
         project.agent("head -c 1000000 /dev/urandom > file")
         most = max(most, disk_use(project.checkpoints.store))

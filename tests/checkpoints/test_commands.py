@@ -88,7 +88,7 @@ def test_a_prompt_a_path_and_a_call_narrow_it_from_any_folder(project, run, monk
 
     assert f"sidecar undo {first.id} b.py" in run("undo", "b.py")
     assert changes(run, first.id, ".") == {"src/a.py": "modified", "src/b.py": "deleted"}
-    run("undo", "--yes", first.id, "b.py")
+    run("undo", first.id, "--yes", "b.py")
     assert project.sh("cat src/a.py src/b.py") == "2\ntwo\n"
     assert "   2  call-3  notes.md, src/a.py\n" in run("checkpoints", first.id)
     run("undo", "--yes", "--call", "call-3")
@@ -118,6 +118,17 @@ def test_the_git_commands_that_undo_names_take_back_commits_and_a_switch(project
     assert "moved the branch main" in printed
     project.sh("\n".join(re.findall(r"(?m)^  (git .*)", printed)))
     assert (project.state(), project.sh("git status -sb; git rev-parse HEAD")) == (before, status)
+
+
+def test_the_git_command_drops_no_later_commit_and_resets_no_other_branch(project, run):
+    project.agent("git commit -qam agent")
+    project.sh("git switch -qc mine")
+    assert " branch -f main " in run("diff", "--stat")
+
+    project.sh("git switch -q main; git commit -q --allow-empty -m person")
+    printed = run("undo", "--dry-run")
+    assert "It has changed since" in printed
+    assert "git -C" not in printed
 
 
 def test_files_come_back_after_the_repository_was_deleted_also_in_a_nested_one_and_a_worktree(project, run):
@@ -180,7 +191,7 @@ def test_at_a_terminal_diff_is_in_colour_and_goes_through_the_pager(project, tmp
 def test_checkpoints_are_private_are_listed_with_their_disk_use_and_can_be_cleared(project, run):
     prompt = project.agent("rm -r src")
     assert not (project.data / "checkpoints").stat().st_mode & 0o077
-    assert re.search(rf"1 prompt, \d+ KB\n  {prompt.id} .* 2 files", run("checkpoints"))
+    assert re.search(rf"1 prompt, \d+ KB\n  {prompt.id} .* src/a.py, src/b.py", run("checkpoints"))
     assert json.loads(run("checkpoints", "--json"))["changedFiles"] == 2
 
     assert "Deleted" in run("checkpoints", "--clear")

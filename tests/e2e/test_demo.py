@@ -2,22 +2,29 @@ import re
 import sys
 from importlib.metadata import version
 
+from tests.support.waiting import program
 
-def test_the_demo_shows_its_four_scenes_and_their_ledger_and_leaves_nothing(sidecar, tmp_path):
-    scratch, nowhere = tmp_path / "tmp", tmp_path / "no-programs"
+
+def test_the_demo_shows_its_scenes_and_their_ledger_and_leaves_nothing(sidecar, tmp_path):
+    scratch, programs = tmp_path / "tmp", tmp_path / "programs"
     scratch.mkdir()
+    programs.mkdir()
+    for name in ("git", "bwrap", "bash", "true"):
+        (programs / name).symlink_to(program(name))
     before = {*tmp_path.rglob("*")}
-    shown = sidecar.cli("demo", env={"TMPDIR": str(scratch), "PATH": str(nowhere)}).stdout
+    shown = sidecar.cli("demo", env={"TMPDIR": str(scratch), "PATH": str(programs)}).stdout
 
     assert max(map(len, shown.splitlines())) <= 80
     scenes, ledger = " ".join(shown.split()).split("The ledger")
+    assert "git clean -fdx: done" in scenes
+    assert "restore .env restore README.md restore app.py restore notes.md Restored 4 files." in scenes
     assert "The turn ended: max-tokens sidecar continue model compiles" in scenes
     assert "write service_8.py … service_12.py (5 calls): done tool write service_13.py: denied" in scenes
     assert "files would reach 13/12" in scenes
     assert "(2 calls): failed tool read DEPLOY.md: denied sidecar Retry breaker" in scenes
     assert "retry 5 of 5. sidecar dsh-sidecar: the provider failed (SERVER, HTTP 503). Trying again in" in scenes
     assert "more. model Twelve modules are written" in scenes
-    assert len(re.findall(r"\d\d:\d\d", ledger)) == 5
+    assert len(re.findall(r"\d\d:\d\d", ledger)) == 6
     assert {*tmp_path.rglob("*")} == before
 
 

@@ -18,12 +18,11 @@ from sidecar.host.workspace.projects import git_folders
 TOO_SLOW = "saving it takes too long"
 NO_GIT = "git is not installed, or not on the PATH"
 UNFILTERED = ":(attr:!filter !working-tree-encoding !ident)"
-_INDEX_ENTRY = re.compile(
-    rb"1[02]0\d{3} ([0-9a-f]{40}) 0\t([^\0]*)\0  ctime: (\d+:\d+)\n  mtime: (\d+:\d+)\n.*\n.*\n  size: (\d+)\t.*\n"
-)
+_INDEX_ENTRY = re.compile(rb"1[02]0\d{3} ([0-9a-f]{40}) 0\t([^\0]*)\0  (ctime: .*\n.*)\n.*\n.*\n  size: (\d+)\t.*\n")
+_TIMES, _NS = b"ctime: %d:%d\n  mtime: %d:%d", 10**9
 
-IndexEntry = tuple[bytes, bytes, bytes, bytes, bytes]
-"""A blob's id in hex, the path, and the file's ctime, mtime and size when git last looked."""
+IndexEntry = tuple[bytes, bytes, bytes, bytes]
+"""A blob's id in hex, the path, and the file's times and size when git last looked."""
 
 
 class GitError(UnprotectedError):
@@ -115,12 +114,10 @@ class Index:
 
     def blob(self, path: bytes, status: os.stat_result) -> bytes:
         """Returns the hex id of a file's blob, if the file is untouched since git read it."""
-        entry, ctime = self.entries.get(path), status.st_ctime_ns
-        if entry and ctime < self.written and int(entry[4]) == status.st_size:
-            times = b"%d:%d" % divmod(ctime, 10**9), b"%d:%d" % divmod(status.st_mtime_ns, 10**9)
-            if entry[2:4] == times:
-                return entry[0]
-        return b""
+        entry, ctime, mtime = self.entries.get(path), status.st_ctime_ns, status.st_mtime_ns
+        if not entry or ctime >= self.written or int(entry[3]) != status.st_size:
+            return b""
+        return entry[0] if entry[2] == _TIMES % (ctime // _NS, ctime % _NS, mtime // _NS, mtime % _NS) else b""
 
 
 class IgnoreRules(ExitStack):

@@ -2,20 +2,19 @@
 
 import os
 import re
-import shlex
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sidecar.errors import SidecarError
 from sidecar.host.workspace.checkpoints.attribution import Tree
 from sidecar.host.workspace.checkpoints.git import Git
+from sidecar.host.workspace.checkpoints.git_advice import GitAdvice, advise
 from sidecar.host.workspace.checkpoints.net import Net, net_changes
 from sidecar.host.workspace.checkpoints.records import (
     DERIVED,
@@ -27,24 +26,13 @@ from sidecar.host.workspace.checkpoints.records import (
     RefMove,
     Step,
     as_file,
-    file_changes,
     same,
     within,
 )
-from sidecar.host.workspace.checkpoints.refs import STASH
 from sidecar.host.workspace.checkpoints.store import Journal, Store
 from sidecar.protocol.checkpoints import CheckpointSettings
 
 LOCK_S, WORK_S = 30, 3600
-BRANCH = "refs/heads/"
-
-
-class GitAdvice(NamedTuple):
-    """Something that a prompt did to a repository, which undo leaves alone."""
-
-    what: str
-    command: str
-    """The git command that takes it back and changes no file, if there is one."""
 
 
 def store_around(data: Path, folder: Path | str) -> Store | None:
@@ -161,9 +149,6 @@ class Recorded:
                 changes.append(change)
         return changes
 
-    def changed_files(self) -> int:
-        return len(file_changes(self.changes()))
-
     def gaps(self) -> list[Gap]:
         """Returns the calls whose change is not known."""
         return list({each.call: each for each in self.records if isinstance(each, Gap)}.values())
@@ -195,7 +180,7 @@ class Recorded:
         for move in (move for step in self.steps(call) for move in step.moves):
             first = moves.setdefault(move.repository, {}).get(move.name, move)
             moves[move.repository][move.name] = replace(move, old=first.old)
-        return [each for top, found in moves.items() for each in _advise(self.root / os.fsdecode(top), found)]
+        return [each for top, found in moves.items() for each in advise(self.full(top), found)]
 
 
 def chosen(path: bytes, paths: Sequence[bytes]) -> bool:
@@ -205,33 +190,3 @@ def chosen(path: bytes, paths: Sequence[bytes]) -> bool:
 
 def is_derived(change: Change) -> bool:
     return any(entry and entry.flags & DERIVED for entry in (change.before, change.after))
-
-
-def _advise(top: Path, moves: dict[str, RefMove]) -> Iterator[GitAdvice]:
-    def git(*arguments: str) -> str:
-        return shlex.join(["git", "-C", str(top), *arguments])
-
-    def short(value: str) -> str:
-        return value.removeprefix(BRANCH) if value.startswith("refs/") else value[:12]
-
-    head = moves.pop("HEAD", None)
-    if head and head.old != head.new:
-        back = ("symbolic-ref",) if head.old.startswith("refs/") else ("update-ref", "--no-deref")
-        what = f"moved HEAD from {short(head.old)} to {short(head.new)}"
-        yield GitAdvice(what, f"{git(*back, 'HEAD', head.old)} && {git('reset', '-q')}")
-    for name, move in moves.items():
-        branch, old = short(name), short(move.old)
-        current = name == head.old if head else move.checked_out
-        if move.old == move.new:
-            continue
-        if name == STASH:
-            what = f"changed the stash, whose newest entry was {old}" if old else "stashed changes"
-            yield GitAdvice(what, git("stash", "store", old) if old and not move.new else "")
-        elif not move.old:
-            first = f"{git('update-ref', '-d', name)} && {git('read-tree', '--empty')}" if current else ""
-            yield GitAdvice(f"made the first commit on {branch}" if current else f"made the branch {branch}", first)
-        elif not move.new:
-            yield GitAdvice(f"deleted the branch {branch}", git("branch", branch, old))
-        else:
-            command = git("reset", "-q", old) if current else git("branch", "-f", branch, old)
-            yield GitAdvice(f"moved the branch {branch} from {old} to {short(move.new)}", command)

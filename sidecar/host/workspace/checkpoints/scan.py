@@ -106,7 +106,7 @@ class _Repository:
             self.scan.objects.link(git_folders(self.top)[1] / "objects")
             entries = list(index.entries.values())
             for entry, size in zip(entries, self.scan.objects.sizes([each[0] for each in entries]), strict=True):
-                if size != entry[4]:  # its line ends were converted, or the object could not be linked
+                if size != entry[3]:  # its line ends were converted, or the object could not be linked
                     index.entries[entry[1]] = (b"", *entry[1:])
 
 
@@ -216,7 +216,12 @@ class Scan(ExitStack):
         old = was.entries() if was else {}
         new: dict[bytes, Entry] = {}
         subfolders, prefix = [], path and path + b"/"
+        index, inner = repository.index, prefix[repository.prefix :]
         for name, status in found.items():
+            # This is nearly every file of a first checkpoint, so for speed it does not go through `_file`.
+            if index and not was and stat.S_ISREG(status.st_mode) and (blob := index.blob(inner + name, status)):
+                new[name] = Entry(status.st_mode, status.st_size, unhexlify(blob), hash(stamp_fields(status)), TRACKED)
+                continue
             entry: Entry | None
             if stat.S_ISDIR(status.st_mode):
                 entry = self._folder(prefix + name, status, old.get(name), repository)
