@@ -2,7 +2,21 @@
 
 from typing import Any
 
-from policies import budget, continuation, discard, job, loop, meter, progress, quota, resume, spend, stop, watch
+from policies import (
+    budget,
+    continuation,
+    discard,
+    job,
+    loop,
+    meter,
+    progress,
+    prompt_files,
+    quota,
+    resume,
+    spend,
+    stop,
+    watch,
+)
 from policies.guards import retry, slow, step_gate
 from policies.policy import Policy
 
@@ -20,6 +34,7 @@ BUILT_IN: tuple[Policy[Any, Any], ...] = (
     quota.POLICY,
     resume.POLICY,
     meter.POLICY,
+    prompt_files.POLICY,
     job.POLICY,
     watch.POLICY,
 )

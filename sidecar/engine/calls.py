@@ -50,8 +50,13 @@ def open_call(session: Session, event: wire.ToolCall) -> list[events.Event | Ins
     if len(state.calls) >= OPEN_CALLS and call.id not in state.calls:
         del state.calls[next(iter(state.calls))]
         lost.append(events.Gap(ctx, 1))
-    state.calls[call.id] = OpenCall(call, at=event.at)  # also for an inspection, so that it is charged in any case
-    return [*lost, Inspection(paths) if paths else events.ToolCall(ctx, call, event.text, tuple(event.losses))]
+    asked_by = earlier.asked_by if (earlier := state.calls.get(call.id)) else ()
+    # Also for an inspection, so that it is charged in any case.
+    state.calls[call.id] = OpenCall(call, at=event.at, asked_by=asked_by)
+    return [
+        *lost,
+        Inspection(paths) if paths else events.ToolCall(ctx, call, event.text, tuple(event.losses), event.answer),
+    ]
 
 
 def _look(session: Session, event: wire.ToolCall, reading: Reading, folder: Folder) -> tuple[Call, list[str]]:

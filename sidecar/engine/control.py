@@ -3,19 +3,27 @@
 Each changes state in memory and adds to a judgement, which the caller commits.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import msgspec
 from msgspec.structs import astuple
 
 from policies import events
 from policies.events import PERSON, Grant
-from policies.units import remember
-from sidecar.engine.core import Engine, Judgement
+from policies.units import counted, dollars, remember, to_usd
 from sidecar.engine.sessions import GRANTS_KEPT, NO_GRANT, Session
 from sidecar.engine.state import Halt
+from sidecar.protocol import wire
 from sidecar.store.alerts import PendingAlert
 from sidecar.store.decisions import Decision
 from sidecar.store.pause import Pause
 
+if TYPE_CHECKING:
+    from sidecar.engine.core import Engine, Judgement
+
+STOPPED_WHEN_ASKED = "Stopped by a person, at dsh-sidecar's question. Send a new message to go on."
 PERSON_ONLY = "person_only"
 """Stands for a policy's name where an agent was refused what only a person may do."""
 
@@ -51,6 +59,26 @@ async def grant(
     judgement.changes.decisions.append(_decision(first, "grant", text, figures, now, "recorded"))
     told = [] if ahead else [(session, events.Granted(session.context(now))) for session in sessions]
     await engine.tell(told, judgement)
+
+
+async def take_answer(engine: Engine, session: Session, call: wire.ToolCall, judgement: Judgement) -> None:
+    """Carries out a person's answer to the open question about a call. A refusal is left to the policy that asked."""
+    if not ((opened := session.state.calls.get(call.call)) and (offer := opened.offer)):
+        return
+    if call.answer == "allow":
+        text = f"Granted this prompt {spelled(offer)} more."
+        await grant(engine, [session], offer, text, call.at, judgement, ahead=False)
+    elif call.answer == "stop":
+        await stop(engine, session, STOPPED_WHEN_ASKED, call.at, judgement)
+
+
+def spelled(more: Grant) -> str:
+    """Words a grant, as `12 files, 24 mutations and $1.00`."""
+    counts = ((more.files, "file"), (more.mutations, "mutation"), (more.size, "byte"))
+    *first, last = [counted(*count) for count in counts if count[0]] + [dollars(to_usd(more.money))] * (
+        more.money > 0 or not any(count for count, _ in counts)
+    )
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _sum(first: Grant, second: Grant) -> Grant:

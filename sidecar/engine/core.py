@@ -13,6 +13,7 @@ from policies import events
 from policies.contract import QUESTIONS, topic_of
 from policies.traits import Traits
 from sidecar.days import Days
+from sidecar.engine import control
 from sidecar.engine.calls import Inspection
 from sidecar.engine.interrupt import Interrupter
 from sidecar.engine.logged_spend import Span
@@ -197,6 +198,8 @@ class Engine:
 
     async def _hear(self, bridge: str, session: Session, event: wire.Event, judgement: Judgement) -> None:
         question = event if isinstance(event, wire.Question) else None
+        if type(event) is wire.ToolCall and event.answer:
+            await control.take_answer(self, session, event, judgement)
         for translated in await self.translator.translate(session, event):
             if isinstance(translated, Inspection):
                 assert question
@@ -230,10 +233,12 @@ class Engine:
             self._unjudged.add((session.id, call))
         self._round.append(posted)
         rows, answers = session.rows, posted.answers
+        only = posted.opened.asked_by if posted.opened else ()
         for scope, policies in session.profile.rules.listeners[topic_of(event)]:
             row = rows.get(scope) or session.row(scope)
             for bound in policies:
-                bound.worker.inbox.append((bound, event, row, answers))
+                if not only or bound.worker.name in only:
+                    bound.worker.inbox.append((bound, event, row, answers))
 
     async def _judge(self, judgement: Judgement) -> None:
         """Ends the round: loads its state, lets every policy answer, and combines the answers."""
@@ -276,6 +281,8 @@ class Engine:
             verdict.told, state.notice = state.notice * ("notice" in session.profile.origin.abilities), ""
         if posted.opened:
             posted.opened.denied_by = tuple(dict.fromkeys(deniers))
+            if verdict.command == "ask":
+                posted.opened.asked_by, posted.opened.offer = tuple(d.policy for d in verdict.reasons), verdict.offer
         if state.waiting != "approval":
             state.waiting = WAITS.get(verdict.command, "")
         judgement.verdicts.setdefault(posted.bridge, []).append(verdict)

@@ -17,6 +17,10 @@ class OpenCall(Struct, gc=False, array_like=True):
     denied_by: tuple[str, ...] = ()
     at: int = 0
     """When it was last asked about."""
+    asked_by: tuple[str, ...] = ()
+    """The policies that had the person asked. The others have let it pass, and do not count it again."""
+    offer: Grant | None = None
+    """What the person is offered, until they answer."""
 
 
 class SessionState(Struct, gc=False, omit_defaults=True):
@@ -67,8 +71,13 @@ class SessionState(Struct, gc=False, omit_defaults=True):
     """Those of its latest step."""
 
     @property
+    def asking(self) -> bool:
+        """Whether a policy's question to the person is open."""
+        return any(opened.offer for opened in self.calls.values())
+
+    @property
     def activity(self) -> Activity:
-        return self.waiting or ("tool" if self.calls else "model")
+        return self.waiting or ("approval" if self.asking else "tool" if self.calls else "model")
 
 
 class Halt(Struct, frozen=True, gc=False, array_like=True):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Raw, Struct
 
 from policies.calls import Loss
+from policies.events import Answer as PersonsAnswer
 from policies.events import Outcome, Scalar
 from policies.tools import MAX_FILES, Tool
 from policies.touched import MAX_PATHS, Found
@@ -165,6 +166,8 @@ class ToolCall(Question, tag="tool_call", kw_only=True):
     """git failed or ran out of time, so `found` lacks some paths."""
     losses: Annotated[list[Loss], Meta(max_length=MAX_LOSSES)] = []
     """What the call would destroy that no checkpoint and no commit can bring back."""
+    answer: PersonsAnswer = ""
+    """Set when the question is asked again after `ask`."""
 
 
 class ToolDone(Event, tag="tool_done", kw_only=True):
@@ -251,7 +254,7 @@ class Frame(Struct, gc=False):
 
 class Command(Struct, gc=False, omit_defaults=True):
     question: int
-    command: Literal["allow", "deny", "notice", "stop", "followup", "hold", "retry", "inspect"]
+    command: Literal["allow", "deny", "notice", "stop", "followup", "hold", "retry", "inspect", "ask"]
     text: str = ""
     delay_ms: int = 0
     decisions: list[int] = []

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from sidecar.daemon.queries import control, in_force, jobs, loosening, present, steering, turn_cost, turns
+from sidecar.daemon.queries import control, in_force, jobs, loosening, present, status_line, steering, turn_cost, turns
 from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
@@ -21,6 +21,7 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "pause": (control.PauseArgs, steering.pause),
     "resume": (steering.ResumeArgs, steering.resume),
     "sessions": (control.Nothing, present.sessions),
+    "statusline": (status_line.LineArgs, status_line.statusline),
     "stop": (steering.StopArgs, steering.stop),
     "allow": (steering.AllowArgs, steering.allow),
     "refused": (loosening.RefusedArgs, loosening.refused),

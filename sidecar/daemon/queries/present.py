@@ -35,13 +35,13 @@ async def sessions(runtime: Runtime, host: str, args: Nothing) -> Present:
                 members[0].row(cap.scope)
         await runtime.store.load()
         caps = [cap async for cap in _shared_caps(runtime, host, now)]
-        caps += [cap for members in listed for cap in _caps_of(members[0], now)]
+        caps += [cap for members in listed for cap in caps_of(members[0], now)]
         distinct = {(cap.cap, cap.spender): cap for cap in caps}
         windows: list[WindowNow] = []
         for each in dict.fromkeys((host, *(members[0].host for members in listed))):
             row = await runtime.store.row(state_key("host", each, ""))
             windows += windows_now(each, row.get(ENGINE, HostState), runtime.settings, now)
-        described, zone = [_describe(members, now) for members in listed], str(runtime.engine.around.days.zone)
+        described, zone = [describe_prompt(members, now) for members in listed], str(runtime.engine.around.days.zone)
         return Present(described, [*distinct.values()], len(prompts) - len(listed), windows, zone)
 
 
@@ -53,10 +53,10 @@ def reached_quota(session: Session, now: int) -> str:
 
 def reached_caps(session: Session, now: int) -> list[CapNow]:
     """Returns the caps that the session has reached. Call it with the lock held and the caps' rows loaded."""
-    return [cap for cap in _caps_of(session, now) if cap.spent_usd >= cap.limit_usd]
+    return [cap for cap in caps_of(session, now) if cap.spent_usd >= cap.limit_usd]
 
 
-def _describe(members: list[Session], now: int) -> RunningPrompt:
+def describe_prompt(members: list[Session], now: int) -> RunningPrompt:
     first = members[0]
     began = first.state.prompt_at or first.state.turn_at or first.state.at
     tally = first.row("prompt").get(SPEND.name, spend.State).tally(spend.CAPS[0], "")
@@ -70,7 +70,7 @@ def _describe(members: list[Session], now: int) -> RunningPrompt:
         age_ms=max(0, now - began),
         cost_usd=to_usd(tally.spent),
         subagents=sum(member.state.parent is not None for member in members),
-        budget=_budget(members),
+        budget=budget_shares(members),
         paused=first.pause is not None,
         stopping=first.halted,
         estimated=tally.estimated,
@@ -78,7 +78,7 @@ def _describe(members: list[Session], now: int) -> RunningPrompt:
     )
 
 
-def _budget(members: list[Session]) -> dict[str, Share]:
+def budget_shares(members: list[Session]) -> dict[str, Share]:
     limits, grant = members[0].profile.rules.settings.table(budget.POLICY), members[0].context().grant
     if not limits.enabled or limits.action == "off":
         return {}
@@ -102,7 +102,7 @@ async def _shared_caps(runtime: Runtime, host: str, now: int) -> AsyncIterator[C
             yield _cap_now(cap, table, row.get(SPEND.name, spend.State), ctx)
 
 
-def _caps_of(session: Session, now: int) -> Iterator[CapNow]:
+def caps_of(session: Session, now: int) -> Iterator[CapNow]:
     table, ctx = session.profile.rules.settings.table(SPEND), session.context(now)
     for cap in spend.CAPS:
         if table.enabled and cap.limit(table) and (ctx.job or cap.scope != "job"):

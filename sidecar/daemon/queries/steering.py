@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from policies import budget, spend
 from policies.events import Grant
-from policies.units import counted, dollars, to_nano, to_usd
+from policies.units import to_nano
 from sidecar.daemon.queries.control import PauseArgs, is_operator, may_see, pause_all
 from sidecar.daemon.queries.present import SPEND, reached_caps, reached_quota
 from sidecar.daemon.runtime import Runtime
@@ -41,6 +41,8 @@ class AllowArgs(Struct):
     files: Amount = 0
     mutations: Amount = 0
     usd: Annotated[float, Meta(ge=0, le=1e6)] = 0
+    ended: bool = False
+    """The asker knows that the turn is over, though the daemon may not have heard so yet."""
     or_next: bool = False
     """With nothing running, it is for the person's next message. Without this, the asker restarts the turn itself."""
 
@@ -74,6 +76,7 @@ async def allow(runtime: Runtime, host: str, args: AllowArgs) -> dict[str, Any]:
     async with runtime.lock:
         session = await runtime.engine.session(*named)
         tree = [other for other in await running_sessions(runtime) if other.row("tree") is session.row("tree")]
+        tree = [] if args.ended else tree
         if tree and not session.state.running:  # `status` names a prompt by its root, which may be idle by now
             session = max(tree, key=lambda other: other.state.prompt)
         members = [session, *(s for s in tree if s.state.prompt == session.state.prompt and s.id != session.id)]
@@ -86,7 +89,7 @@ async def allow(runtime: Runtime, host: str, args: AllowArgs) -> dict[str, Any]:
         more = _grant(args, session, at_cap=bool(reached), shared=is_operator(runtime, host))
         shared = {cap.key for cap in spend.CAPS if cap.shared}
         held_by = [cap for cap in reached if not (more.shared_money if cap in shared else more.money)]
-        text = f"Granted {'the next' if ahead else 'this'} prompt {_spelled(more)} more."
+        text = f"Granted {'the next' if ahead else 'this'} prompt {control.spelled(more)} more."
         at_quota = reached_quota(session, now) if ahead or not session.context().grant.quota else ""
         if at_quota and not (args.files or args.mutations or args.usd):
             more, text, at_quota = replace(more, quota=1), f"{text} The quota is lifted for it.", ""
@@ -114,7 +117,7 @@ async def resume(runtime: Runtime, host: str, args: ResumeArgs) -> wire.Status:
 
 def wake_held(runtime: Runtime, sessions: list[Session]) -> None:
     for session in sessions:
-        if session.state.waiting == "held" and session.state.bridge:
+        if (session.state.waiting == "held" or session.state.asking) and session.state.bridge:
             runtime.give_order(session.state.bridge, wire.Order("wake", session.id, session.state.turn))
 
 
@@ -143,14 +146,6 @@ def _grant(args: AllowArgs, session: Session, *, at_cap: bool, shared: bool) -> 
         usd = (caps.max_usd_per_prompt or DEFAULT_USD) if at_cap else 0
     money = to_nano(Decimal(str(usd)))
     return Grant(files, mutations, size, money, money if shared else 0)
-
-
-def _spelled(grant: Grant) -> str:
-    counts = ((grant.files, "file"), (grant.mutations, "mutation"), (grant.size, "byte"))
-    *first, last = [counted(*count) for count in counts if count[0]] + [dollars(to_usd(grant.money))] * (
-        grant.money > 0 or not any(count for count, _ in counts)
-    )
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 async def _find(runtime: Runtime, host: str, given: str) -> tuple[str, str]:
