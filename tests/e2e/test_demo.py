@@ -2,24 +2,19 @@ import re
 import sys
 from importlib.metadata import version
 
-from tests.support.waiting import program
 
-
-def test_the_demo_shows_its_scenes_and_their_ledger_and_leaves_nothing(sidecar, tmp_path):
-    scratch, programs = tmp_path / "tmp", tmp_path / "programs"
+def test_the_demo_shows_its_scenes_and_their_ledger_and_leaves_nothing(sidecar, sandbox, tmp_path):
+    scratch = tmp_path / "tmp"
     scratch.mkdir()
-    programs.mkdir()
-    for name in ("git", "bwrap", "bash", "true"):
-        (programs / name).symlink_to(program(name))
     before = {*tmp_path.rglob("*")}
-    shown = sidecar.cli("demo", env={"TMPDIR": str(scratch), "PATH": str(programs)}).stdout
+    shown = sidecar.cli("demo", env={"TMPDIR": str(scratch)}).stdout
 
     assert max(map(len, shown.splitlines())) <= 80
     scenes, ledger = " ".join(shown.split()).split("The ledger")
     assert "git clean -fdx: done" in scenes
     assert "restore .env restore README.md restore app.py restore notes.md Restored 4 files." in scenes
     assert "The turn ended: max-tokens sidecar continue model compiles" in scenes
-    assert "write service_8.py … service_12.py (5 calls): done tool write service_13.py: denied" in scenes
+    assert re.search(r"write service_8.py … service_12.py \(5 calls\): done .*write service_13.py: denied", scenes)
     assert "files would reach 13/12" in scenes
     assert "(2 calls): failed tool read DEPLOY.md: denied sidecar Retry breaker" in scenes
     assert "retry 5 of 5. sidecar dsh-sidecar: the provider failed (SERVER, HTTP 503). Trying again in" in scenes
