@@ -13,16 +13,16 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sidecar.errors import SidecarError
-from sidecar.harnesses import TITLES, listed
 
 COMMANDS = {
     "setup": "guard every harness here, start the service and check it all",
     "run": "run the daemon",
-    "install": f"guard {listed(TITLES.values())}",
+    "install": "guard {harnesses}",
     "uninstall": "stop guarding one harness, or remove everything",
     "demo": "watch the guards work on a real dsh, with no key or network",
     "exec": "run one agent job under a cap, for CI",
     "status": "show the daemon, the caps and what is running now",
+    "statusline": "print one line about the running prompt, for tmux or a shell prompt",
     "stop": "end a running turn and its subagents",
     "allow": "grant a prompt more files or money",
     "diff": "show what a prompt changed in your files",
@@ -73,6 +73,10 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
+    if argv == ["statusline"]:  # a shell prompt waits for it, and the full parser would take most of its time
+        return argparse.Namespace(run=import_module("sidecar.cli.statusline").run_statusline, session=None)
+    from sidecar.harnesses import TITLES, listed
+
     config = argparse.ArgumentParser(add_help=False, allow_abbrev=False, prog="sidecar")
     config.add_argument("--config", type=Path, metavar="FILE", default=argparse.SUPPRESS, help="the settings file")
     parser = argparse.ArgumentParser(
@@ -83,7 +87,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     chosen = config.parse_known_args(argv)[1][:1]
-    for name, summary in COMMANDS.items():
+    for name, words in COMMANDS.items():
+        summary = words.format(harnesses=listed(TITLES.values()))
         if name in NEEDS and [name] != chosen and not find_spec(NEEDS[name]):
             continue
         command = commands.add_parser(

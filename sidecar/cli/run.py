@@ -5,13 +5,14 @@ import asyncio
 import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
 
 import structlog
 import uvloop
 
 from sidecar import logs
 from sidecar.bus.login import Login
-from sidecar.client import client_login, joined_login
+from sidecar.client import ask, client_login, joined_login
 from sidecar.daemon import sd_notify
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES, adapters
@@ -73,7 +74,7 @@ async def _gateway(paths: Paths, login: Login, *, required: bool) -> AsyncIterat
     async with AsyncExitStack() as stack:
         work = [keep_draining(login, filter(None, (make().spool_folder() for make in HARNESSES.values())))]
         try:
-            work.append(serve(folder, stack.enter_context(closing(Listener(folder))), adapters))
+            work.append(serve(folder, stack.enter_context(closing(Listener(folder))), adapters, partial(ask, login)))
         except (SidecarError, OSError) as error:
             if required:
                 work[0].close()

@@ -11,8 +11,10 @@ from aiohttp import web
 
 from sidecar.bus.login import Login
 from sidecar.host.gateway.adapter import Adapter, AdapterFactory
+from sidecar.host.gateway.commands import Query
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.host.gateway.listener import BACKLOG, Listener
+from sidecar.host.gateway.person_routes import PersonRoutes
 from sidecar.host.gateway.recording import Recordings
 from sidecar.host.link.link import Link
 
@@ -25,7 +27,11 @@ log = structlog.get_logger()
 class Server:
     """Use it in an `async with` block."""
 
-    def __init__(self, folder: Path, listener: Listener, adapters: Mapping[str, AdapterFactory]) -> None:
+    def __init__(
+        self, folder: Path, listener: Listener, adapters: Mapping[str, AdapterFactory], query: Query | None = None
+    ) -> None:
+        """`query` reaches the daemon for a client whose harness has no link here."""
+        self._query = query
         self._folder, self._listener, self._adapters = folder, listener, adapters
         self._open: dict[str, tuple[Login, Adapter, AsyncExitStack]] = {}
         self._opening = asyncio.Lock()
@@ -37,6 +43,7 @@ class Server:
                 web.get("/ping", self._ping),
                 web.post(r"/{harness}/missed/{name:[0-9a-f-]{1,240}}", self._hold),
                 web.post("/{harness}/record", Recordings().handle),
+                *PersonRoutes(self._query_for).routes(),
                 web.post("/{harness}{rest:(/orders)?}", self._handle),
             ]
         )
@@ -60,6 +67,13 @@ class Server:
                     if not await adapter.fault():
                         await adapter.poll()
                         await adapter.link.drained()
+
+    def _query_for(self, harness: str) -> Query:
+        if opened := self._open.get(harness):
+            return opened[1].link.query
+        if not self._query:
+            raise web.HTTPNotFound
+        return self._query
 
     async def _listen(self) -> web.SockSite:
         site = web.SockSite(self._runner, self._listener.socket, backlog=BACKLOG)

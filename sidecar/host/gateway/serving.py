@@ -14,19 +14,20 @@ from sidecar.paths import locate
 
 if TYPE_CHECKING:
     from sidecar.host.gateway.adapter import AdapterFactory
+    from sidecar.host.gateway.commands import Query
 
 Adapters = Callable[[], Mapping[str, "AdapterFactory"]]
 """Loads the adapter of each harness, by the harness's name."""
 
 
-async def serve(folder: Path, listener: Listener, adapters: Adapters) -> NoReturn:
+async def serve(folder: Path, listener: Listener, adapters: Adapters, query: "Query | None" = None) -> NoReturn:
     """Serves until it is cancelled. It loads no server until a harness is installed or somebody connects."""
     if not any(hooks.login() for hooks in _hook_folders(folder)):
         await listener.called()
     with closing(listener):  # or hooks would wait in the queue of a gateway that has failed
         from sidecar.host.gateway.server import Server
 
-        async with Server(folder, listener, adapters()):
+        async with Server(folder, listener, adapters(), query):
             await asyncio.get_running_loop().create_future()
     raise AssertionError
 
