@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from sidecar.cli import main
 from sidecar.days import now_ms
 from sidecar.demo import tools
 from sidecar.replay.fit import limits_for
@@ -117,3 +118,28 @@ def test_purge_asks_first_and_deletes_only_the_sidecars_own_files_and_every_hook
     desktop.cli("uninstall", "--purge", "--yes")
     assert sorted(file.name for file in desktop.home.iterdir()) == ["notes.txt", "sidecar.toml"]
     assert not any(desktop.dsh_home.iterdir()) and not any(other_home.iterdir())
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {},
+        {"cordis.patch.yml": "[]\n", "config.toml": "", "hooks.json": "{\n}\n"},
+        {"cordis.patch.yml": "# é\r\n[]", "config.toml": "a = 1", "hooks.json": '{"hooks": {"Stop": []}}'},
+        {"cordis.patch.yml": "[]", "config.toml": "\ufeff# c\r\n\r\n", "hooks.json": '{"hooks":{}}'},
+    ],
+)
+def test_uninstall_leaves_even_an_empty_settings_file_as_it_was(files, tmp_path, monkeypatch):
+    home = tmp_path / "both"
+    home.mkdir()
+    with tempfile.TemporaryDirectory(prefix="sidecar-") as data:
+        for name, value in {"DSH_HOME": home, "CODEX_HOME": home, "SIDECAR_HOME": data, "PATH": "/nonexistent"}.items():
+            monkeypatch.setenv(name, str(value))
+        for name, text in files.items():
+            (home / name).write_bytes(text.encode())
+        for harness in ("dsh", "codex") * 2:
+            assert main(["install", "--harness", harness, "--trust"]) == 0
+
+        assert main(["uninstall", "--all"]) == 0
+
+    assert {file.name: file.read_bytes().decode() for file in home.iterdir()} == files

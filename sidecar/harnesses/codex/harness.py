@@ -85,6 +85,8 @@ class Codex(Hooked):
         _read(self._config, trust.parse)  # a file that cannot be read stops the install before any change
         self.hook_folder.set_up(login, settings, joined=joined)
         _write_hook(self.hook_folder)
+        for file in () if self._hashes() else (self._hooks, self._config):
+            self._mark_of(file).touch() if file.exists() else self._mark_of(file).unlink(missing_ok=True)
         listed = {event: [group] for event, group in _groups(self.hook_folder).items()}
         by_hand = (
             "so Codex is not guarded yet. Add these hooks to it yourself, each at the end of its event's list, and run "
@@ -117,12 +119,14 @@ class Codex(Hooked):
         config = _read(self._config, lambda text: trust.without_trust(text, keys))
         if keys:
             by_hand = f"so nothing was removed. Take out the hooks that name {hooks_file.MARK}, and run this again."
-            _write(self._hooks, text, by_hand, empty=hooks_file.NEW_FILE)
+            _write(
+                self._hooks, text, by_hand, empty=None if self._mark_of(self._hooks).exists() else hooks_file.NEW_FILE
+            )
         self.hook_folder.login_file.unlink(missing_ok=True)
         if not keys:
             return [f"The hooks are not installed in {self.home}."]
         by_hand = "so the trust in them stays under [hooks.state], where it does no harm. The hooks are removed."
-        _write(self._config, config, by_hand, empty="")
+        _write(self._config, config, by_hand, empty=None if self._mark_of(self._config).exists() else "")
         return [f"Removed the hooks from {self._hooks}. Restart any Codex that is running."]
 
     def prepare_job(self, folder: Path, login: Login, settings: wire.BridgeSettings) -> dict[str, str]:
@@ -190,6 +194,10 @@ class Codex(Hooked):
         from sidecar.harnesses.codex.logs.reader import CodexLogReader
 
         return CodexLogReader(self.home)
+
+    def _mark_of(self, file: Path) -> Path:
+        """Returns the mark that a file was there before the hooks, so that it stays even if it is left empty."""
+        return self.hook_folder.path / f"keep-{file.name}"
 
     def _hashes(self) -> dict[str, str]:
         """Returns, by trust key, the hash that each of our groups in the file should have."""

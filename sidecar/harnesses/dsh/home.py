@@ -65,10 +65,17 @@ class DshHome:
     def patch_file(self) -> Path:
         return self.path / "cordis.patch.yml"
 
+    @property
+    def _patch_is_theirs(self) -> Path:
+        """Marks that the patch file was there before the bridge, so that it stays even if it is left empty."""
+        return self.folder / "keep-patch"
+
     def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool = False) -> None:
         """Writes the bridge's files and its row. `joined` marks a login that came from `--url`."""
         patched = self.read_patch(patch.with_row)  # a patch that cannot be read stops the install before any change
         lay_bridge(self.folder, login, settings, joined=joined)
+        if self.patch_file.exists() and not self.read_patch(patch.has_row):
+            self._patch_is_theirs.touch()
         try:
             self._write_patch(patched)
         except OSError as error:
@@ -90,7 +97,7 @@ class DshHome:
                     f"{self.patch_file} cannot be written ({error.strerror}), so nothing was removed. "
                     f"Take the row with the id {patch.ROW_ID} out of it yourself, then run `sidecar uninstall` again."
                 ) from None
-            if text.strip() == "[]" and not self.patch_file.is_symlink():
+            if text.strip() == "[]" and not (self.patch_file.is_symlink() or self._patch_is_theirs.exists()):
                 self.patch_file.unlink()
         if present:
             shutil.rmtree(self.folder)
