@@ -1,5 +1,6 @@
 // What leaves dsh about a call: paths and commands as text, content and all else as a size and a digest.
 import { createHash, randomUUID } from 'node:crypto'
+import { echoes } from '../../sidecar/host/clients/js/echoes.js'
 import { withoutContent } from '../../sidecar/host/clients/js/shell_text.js'
 
 const MAX_ARGUMENTS = 256
@@ -46,7 +47,8 @@ export function describeCall(tool, args, fields) {
     const syntax = fields.shell?.[name]
     if (typeof value === 'string' && syntax) text[name] = withoutContent(value.toWellFormed(), syntax, digest)
     else if (typeof value === 'string') text[name] = value.toWellFormed()
-    else if (typeof value === 'boolean') text[name] = value
+    else if (typeof value === 'boolean' || (typeof value === 'number' && Number.isSafeInteger(value)))
+      text[name] = value
   }
   for (const [name, value] of entries.slice(0, MAX_ARGUMENTS)) {
     if (!Object.hasOwn(text, name)) sizes[shorten(name)] = typeof value === 'string' ? Buffer.byteLength(value) : null
@@ -59,8 +61,9 @@ export function describeCall(tool, args, fields) {
 /**
  * A result as the daemon sees it, without its text.
  * @param {import('./dsh.js').ToolResult} result
+ * @param {unknown} [args] Those of its call.
  */
-export function describeResult({ isError, content, value }) {
+export function describeResult({ isError, content, value }, args) {
   if (typeof isError !== 'boolean') throw new TypeError('a result has no isError')
   const output = content.map((block) => block.text ?? JSON.stringify(block)).join('\n')
   const marker = EXIT.exec(output.slice(-64))
@@ -74,6 +77,7 @@ export function describeResult({ isError, content, value }) {
     exit: Number.isInteger(exit) && Math.abs(exit) <= 2 ** 32 ? exit : 0,
     empty: printed === '' || printed === '(no output)',
     promoted: value?.kind === 'promoted',
+    ...(echoes(args, output) && { echoed: true }),
   }
 }
 

@@ -76,6 +76,10 @@ class Harness(ABC):
         of the person's files. What it needs goes in `folder`, which is private and lasts as long as the job.
         """
 
+    def prepare_check(self, max_rounds: int) -> dict[str, str]:
+        """Returns the variables that let a job's check send a turn back that often."""
+        return {}
+
     @abstractmethod
     def guard_arguments(self, arguments: list[str], folder: Path) -> list[str]:
         """Returns the words after the program's name, with any that load the bridge of the job in `folder`.

@@ -33,7 +33,7 @@ class Check:
     """The rounds of one job. `session_variables` are those by which a harness marks its agent's shell."""
 
     def __init__(self, command: str, max_rounds: int, timeout_ms: int, session_variables: list[str]) -> None:
-        self._command, self._max_rounds, self._timeout_ms = command, max_rounds, timeout_ms
+        self._command, self.max_rounds, self._timeout_ms = command, max_rounds, timeout_ms
         self._session_variables = session_variables
         self._rounds = 0
         self._latest: Result | None = None
@@ -105,13 +105,13 @@ class Check:
             self._worked_on = True
             self._latest = result = await run_check(self._command, self._timeout_ms)
             self._rounds += 1
-            self._worked_on = bool(result.fault) and self._rounds < self._max_rounds
+            self._worked_on = bool(result.fault) and self._rounds < self.max_rounds
             if not self._worked_on:
                 return ""
             command = os.fsencode(self._command)[:SHOWN_CHARS].decode(errors="ignore")
             finding = f"The work is not done: the check `{command}` {result.fault}"
             output = result.tail or "(It printed nothing.)"
-            return f"{finding} (round {self._rounds} of {self._max_rounds}). {ADVICE}\n\n{output}"
+            return f"{finding} (round {self._rounds} of {self.max_rounds}). {ADVICE}\n\n{output}"
 
     def _is_tool_of_an_agent(self, pid: int) -> bool:
         """Whether that harness was started from the shell of one of the job's agents, whose work it only helps."""

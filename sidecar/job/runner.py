@@ -96,6 +96,7 @@ class Job:
             settings = status.harnesses.get(harness.traits.name) or status.settings
             assert settings
             environment |= harness.prepare_job(folder, self._login, settings)
+            environment |= harness.prepare_check(self._check.max_rounds) if self._check else {}
         return environment | {"PATH": write_shims(folder, self._harnesses)}
 
     async def _run_guarded(

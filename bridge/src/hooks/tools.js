@@ -53,7 +53,8 @@ export function watchTools(ctx, { link, sessions, warnings }) {
     } finally {
       const ms = now() - call.started
       await call.session.checkpoints.after(call.checkpoint, result?.value?.kind === 'promoted')
-      warnings.safely('tools/execute', () => close(call, { started: call.started, ms, ...describeResult(result) }))
+      const timing = { started: call.started, ms }
+      warnings.safely('tools/execute', () => close(call, { ...timing, ...describeResult(result, exec.arguments) }))
       if (call.missing && !result?.isError) warnings.unexpected(`a call of ${exec.name} ran without ${call.missing}`)
     }
   })

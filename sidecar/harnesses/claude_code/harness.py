@@ -84,6 +84,10 @@ class ClaudeCode(Hooked):
         )
         return {PLUGIN_DIRS: os.pathsep.join([str(folder / NAME), *others])}
 
+    def prepare_check(self, max_rounds: int) -> dict[str, str]:
+        """Claude Code ends a turn silently once hooks have sent it back eight times in a row."""
+        return {"CLAUDE_CODE_STOP_HOOK_BLOCK_CAP": str(max_rounds + 8)}
+
     def guard_arguments(self, arguments: list[str], folder: Path) -> list[str]:
         if obstacle := switches.obstacle_to_run(self.home, arguments):
             raise SidecarError(f"Claude Code loads no mod with {obstacle}, so no cap would hold. Run it without that.")

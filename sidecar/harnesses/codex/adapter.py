@@ -3,7 +3,7 @@
 import asyncio
 import signal
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,6 +14,7 @@ from sidecar.days import now_ms
 from sidecar.harnesses.codex import dialect
 from sidecar.harnesses.codex.app_server import HELLO
 from sidecar.harnesses.codex.logs import entries, tail
+from sidecar.harnesses.codex.logs.polls import Polls
 from sidecar.harnesses.codex.title import title_request
 from sidecar.harnesses.codex.traits import TRAITS
 from sidecar.host.clients.notes import Dialect
@@ -28,12 +29,14 @@ SCRIPT_PATIENCE_MS = 25_000
 """Codex waits 30 s for a script, and then asks the model again."""
 TITLE_KEY = 1
 """Other keys are digests, or offsets past the transcript's first line."""
+BARE_REQUESTS = 3
+"""This many requests in a row with no call show that something keeps a turn going. Two may be a compaction."""
 HOOKED_ITEMS = ("CommandExecution", "FileChange", "McpToolCall")
 
 
 class CodexThread(Thread):
     dialect: ClassVar[Dialect] = dialect
-    _text_chars = _step_calls = _searches = 0
+    _text_chars = _step_calls = _searches = _bare_requests = 0
     _header: entries.Header | None = None
     _root_turn = ""
     _in_review = False
@@ -49,6 +52,14 @@ class CodexThread(Thread):
     def parent_of(cls, note: Note) -> str:
         header = tail.header_of(note.transcript)
         return (header and header.parent) or note.root
+
+    @cached_property
+    def _polls(self) -> Polls:
+        return Polls()
+
+    def go_on(self) -> None:
+        super().go_on()
+        self._bare_requests = 0
 
     def first_offset(self, note: Note) -> int:
         """Goes back to the start of the turn, which has its settings. A goal fires no hook before its first request."""
@@ -125,8 +136,10 @@ class CodexThread(Thread):
                 pass
             case entries.TurnStart() if data.turn_id:
                 self._root_turn, self.restarts_itself = data.root_turn_id or "", data.trigger == "goal"
-                self._step_calls = 0
+                self._step_calls = self._bare_requests = 0
                 self.start_turn(data.turn_id, at, self.offset)
+                if self.restarts_itself:
+                    self.report(wire.Message(**self.stamp(at), key=self.offset, kind="goal"))
                 self.stepping = self._requesting = self.restarts_itself  # no prompt's hook asks about its first step
             case entries.SettingsApplied(thread_settings=settings):
                 self.saved.provider = settings.model_provider_id or self.saved.provider
@@ -143,8 +156,10 @@ class CodexThread(Thread):
             case entries.Completed(item=item):
                 self._take_item(item, at)
             case entries.Call():
-                self._step_calls += 1
+                self._step_calls, self._bare_requests = self._step_calls + 1, 0
+                self._polls.called(data, at)
             case entries.Output():
+                self._polls.returned(data.call_id, at)
                 self._step_calls = max(0, self._step_calls - 1)
                 if not self._step_calls:
                     self._end_step(at)
@@ -171,7 +186,9 @@ class CodexThread(Thread):
 
     def _charge(self, record: entries.UsageRecord, at: int) -> None:
         fields = {"place": self.offset, "ms": max(0, at - (self.step_began or at))}
-        fields |= {"text_chars": self._text_chars, "searches": self._searches}
+        fields |= {"text_chars": self._text_chars, "searches": self._searches, "after_wait": self._polls.take()}
+        self._bare_requests += 1
+        self.stepping |= self._bare_requests >= BARE_REQUESTS and bool(self.saved.running)
         self._report_usage(at, record.turn_id, record.model, fields | record.usage.counts())
         self.step_began, self._text_chars, self._searches, self._requesting = at, 0, 0, False
         self._context = record.usage.input_tokens + record.usage.output_tokens

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 _FILE = re.compile(r"^[ \t]*\*\*\* (?:Add File|Update File|Delete File|Move to): (.+?)\s*$", re.MULTILINE)
+_MOVE = re.compile(r"^[ \t]*\*\*\* Update File: (.+?)\s*\n[ \t]*\*\*\* Move to: (.+?)\s*$", re.MULTILINE)
 _ADDED = re.compile(r"^\+(.*\n?)", re.MULTILINE)
 _THREAD = re.compile(r"rollout-[0-9T-]{19}-([0-9a-f-]{36})[^/]*$")
 _TAKES_CONTEXT = ("PreToolUse", "PostToolUse", "UserPromptSubmit")
@@ -41,7 +42,10 @@ def describe_patch(tool: str, arguments: Any) -> dict[str, Any]:
         return {}
     patch = str(arguments.get("command"))
     added = "".join(_ADDED.findall(patch)).encode(errors="replace")
-    return {"text": {"paths": "\n".join(_FILE.findall(patch))}, "sizes": {"patch": len(added)}}
+    text = {"paths": "\n".join(_FILE.findall(patch))}
+    if moves := _MOVE.findall(patch):
+        text["moves"] = "\n".join(path for move in moves for path in move)
+    return {"text": text, "sizes": {"patch": len(added)}}
 
 
 def answer_for(event: str, *, deny: str = "", stop: bool = False, notice: str = "", show: str = "") -> Any:
@@ -53,6 +57,10 @@ def answer_for(event: str, *, deny: str = "", stop: bool = False, notice: str = 
     elif stop and event == "UserPromptSubmit":
         answer |= {"continue": False, "stopReason": deny}
     return answer | ({"hookSpecificOutput": {"hookEventName": event, **own}} if own else {})
+
+
+def send_back(text: str) -> dict[str, Any]:
+    return {"decision": "block", "reason": text}
 
 
 def is_headless(argv: list[str]) -> bool:

@@ -17,6 +17,7 @@ else:
 
 MAX_ARGUMENTS = 256
 NAME_CHARS = 256
+MAX_ECHO_CHARS = 4096
 MAX_TEXT_BYTES = 1 << 20
 """Of a call's shell text or paths, as JSON. Neither Linux nor macOS passes a longer command to a shell."""
 RECORDER_OPS = {"UserPromptSubmit": "prompt", "PreToolUse": "before", "PostToolUse": "after"}
@@ -31,6 +32,9 @@ class Dialect(Protocol):
 
     def answer_for(self, event: str, *, deny: str = "", stop: bool = False, notice: str = "", show: str = "") -> Any:
         """Returns the JSON to print. `stop` says that the denial ends the turn, and `show` is for the person."""
+
+    def send_back(self, text: str) -> dict[str, Any]:
+        """Returns what to add to the answer for `Stop`, so that the model reads that text and the turn goes on."""
 
     def is_headless(self, argv: list[str]) -> bool:
         """Whether the harness with that command line shows the person nothing that a hook says."""
@@ -53,7 +57,8 @@ def note_of(dialect: Dialect, payload: dict[str, Any], tools: dict[str, Any], at
         note = describe_call(note["tool"], arguments, tools.get(note["tool"]), key) | note
         return note | {"text": {}, "too_long": True} if len(json.dumps(note["text"])) > MAX_TEXT_BYTES else note
     if note["event"] == "PostToolUse":
-        return note | describe_output(output if isinstance(output, str) else json.dumps(output), key)
+        text = output if isinstance(output, str) else json.dumps(output)
+        return note | describe_output(text, key) | {"echoed": note["tool"] not in tools and _echoes(arguments, text)}
     return note
 
 
@@ -79,11 +84,13 @@ def recorder_request(note: dict[str, Any], arguments: Any, settings: dict[str, A
 def describe_call(tool: str, arguments: Any, fields: dict[str, Any] | None, key: bytes = b"") -> dict[str, Any]:
     """Returns the `digest`, `text`, `sizes`, `shell` and `salt` of a call."""
     digest, shell = partial(_digest, key=key), (fields or {}).get("shell")
-    text: dict[str, str | bool] = {}
+    text: dict[str, str | int] = {}
     sizes: dict[str, int | None] = {}
     if fields and isinstance(arguments, dict):
         for name, value in list(arguments.items())[:MAX_ARGUMENTS]:
-            if name in fields.get("text", ()) and isinstance(value, str | bool):
+            if name in fields.get("text", ()) and (
+                isinstance(value, str) or (isinstance(value, int) and abs(value) < 2**53)
+            ):
                 text[name] = value
             else:
                 sizes[name[:NAME_CHARS]] = _size(value) if isinstance(value, str) else None
@@ -99,6 +106,14 @@ def describe_call(tool: str, arguments: Any, fields: dict[str, Any] | None, key:
 def describe_output(output: str, key: bytes = b"") -> dict[str, Any]:
     """Returns the `digest`, `size` and `empty` of a call's result."""
     return {"digest": _digest(output, key), "size": _size(output), "empty": not output.strip()}
+
+
+def _echoes(arguments: Any, output: str) -> bool:
+    """Whether a result only repeats its call's arguments. js/echoes.js has its twin."""
+    if len(output) > MAX_ECHO_CHARS or not (text := output.strip()):
+        return False
+    spell = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
+    return text in (given := spell(arguments)) or spell(text)[1:-1] in given
 
 
 def _length_of(path: str) -> int:

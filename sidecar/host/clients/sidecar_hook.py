@@ -57,6 +57,7 @@ class Hook:
 
     def _head(self) -> bytes:
         query = f"hook={posix.getpid()}&pid={self.harness}&job={posix.environ.get(b'SIDECAR_JOB', b'').hex()}"
+        query += f"&check={posix.environ.get(b'SIDECAR_JOB_CHECK', b'').hex()}"
         query += f"&began={self.at // 10**6}{'' if self.body is self.payload else '&reduced=1'}"
         return f"POST /{self.name}?{query} HTTP/1.0\r\nContent-Length: {len(self.body)}\r\n\r\n".encode()
 

@@ -93,6 +93,7 @@ class Agent:
 
     def result(self, block: Block, at: int) -> None:
         if not (call := self._calls.pop(block.tool_use_id, None)):
+            self._note_missing_lines(at)
             return
         (tool, started), self.at = call, max(self.at, at)
         outcome = calls.outcome_of(tool, block)
@@ -112,6 +113,8 @@ class Agent:
 
     def _begin_reply(self, message: Message, at: int, cwd: str) -> wire.ModelDone:
         began = min(self.at or at, at)
+        if self._calls:  # a model is not asked again before all its calls have their results
+            self._note_missing_lines(began, *self._calls)
         if not self.running:
             if not self._announced:
                 self._announced = True
@@ -131,6 +134,14 @@ class Agent:
         self.replies[reply.id] = done
         self._events.append(reply)
         return done
+
+    def _note_missing_lines(self, at: int, *unanswered: str) -> None:
+        """Tells the guards of a replay that a log is split, so that they do not judge by a history with holes."""
+        if self._tools is None or not self.running:
+            return
+        for call in unanswered:
+            self._emit(wire.ToolDone, at, call=call, outcome="ok", started=self._calls.pop(call)[1])
+        self._emit(wire.Gap, at, lost=1)
 
     def _side_requests(self, reply: str, usage: Usage, step: wire.ModelDone) -> None:
         """Takes the requests that the provider made within a reply, such as an advisor's."""

@@ -20,6 +20,7 @@ PASSED_OVER = (
 READ = ("assistant", "user", "system", "progress", "cost-state")
 SIDE_REQUESTS = {"advisor_message": "advisor", "compaction": "compaction"}
 """The kinds of iteration that a reply's own counts leave out, each with its purpose."""
+PROMPT_KINDS: dict[str | None, str] = {"scheduled": "schedule", "scheduled-trigger": "schedule", "channel": "person"}
 
 _NOTHING = Raw(b'""')
 
@@ -118,6 +119,10 @@ class Progress(Part, rename="camel"):
     message: Raw = _NOTHING
 
 
+class Origin(Part):
+    kind: str = ""
+
+
 class Entry(Part, rename="camel"):
     type: str = ""
     subtype: str = ""
@@ -128,12 +133,21 @@ class Entry(Part, rename="camel"):
     is_sidechain: bool = False
     is_meta: bool = False
     is_compact_summary: bool = False
+    origin: Origin | str | None = None
+    turn_origin: Origin | str | None = None
+    scheduled_task_id: str | None = None
     failed: bool = field(default=False, name="isApiErrorMessage")
     message: Message | None = None
     data: Progress | None = None
     request_session_id: Name | None = None
     forked_from: Part | None = None
     model_usage: dict[Name, ModelTotals] = {}
+
+    @property
+    def prompt_kind(self) -> str:
+        """Returns the kind of a message that begins a prompt although nobody has typed it, or else nothing."""
+        origins = [each.kind if isinstance(each, Origin) else each for each in (self.origin, self.turn_origin)]
+        return "schedule" if self.scheduled_task_id else next(filter(None, map(PROMPT_KINDS.get, origins)), "")
 
     def is_copy_in(self, session: str) -> bool:
         """Whether a fork took this line from its original. Versions say so in three ways."""

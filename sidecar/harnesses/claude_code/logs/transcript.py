@@ -33,10 +33,13 @@ class ClaudeTranscript(Transcript):
         self._path, self._lines, self._tools = path, lines, tools
         self._held: list[Item] = []
         self._workspace, self._turns, run = _STATE.decode(state or '["", {}, []]')
+        self._home = next((str(each.parent) for each in path.absolute().parents if each.name == "projects"), "")
         self._remainder = Remainder(path.parent / session / "subagents", run)
         self._mark: Mark | None = None
         """At the last prompt, until that begins a turn. Until then the turn before can still get a remainder."""
         self._at: datetime | None = None
+        self._fired = False
+        """A schedule has fired. Older versions do not mark the message that follows."""
         self._main = Agent(session, parent, self._turns.get(session, 0), tools, self._held)
         self._subagents: dict[str, Agent | None] = {}
         """Those of this turn whose lines are in this file. None for one that has a file of its own too."""
@@ -96,6 +99,8 @@ class ClaudeTranscript(Transcript):
                 self._mark = None
         elif kind == "user" and message:
             self._hear(agent, entry, message, to_ms(entry.timestamp))
+        elif entry.subtype == "scheduled_task_fire":
+            self._fired = True
         elif entry.subtype == "api_error":
             agent.note(wire.ModelRetry, to_ms(entry.timestamp))
         elif entry.subtype == "compact_boundary":
@@ -112,14 +117,16 @@ class ClaudeTranscript(Transcript):
                 return
             text = bytes(memoryview(text[-1].text)[1:64]).decode(errors="replace") if text else ""
         own = entry.is_meta or entry.is_compact_summary
+        kind = "" if not agent.has_answered else "schedule" if self._fired else entry.prompt_kind
+        self._fired &= agent is not self._main
         if text.startswith(INTERRUPTED):
             agent.end("aborted", 0 if agent.has_answered else at)
-        elif not own or (agent.has_answered and at - agent.at > IDLE_MS):
+        elif kind or not own or (agent.has_answered and at - agent.at > IDLE_MS):
             if agent is self._main:
                 self._end_turn("aborted")
                 self._turns[agent.session] = agent.turn
                 self._mark = self._lines.mark(encode([self._workspace, self._turns, self._remainder.run()]).decode())
-            agent.prompt(at, "" if own or text.startswith(NOT_A_PERSON) else "person")
+            agent.prompt(at, kind or ("" if own or text.startswith(NOT_A_PERSON) else "person"))
 
     def _end_turn(self, otherwise: str) -> None:
         for agent in filter(None, self._subagents.values()):
@@ -131,6 +138,9 @@ class ClaudeTranscript(Transcript):
 
     def _release(self) -> None:
         self._remainder.replies += [item.done for item in self._held if type(item) is Reply]
+        for item in self._held:
+            if type(item) is wire.Session:
+                item.home = self._home
         self.events += self._held
         self._held.clear()
 

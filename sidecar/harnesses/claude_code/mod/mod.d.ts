@@ -43,6 +43,7 @@ export type Host = import('./client.js').Host & {
   cost(): Promise<{ usd: number; hasUnknownPrice?: boolean } | undefined>
   baseUrl(): Promise<string | undefined>
   cwd(): Promise<string>
+  checkSocket(): Promise<string | undefined>
   agents(): Promise<{ id: string; parentId?: string; cwd: string }[]>
 }
 

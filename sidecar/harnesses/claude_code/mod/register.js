@@ -43,6 +43,8 @@ function turns($) {
     cost: async () => (await $.session.usage()).cost,
     baseUrl: () => $.env.get('ANTHROPIC_BASE_URL'),
     cwd: () => $.session.cwd(),
+    home: () => $.env.get('CLAUDE_CONFIG_DIR'),
+    checkSocket: () => $.env.get('SIDECAR_JOB_CHECK'),
     agents: () => $.agent.list(),
     job: () => Promise.all([$.env.get('SIDECAR_JOB'), $.env.get('SIDECAR_JOB_REPORT')]),
   })
@@ -92,11 +94,7 @@ export function register(on) {
     return next(event)
   })
 
-  // A goal, or another hook, must not send a stopped turn back to work.
-  on('classic.Stop', async ($, event, next) => {
-    const result = await next(event)
-    return turns($).stopText() ? {} : result
-  })
+  on('classic.Stop', async ($, event, next) => turns($).stopping(event, await next(event), next.signal))
 
   on('tool.call', async ($, event, next) => guardCall(turns($).host, await turns($).runningAgent(event), event, next))
 

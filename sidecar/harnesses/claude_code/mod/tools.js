@@ -1,5 +1,6 @@
 // Guards a tool call: asks before it, and reports its result.
 import { byteSize, describeCall, digest, wellFormed } from './digests.js'
+import { echoes } from './echoes.js'
 import { pause } from './session.js'
 
 /** Tools start while the reply still streams. A call waits this long at most for the text before it to count. */
@@ -27,7 +28,8 @@ export async function guardCall(host, agent, event, next) {
   try {
     result = await next(event)
   } finally {
-    await agent.finishCall(call, describeResult(tool, result, call.started > 0))
+    const echoed = fields ? undefined : echoes(input, `${result?.text ?? ''}`)
+    await agent.finishCall(call, { ...describeResult(tool, result, call.started > 0), echoed })
   }
   if (agent.stop && result.result?.backgroundedByTurnAbort) agent.strayTasks.push(result.result.backgroundTaskId)
   const notices = result.deny === undefined ? agent.takeNotices() : []

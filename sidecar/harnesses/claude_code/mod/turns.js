@@ -1,4 +1,5 @@
 // Follows the prompts and turns of one Claude Code process, for its main agent and its subagents.
+import { awaitCheck } from './check.js'
 import { HOOK_FOLDER } from './hook_folder.js'
 import { isOfStep, Requests } from './requests.js'
 import { pause, Session } from './session.js'
@@ -10,6 +11,7 @@ const MESSAGE_KINDS = {
   composer: 'person',
   bridge: 'person',
   sdk: 'person',
+  channel: 'person',
   'slack-ping': 'person',
   'scheduled-trigger': 'schedule',
 }
@@ -50,6 +52,8 @@ export class Turns extends Sessions {
   #main
   /** The kind of a message that has been submitted, and has not reached the model yet. */
   #message = ''
+  /** A person has set a goal, whose rounds are all one turn. */
+  #hasGoal = false
 
   /** @param {import('./mod.js').Host} host */
   constructor(host) {
@@ -180,7 +184,29 @@ export class Turns extends Sessions {
     this.#message = MESSAGE_KINDS[event.origin?.kind] ?? before
     const result = await next(event)
     if (result.drop !== undefined) this.#message = before
+    else if (event.command?.name === 'goal') this.#hasGoal = true
     return result
+  }
+
+  /**
+   * Decides whether the main agent's turn ends, now that it has answered. A `block` in the result sends it back.
+   * @param {Untyped} event
+   * @param {Untyped} result What a goal and the other hooks have decided.
+   * @param {AbortSignal} signal
+   */
+  async stopping(event, result, signal) {
+    if (this.stopText()) return {} // nothing may send a stopped turn back to work
+    const agent = await this.agentOf({})
+    if (result?.block && this.#hasGoal) agent.report('message', { kind: 'goal' })
+    // A subagent's report starts another turn. A command in the background may be a server, which never ends.
+    const pausing = event.background_tasks?.some((/** @type {Untyped} */ task) => task.type === 'subagent')
+    if (result?.block || pausing) return result
+    this.#hasGoal = false
+    const socket = await this.host.checkSocket()
+    if (!socket) return result
+    const asker = { session: agent.id, pid: this.gateway.pid }
+    const block = await awaitCheck(this.host.post, socket, asker, () => signal.aborted || Boolean(agent.stop))
+    return block ? { ...result, block } : result
   }
 
   /**

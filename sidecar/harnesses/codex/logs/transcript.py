@@ -6,8 +6,9 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import Decoder, encode
 
-from sidecar.harnesses.codex.logs import calls, entries
+from sidecar.harnesses.codex.logs import calls, entries, scripts
 from sidecar.harnesses.codex.logs.entries import Usage
+from sidecar.harnesses.codex.logs.polls import Polls
 from sidecar.harnesses.log_lines import Lines
 from sidecar.harnesses.log_reader import Rewind, Tools, Transcript, place_of
 from sidecar.protocol import wire
@@ -46,7 +47,9 @@ class CodexTranscript(Transcript):
         self._text_chars = self._searches = 0
         self._calls: dict[str, tuple[str, int]] = {}
         self._items: dict[str, entries.Item] = {}
-        self._scripts: dict[str, entries.Call] = {}
+        self._scripts: dict[str, tuple[entries.Call, int, int]] = {}
+        """The running ones, each with its start and the count of `_inner_calls` then."""
+        self._inner_calls, self._polls = 0, Polls()
         self._announce()
 
     def read(self, line: bytes) -> None:
@@ -72,8 +75,10 @@ class CodexTranscript(Transcript):
         """Recognises a fork of an older version, which does not name its original but copies its first line."""
         self._inherits = self._inherits or (header.id != self._header.id and not self._state.turn)
 
-    def _start_task(self, _: entries.Part) -> None:
+    def _start_task(self, data: entries.TurnStart) -> None:
         self._start()
+        if data.trigger == "goal":
+            self._emit(wire.Message, kind="goal")
         self._state.has_bounds = True
 
     def _user_message(self, _: entries.Part) -> None:
@@ -154,6 +159,7 @@ class CodexTranscript(Transcript):
             **usage.counts(),
             text_chars=self._text_chars,
             searches=self._searches,
+            after_wait=self._polls.take(),
         )
         self._step_began, self._active, self._text_chars, self._searches = self._at, self._at, 0, 0
 
@@ -165,19 +171,28 @@ class CodexTranscript(Transcript):
 
     def _call(self, call: entries.Call) -> None:
         self._answered = False
+        self._polls.called(call, self._at)
         if self._running and (tool := calls.tool_of(call)):
             self._open(call.call_id, tool, call, self._at)
         elif self._running and call.name == calls.SCRIPT:
-            self._scripts[call.call_id] = call
+            self._scripts[call.call_id] = (call, self._at, self._inner_calls)
 
     def _output(self, data: entries.Output) -> None:
         self._step_began = self._active = self._at
+        self._polls.returned(data.call_id, self._at)
         if opened := self._calls.get(data.call_id):
             self._close(data.call_id, calls.outcome_of(opened[0], data.output), data.output)
-        elif (script := self._scripts.pop(data.call_id, None)) and calls.was_blocked(data.output):
-            # A call that was denied leaves no item, so its script stands for it.
-            self._open(data.call_id, calls.SCRIPT, script, self._at)
-            self._close(data.call_id, "denied", data.output)
+        elif data.call_id in self._scripts:
+            self._end_script(*self._scripts.pop(data.call_id), data.output)
+
+    def _end_script(self, script: entries.Call, began: int, inner_calls: int, output: Raw) -> None:
+        """Lets a script stand for calls that left no item: one that was denied, or any in an older version."""
+        if calls.was_blocked(output):
+            self._open(script.call_id, calls.SCRIPT, script, self._at)
+            self._close(script.call_id, "denied", output)
+        elif inner_calls == self._inner_calls and (call := scripts.as_call(script, output)):
+            self._open(script.call_id, *call, began)
+            self._close(script.call_id, "error" if scripts.failed(output) else "ok", output)
 
     def _item(self, data: entries.Completed) -> None:
         item = data.item
@@ -188,6 +203,7 @@ class CodexTranscript(Transcript):
         elif item.id in self._calls:
             self._items[item.id] = entries.Item(status=item.status, exit_code=item.exit_code)
         elif self._running and item.id.startswith("exec-") and (tool := calls.ITEM_TOOLS.get(item.type)):
+            self._inner_calls += 1
             self._open(item.id, tool, item, min(data.started_at_ms or self._at, self._at))
             self._items[item.id] = item
             self._close(item.id, "ok", item.aggregated_output)

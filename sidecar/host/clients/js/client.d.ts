@@ -60,6 +60,8 @@ export interface Host {
   abort(turnId: string): Promise<void>
   /** The session's workspace. */
   root(): Promise<string>
+  /** The harness's own folder, if a variable has moved it. */
+  home?(): Promise<string | undefined>
   /** The values of `SIDECAR_JOB` and `SIDECAR_JOB_REPORT`. */
   job(): Promise<(string | undefined)[]>
 }

@@ -56,7 +56,7 @@ export const wellFormed = (text) => text.replace(/\p{Surrogate}/gu, '\ufffd')
  * @param {import('./client.js').ToolFields} [fields]
  */
 export function describeCall(tool, input, fields) {
-  /** @type {Record<string, string | boolean>} */
+  /** @type {Record<string, string | number | boolean>} */
   const text = {}
   /** @type {Record<string, number | null>} */
   const sizes = {}
@@ -65,7 +65,8 @@ export function describeCall(tool, input, fields) {
     const syntax = fields?.shell?.[name]
     if (wanted && typeof value === 'string')
       text[name] = syntax ? withoutContent(wellFormed(value), syntax, digest) : wellFormed(value)
-    else if (wanted && typeof value === 'boolean') text[name] = value
+    else if (wanted && (typeof value === 'boolean' || (typeof value === 'number' && Number.isSafeInteger(value))))
+      text[name] = value
     else sizes[wellFormed(name.slice(0, 256))] = typeof value === 'string' ? byteSize(value) : null
   }
   const compared = Object.fromEntries(Object.entries(input).filter(([name]) => !fields?.ignore?.includes(name)))

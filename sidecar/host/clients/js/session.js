@@ -65,7 +65,8 @@ export class Session {
     if (lastId && Number(lastPid) === pid) this.#turnBeforeReload = lastId
     this.reloaded ||= Boolean(this.#turnBeforeReload)
     this.#workspace = wellFormed(await host.root())
-    this.report('session', { workspace: this.#workspace, parent: this.parent, job })
+    const home = wellFormed((await host.home?.()) ?? '')
+    this.report('session', { workspace: this.#workspace, parent: this.parent, job, home })
   }
 
   /** It holds the count of turns, so that a resumed session goes on from it, and a reloaded plugin with its turn. */

@@ -1,6 +1,7 @@
 """Answers a harness's command hooks with the daemon's verdicts. `sidecar_hook.py` describes the lines of an answer."""
 
 import asyncio
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,7 @@ from policies.traits import Traits
 from sidecar.days import now_ms, steady_ms
 from sidecar.host.clients.notes import MAX_TEXT_BYTES, note_of, read_digest_key, recorder_request
 from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, has_left, verdict_of
+from sidecar.host.gateway.command_hooks.check import ANSWER_MS, poll_check
 from sidecar.host.gateway.command_hooks.stopping import SPARE_STEP, Stopper
 from sidecar.host.gateway.command_hooks.thread import Note, Thread, for_person
 from sidecar.host.gateway.command_hooks.threads import Threads
@@ -19,6 +21,7 @@ from sidecar.host.gateway.recording import ALIVE_S, start_recording
 from sidecar.host.link.link import Link
 from sidecar.host.workspace.recorder import Reply
 from sidecar.protocol import wire
+from sidecar.protocol.checks import CheckRequest
 
 FOLLOW_S = 0.2
 INTERRUPTED_MS = 2000
@@ -44,6 +47,8 @@ class _Hook:
     def __init__(self, note: Note, response: web.StreamResponse, until: int) -> None:
         self.note, self.response, self.until = note, response, until
         self.held = False
+        self.check = ""
+        """The socket of its job's check."""
         self.shown: list[str] = []
         """What the answer is to show the person."""
         self.recording: dict[str, Any] = {}
@@ -76,6 +81,7 @@ class HookAdapter(Adapter):
         hook = _Hook(note, web.StreamResponse(), steady_ms() + deadline_ms)
         settings = {"tools": tools, "checkpoints": self.settings.checkpoints}
         hook.recording = recorder_request(msgspec.structs.asdict(note), arguments, settings, self.traits.name)
+        hook.check = os.fsdecode(bytes.fromhex(query.get("check", "")))
         await hook.response.prepare(request)
         await hook.say("wait", deadline_ms)
         if fault := LATE if late else await self.fault(note.thread.encode().hex(), hook.until):
@@ -139,6 +145,7 @@ class HookAdapter(Adapter):
             await self._judge_round(hook, thread)
         elif note.event == "Stop" and thread.changed_files:
             await self._tell_of_last_step(hook, thread)
+        sent_back = await self._check_work(hook, thread) if note.event == "Stop" and hook.check else ""
         if note.event in ("Interrupt", "Stop") and (stop := self._stopper.stop_of(thread)):
             hook.shown.append(for_person(stop))
         if note.event in ("PreToolUse", "PostToolUse"):
@@ -154,7 +161,8 @@ class HookAdapter(Adapter):
         for text in hook.shown:
             await hook.say("tell", text)
         told, stopped = "\n\n".join(notice.text for notice in notices), bool(deny and thread.stop)
-        return self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show="\n".join(hook.shown))
+        answer = self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show="\n".join(hook.shown))
+        return answer | self._dialect.send_back(sent_back) if sent_back else answer
 
     async def _record(self, hook: _Hook, **changed: object) -> Reply:
         """Waits for the checkpoint recorder. The time that it takes is not the daemon's."""
@@ -204,7 +212,9 @@ class HookAdapter(Adapter):
         elif note.event == "PostToolUse":
             if note.call not in thread.calls:  # its first hook may have been killed
                 thread.report_unasked(note).unchecked = True
-            thread.close(note.call, "ok", note.at, digest=note.digest, size=note.size, empty=note.empty)
+            thread.close(
+                note.call, "ok", note.at, digest=note.digest, size=note.size, empty=note.empty, echoed=note.echoed
+            )
         elif note.event == "PermissionRequest":
             for call in [call for call in thread.calls.values() if call.tool == note.tool][-1:]:
                 call.asked_person = True
@@ -245,6 +255,27 @@ class HookAdapter(Adapter):
         thread.applied(verdict)
         hook.shown += [verdict.remedy] if verdict.remedy else []
         return verdict.text or "Denied by dsh-sidecar."
+
+    async def _check_work(self, hook: _Hook, thread: Thread) -> str:
+        """Waits for the job's check, and returns any text that sends the turn back."""
+        note, text = hook.note, ""
+        if thread.saved.parent or thread.restarts_itself:
+            return ""
+        async for text in poll_check(hook.check, CheckRequest(note.thread, str(note.began), note.pid)):  # noqa: B007
+            if thread.stop:
+                return ""
+            await hook.say("hold", 2 * ANSWER_MS)
+        if not text:
+            return ""
+        # No hook precedes the request that follows, so the caps are asked about now.
+        await thread.read()
+        hook.until = steady_ms() + self.deadline_ms(note.cwd)
+        with suppress(_UnansweredError):
+            if (verdict := await self._ask_through_hold(hook, thread, thread.step())).command == "stop":
+                thread.refuse(verdict)
+                return ""
+        thread.go_on()
+        return text
 
     async def _judge_round(self, hook: _Hook, thread: Thread) -> None:
         """Keeps the next round of a goal from starting, if the one that ends was held or stopped."""

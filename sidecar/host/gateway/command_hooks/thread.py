@@ -57,6 +57,7 @@ class Note(Struct, kw_only=True):
     salt: wire.Name = ""
     size: wire.Count = 0
     empty: bool = False
+    echoed: bool = False
     pid: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     job: wire.Name = ""
     too_long: bool = False
@@ -180,6 +181,10 @@ class Thread(ABC):
     def first_offset(self, note: Note) -> int:
         """Returns where to begin in a transcript that is new to us. What is before it is past work, or inherited."""
         return note.offset
+
+    def go_on(self) -> None:
+        """Notes that the turn is sent back to work, with a step that the daemon has been asked about."""
+        self.step_began = now_ms()
 
     def patience_ms(self, note: Note) -> int | None:
         """Returns how long a hook can wait before the harness asks the model again, or None if it never does."""

@@ -1,0 +1,81 @@
+"""`sidecar exec --check` sends an agent back to work until the check passes."""
+
+import json
+
+import msgspec
+import psutil
+
+from sidecar.engine.state import JobState
+from sidecar.protocol.checks import JobEnding
+from sidecar.store.keys import ENGINE
+from tests.harnesses.checks import PATIENT, PRICES, guard
+from tests.harnesses.model import Step
+
+SECRET = "only-the-model-may-read-this"
+COUNTED = "echo >> ../runs"
+
+
+def job(agent, steps, check, *flags, toml="", installed=False, **subagents):
+    """Returns the run and its summary."""
+    guard(agent, f"{PRICES}\n{toml}") if installed else agent.sidecar.configure(f"{PRICES}\n{toml}\n{PATIENT}")
+    summary = agent.home / "summary.json"
+    wrapper = [*agent.sidecar.command, "exec", "--check", f"{COUNTED}; {check}", *flags, "--summary", summary, "--"]
+    run = agent.run(steps, wrapper=wrapper, **subagents)
+    return run, json.loads(summary.read_text())
+
+
+def runs(agent):
+    return len((agent.home / "runs").read_text())
+
+
+def test_a_check_passes_in_the_second_round_and_only_the_model_gets_its_output(agent):
+    (agent.home / "output").write_text("far-too-early\n" + "noise\n" * 50_000 + f"\x1b[31m{SECRET}\x1b[0m\n")
+    steps = [*agent.delegate("helper: look"), Step("done"), Step(calls=[agent.write("fix.txt")]), Step("now done")]
+
+    run, summary = job(agent, steps, "cat ../output >&2; test -f fix.txt", installed=True, helper=[Step("looked")])
+
+    assert (run.returncode, summary["outcome"], summary["check"], runs(agent)) == (0, "ok", "passed", 2), run.stderr
+    assert "now done" in run.stdout and "check passed in round 2" in run.stderr
+    heard = agent.model.heard()
+    assert "failed with exit status 1 (round 1 of 5)" in heard and f"noise\\n{SECRET}" in heard
+    assert "far-too-early" not in heard
+    (row,) = agent.sidecar.sql("SELECT value FROM state WHERE key LIKE '%job/%'")
+    stored = msgspec.convert(msgspec.msgpack.decode(row["value"])[ENGINE], JobState)
+    assert stored.ending == JobEnding("ok", 0, "passed", 2)
+    data = agent.sidecar.paths.data
+    assert not [file for file in data.rglob("*") if file.is_file() and SECRET.encode() in file.read_bytes()]
+
+
+def test_a_check_that_never_passes_leaves_the_job_unfinished(agent):
+    run, summary = job(agent, [Step(f"done {n}") for n in range(20)], "exit 3", "--max-rounds", "11")
+
+    assert (run.returncode, summary["outcome"], summary["rounds"]) == (94, "unfinished", 11), run.stderr
+    assert (runs(agent), len(agent.model.requests), summary["turns"]) == (11, 11, 1)
+    assert "the work is unfinished, since the check failed with exit status 3" in run.stderr
+
+
+def test_a_check_that_hangs_is_ended_with_all_that_it_started(agent):
+    check = "echo waiting for ever; timeout 600 sleep 600 & echo $! >> ../pids; wait"
+
+    run, _ = job(agent, [Step("done")] * 3, check, "--max-rounds", "2", "--check-timeout", "2s")
+
+    assert (run.returncode, len(agent.model.requests)) == (94, 2), run.stderr
+    assert "did not finish within 2.0s" in agent.model.heard()
+    left = [int(pid) for pid in (agent.home / "pids").read_text().split() if psutil.pid_exists(int(pid))]
+    assert all(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE for pid in left)
+
+
+def test_a_cap_that_is_reached_between_rounds_ends_the_job(agent):
+    run, summary = job(agent, [Step("done")] * 9, "false", "--max-usd", "0.15")
+
+    assert (run.returncode, summary["outcome"], summary["check"]) == (90, "cap", "failed"), run.stderr
+    assert (len(agent.model.requests), runs(agent)) == (2, 2)
+
+
+def test_an_agent_that_only_talks_and_echoes_is_stopped_before_its_rounds_are_over(agent):
+    steps = [step for n in range(9) for step in (Step(f"done {n}"), Step(calls=[agent.shell(f"echo working on {n}")]))]
+
+    run, summary = job(agent, steps, "false", "--max-rounds", "9", toml="[stop]\nafter_idle_steps = 4")
+
+    assert (run.returncode, summary["stops"]) == (91, {"progress": 1}), run.stderr
+    assert len(agent.model.requests) <= 5 + agent.late_steps
