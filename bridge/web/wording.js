@@ -11,7 +11,7 @@ import { clockTime, counted, dollars, duration, listed, moment, named, number, s
 /** @typedef {(decision: Decision, inForce?: InForce) => Words | undefined} Wording */
 
 const BUDGETS = ['files', 'mutations', 'payload bytes']
-const LOOPS = ['rewrite', 'identical', 'poll', 'polling', 'cycle', 'noisy_cycle', 'failure']
+const LOOPS = ['rewrite', 'identical', 'poll', 'polling', 'cycle', 'noisy_cycle', 'compaction', 'failure']
 const IDLE = ['idle_rounds', 'idle_steps']
 const LEFT = ['subagent', 'queued', 'same']
 

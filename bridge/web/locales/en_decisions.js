@@ -77,6 +77,7 @@ export const decisions = {
   'loop.poll': 'The agent had just made this same call {calls} times, without waiting in between.',
   'loop.polling': 'The agent has made this same call {calls} times, and seems to be waiting for something.',
   'loop.cycle': 'The agent’s last {calls} calls repeated earlier ones, with the same results.',
+  'loop.compaction': 'The agent repeated the same call after {calls} compactions, and learned nothing new.',
   'loop.noisy_cycle': 'The agent kept repeating earlier calls, {calls} of them with the same results.',
   'loop.failure': 'The agent’s last {calls} calls of this tool all failed the same way.',
   'progress.idle_rounds': 'The goal’s last {count} rounds changed nothing and found nothing new.',

@@ -75,6 +75,7 @@ export const decisions = {
   'loop.poll': '智能体已连续 {calls} 次发起相同的调用，其间没有等待。',
   'loop.polling': '智能体已 {calls} 次发起相同的调用，似乎在等待什么。',
   'loop.cycle': '智能体最近 {calls} 次调用都在重复之前的操作，结果也相同。',
+  'loop.compaction': '智能体在 {calls} 次上下文压缩之后重复了同一调用，没有得到新的结果。',
   'loop.noisy_cycle': '智能体一直在重复之前的调用，其中 {calls} 次结果相同。',
   'loop.failure': '智能体最近 {calls} 次调用这个工具，都以相同的方式失败。',
   'progress.idle_rounds': '目标最近 {count} 个回合没有任何改动，也没有新的结果。',
