@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+from datetime import UTC, datetime
 
 import aiohttp
 
@@ -67,3 +68,28 @@ def test_the_end_of_a_killed_process_does_not_end_the_turn_of_the_next_that_has_
     post(os.getpid(), {"type": "turn_end", "reason": "completed"})
 
     assert [turn["reason"] for turn in sidecar.turns() if turn["session"] == "s"] == ["interrupted", "completed"]
+
+
+def test_a_resumed_turn_outlives_the_last_process_and_a_call_with_no_hook_marks_it(sidecar, folder):
+    def log(kind, **payload):
+        line = {"timestamp": datetime.now(UTC).isoformat(), "type": kind, "payload": payload | {"turn_id": "resumed"}}
+        with (folder / "agents/s.jsonl").open("a") as transcript:
+            print(json.dumps(line), file=transcript)
+
+    def followed():
+        return json.loads(next(sidecar.home.glob("gateway/codex/sessions/*.json")).read_text())
+
+    sidecar.configure(PATIENT)
+    with Agents(sidecar, folder / "agents") as agents:
+        agents.install()
+        agents.start("codex", "s", steps=1, calls=1, pace_ms=1)
+        agents.wait(60)
+    log("event_msg", type="task_started")
+    sidecar.start()
+    until(lambda: sidecar.turns() and followed()["offset"] == (folder / "agents/s.jsonl").stat().st_size, "the log")
+    assert followed()["running"] == "resumed"
+
+    log("event_msg", type="item_completed", item={"type": "CommandExecution", "id": "unheard", "exit_code": 0})
+    log("event_msg", type="task_complete")
+
+    assert [(turn["reason"], turn["lostEvents"]) for turn in sidecar.turns(2)] == [("completed", 0), ("completed", 1)]

@@ -45,8 +45,6 @@ class CodexThread(Thread):
     """A request is under way, whose usage is not in the transcript yet."""
     _context = 0
     """The tokens of the last request and its reply."""
-    _met_at = 0
-    """The transcript's length at the first hook, until a call is found that came before it."""
 
     @classmethod
     def parent_of(cls, note: Note) -> str:
@@ -63,7 +61,6 @@ class CodexThread(Thread):
 
     def first_offset(self, note: Note) -> int:
         """Goes back to the start of the turn, which has its settings. A goal fires no hook before its first request."""
-        self._met_at = note.offset
         return tail.start_of_turn(note.transcript, note.turn_id, note.offset) or note.offset
 
     def patience_ms(self, note: Note) -> int | None:
@@ -154,7 +151,7 @@ class CodexThread(Thread):
             case entries.Compacted():
                 self.report(wire.Compaction(**self.stamp(at), place=self.offset))
             case entries.Completed(item=item):
-                self._take_item(item, at)
+                self._take_item(item, at, data.turn_id)
             case entries.Call():
                 self._step_calls, self._bare_requests = self._step_calls + 1, 0
                 self._polls.called(data, at)
@@ -165,15 +162,14 @@ class CodexThread(Thread):
                     self._end_step(at)
                     self._requesting |= b"aborted by user" not in bytes(memoryview(data.output)[:256])
 
-    def _take_item(self, item: entries.Item, at: int) -> None:
+    def _take_item(self, item: entries.Item, at: int, turn_id: str | None) -> None:
         self._text_chars += item.text_chars
         self._in_review = item.type == "EnteredReviewMode"
         self._requesting |= item.type == "UserMessage"
         if call := self.calls.get(item.id):
             call.exit = item.exit_code
-        elif item.type in HOOKED_ITEMS and self.offset <= self._met_at:
-            self._met_at = 0
-            self.report(wire.Gap(**self.stamp(at), lost=1))
+        elif item.type in HOOKED_ITEMS and turn_id == self.saved.running and item.source != "user_shell":
+            self.expect_hook(item.id)
         if item.status == "declined":
             self.close(item.id, "refused", at)
 

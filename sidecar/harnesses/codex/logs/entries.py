@@ -179,6 +179,7 @@ class Item(Part):
     type: str = ""
     id: Name = ""
     status: str | None = None
+    source: object = None
     exit_code: Annotated[int, Meta(ge=-(2**32), le=2**32)] | None = None
     command: Raw = _NOTHING
     changes: Raw = Raw(b"{}")
@@ -196,6 +197,7 @@ class Item(Part):
 
 class Completed(Part):
     item: Item
+    turn_id: Name | None = None
     started_at_ms: Millis | None = None
 
 

@@ -23,6 +23,7 @@ TURNS_KEPT = 64
 MAX_CALLS = 1024
 MAX_NOTICES = 8
 OUTCOMES_KEPT = 128
+CALL_IDS_KEPT = 64
 FOLLOWED, RESTING = ".json", ".rest"
 """The endings of a thread's file. A gateway that starts takes up the followed ones."""
 
@@ -120,6 +121,10 @@ class Saved(Struct):
     """The harness's id of the running turn."""
     calls: dict[str, Call] = {}
     """The open ones."""
+    hooked: list[str] = []
+    """The latest calls that a hook has told of."""
+    unhooked: list[str] = []
+    """The running turn's calls that only the log has told of, as when their hooks were killed."""
     outcomes: list[wire.ToolDone] = []
     """Those that the daemon has not acknowledged. The next gateway sends them again, and a call ends only once."""
     stop: wire.Command | None = None
@@ -266,7 +271,14 @@ class Thread(ABC):
             self.report(msgspec.convert(fields | self.stamp(note.at) | {"key": key}, wire.Changes))
             self.changed_files |= bool(fields["paths"])
 
+    def expect_hook(self, call: str) -> None:
+        """Notes a call that is in the log. Unless a hook tells of it too, the turn's record will be marked as short."""
+        if call not in self.saved.hooked and call not in self.saved.unhooked:
+            self.saved.unhooked = [*self.saved.unhooked[1 - CALL_IDS_KEPT :], call]
+
     def question_for(self, note: Note) -> wire.ToolCall:
+        self.saved.hooked = [*self.saved.hooked[1 - CALL_IDS_KEPT :], note.call]
+        self.saved.unhooked = [call for call in self.saved.unhooked if call != note.call]
         if len(self.calls) >= MAX_CALLS:
             self.close(next(iter(self.calls)), "ok", note.at)
         tool = self._adapter.traits.tools.get(note.tool)
@@ -308,7 +320,9 @@ class Thread(ABC):
         turn_id = turn_id or self.saved.running
         if turn_id == self.saved.running:
             self.settle_hold("cancelled")
-            self.saved.running, self.stepping = "", False
+            if self.saved.unhooked:
+                self.report(wire.Gap(**self.stamp(at), lost=len(self.saved.unhooked)))
+            self.saved.running, self.stepping, self.saved.unhooked = "", False, []
             reason = "stopped" if self.stop else reason
         self.report_end(reason, at, turn_id, place)
 
@@ -348,6 +362,7 @@ class Thread(ABC):
         saved.turns, saved.running = remember(saved.turns, turn_id, self.turn + 1, TURNS_KEPT), turn_id
         saved.stop, saved.refused_steps = None, min(1, saved.refused_steps)
         self.calls.clear()
+        saved.unhooked = []
         self.save()
         self.step_began, self._holding_works = at, True
         self.changed_files = False

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from sidecar.days import now_ms
+from sidecar.days import now_ms, steady_ms
 from sidecar.host.gateway.adapter import Adapter
 from sidecar.host.gateway.command_hooks.stopping import Stopper
 from sidecar.host.gateway.command_hooks.thread import FOLLOWED, RESTING, Note, Saved, Thread
@@ -14,12 +14,16 @@ from sidecar.protocol import wire
 
 MAX_THREADS = 1024
 IDLE_MS = 3_600_000
+FIRST_HOOK_MS = 15_000
+"""How long a process that resumes a session may take from logging a turn's start to running its first hook."""
 
 
 class Threads:
     def __init__(self, adapter: Adapter, kind: type[Thread], stopper: Stopper) -> None:
         self._adapter, self.kind, self._stopper = adapter, kind, stopper
         self.by_id: dict[str, Thread] = {}
+        self._unclaimed: dict[str, int] = {}
+        """By thread, the steady time at which a turn was found that may be of a process that has run no hook yet."""
         for file in adapter.folder.sessions.glob(f"*{FOLLOWED}"):
             if saved := _load(file):
                 self.by_id[saved.id] = thread = kind(adapter, saved, file)
@@ -36,6 +40,8 @@ class Threads:
             self.by_id.setdefault(note.thread, self.kind(self._adapter, saved, file)).save()
         thread = self.by_id[note.thread]
         await thread.hear(note)
+        if note.turn_id == thread.saved.running:
+            self._unclaimed.pop(note.thread, None)
         return thread
 
     async def mark_loss(self, thread_id: str, offset: int) -> None:
@@ -51,8 +57,13 @@ class Threads:
         """Reads on in every transcript, saves how far the daemon has them, and lets go of the threads that are over."""
         gone = {pid for pid in {each.saved.pid for each in self.by_id.values()} if not _is_alive(pid)}
         for thread in list(self.by_id.values()):
+            saved, turn = thread.saved, thread.turn
             await thread.read()
-            if thread.saved.running and thread.saved.pid in gone:
+            if thread.turn != turn and not _is_alive(saved.pid):
+                self._unclaimed[saved.id] = steady_ms()
+            if saved.id in self._unclaimed and steady_ms() - self._unclaimed[saved.id] > FIRST_HOOK_MS:
+                del self._unclaimed[saved.id]
+            if saved.running and saved.pid in gone and saved.id not in self._unclaimed:
                 thread.end_turn("stopped" if self._stopper.stop_of(thread) else "interrupted", thread.heard_at)
         reached = {thread: (thread.offset, thread.saved.outcomes) for thread in self.by_id.values()}
         if not await self._adapter.acknowledged(self._adapter.settings.deadline_ms):
@@ -65,6 +76,7 @@ class Threads:
             over = saved.pid in gone or now_ms() - thread.heard_at > IDLE_MS or len(self.by_id) > MAX_THREADS
             if over and not saved.running and offset == thread.offset and saved.id in self.by_id:
                 del self.by_id[saved.id]
+                self._unclaimed.pop(saved.id, None)
                 thread.rest()
         for pid in gone:
             self._stopper.forget(pid)
