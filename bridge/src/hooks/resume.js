@@ -1,6 +1,6 @@
 // Waits and retries a failed model request once dsh's own retries are spent, if the daemon says so.
 import { randomUUID } from 'node:crypto'
-import { judgeFault } from '../../../sidecar/host/clients/js/faults.js'
+import { describeFault } from '../../../sidecar/host/clients/js/faults.js'
 import { sleep } from '../bus/deadline.js'
 import { now } from '../bus/link.js'
 import { shorten } from '../digests.js'
@@ -8,6 +8,7 @@ import { STOP_CODE } from './model.js'
 import { count } from './usage.js'
 
 const RETRY = { kind: 'retry' }
+const NAP_MS = 5000
 
 /** @typedef {import('../dsh.js').FailedRequest} FailedRequest */
 /** @typedef {import('../session.js').Session} Session */
@@ -44,11 +45,8 @@ async function resume(session, request) {
   if (session.outage?.provider !== provider)
     session.outage = { since: now(), waits: 0, retryId: randomUUID(), provider }
   const outage = session.outage
-  const error = {
-    code: judgeFault(shorten(failure.code ?? ''), count(failure.status), `${failure.message ?? ''}`),
-    status: count(failure.status),
-    retry_after_ms: count(failure.providerRetryAfterMs),
-  }
+  const [status, after] = [count(failure.status), count(failure.providerRetryAfterMs)]
+  const error = describeFault(shorten(failure.code ?? ''), status, `${failure.message ?? ''}`, after)
   const answer = await session.ask('model_error', error, signal)
   const verdict = answer.fault ? withoutDaemon(session.settings.resume, error, outage) : answer.verdict
   if (verdict?.command === 'stop') {
@@ -82,7 +80,10 @@ async function waitInView(session, { agent, turn, step, provider, failure, signa
   else session.print(text)
   const policy = { mode: 'always', policyKey: `dsh-sidecar ${outage.retryId}` }
   agent.session.append('llm/retry', { ...retry, ...policy, provider, delayMs, failure })
-  await sleep(delayMs, signal)
+  // A timer stands still while the machine sleeps, and the wall clock can be put back.
+  const [due, steadyDue] = [Date.now() + delayMs, now() + delayMs]
+  const left = () => Math.min(due - Date.now(), steadyDue - now())
+  while (left() > 0 && !signal.aborted) await sleep(Math.min(NAP_MS, left()), signal)
   if (!signal.aborted) agent.session.append('llm/retry-started', retry)
 }
 

@@ -32,6 +32,12 @@ export interface RequestRecord {
   status_code?: number
 }
 
+export interface RateLimit {
+  kind: string
+  percentUsed: number
+  resetsAt: string
+}
+
 /** The calls that the mod makes besides the client's. `$` may be used only in the file that registers the hooks. */
 export type Host = import('./client.js').Host & {
   stopTask(id: string): Promise<unknown>
@@ -41,6 +47,7 @@ export type Host = import('./client.js').Host & {
   isHeadless(): Promise<boolean>
   exists(path: string): Promise<boolean>
   cost(): Promise<{ usd: number; hasUnknownPrice?: boolean } | undefined>
+  rateLimits(): Promise<RateLimit[]>
   baseUrl(): Promise<string | undefined>
   cwd(): Promise<string>
   checkSocket(): Promise<string | undefined>

@@ -41,6 +41,7 @@ function turns($) {
     isHeadless: async () => !(await $.session.surfaces()).length,
     exists: (path) => $.fs.exists(path),
     cost: async () => (await $.session.usage()).cost,
+    rateLimits: async () => (await $.session.usage()).rateLimits ?? [],
     baseUrl: () => $.env.get('ANTHROPIC_BASE_URL'),
     cwd: () => $.session.cwd(),
     home: () => $.env.get('CLAUDE_CONFIG_DIR'),
@@ -75,10 +76,11 @@ export function register(on) {
     { url: /\/v1\/messages(\?|$)|\/invoke(-with-response-stream)?$|[rR]awPredict$/ },
     async ($, event, next) => {
       if (next.origin.plugin !== 'engine') return next(event)
-      const deny = !event.init?.headers?.['x-claude-code-agent-id'] && turns($).stopText()
+      const agentId = event.init?.headers?.['x-claude-code-agent-id']
+      const deny = !agentId && turns($).stopText()
       if (deny) return { deny }
       const response = await next(event)
-      turns($).requests.heardResponse(response.value)
+      turns($).hearResponse(agentId, response.value)
       return response
     },
   )

@@ -1,7 +1,8 @@
 // Follows all of Claude Code's requests to its provider: what each cost, and why one failed.
 // A step's result has neither its speed nor its fault, and a search, a goal's judge or a title is no step. Claude Code
 // raises a telemetry record for each request, also with no exporter, and shows the headers to `http.fetch`.
-import { codeOfStatus, judgeFault } from './faults.js'
+import { codeOfStatus, describeFault } from './faults.js'
+import { LIMIT } from './windows.js'
 
 /** A step's record comes within a few milliseconds of its end. */
 const RECORD_MS = 1000
@@ -9,7 +10,6 @@ const MAX_LATE = 64
 const STEP_SOURCE = /^(sdk|repl_main_thread|agent:)/
 /** @type {Record<string, string | undefined>} */
 const PURPOSES = { web_search_tool: 'web-search', compact: 'compaction', hook_prompt: 'judge' }
-const LIMIT = 'anthropic-ratelimit-unified-'
 
 /** @typedef {import('./mod.js').RequestRecord} RequestRecord */
 /** @typedef {import('./mod.js').Usage} Usage */
@@ -107,10 +107,10 @@ export class Requests {
     const atLimit = status === 429 && headers[`${LIMIT}status`] === 'rejected'
     const untilReset = atLimit ? Number(headers[`${LIMIT}reset`]) * 1000 - Date.now() : 0
     const asked = Number(headers['retry-after']) * 1000 || Date.parse(headers['retry-after']) - Date.now()
-    const after = Math.min(2 ** 40, Math.max(0, Math.round(asked || untilReset) || 0))
+    const after = Math.min(2 ** 40, Math.max(0, Math.round(Math.max(asked || 0, untilReset || 0))))
     const unnumbered = brokeOff(record) ? 'STREAM_CLOSED' : 'UNKNOWN'
-    const code = judgeFault(status ? codeOfStatus(status) : unnumbered, status, `${record.error ?? ''}`)
-    return { failure: { code, status, retry_after_ms: after }, atLimit }
+    const failure = describeFault(status ? codeOfStatus(status) : unnumbered, status, `${record.error ?? ''}`, after)
+    return { failure, atLimit }
   }
 }
 

@@ -29,9 +29,9 @@ export async function* guardStep(turns, agent, step, next) {
     if (stop) return yield* refuse(turns, agent, step, stop, next)
     const { result, withheld, fault } = yield* request(turns, agent, step, next)
     agent.failure = fault?.failure.code ?? ''
-    // At a usage limit the terminal arms a resume of its own, which outlasts any wait of ours.
-    const asks = fault && !next.signal.aborted && !(fault.atLimit && !(await turns.host.isHeadless()))
-    const answer = asks ? await agent.askRetry(fault.failure, since, next.signal) : undefined
+    // At a usage limit that we do not wait out, the terminal arms a resume of its own.
+    const failure = fault && { ...fault.failure, resumes_itself: fault.atLimit && !(await turns.host.isHeadless()) }
+    const answer = failure && !next.signal.aborted ? await agent.askRetry(failure, since, next.signal) : undefined
     if (answer?.command === 'stop' && !agent.stop) {
       await turns.host.show(`${answer.text}`)
       agent.applied(answer)
@@ -57,6 +57,7 @@ export async function* guardStep(turns, agent, step, next) {
 async function* request(turns, agent, step, next) {
   /** @type {Reply} */
   const reply = { began: mono(), bytes: 0, withheld: [] }
+  agent.heardWindows = false
   const endStep = turns.requests.beginStep()
   let spoken = () => {}
   /** @type {import('./mod.js').RequestRecord | undefined} */
@@ -67,6 +68,7 @@ async function* request(turns, agent, step, next) {
     })
     const { usage } = reply.result
     if (usage || !next.signal.aborted) record = await turns.requests.claim(step.agentId, usage)
+    if (usage && !agent.heardWindows) await turns.hearNoWindows(agent)
   } finally {
     endStep()
     await report(turns, agent, step, reply, record, next.signal.aborted)

@@ -5,6 +5,7 @@ import { isOfStep, Requests } from './requests.js'
 import { pause, Session } from './session.js'
 import { Sessions } from './sessions.js'
 import { describeRecord, OwnCost } from './usage.js'
+import { windowsInHeaders, windowsInUsage } from './windows.js'
 
 /** Any other origin, such as a background task's result, refills no budget. @type {Record<string, string | undefined>} */
 const MESSAGE_KINDS = {
@@ -32,6 +33,8 @@ export class Agent extends Session {
   strayTasks = []
   /** A permission prompt may be open. */
   asking = false
+  /** A reply has told of usage windows since its latest step began. */
+  heardWindows = false
   /** The input of its latest reply. @type {{input?: number, cache_read?: number}} */
   context = {}
   /** Settles when its latest reply's advisors have been charged. @type {Promise<unknown> | undefined} */
@@ -54,6 +57,8 @@ export class Turns extends Sessions {
   #message = ''
   /** A person has set a goal, whose rounds are all one turn. */
   #hasGoal = false
+  /** The `http.fetch` hook has been shown a reply's headers. */
+  #seesHeaders = false
 
   /** @param {import('./mod.js').Host} host */
   constructor(host) {
@@ -92,6 +97,28 @@ export class Turns extends Sessions {
     if (!agent.stop) agent.applied(verdict)
     agent.stop = verdict
     return verdict.text
+  }
+
+  /**
+   * Takes the status and headers of a reply to any request.
+   * @param {string | undefined} agentId
+   * @param {{status: number, headers: Record<string, string>}} [response]
+   */
+  hearResponse(agentId, response) {
+    this.requests.heardResponse(response)
+    const agent = this.byId.get(agentId ?? '') ?? this.#main
+    if (!response?.headers || !agent?.turn) return
+    this.#seesHeaders = true
+    const windows = windowsInHeaders(response)
+    if (!windows.readings.length && !windows.overage) return
+    agent.heardWindows = true
+    agent.reportWindows(windows)
+  }
+
+  /** Reports that a step told of no window or, where a mod is shown no headers, Claude Code's own list. @param {Agent} agent */
+  async hearNoWindows(agent) {
+    const limits = this.#seesHeaders ? [] : await this.host.rateLimits().catch(() => [])
+    agent.reportWindows({ readings: windowsInUsage(limits) })
   }
 
   /**

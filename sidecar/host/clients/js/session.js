@@ -31,6 +31,8 @@ export class Session {
   /** This process has worked on the session before, with an earlier load of the plugin. */
   reloaded = false
   #gapTurn = 0
+  /** @type {boolean | undefined} */
+  #toldOfWindows
   /** The harness's id of the last turn that this process began, before it reloaded the plugin. */
   #turnBeforeReload = ''
   #heldFor = ''
@@ -141,6 +143,16 @@ export class Session {
     if (type === 'message') this.checkpoints.hear(fields?.kind)
   }
 
+  /**
+   * Reports what a reply said of a subscription's usage windows. That it said nothing is reported only once in a row.
+   * @param {{readings: object[], overage?: boolean}} windows
+   */
+  reportWindows(windows) {
+    const told = Boolean(windows.readings.length || windows.overage)
+    if (told || this.#toldOfWindows !== false) this.report('windows', windows)
+    this.#toldOfWindows = told
+  }
+
   /** @param {Command} command */
   applied({ command, decisions = [] }, status = 'applied') {
     if (decisions.length) this.report('applied', { command, decisions, status })
@@ -221,7 +233,7 @@ export class Session {
 
   /**
    * Asks whether a failed request is to be tried again. With no answer from the daemon, the saved settings decide.
-   * @param {{code: string, retry_after_ms: number}} failure
+   * @param {{code: string, retry_after_ms: number, resumes_itself?: boolean}} failure
    * @param {number} since When the first try began, by `mono`.
    * @param {AbortSignal} signal
    * @returns {Promise<Command | undefined>}
@@ -251,8 +263,8 @@ export class Session {
    * @param {AbortSignal} signal
    */
   async wait(ms, signal, wakes = this.wakes) {
-    const until = mono() + ms
-    while (mono() < until && !signal.aborted && !this.stop && wakes === this.wakes)
+    const [until, due] = [mono() + ms, Date.now() + ms] // only the wall clock goes on while the machine sleeps
+    while (mono() < until && Date.now() < due && !signal.aborted && !this.stop && wakes === this.wakes)
       await this.gateway.host.sleep(Math.max(0, Math.min(NAP_MS, until - mono())))
   }
 
