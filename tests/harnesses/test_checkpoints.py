@@ -11,7 +11,7 @@ from tests.harnesses.model import Step
 from tests.support.repository import git, make_files
 from tests.support.waiting import until
 
-DAMAGE = "git reset -q --hard; git clean -qfdx; rm -rf src/*; sed -i s/x/y/ docs/*.md; chmod +x README"
+DAMAGE = "git reset -q --hard; git clean -qfdx; rm -r src/*; sed -i s/x/y/ docs/*.md; chmod +x README"
 DAMAGED = {
     ".env": "deleted",
     "README": "modified",
@@ -76,7 +76,7 @@ def test_damage_is_shown_in_full_and_undone_byte_for_byte(agent, daemon):
 
     steps = [
         Step(calls=[agent.write("gone.txt")]),
-        shell(agent, DAMAGE, before=sidecar.kill if daemon == "killed" else None),
+        shell(agent, DAMAGE, before=sidecar.kill if daemon == "killed" else lambda: None),
         Step(calls=[agent.write("new.txt")], before=a_person_edits),
         *agent.delegate("helper"),
         Step("done"),
@@ -85,7 +85,7 @@ def test_damage_is_shown_in_full_and_undone_byte_for_byte(agent, daemon):
 
     assert run.returncode == 0, run.stderr
     assert refusals[0].returncode == 1 and "still" in refusals[0].stderr
-    assert run.stderr.count("discarded changes that you had not committed, in 3 files") == 1
+    assert run.stderr.count("discarded changes that you had not committed, in 3 files") == 1, run.stderr
     assert diff(agent) == DAMAGED | {"new.txt": "added", "sub.txt": "added"}
     undo(agent)
     assert (root / "mine.md").read_text() == "meanwhile"
@@ -128,35 +128,61 @@ def test_the_budget_counts_true_changes_and_only_what_cannot_come_back_is_kept_f
     assert (root / "many/0.md").read_text() == "x"
 
 
+@pytest.mark.needs("terminal")
+def test_a_command_that_a_person_interrupts_is_undone_with_the_harness_still_open(agent):
+    root, sidecar = agent.workspace, guard(agent)
+    make_project(root)
+    before = contents(root)
+    agent.model.script([shell(agent, "rm -r src; sleep 600"), *[shell(agent, "sleep 600")] * 9])
+    terminal = agent.terminal()
+    terminal.type("first prompt")
+    until(lambda: not (root / "src").exists(), "the command", timeout=60)
+
+    terminal.tmux("send-keys", "Escape")
+
+    until(lambda: undo(agent, check=False).returncode == 0, "the prompt to end", timeout=30)
+    assert contents(root) == before
+    until(lambda: [turn["changedFiles"] for turn in sidecar.turns()] == [2], "the changed files")
+
+
 def test_a_job_gets_checkpoints_and_what_its_background_command_changed_is_not_lost(agent):
     root, sidecar = agent.workspace, agent.sidecar
     make_project(root)
     sidecar.configure("[bridge]\ndeadline_ms = 20000")
     sidecar.start()
-    os.mkfifo(gate := agent.home / "gate")
 
     def let_it_write():
-        gate.write_text("go")
+        (root / ".git/go").touch()
         until((root / "late.txt").exists, "the background command")
 
-    later = f"setsid sh -c 'cat {gate}; touch late.txt' </dev/null >/dev/null 2>&1 & rm src/a.py; sleep 0.2"
-    steps = [shell(agent, later), Step("done", before=let_it_write)]
+    later = "until test -e .git/go; do sleep 0.1; done; touch late.txt"
+    tool, arguments = agent.shell(later)
+    if flag := tool in agent.traits.tools and agent.traits.tools[tool].background:
+        started = Step(calls=[(tool, arguments | {flag: True})])
+    else:
+        started = shell(agent, f"setsid sh -c '{later}' </dev/null >/dev/null 2>&1 & sleep 0.2")
+    steps = [shell(agent, "rm src/a.py"), started, Step("done", before=let_it_write)]
     run = agent.run(steps, wrapper=(*sidecar.command, "exec", "--"))
 
     assert run.returncode == 0, run.stderr
     assert diff(agent) == {"src/a.py": "deleted", "late.txt": "added"}
-    until(lambda: [turn["changedFiles"] for turn in sidecar.turns()] == [2], "the changed files")
+    until(lambda: sum(turn["changedFiles"] for turn in sidecar.turns()) == 2, "the changed files")
 
 
 def test_where_no_checkpoint_can_be_taken_the_person_is_told_once_and_the_command_is_read(agent):
-    sidecar = guard(agent, "[budget]\nmax_files = 2")
+    make_project(agent.workspace)
+    broken = agent.home / "bin/git"
+    broken.write_text("#!/bin/sh\nexit 128\n")
+    broken.chmod(0o755)
+    sidecar = guard(agent, "[budget]\nmax_files = 3")
     (sidecar.home / "checkpoints").write_text("a file in the folder's place")
 
-    run = agent.run([*(shell(agent, f"echo x > {n}.txt") for n in range(3)), Step("done")])
+    writes = (shell(agent, f"echo x > {n}.txt") for n in range(2))
+    run = agent.run([shell(agent, "rm -r src"), *writes, Step("done")])
 
-    assert (run.returncode, agent.files()) == (0, ["0.txt", "1.txt"])
-    assert run.stderr.count("cannot be undone") == 1
-    assert sidecar.turns(1)[0]["changedFiles"] == 2
+    assert (run.returncode, agent.files()) == (0, ["0.txt", "draft.txt"])
+    assert run.stderr.count("cannot be undone") == 1, run.stderr
+    assert sidecar.turns(1)[0]["changedFiles"] == 3
 
 
 def test_files_that_were_written_with_the_daemon_away_count_once_it_is_back(agent):

@@ -33,8 +33,8 @@ MOVED_ON_S = 5
 
 
 class Request(Struct, kw_only=True):
-    op: Literal["prompt", "before", "after", "cancel", "end"]
-    """A person's message; a call that is about to run, has run, or did not run; the end of a session's turn."""
+    op: Literal["prompt", "classify", "before", "after", "cancel", "end"]
+    """A person's message; a call that may only read, is about to run, has run, or did not run; a turn's end."""
     session: str
     root: str
     workspace: str
@@ -61,6 +61,8 @@ class Reply(Struct, omit_defaults=True):
     id: int = 0
     saved: bool = False
     """The call has a checkpoint, so `after` or `cancel` has to follow."""
+    only_reads: bool = False
+    """The call needs no checkpoint."""
     losses: list[Loss] = []
     changes: list[dict[str, Any]] = []
     """The fields of `changes` events."""
@@ -99,15 +101,23 @@ class _Recording:
         for name, call in calls.items():
             self._tree(call.folder).before(self._prompt(state), name)
 
-    def before(self) -> None:
+    def classify(self) -> tuple[Tool, str, shell.Script]:
+        """Finds whether a call only reads, with no lock or file. Returns its tool, its command and what that shows."""
         request = self.request
         tool = request.writer
         tool = tool.variants.get(str(request.text.get(tool.selector)), OTHER) if tool.selector else tool
-        cwd = Path(request.workspace, request.cwd, str(request.text.get(tool.workdir, "")))
         command = str(request.text.get(tool.command, ""))
         script = shell.read(command, bash=tool.syntax == "bash")
-        if tool.kind == "read" or (tool.kind == "shell" and script.only_reads and not tool.terminal):
+        reading_command = tool.kind == "shell" and script.only_reads and not tool.terminal
+        self.reply.only_reads = tool.kind == "read" or reading_command
+        return tool, command, script
+
+    def before(self) -> None:
+        request = self.request
+        tool, command, script = self.classify()
+        if self.reply.only_reads:
             return
+        cwd = Path(request.workspace, request.cwd, str(request.text.get(tool.workdir, "")))
         named = str(request.text.get(tool.path, ""))
         files = [cwd / name for name in (named.split("\n") if tool.many else [named]) if name.strip()]
         stays = script.detaches or bool(tool.terminal) or request.text.get(tool.background) is True

@@ -5,6 +5,7 @@ from sidecar.demo.throwaway import offline
 from tests.harnesses.driver import Driver
 from tests.harnesses.model import USAGE, Step
 from tests.support.dsh import DSH, UNPACKED, headless_command
+from tests.support.waiting import until
 
 
 class Dsh(Driver):
@@ -43,5 +44,9 @@ class Dsh(Driver):
         return tools.bash(command, timeoutMs=600_000)
 
     def delegate(self, prompt):
-        tool, arguments = tools.subagent(prompt)
-        return [Step(calls=[(tool, arguments | {"run_in_background": False})])]
+        """Its subagents always run in the background. Word of one's end begins a new turn, unless a call is running."""
+
+        def await_last_step():
+            until(lambda: not self.model.left(prompt.split()[0]), "the subagent's last step", timeout=60)
+
+        return [Step(calls=[tools.subagent(prompt)]), Step(calls=[self.shell("sleep 0.5")], before=await_last_step)]

@@ -5,7 +5,7 @@ const STALE_MS = 500
 const MAX_TOLD = 64
 
 /** @typedef {Record<string, unknown>} Fields */
-/** @typedef {{saved?: boolean, losses?: Fields[], changes?: Fields[], tell?: string[]}} Recorded */
+/** @typedef {{saved?: boolean, only_reads?: boolean, losses?: Fields[], changes?: Fields[], tell?: string[]}} Recorded */
 /** @typedef {{request: Fields, at: number, losses?: Fields[]}} Checkpoint */
 /** @typedef {{checkpoints?: {enabled?: boolean} | null, tools: Record<string, {text?: string[], writer?: object}>}} Settings */
 /**
@@ -22,6 +22,7 @@ export class Checkpoints {
   /** Settles once all that nobody waits for is recorded. @type {Promise<unknown>} */
   settled = Promise.resolve()
   #active = false
+  #queued = 0
   /** @type {Set<string>} */
   #told = new Set()
   #owner
@@ -59,8 +60,7 @@ export class Checkpoints {
     const text = Object.fromEntries(named.map((name) => [name, input[name]?.toWellFormed?.() ?? input[name]]))
     const request = { op: 'before', call, cwd, writer, text }
     this.#active = true
-    const saving = this.settled.then(() => this.#send(request))
-    const { saved, losses } = await unlessAborted(saving, signal)
+    const { saved, losses } = await unlessAborted(this.#save(request), signal)
     return saved || losses ? { request, at: performance.now(), losses } : undefined
   }
 
@@ -84,9 +84,20 @@ export class Checkpoints {
     if (checkpoint) this.#queue({ op: 'cancel', call: checkpoint.request.call })
   }
 
+  /** Takes a checkpoint after what is queued, which a command that only reads does not wait for. @param {Fields} request */
+  async #save(request) {
+    if (this.#queued && (await this.#send({ ...request, op: 'classify' })).only_reads) return {}
+    await this.settled
+    return this.#send(request)
+  }
+
   /** Sends a request that only the session's next checkpoint waits for. @param {Fields} request */
   #queue(request) {
-    this.settled = this.settled.then(() => this.#send(request))
+    this.#queued += 1
+    this.settled = this.settled.then(async () => {
+      await this.#send(request)
+      this.#queued -= 1
+    })
   }
 
   /**

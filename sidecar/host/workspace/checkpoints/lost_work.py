@@ -31,7 +31,7 @@ def lost_work(tree: Tree, changes: list[Change]) -> list[str]:
             suspect = old.oid != change.after.oid and tree.earlier_refs[top] != tree.activity.refs.get(top)
         else:
             suspect = old.oid not in added and not change.path.endswith(b"/.git")
-        if suspect:
+        if suspect and tree.earlier_refs[top].values:  # without them git has failed, and what is committed is unknown
             suspects.setdefault(top, []).append(change)
     lost: list[bytes] = []
     with tree.objects.reader() as read:
