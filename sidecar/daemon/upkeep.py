@@ -11,6 +11,7 @@ from sidecar.daemon.reload import Reloader
 from sidecar.daemon.runtime import Runtime, Trouble
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
+from sidecar.host.workspace.checkpoints.prune import prune
 from sidecar.logs import Throttle
 from sidecar.store.facts import GATE_REFRESH_MS
 from sidecar.store.file import File
@@ -38,6 +39,7 @@ class Upkeep:
             self._every(TICK_S, self._tick),
             self._every(GATE_REFRESH_MS / 1000, self._runtime.facts.refresh),
             self._every(PRUNE_S, self._prune),
+            self._every(PRUNE_S, self._prune_checkpoints),
         ]
         if isinstance(self._runtime.store.database, File):
             periodic_tasks.append(self._every(TICK_S, self._maintain_file))
@@ -91,6 +93,13 @@ class Upkeep:
             runtime.inbox.put(bridge, b'{"gone":true}')
         if total:
             log.info("pruned", rows=total)
+
+    async def _prune_checkpoints(self) -> None:
+        """Deletes this machine's old checkpoints also when no prompt ends, as they hold the content of files."""
+        try:
+            await asyncio.to_thread(prune, self._runtime.paths.data, self._runtime.settings.checkpoints)
+        except OSError as error:
+            raise SidecarError(str(error)) from None
 
 
 async def restore_store_file(runtime: Runtime, file: File) -> None:

@@ -150,12 +150,14 @@ def _folder_lines(changes: list[Change]) -> Iterator[Line]:
 
 
 def warnings(prompt: Recorded, call: str | None = None) -> Iterator[Line]:
-    """Says what the record lacks, and what the prompt did to git."""
+    """Says what the record lacks, where else the prompt worked, and what it did to git."""
     causes: dict[str, int] = {}
     for gap in prompt.gaps():
         causes[gap.cause] = causes.get(gap.cause, 0) + 1
     for cause, calls in causes.items():
         yield Line(f"What {counted(calls, 'call')} changed was not recorded, because {plain(cause)}.", "warning")
+    for root in prompt.other_trees():
+        yield Line(f"It also changed {shown(str(root))}. Run this there too, with the id {prompt.id}.", "warning")
     for what, command in prompt.git_advice(call):
         yield Line(
             f"The prompt {plain(what)}." + (" Undo changes only files; to go back:" if command else ""), "warning"

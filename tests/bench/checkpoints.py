@@ -11,9 +11,11 @@ import time
 from functools import partial
 from pathlib import Path
 
+from policies.tools import Tool
 from sidecar.host.workspace.checkpoints.prune import disk_use
 from sidecar.host.workspace.checkpoints.records import MB
-from tests.bench.folders import timed
+from sidecar.host.workspace.recorder import Request, record
+from tests.bench.folders import median, timed
 from tests.bench.lab import check, scratch
 from tests.checkpoints.project import GIT, Project
 
@@ -79,6 +81,22 @@ def speed(project, files):
     check(f"{files:,} files, the first checkpoint against git status", first / status, "<=", 5)
 
 
+def reading(project):
+    """Prints what the recorder takes over a command that only reads. For a tool that only reads it is not asked."""
+    request = Request(
+        op="before",
+        session="s",
+        root="s",
+        workspace=str(project.root),
+        harness="dsh",
+        settings=project.limits,
+        writer=Tool("shell", command="command"),
+        text={"command": "git status && grep -rn value src | head"},
+    )
+    assert not record(project.data, request).saved
+    print(f"  a command that only reads {median(partial(timed, partial(record, project.data, request))):.2f} ms")
+
+
 def growth(project):
     for first in range(0, 1000, 10):
         prompt = project.begin()
@@ -102,6 +120,7 @@ def main():
         with scratch() as folder:
             project = repository(Path(folder), files)
             speed(project, files)
+            reading(project)
             if files == 2000 and "FILES" not in os.environ:
                 growth(project)
                 pruning(Path(folder, "pruned"))

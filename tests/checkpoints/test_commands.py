@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 from io import StringIO
@@ -168,6 +169,32 @@ def test_of_two_agents_in_one_tree_undo_takes_back_only_what_is_surely_this_one_
 
     assert "leave    either: somebody else may have" in run("undo", "--yes", one.id)
     assert project.sh("ls *it* o* 2>/dev/null || true") == "edit-of-two\neither\n"
+
+
+def test_a_prompt_that_also_changed_another_tree_says_so(project, run, tmp_path, monkeypatch):
+    prompt, other = project.agent("rm notes.md"), Project(tmp_path, "other")
+    with other.call(prompt):
+        other.sh("echo new > new")
+
+    assert f"It also changed {other.root}" in run("undo", "--yes")
+    monkeypatch.chdir(other.root)
+    assert changes(run, prompt.id) == {"new": "added"}
+
+
+def test_on_a_full_disk_a_save_fails_openly_and_undo_changes_nothing(project, run, monkeypatch):
+    project.agent("echo agent > notes.md")
+    prompt, usage = project.begin(), shutil.disk_usage(".")
+    project.sh("echo more >> notes.md")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=0))
+
+    first, second = (project.checkpoints.before(prompt, call) for call in "12")
+    project.checkpoints.end_prompt(prompt)
+
+    assert (first.ok, "the disk is full" in first.notice, second.ok, second.notice) == (False, True, False, "")
+    assert "What 2 calls changed was not recorded, because the disk is full" in run("diff")
+    earlier = re.search(r"sidecar undo (\w+)", run("undo"))[1]
+    assert "nothing was changed" in run("undo", earlier, "--force", "--yes", status=1)
+    assert project.sh("cat notes.md") == "agent\nmore\n"
 
 
 def test_names_and_content_cannot_act_on_the_terminal(project, run):

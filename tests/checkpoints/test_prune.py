@@ -5,6 +5,7 @@ from sidecar.host.workspace.checkpoints.prune import DAY_S, disk_use, prune
 from sidecar.host.workspace.checkpoints.records import MB
 from sidecar.host.workspace.checkpoints.store import Store
 from tests.checkpoints.project import Project
+from tests.support.waiting import until
 
 
 def age(project, days):
@@ -45,3 +46,15 @@ def test_old_prompts_and_their_content_go_and_so_does_a_project_that_is_no_longe
     assert not used.recorded(old)
     used.restore("undo", recent)
     assert used.sh("cat file") == "kept\n"
+
+
+def test_the_daemon_deletes_old_checkpoints_though_no_agent_runs(sidecar, tmp_path):
+    project = Project(tmp_path)
+    project.data = sidecar.paths.data
+    project.agent("echo secret > .env")
+    age(project, 15)
+    assert Store.all(project.data)
+
+    sidecar.start()
+
+    until(lambda: not Store.all(project.data), "the checkpoints to go")

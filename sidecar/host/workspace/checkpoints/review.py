@@ -149,6 +149,11 @@ class Recorded:
                 changes.append(change)
         return changes
 
+    def other_trees(self) -> list[Path]:
+        """Returns the other working trees in which the prompt changed something, as a subagent in a worktree does."""
+        stores = [store for store in Store.all(self.store.folder.parent.parent) if store.root != self.root]
+        return [store.root for store in stores if Recorded(store, store.journal(self.id), self.limits).changes()]
+
     def gaps(self) -> list[Gap]:
         """Returns the calls whose change is not known."""
         return list({each.call: each for each in self.records if isinstance(each, Gap)}.values())
