@@ -14,10 +14,11 @@ from sidecar.errors import SidecarError
 APP = "dsh-sidecar"
 DIGEST_KEY = "digest-key"
 DATA_NAMES = (
-    *("sidecar.db", "sidecar.db[-.]*", "broker-password", DIGEST_KEY, "gateway", "checkpoints", "spool"),
+    *("sidecar.db", "sidecar.db[-.]*", "broker-password", DIGEST_KEY, "gateway", "spool"),
     *("daemon.lock", "jobs.lock", "jobs-daemon.log", "stuck-policy", "log-homes.json", f"settings-{'?' * 12}.json"),
+    *(f"checkpoints/{'[0-9a-f]' * 16}*", f"sessions/{'[0-9a-f]' * 32}", "sessions/pruned"),
 )
-"""Globs for all that the sidecar keeps in its data folder."""
+"""Globs for all that the sidecar keeps in its data folder. A harness or a user may have folders of the same names."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 
 from sidecar.cli import service
 from sidecar.cli.questions import confirm
@@ -16,6 +15,7 @@ from sidecar.harnesses import HARNESSES
 from sidecar.harnesses.log_homes import LogHome, log_homes, note_log_home
 from sidecar.paths import Paths, locate, own_data
 from sidecar.person import require_person
+from sidecar.reports.words import say
 from sidecar.settings import load
 from sidecar.terminal import plain
 
@@ -43,14 +43,14 @@ def run_uninstall(options: argparse.Namespace) -> int:
     if options.purge:
         _refuse_under_other_daemon(paths)
         if own_data(paths) and not options.yes:
-            print(plain(f"This deletes the ledger and every checkpoint in {paths.data}, for good."))
+            say(f"This deletes the ledger and every checkpoint in {paths.data}, for good.")
             confirm("Delete them?", default=False)
     if not _remove_all(paths):
         raise SidecarError("not everything was removed, and the data stays. Mend that, then run this again")
     if options.purge:
         _purge(paths)
     else:
-        print(plain(f"The data in {paths.data} stays; `sidecar uninstall --purge` deletes it."))
+        say(f"The data in {paths.data} stays; `sidecar uninstall --purge` deletes it.")
     if paths.settings.exists():
         print(plain(f"Your settings in {paths.settings} stay."))
     return 0
@@ -109,11 +109,12 @@ def _refuse_under_other_daemon(paths: Paths) -> None:
 
 
 def _purge(paths: Paths) -> None:
-    found: list[Path] = own_data(paths)
+    found = own_data(paths)
     for each in found:
         shutil.rmtree(each) if each.is_dir() and not each.is_symlink() else each.unlink()
-    with suppress(OSError):  # it has other files too
-        paths.data.rmdir()
+    for folder in sorted({paths.data, *(each.parent for each in found)}, reverse=True):
+        with suppress(OSError):  # it has other files too
+            folder.rmdir()
     print(plain(f"Deleted the data in {paths.data}." if found else f"There is no data in {paths.data}."))
     with suppress(SidecarError):
         if load(paths).store.url:

@@ -17,6 +17,7 @@ from sidecar.settings import load
 from tests.replay.logs import Log
 from tests.service.desktop import Desktop
 from tests.support.receiver import Receiver
+from tests.support.repository import make_files
 
 MIB = 1 << 20
 
@@ -107,7 +108,7 @@ def test_a_harness_that_cannot_be_guarded_fails_setup_and_the_rest_is_done(deskt
 def test_purge_asks_first_and_deletes_only_the_sidecars_own_files_and_every_hook(desktop):
     other_home = desktop.user / "other-dsh"
     desktop.cli("install", env={"DSH_HOME": str(other_home)})
-    (desktop.home / "notes.txt").write_text("mine")
+    make_files(desktop.home, "notes.txt", "sessions/log.jsonl", "checkpoints/model.pt")
     assert "left running" in desktop.start().cli("setup", "--yes").stdout
     assert "stop it first" in desktop.cli("uninstall", "--purge", "--yes", check=False).stderr
     desktop.stop()
@@ -116,7 +117,8 @@ def test_purge_asks_first_and_deletes_only_the_sidecars_own_files_and_every_hook
     assert desktop.paths.store.exists() and any(desktop.dsh_home.iterdir())
 
     desktop.cli("uninstall", "--purge", "--yes")
-    assert sorted(file.name for file in desktop.home.iterdir()) == ["notes.txt", "sidecar.toml"]
+    left = {file.name for file in desktop.home.rglob("*") if file.is_file()}
+    assert left == {"notes.txt", "log.jsonl", "model.pt", "sidecar.toml"}
     assert not any(desktop.dsh_home.iterdir()) and not any(other_home.iterdir())
 
 
