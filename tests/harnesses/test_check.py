@@ -4,12 +4,15 @@ import json
 
 import msgspec
 import psutil
+import pytest
 
 from sidecar.engine.state import JobState
 from sidecar.protocol.checks import JobEnding
 from sidecar.store.keys import ENGINE
 from tests.harnesses.checks import PATIENT, PRICES, guard
+from tests.harnesses.driver import finish
 from tests.harnesses.model import Step
+from tests.support.waiting import until
 
 SECRET = "only-the-model-may-read-this"
 COUNTED = "echo >> ../runs"
@@ -30,7 +33,7 @@ def runs(agent):
 
 def test_a_check_passes_in_the_second_round_and_only_the_model_gets_its_output(agent):
     (agent.home / "output").write_text("far-too-early\n" + "noise\n" * 50_000 + f"\x1b[31m{SECRET}\x1b[0m\n")
-    steps = [*agent.delegate("helper: look"), Step("done"), Step(calls=[agent.write("fix.txt")]), Step("now done")]
+    steps = [*agent.delegate("helper look"), Step("done"), Step(calls=[agent.write("fix.txt")]), Step("now done")]
 
     run, summary = job(agent, steps, "cat ../output >&2; test -f fix.txt", installed=True, helper=[Step("looked")])
 
@@ -39,6 +42,9 @@ def test_a_check_passes_in_the_second_round_and_only_the_model_gets_its_output(a
     heard = agent.model.heard()
     assert "failed with exit status 1 (round 1 of 5)" in heard and f"noise\\n{SECRET}" in heard
     assert "far-too-early" not in heard
+    live = agent.sidecar.turns()
+    agent.sidecar.cli("import", "--logs")
+    assert agent.sidecar.turns() == live and {turn["prompt"] for turn in live} == {1}
     (row,) = agent.sidecar.sql("SELECT value FROM state WHERE key LIKE '%job/%'")
     stored = msgspec.convert(msgspec.msgpack.decode(row["value"])[ENGINE], JobState)
     assert stored.ending == JobEnding("ok", 0, "passed", 2)
@@ -79,3 +85,39 @@ def test_an_agent_that_only_talks_and_echoes_is_stopped_before_its_rounds_are_ov
 
     assert (run.returncode, summary["stops"]) == (91, {"progress": 1}), run.stderr
     assert len(agent.model.requests) <= 5 + agent.late_steps
+
+
+def test_a_person_s_stop_ends_a_check_that_is_running(agent):
+    sidecar = guard(agent)
+    process = agent.start([Step("done")], wrapper=[*sidecar.command, "exec", "--check", f"{COUNTED}; sleep 600", "--"])
+    until((agent.home / "runs").exists, "the check", timeout=90)
+
+    sidecar.cli("stop", "--all")
+
+    run = finish(process)
+    assert (run.returncode, len(agent.model.requests)) == (91, 1), run.stderr
+
+
+def test_what_a_script_does_after_its_agent_is_checked_too(claude):
+    claude.sidecar.configure(PATIENT)
+    script = ["sh", "-c", '"$@" && touch broken', "sh"]
+    wrapper = [*claude.sidecar.command, "exec", "--check", "test ! -e broken", "--", *script]
+
+    run = claude.run([Step("done")], wrapper=wrapper)
+
+    assert (run.returncode, len(claude.model.requests)) == (94, 1), run.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--check", " "], "it would always pass"),
+        (["--check", "a", "--check", "b"], "give --check once"),
+        (["--max-rounds", "2"], "need a check"),
+        (["--check", "a", "--max-rounds", "0"], "not a whole number above 0"),
+    ],
+)
+def test_a_check_that_cannot_mean_anything_is_refused_before_the_job_starts(sidecar, folder, flags, complaint):
+    run = sidecar.cli("exec", *flags, "--", "touch", folder / "started", check=False)
+
+    assert run.returncode and complaint in run.stderr and not (folder / "started").exists()

@@ -1,5 +1,6 @@
 """A release's bridge gets the same verdicts and answers, and whatever watches the daemon finds the same names."""
 
+import copy
 from types import SimpleNamespace
 
 import pytest
@@ -60,7 +61,11 @@ def test_answers_and_log_events_keep_their_fields(release, today, part):
 
 
 def test_the_status_gives_a_bridge_the_same_settings(release, today):
-    assert losses(release.read("observed")["bridge_settings"], today.observed["bridge_settings"]) == []
+    old, new = release.read("observed")["bridge_settings"], copy.deepcopy(today.observed["bridge_settings"])
+    for name, tool in old["tools"].items():  # the daemon may ask for further arguments
+        if "text" in tool:
+            new["tools"][name]["text"] = [each for each in new["tools"][name]["text"] if each in tool["text"]]
+    assert losses(old, new) == []
 
 
 def test_metrics_keep_their_names_types_and_labels(release, today):

@@ -80,3 +80,21 @@ def test_the_scripts_of_codex_s_older_code_mode_stand_for_their_calls(replay, tm
     log.reply().save(tmp_path / "codex")
 
     assert set(objections(replay, tmp_path / "codex")) == expected
+
+
+@pytest.mark.parametrize(("first", "expected"), [({}, []), ({"timeout": 600_000}, ["slow"])], ids=["approval", "slow"])
+def test_a_wait_for_approval_does_not_make_a_command_slow(replay, tmp_path, first, expected):
+    log = ClaudeLog().prompt().reply(uses=[("Bash", {"command": "make", **first})])
+    result = {"type": "tool_result", "tool_use_id": log.asked[0]["id"], "content": "ok"}
+    log.add("user", 300_000, message={"role": "user", "content": [result]})
+    log.step(("Bash", {"command": "make"})).reply().save(tmp_path / "claude")
+
+    assert objections(replay, tmp_path / "claude") == expected
+
+
+def test_a_turn_that_a_long_check_sends_back_is_still_one_turn(replay, tmp_path):
+    log = ClaudeLog().prompt().reply()
+    log.add("user", 600_000, message={"role": "user", "content": "Stop hook feedback:\nnot done"}, isMeta=True)
+    log.reply().save(tmp_path / "claude")
+
+    assert "Replayed 1 turn " in replay(args=[tmp_path / "claude"]).prose

@@ -1,5 +1,6 @@
 """Turns the lines of one agent, the main one or a subagent, into events. The mod does the same live."""
 
+import math
 from typing import Any
 
 from msgspec.structs import replace
@@ -28,7 +29,8 @@ class Agent:
         self.replies: dict[str, wire.ModelDone] = {}
         """Those whose later lines can still amend them."""
         self._tools, self._events = tools, events
-        self._calls: dict[str, tuple[str, int]] = {}
+        self._calls: dict[str, tuple[str, int, float]] = {}
+        """The open ones, each with its tool, its start and the longest that it can run."""
         self._kind = "task" if parent else ""
         self._announced = False
         self._ending = ""
@@ -54,9 +56,9 @@ class Agent:
         self._calls.clear()
         self.replies.clear()
 
-    def note(self, kind: type[wire.Event], at: int) -> None:
+    def note(self, event: type[wire.Event], at: int, **fields: Any) -> None:
         if self.running:
-            self._emit(kind, at)
+            self._emit(event, at, **fields)
 
     def reply(self, entry: Entry, message: Message, at: int, cwd: str) -> None:
         """Takes one line of a reply. There is a line for each block, each with the usage so far."""
@@ -95,7 +97,7 @@ class Agent:
         if not (call := self._calls.pop(block.tool_use_id, None)):
             self._note_missing_lines(at)
             return
-        (tool, started), self.at = call, max(self.at, at)
+        (tool, started, longest_ms), self.at = call, max(self.at, at)
         outcome = calls.outcome_of(tool, block)
         self._events.append(
             wire.ToolDone(
@@ -106,7 +108,8 @@ class Agent:
                 call=block.tool_use_id,
                 outcome=outcome,
                 started=started,
-                ms=max(0, at - started),
+                # A log does not show the wait for a person's approval, but a call past its timeout has had one.
+                ms=max(0, at - started) if at - started <= longest_ms else 0,
                 **(_UNDESCRIBED if self._tools is None else calls.describe_result(tool, block)),
             )
         )
@@ -154,7 +157,8 @@ class Agent:
 
     def _call(self, use: Block, at: int, cwd: str) -> None:
         described = _UNDESCRIBED if self._tools is None else calls.describe_call(use, self._tools.get(use.name))
-        self._calls[use.id] = (use.name, at)
+        longest_ms = math.inf if self._tools is None else calls.longest_ms(use.name, described["text"])
+        self._calls[use.id] = (use.name, at, longest_ms)
         self._events.append(
             wire.ToolCall(
                 session=self.session,

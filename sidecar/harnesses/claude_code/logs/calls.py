@@ -1,5 +1,6 @@
 """What the mod says of a call and its result, worked out from a transcript. The twin of mod/digests.js."""
 
+import math
 import re
 from typing import Any
 
@@ -13,6 +14,8 @@ from sidecar.harnesses.log_reader import OWN_DENIAL
 from sidecar.protocol import digests, wire
 
 HEAD_BYTES = 256
+USUAL_TIMEOUT_MS = 120_000
+WINDING_UP_MS = 10_000
 
 _ANY: Decoder[Any] = Decoder()
 _EXIT = re.compile(r"Exit code (\d{1,9})\s*")
@@ -40,6 +43,12 @@ def outcome_of(tool: str, result: Block) -> Outcome:
 def describe_call(use: Block, fields: wire.ToolFields | None) -> dict[str, Any]:
     summary = digests.describe_call(use.name, decode(_ANY, use.input), fields)
     return summary._asdict() | {"can_background": bool(fields and fields.background)}
+
+
+def longest_ms(tool: str, text: dict[str, Any]) -> float:
+    """Returns how long a call can run before Claude Code ends it, or moves it to the background."""
+    timeout = text.get("timeout")
+    return (timeout if type(timeout) is int else USUAL_TIMEOUT_MS) + WINDING_UP_MS if tool == "Bash" else math.inf
 
 
 def describe_result(tool: str, result: Block) -> dict[str, Any]:

@@ -123,6 +123,17 @@ class Origin(Part):
     kind: str = ""
 
 
+class Attachment(Part):
+    type: str = ""
+    met: bool | None = None
+    sentinel: bool | None = None
+
+    @property
+    def begins_round(self) -> bool:
+        """Whether a goal's judge has sent the agent back. The sentinel is written when the goal is set."""
+        return self.type == "goal_status" and not (self.met or self.sentinel)
+
+
 class Entry(Part, rename="camel"):
     type: str = ""
     subtype: str = ""
@@ -139,6 +150,7 @@ class Entry(Part, rename="camel"):
     failed: bool = field(default=False, name="isApiErrorMessage")
     message: Message | None = None
     data: Progress | None = None
+    attachment: Attachment | None = None
     request_session_id: Name | None = None
     forked_from: Part | None = None
     model_usage: dict[Name, ModelTotals] = {}

@@ -19,6 +19,8 @@ HELD_EVENTS = 4096
 IDLE_MS = 60_000
 """Text of Claude Code's own goes on with a turn, unless it comes this long after the answer."""
 INTERRUPTED = "[Request interrupted by user"
+SENT_BACK = "Stop hook feedback"
+"""It goes on with the turn, however long the hook has taken."""
 NOT_A_PERSON = ("<task-notification>", "<local-command-", "<bash-", "<teammate-message")
 
 _TYPE = b'"type":"'
@@ -99,6 +101,8 @@ class ClaudeTranscript(Transcript):
                 self._mark = None
         elif kind == "user" and message:
             self._hear(agent, entry, message, to_ms(entry.timestamp))
+        elif entry.attachment and entry.attachment.begins_round:
+            agent.note(wire.Message, to_ms(entry.timestamp), kind="goal")
         elif entry.subtype == "scheduled_task_fire":
             self._fired = True
         elif entry.subtype == "api_error":
@@ -116,6 +120,8 @@ class ClaudeTranscript(Transcript):
                     agent.result(block, at)
                 return
             text = bytes(memoryview(text[-1].text)[1:64]).decode(errors="replace") if text else ""
+        if entry.is_meta and text.startswith(SENT_BACK):
+            return
         own = entry.is_meta or entry.is_compact_summary
         kind = "" if not agent.has_answered else "schedule" if self._fired else entry.prompt_kind
         self._fired &= agent is not self._main
