@@ -145,3 +145,16 @@ def test_uninstall_leaves_even_an_empty_settings_file_as_it_was(files, tmp_path,
         assert main(["uninstall", "--all"]) == 0
 
     assert {file.name: file.read_bytes().decode() for file in home.iterdir()} == files
+
+
+def test_on_a_host_that_has_joined_setup_keeps_the_team_and_writes_no_settings(desktop, sidecar):
+    login = sidecar.start().login()
+    desktop.paths.settings.unlink()
+    desktop.cli("install", "--url", login.url, "--password-file", "-", input=login.password)
+
+    printed = desktop.cli("setup", "--yes").stdout
+
+    desktop.cli("uninstall", "--all")
+    assert f"Stay with the team at {login.url}" in printed and "Its gateway runs now" in printed
+    assert "ok    round_trip" in printed
+    assert not (desktop.paths.settings.exists() or desktop.paths.store.exists())
