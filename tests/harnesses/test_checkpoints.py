@@ -129,7 +129,7 @@ def test_the_budget_counts_true_changes_and_only_what_cannot_come_back_is_kept_f
 
 
 @pytest.mark.needs("terminal")
-def test_a_command_that_a_person_interrupts_is_undone_with_the_harness_still_open(agent):
+def test_a_turn_that_is_interrupted_or_fails_is_undone_with_the_harness_still_open(agent):
     root, sidecar = agent.workspace, guard(agent)
     make_project(root)
     before = contents(root)
@@ -143,6 +143,12 @@ def test_a_command_that_a_person_interrupts_is_undone_with_the_harness_still_ope
     until(lambda: undo(agent, check=False).returncode == 0, "the prompt to end", timeout=30)
     assert contents(root) == before
     until(lambda: [turn["changedFiles"] for turn in sidecar.turns()] == [2], "the changed files")
+
+    agent.model.script([shell(agent, "rm -r docs"), *[Step(status=400)] * 9])
+    terminal.type("second prompt")
+    assert sidecar.turns(2)[1]["reason"] == "error" and not (root / "docs").exists()
+    until(lambda: undo(agent, check=False).returncode == 0, "the failed prompt to end", timeout=30)
+    assert contents(root) == before
 
 
 def test_a_job_gets_checkpoints_and_what_its_background_command_changed_is_not_lost(agent):

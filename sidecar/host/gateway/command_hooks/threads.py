@@ -7,9 +7,11 @@ import msgspec
 import psutil
 
 from sidecar.days import now_ms, steady_ms
+from sidecar.host.clients.notes import RECORDER_OPS, recorder_request
 from sidecar.host.gateway.adapter import Adapter
 from sidecar.host.gateway.command_hooks.stopping import Stopper
 from sidecar.host.gateway.command_hooks.thread import FOLLOWED, RESTING, Note, Saved, Thread
+from sidecar.host.gateway.recording import start_recording
 from sidecar.protocol import wire
 
 MAX_THREADS = 1024
@@ -24,6 +26,8 @@ class Threads:
         self.by_id: dict[str, Thread] = {}
         self._unclaimed: dict[str, int] = {}
         """By thread, the steady time at which a turn was found that may be of a process that has run no hook yet."""
+        self._last_notes: dict[str, Note] = {}
+        """By thread, its latest hook, unless that told the checkpoint recorder of the turn's end."""
         for file in adapter.folder.sessions.glob(f"*{FOLLOWED}"):
             if saved := _load(file):
                 self.by_id[saved.id] = thread = kind(adapter, saved, file)
@@ -42,6 +46,9 @@ class Threads:
         await thread.hear(note)
         if note.turn_id == thread.saved.running:
             self._unclaimed.pop(note.thread, None)
+        self._last_notes[note.thread] = note
+        if RECORDER_OPS.get(note.event) == "end":
+            del self._last_notes[note.thread]
         return thread
 
     async def mark_loss(self, thread_id: str, offset: int) -> None:
@@ -65,6 +72,8 @@ class Threads:
                 del self._unclaimed[saved.id]
             if saved.running and saved.pid in gone and saved.id not in self._unclaimed:
                 thread.end_turn("stopped" if self._stopper.stop_of(thread) else "interrupted", thread.heard_at)
+            if not saved.running and (note := self._last_notes.pop(saved.id, None)) and saved.pid not in gone:
+                self._record_end(thread, note)
         reached = {thread: (thread.offset, thread.saved.outcomes) for thread in self.by_id.values()}
         if not await self._adapter.acknowledged(self._adapter.settings.deadline_ms):
             return
@@ -80,6 +89,15 @@ class Threads:
                 thread.rest()
         for pid in gone:
             self._stopper.forget(pid)
+
+    def _record_end(self, thread: Thread, last: Note) -> None:
+        """Tells the recorder of a turn that ended with no hook, as after an error. Until then, undo would refuse."""
+        note = msgspec.structs.replace(last, event="Stop", at=now_ms())
+        settings: dict[str, object] = {"tools": {}, "checkpoints": self._adapter.settings.checkpoints}
+        if request := recorder_request(msgspec.structs.asdict(note), None, settings, self._adapter.traits.name):
+            start_recording(request).add_done_callback(
+                lambda done: thread.report_changes(msgspec.structs.replace(note, changes=done.result().changes))
+            )
 
 
 def _is_alive(pid: int) -> bool:
