@@ -5,11 +5,24 @@
 
 /**
  * What the bridge declares with each session: its commands and orders; `step`, for a question before each model step;
- * and `task`, for telling an agent's message to a subagent from a person's.
+ * `task`, for telling an agent's message to a subagent from a person's; and `command`, for `/sidecar`.
  */
-export const ABILITIES = ['deny', 'notice', 'stop', 'followup', 'step', 'hold', 'retry', 'cancel', 'task', 'inspect']
+export const ABILITIES = [
+  'deny',
+  'notice',
+  'stop',
+  'followup',
+  'step',
+  'hold',
+  'retry',
+  'cancel',
+  'task',
+  'inspect',
+  'ask',
+  'command',
+]
 
-const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'retry', 'followup', 'inspect', 'allow']
+const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'ask', 'retry', 'followup', 'inspect', 'allow']
 
 /**
  * The strongest of the commands for one question, wherever it stands. A notice or an unknown command is never one.

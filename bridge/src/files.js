@@ -34,6 +34,11 @@ export class Files {
     }
   }
 
+  /** The gateway's socket, which serves a person's commands. @returns {string | undefined} */
+  gatewaySocket() {
+    return this.#read('gateway.json').socket
+  }
+
   /** The command that starts the checkpoint recorder. @returns {string[]} */
   recorder() {
     return this.#read('recorder.json').command ?? []

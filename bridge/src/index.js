@@ -10,6 +10,7 @@ import { obeyOrders } from './hooks/orders.js'
 import { resumeTurns } from './hooks/resume.js'
 import { watchTools } from './hooks/tools.js'
 import { watchTurns } from './hooks/turns.js'
+import { offerCommand } from './person.js'
 import { Recorder } from './recorder.js'
 import { Sessions } from './sessions.js'
 import { offerTurnCost } from './turn_cost.js'
@@ -27,6 +28,7 @@ const PARTS = [
   deliverMessages,
   obeyOrders,
   offerTurnCost,
+  offerCommand,
   serveWeb,
 ]
 
@@ -40,6 +42,7 @@ export class Bridge {
     const files = new Files(folder)
     useDigestKey(files.digestKey())
     this.link = new Link(files)
+    this.gatewaySocket = files.gatewaySocket()
     this.recorder = new Recorder(files)
     this.warnings = new Warnings(this.link, print)
     this.sessions = new Sessions(this)

@@ -1,5 +1,6 @@
 // What the bridge keeps for one of dsh's sessions, and how that session's events reach the link.
 import { randomUUID } from 'node:crypto'
+import { Asker } from '../../sidecar/host/clients/js/asker.js'
 import { Checkpoints } from '../../sidecar/host/clients/js/checkpoints.js'
 import { stamp } from './bus/link.js'
 import { ABILITIES, pickVerdict } from './commands.js'
@@ -32,7 +33,7 @@ export class Session {
   calls = new Map()
   /** Ends the wait before a followup. */
   wake = () => {}
-  /** Ends the wait of a hold. */
+  /** Ends the wait of a hold, or withdraws a question to the person. */
   release = () => {}
   /** The daemon has cancelled the running turn. */
   cancelled = false
@@ -61,6 +62,8 @@ export class Session {
     report: (changes) => this.report('changes', changes),
     show: (text) => this.show(text),
   })
+  /** A root's also asks for its subagents. */
+  asker = new Asker()
   toldHeldOutage = -1
   toldOutage = -1
   toldCause = ''

@@ -1,18 +1,25 @@
 // Serves the route through which the GUI queries the daemon. dsh puts its own login in front of it.
+import { runTyped } from './person.js'
 import { goOn, inherited } from './web_sessions.js'
 
-const DAEMON_QUERIES = ['card', 'ledger', 'in_force', 'advise']
+const DAEMON_QUERIES = ['card', 'ledger', 'in_force', 'advise', 'statusline']
 const MAX_BODY_CHARS = 16_384
 
 /**
  * @param {import('./dsh.js').Context} ctx
  * @param {import('./index.js').Bridge} bridge
  */
-export function serveWeb(ctx, { link, warnings }) {
+export function serveWeb(ctx, bridge) {
+  const { link, warnings } = bridge
   /** @type {Map<string, (args: any, signal: AbortSignal) => Promise<unknown>>} */
   const handlers = new Map()
   for (const query of DAEMON_QUERIES) handlers.set(query, (args, signal) => link.query(query, args, signal))
   handlers.set('go_on', (args) => goOn(ctx, link, args))
+  handlers.set('command', async ({ session, line }) => {
+    const { agent, error } = await ctx.get('sessionController').resolveAgent(session)
+    if (error) throw error
+    return runTyped(bridge, agent.session, line)
+  })
   handlers.set('inherited', (args, signal) => inherited(ctx, args, signal))
 
   ctx.inject(['connection'], (scope) => {

@@ -24,7 +24,20 @@ test('each session declares its harness and abilities', async (t) => {
 
   const declared = {
     harness: 'dsh',
-    abilities: ['deny', 'notice', 'stop', 'followup', 'step', 'hold', 'retry', 'cancel', 'task', 'inspect'],
+    abilities: [
+      'deny',
+      'notice',
+      'stop',
+      'followup',
+      'step',
+      'hold',
+      'retry',
+      'cancel',
+      'task',
+      'inspect',
+      'ask',
+      'command',
+    ],
   }
   assert.deepEqual(
     stage.reported('session').map(({ harness, abilities }) => ({ harness, abilities })),

@@ -158,5 +158,7 @@ export interface Results {
   in_force: InForce
   advise: unknown
   go_on: { heldBy: string[] }
+  command: { text: string; failed?: boolean; confirm?: string }
+  statusline: { running: boolean; costUsd: number; files: number }
   inherited: { events: number }
 }

@@ -1,5 +1,6 @@
 // The card under a reply. The last one of a prompt also speaks for the whole prompt.
 import { Advice } from './advice.jsx'
+import { Changes } from './changes.jsx'
 import { isAway, useDaemon, useInForce } from './daemon.js'
 import { Decisions } from './decisions.jsx'
 import { Figures } from './figures.jsx'
@@ -44,6 +45,7 @@ function TurnCard({ session, turn, running }) {
             </div>
           )}
           {last && !running && <GoOn session={session} offered={wantsGrant(result)} />}
+          {last && !running && <Changes session={session} />}
           <Advice record={result.record} />
         </div>
       ) : error && !away ? (

@@ -1,4 +1,5 @@
 // The strip over the composer. A running turn has no card yet, so its waits and warnings stand here.
+import { SoFar } from './changes.jsx'
 import { isAway, useDaemon, useInForce } from './daemon.js'
 import { GoOn } from './go_on.jsx'
 import { sentences, t } from './language.js'
@@ -25,6 +26,7 @@ export function Dock({ sessionId, useSession }) {
         )}
         {retry && <Warning text={wordsFor(retry) ? waitingToResume(retry) : retry.text} />}
       </div>
+      {running && !away && <SoFar session={sessionId} />}
       {running && <Status session={sessionId} />}
     </section>
   )

@@ -2,6 +2,7 @@
 import { now } from '../bus/link.js'
 import { describeCall, describeResult, shorten } from '../digests.js'
 import { inspect } from '../inspect.js'
+import { askPerson } from '../person.js'
 
 const DENIED = { name: 'SidecarDenied', code: 'SIDECAR_DENY' }
 /** Of the time left for a call, git gets this much, and the second question the rest. */
@@ -111,7 +112,19 @@ export function watchTools(ctx, { link, sessions, warnings }) {
     const { session } = call
     const use = { call: call.id, tool: exec.name, input: exec.arguments, cwd: question.cwd }
     call.checkpoint = await session.checkpoints.before(use, exec.signal)
-    const { verdict, fault } = await askAbout(session, { ...question, losses: call.checkpoint?.losses }, exec.signal)
+    /** @type {string | undefined} */
+    let fault
+    const verdict = await (sessions.find(session.root) ?? session).asker.verdictOn({
+      async askDaemon(answer) {
+        const fields = { ...question, losses: call.checkpoint?.losses, answer: answer || undefined }
+        const result = await askAbout(session, fields, exec.signal)
+        fault = result.fault
+        return result.verdict
+      },
+      askPerson: (text) => askPerson(ctx, session, text, exec.signal),
+      applied: (command, status) => session.applied(command, status),
+    })
+    if (verdict) fault = undefined
     let reason = fault && onFailure(session, exec, fault)
     if (verdict?.command === 'deny' || verdict?.command === 'stop') {
       // dsh runs a call whose denial gives no reason.

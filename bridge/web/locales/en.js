@@ -57,6 +57,13 @@ export const en = {
   'total.unpriced': '{count} with no price',
   'total.estimated': '{count} in part estimated',
 
+  soFar: 'This prompt so far: {usd} · changed files: {files}',
+  'soFar.stop': 'Stop it all',
+  'changes.show': 'Show changes',
+  'changes.hide': 'Hide changes',
+  'changes.undo': 'Undo changes…',
+  'changes.confirm': 'Undo these changes',
+  'changes.cancel': 'Keep them',
   goOn: 'Allow more and go on',
   'goOn.grants': 'Adds one more change budget and, at a spend cap, {usd}.',
   'goOn.held':
@@ -68,6 +75,7 @@ export const en = {
   'command.followup': 'Continued',
   'command.skip': 'Not continued',
   'command.alert': 'Alert',
+  'command.ask': 'Asked you',
   'command.hold': 'Held',
   'command.retry': 'Resumed',
   'command.note': 'Note',

@@ -28,8 +28,11 @@ TRAITS = Traits(
     phrases=Phrases(
         run_in_background="with run_in_background: true, and Read its output file when it is done",
         wait_between_polls="run the wait as one command with run_in_background: true, which tells you when it ends",
+        command="/sidecar",
     ),
-    abilities=frozenset({"deny", "notice", "stop", "followup", "step", "hold", "retry", "cancel", "task", "inspect"}),
+    abilities=frozenset(
+        {"deny", "notice", "stop", "followup", "step", "hold", "retry", "cancel", "task", "inspect", "ask", "command"}
+    ),
     # Claude Code itself moves a command to the background after two minutes.
     defaults={"guards.slow_block_ms": 120_000},
 )

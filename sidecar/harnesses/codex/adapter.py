@@ -134,6 +134,7 @@ class CodexThread(Thread):
             case entries.TurnStart() if data.turn_id:
                 self._root_turn, self.restarts_itself = data.root_turn_id or "", data.trigger == "goal"
                 self._step_calls = self._bare_requests = 0
+                self.attended = data.trigger == "user"
                 self.start_turn(data.turn_id, at, self.offset)
                 if self.restarts_itself:
                     self.report(wire.Message(**self.stamp(at), key=self.offset, kind="goal"))

@@ -31,6 +31,7 @@ def read_hook(payload: dict[str, Any]) -> dict[str, Any]:
         "outer_call": payload.get("parent_tool_use_id") or "",
         "tool": payload.get("tool_name") or "",
         "arguments": payload.get("tool_input"),
+        "prompt": str(payload.get("prompt") or "") if not payload.get("agent_id") else "",
         "output": payload.get("tool_response") or "",
     }
     return fields | (describe_patch(fields["tool"], fields["arguments"]) if event == "PreToolUse" else {})
@@ -60,6 +61,10 @@ def answer_for(event: str, *, deny: str = "", stop: bool = False, notice: str = 
 
 
 def send_back(text: str) -> dict[str, Any]:
+    return {"decision": "block", "reason": text}
+
+
+def consume(text: str) -> Any:
     return {"decision": "block", "reason": text}
 
 

@@ -14,8 +14,8 @@ import msgspec
 from sidecar.bus.login import InstalledLogin, Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.dsh import patch
-from sidecar.host.gateway.hook_folder import lay_recorder_command
-from sidecar.paths import lay_digest_key, write_atomically
+from sidecar.host.gateway.hook_folder import gateway_folder, lay_recorder_command
+from sidecar.paths import lay_digest_key, locate, write_atomically
 from sidecar.protocol import wire
 
 BUNDLE = Path(__file__).parents[2] / "_bridge"
@@ -43,6 +43,7 @@ def lay_bridge(folder: Path, login: Login, settings: wire.BridgeSettings, *, joi
         write_atomically(folder / name, (BUNDLE / name).read_bytes())
     lay_digest_key(folder)
     lay_recorder_command(folder)
+    write_atomically(folder / "gateway.json", msgspec.json.encode({"socket": str(gateway_folder(locate()) / "socket")}))
     write_atomically(folder / "bridge.json", msgspec.json.encode(asdict(login) | {"joined": joined}))
     write_atomically(folder / "settings.json", msgspec.json.encode(settings))
 

@@ -21,6 +21,7 @@ TRAITS = Traits(
     phrases=Phrases(
         run_in_background="with run_in_background: true, and read its output with job_output",
         wait_between_polls="sleep between polls, as in `sleep 30 && ...`, or use job_output",
+        command="/sidecar",
     ),
     abilities=frozenset({"deny", "notice", "stop", "followup", "step"}),
     lacks=frozenset({"terminal"}),

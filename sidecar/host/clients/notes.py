@@ -5,6 +5,7 @@ The gateway and a hook that nobody answers both use it.
 
 import json
 import os
+import re
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
@@ -22,19 +23,26 @@ MAX_TEXT_BYTES = 1 << 20
 """Of a call's shell text or paths, as JSON. Neither Linux nor macOS passes a longer command to a shell."""
 RECORDER_OPS = {"UserPromptSubmit": "prompt", "PreToolUse": "before", "PostToolUse": "after"}
 RECORDER_OPS |= dict.fromkeys(("Stop", "SubagentStop", "Interrupt", "SessionEnd"), "end")
+COMMAND = re.compile(
+    r"sidecar(?: +((?:status|allow|stop|diff|undo|redo|-{0,2}help)(?: +[^\s?]+)?(?: +-[^\n]{1,4000})?))?"
+)
+"""A prompt that is one of our commands. Only a flag may follow its first argument, so that prose reaches the model."""
 
 
 class Dialect(Protocol):
     """A module that reads one harness's payloads and words its answers. It is installed beside the hook."""
 
     def read_hook(self, payload: dict[str, Any]) -> dict[str, Any]:
-        """Returns the fields of a `Note` that the payload gives, with a call's `arguments` and `output`."""
+        """Returns the fields of a `Note` that the payload gives, with `arguments` and `output`, or a `prompt`."""
 
     def answer_for(self, event: str, *, deny: str = "", stop: bool = False, notice: str = "", show: str = "") -> Any:
         """Returns the JSON to print. `stop` says that the denial ends the turn, and `show` is for the person."""
 
     def send_back(self, text: str) -> dict[str, Any]:
         """Returns what to add to the answer for `Stop`, so that the model reads that text and the turn goes on."""
+
+    def consume(self, text: str) -> Any:
+        """Returns the JSON that keeps a prompt from the model, and shows the person a text in its place."""
 
     def is_headless(self, argv: list[str]) -> bool:
         """Whether the harness with that command line shows the person nothing that a hook says."""
@@ -52,6 +60,8 @@ def note_of(dialect: Dialect, payload: dict[str, Any], tools: dict[str, Any], at
     """Returns the note for a payload. `tools` says, by tool, which arguments the daemon wants as text."""
     note = dialect.read_hook(payload)
     arguments, output = note.pop("arguments", None), note.pop("output", "")
+    if typed := COMMAND.fullmatch(note.pop("prompt", "").strip()):
+        note["command"] = typed[1] or "status"
     note |= {"at": at, "offset": _length_of(note["transcript"]), "tool": note["tool"][:NAME_CHARS]}
     if note["event"] == "PreToolUse":
         note = describe_call(note["tool"], arguments, tools.get(note["tool"]), key) | note

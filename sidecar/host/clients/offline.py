@@ -39,6 +39,10 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, harness: i
     if pause and at_ns // 10**6 < (pause.get("until") or 2**53):
         settings |= pause.get("settings", {})
     note = note_of(dialect, hook, settings["tools"], at_ns // 10**6, read_digest_key(folder))
+    if "command" in note:
+        text = f"That did not work: {cause}. `sidecar diff` and `sidecar undo` work without it, in a terminal."
+        tell(text)
+        return json.dumps(dialect.consume(text)).encode()
     event, denies = note["event"], settings["on_failure"] == "deny"
     denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
     note |= {"pid": harness, "job": os.environ.get("SIDECAR_JOB", ""), "denied": denied, "kept": kept}

@@ -31,6 +31,7 @@ function host(workspace) {
     write: (path, text) => mkdir(dirname(path), { recursive: true }).then(() => writeFile(path, text)),
     list: (path) => readdir(path, { withFileTypes: true }),
     run: ([program, ...words]) => promisify(execFile)(program, words),
+    isHeadless: async () => true,
     show: async () => {},
     abort: async () => {},
     root: async () => workspace,

@@ -40,11 +40,11 @@ export interface RateLimit {
 
 /** The calls that the mod makes besides the client's. `$` may be used only in the file that registers the hooks. */
 export type Host = import('./client.js').Host & {
+  /** Returns the label that the person chose, or what they typed. Rejects if there is no answer. */
+  choose(question: string, labels: string[]): Promise<string>
   stopTask(id: string): Promise<unknown>
   submit(text: string): Promise<unknown>
   sessionId(): Promise<string>
-  /** Nothing of it is drawn for a person: it runs with `-p`, or under the SDK. */
-  isHeadless(): Promise<boolean>
   exists(path: string): Promise<boolean>
   cost(): Promise<{ usd: number; hasUnknownPrice?: boolean } | undefined>
   rateLimits(): Promise<RateLimit[]>

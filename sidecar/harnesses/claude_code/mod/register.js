@@ -1,5 +1,6 @@
 // The mod's hooks. Claude Code reads from this file's source which of its calls the mod makes, so all of them are here.
 // `sidecar install` copies the client, from `host/clients/js`, beside these files.
+import { answerCommand, askPerson, COMMAND, PLUGIN } from './command.js'
 import { HOOK_FOLDER } from './hook_folder.js'
 import { mono } from './session.js'
 import { guardStep } from './steps.js'
@@ -17,9 +18,15 @@ const TO_STDERR = `cd /proc/$PPID/fd && ! { [ -f 2 ] && [ 2 -ef 1 ]; } && printf
 /** @type {Turns | undefined} */
 let shared
 
-/** @param {import('./mod.js').Untyped} $ */
+/**
+ * @param {import('./mod.js').Untyped} $
+ * @returns {Turns}
+ */
 function turns($) {
   shared ??= new Turns({
+    choose: (question, options) => $.ui.ask(question, { options, header: PLUGIN }),
+    askPerson: (question) => askPerson(turns($).host, question),
+    setStatus: (text) => $.ui.status(text),
     post: (socketPath, path, body, timeoutMs) =>
       $.http.fetch(`http://gateway${path}`, { method: 'POST', socketPath, body, timeoutMs }),
     read: (path) => $.fs.read(path),
@@ -54,10 +61,13 @@ function turns($) {
 
 /** @param {import('./mod.js').On} on */
 export function register(on) {
-  on('session.start', ($, event, next) => {
+  on('session.start', async ($, event, next) => {
     turns($)
+    await $.command.register(COMMAND)
     return next(event)
   })
+
+  on('command.run', { command: 'sidecar' }, ($, event) => answerCommand(turns($), event))
 
   on('prompt.submit', ($, event, next) => turns($).submit(event, next))
 
@@ -98,9 +108,13 @@ export function register(on) {
 
   on('classic.Stop', async ($, event, next) => turns($).stopping(event, await next(event), next.signal))
 
-  on('tool.call', async ($, event, next) => guardCall(turns($).host, await turns($).runningAgent(event), event, next))
+  on('tool.call', async ($, event, next) => {
+    if (event.tool === 'AskUserQuestion' && next.origin.plugin === PLUGIN) return next(event)
+    return guardCall(turns($).host, await turns($).runningAgent(event), event, next)
+  })
 
   on('classic.PermissionRequest', async ($, event, next) => {
+    if (event.tool_input?.questions?.[0]?.header === PLUGIN) return next(event) // the daemon knows of its own question
     const agent = await turns($).agentOf({ agentId: event.agent_id })
     if (agent.turnId) agent.report('approval', { waiting: true })
     agent.asking = true

@@ -43,6 +43,7 @@ export interface Reply extends Recorded {
   /** It changes whenever the settings in the hook folder do. */
   stamp?: number
   line?: string
+  text?: string
   orders?: { order: string; session: string; turn: number; text?: string; decisions?: number[] }[]
 }
 
@@ -57,6 +58,12 @@ export interface Host {
   sleep(ms: number): Promise<unknown>
   /** Shows a line to the person. */
   show(text: string): Promise<void>
+  /** Puts a policy's question to the person, with the labels in `CHOICES`. It never rejects. */
+  askPerson(question: string): Promise<import('./asker.js').Said>
+  /** Nothing of the harness is drawn for a person: it runs one job, or under an SDK. */
+  isHeadless(): Promise<boolean>
+  /** Sets the status line, or clears it. */
+  setStatus(text?: string): void
   abort(turnId: string): Promise<void>
   /** The session's workspace. */
   root(): Promise<string>

@@ -1,5 +1,6 @@
 // Sends events and questions to the gateway over its socket.
 // An event stays in the backlog until the daemon has it, or until it is saved in the hook folder's `missed/`.
+import { Asker } from './asker.js'
 import { useDigestKey } from './digests.js'
 import { forDisk } from './shell_text.js'
 
@@ -30,6 +31,9 @@ export class Gateway {
   /** @type {import('./client.js').Settings} */
   #usual = { deadline_ms: 1000, on_failure: 'allow', after_denials: 0, exempt: [], tools: {} }
   job = ''
+  asker = new Asker()
+  /** @type {import('./person.js').Post} */
+  post = (path, body, timeoutMs) => this.#post(path, body, timeoutMs)
   /** Why the latest request failed, if it did. */
   fault = ''
   /** @type {WireEvent[]} */

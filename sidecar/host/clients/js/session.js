@@ -1,8 +1,9 @@
 // One session, the main agent's or a subagent's: reports its turns and calls, asks the daemon, and applies the verdicts.
 import { Checkpoints } from './checkpoints.js'
 import { wellFormed } from './digests.js'
+import { describePrompt } from './person.js'
 
-const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'retry', 'followup', 'allow']
+const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'ask', 'retry', 'followup', 'allow']
 const MAX_NOTICES = 8
 const NAP_MS = 500
 
@@ -222,7 +223,12 @@ export class Session {
       { call: call.id, tool: fields.tool, input, cwd: fields.cwd },
       signal,
     )
-    const verdict = await this.ask('tool_call', { call: call.id, ...fields, losses: call.checkpoint?.losses }, signal)
+    const question = { call: call.id, ...fields, losses: call.checkpoint?.losses }
+    const verdict = await this.gateway.asker.verdictOn({
+      askDaemon: (answer) => this.ask('tool_call', answer ? { ...question, answer } : question, signal),
+      askPerson: (text) => this.#askPerson(text, signal),
+      applied: (command, status) => this.applied(command, status),
+    })
     call.unchecked = !verdict
     const reason = this.#reasonToDeny(fields.tool, verdict)
     if (!reason) return ''
@@ -266,6 +272,29 @@ export class Session {
     const [until, due] = [mono() + ms, Date.now() + ms] // only the wall clock goes on while the machine sleeps
     while (mono() < until && Date.now() < due && !signal.aborted && !this.stop && wakes === this.wakes)
       await this.gateway.host.sleep(Math.max(0, Math.min(NAP_MS, until - mono())))
+  }
+
+  /** Where its prompt runs. */
+  get place() {
+    return { session: this.root, cwd: this.#workspace }
+  }
+
+  /**
+   * Waits for the person's answer. The question is withdrawn at a stop, or when more is granted from elsewhere.
+   * @param {string} question
+   * @param {AbortSignal} signal
+   * @returns {Promise<import('./asker.js').Said>}
+   */
+  async #askPerson(question, signal) {
+    const { host, post } = this.gateway
+    const wakes = this.wakes
+    const changed = !(await host.isHeadless()) && (await describePrompt(post, 'changed', this.place))
+    const answered = new AbortController()
+    const withdrawn = this.wait(Infinity, AbortSignal.any([signal, answered.signal]), wakes).then(() => ({
+      answer: '',
+    }))
+    const asked = host.askPerson([changed, question].filter(Boolean).join('\n'))
+    return Promise.race([asked, withdrawn]).finally(() => answered.abort())
   }
 
   takeNotices() {

@@ -1,5 +1,6 @@
 // The sessions of one harness process, and the daemon's orders to them.
 import { Gateway } from './gateway.js'
+import { describePrompt } from './person.js'
 import { pause } from './session.js'
 
 const MAX_SESSIONS = 1024
@@ -40,11 +41,14 @@ export class Sessions {
     await this.gateway.send({}, Math.min(LAST_SEND_MS, this.gateway.settings.deadline_ms))
   }
 
-  /** Carries out the daemon's orders for as long as a turn is running. */
+  /** Carries out the daemon's orders, and keeps the status line current, for as long as a turn is running. */
   async listen() {
     if (this.#listening) return
     this.#listening = true
+    const { host } = this.gateway
+    const attended = !(await host.isHeadless())
     while ([...this.byId.values()].some((session) => session.turnId)) {
+      if (attended) void this.#showStatus()
       const orders = await this.gateway.orders()
       if (!orders) await pause(LISTEN_AGAIN_MS)
       for (const { order, session: id, turn, text, decisions = [] } of orders ?? []) {
@@ -55,5 +59,13 @@ export class Sessions {
       }
     }
     this.#listening = false
+    if (attended) host.setStatus()
+  }
+
+  async #showStatus() {
+    const { host, post } = this.gateway
+    const running = [...this.byId.values()].findLast((session) => session.turnId)
+    const line = running && (await describePrompt(post, 'statusline', running.place))
+    if (this.#listening) host.setStatus((line ?? 'the daemon does not answer') || undefined)
   }
 }

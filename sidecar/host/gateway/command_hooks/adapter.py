@@ -16,6 +16,7 @@ from sidecar.host.gateway.command_hooks.check import ANSWER_MS, poll_check
 from sidecar.host.gateway.command_hooks.stopping import SPARE_STEP, Stopper
 from sidecar.host.gateway.command_hooks.thread import Note, Thread, for_person
 from sidecar.host.gateway.command_hooks.threads import Threads
+from sidecar.host.gateway.commands import Typed, run_command
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.host.gateway.recording import ALIVE_S, start_recording
 from sidecar.host.link.link import Link
@@ -29,6 +30,7 @@ INTERRUPTED_MS = 2000
 STILL_WAITING_MS = 1000
 STALE_MS = 500
 """A call that has waited this long since its checkpoint gets a new one, since a person may have edited meanwhile."""
+COMMAND_MS = 120_000
 NO_TRANSCRIPT = "dsh-sidecar: this session keeps no transcript, so its usage can only be estimated."
 END_THE_TURN = "No further call will run. End your turn now, and tell the person why."
 TOO_LONG = (
@@ -84,6 +86,9 @@ class HookAdapter(Adapter):
         hook.check = os.fsdecode(bytes.fromhex(query.get("check", "")))
         await hook.response.prepare(request)
         await hook.say("wait", deadline_ms)
+        if note.command and not late:
+            await self._run_command(hook)
+            return hook.response
         if fault := LATE if late else await self.fault(note.thread.encode().hex(), hook.until):
             await hook.say("away", fault)
             return hook.response
@@ -163,6 +168,20 @@ class HookAdapter(Adapter):
         told, stopped = "\n\n".join(notice.text for notice in notices), bool(deny and thread.stop)
         answer = self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show="\n".join(hook.shown))
         return answer | self._dialect.send_back(sent_back) if sent_back else answer
+
+    async def _run_command(self, hook: _Hook) -> None:
+        """Answers a prompt that is one of our commands. It begins no prompt, and ends a turn that was running."""
+        note = hook.note
+        await hook.say("wait", COMMAND_MS)
+        await self.fault(note.thread.encode().hex(), hook.until)
+        thread = await self._threads.of(note)
+        typed = Typed(note.root, note.cwd, note.command, self.traits.phrases.command, thread.attended, ends_turn=True)
+        reply = await run_command(typed, self.link.query)
+        if reply.for_model:
+            thread.notify(wire.Command(0, "notice", reply.for_model))
+        for line in reply.text.splitlines():
+            await hook.say("tell", line)
+        await hook.say("answer", msgspec.json.encode(self._dialect.consume(reply.text)).decode())
 
     async def _record(self, hook: _Hook, **changed: object) -> Reply:
         """Waits for the checkpoint recorder. The time that it takes is not the daemon's."""

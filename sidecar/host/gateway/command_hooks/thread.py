@@ -61,6 +61,8 @@ class Note(Struct, kw_only=True):
     echoed: bool = False
     pid: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     job: wire.Name = ""
+    command: str = ""
+    """What follows `sidecar` in a prompt that is one of our commands."""
     too_long: bool = False
     """The call's `text` was over the limit, and is left out."""
     denied: bool = False
@@ -146,6 +148,8 @@ class Thread(ABC):
     dialect: ClassVar[Dialect]
     restarts_itself = False
     """The harness will follow this turn with another, with no prompt, as it does for a goal."""
+    attended = False
+    """A person began the running turn, at the harness's own prompt."""
 
     def __init__(self, adapter: Adapter, saved: Saved, file: Path) -> None:
         self.saved, self._adapter, self._file = saved, adapter, file
@@ -211,8 +215,8 @@ class Thread(ABC):
             self._announced = True
             announcement = wire.Session(**stamp, workspace=saved.cwd, parent=saved.parent, job=saved.job)  # type: ignore[arg-type]
             self._adapter.describe(announcement)
-            if not self._holding_works:
-                announcement.abilities = sorted(self._adapter.traits.abilities - {"hold"})
+            works = {"hold": self._holding_works, "command": self.attended}
+            announcement.abilities = [each for each in announcement.abilities or () if works.get(each, True)]
             self.report(announcement)
         return stamp
 

@@ -1,0 +1,47 @@
+// The command `/sidecar`, and the dialog in which the mod asks the person.
+import { CHOICES, said } from './asker.js'
+import { runCommand } from './person.js'
+
+export const PLUGIN = 'dsh-sidecar'
+export const COMMAND = {
+  name: 'sidecar',
+  description: "Show this prompt's cost and changes, allow more, stop it, or undo it",
+  argumentHint: 'status | allow | stop | diff | undo | redo',
+  immediate: true,
+}
+/** `claude -p "/sidecar allow"` has the origin `sdk`, and an agent can run that. `bridge` is Remote Control. */
+const PERSONS = ['composer', 'bridge']
+const AGREE = 'Yes'
+
+/**
+ * @param {import('./turns.js').Turns} turns
+ * @param {{args: string, origin?: {kind: string}}} event
+ */
+export async function answerCommand({ host, gateway }, event) {
+  const [session, cwd] = await Promise.all([host.sessionId(), host.root()])
+  const typed = {
+    line: event.args,
+    name: '/sidecar',
+    session,
+    cwd,
+    by_person: PERSONS.includes(event.origin?.kind ?? ''),
+  }
+  const agree = async (/** @type {string} */ plan) =>
+    (await host.choose(`${plan}\nGo ahead?`, [AGREE, 'No']).catch(() => '')) === AGREE
+  const { text, failed, for_model: context } = await runCommand(gateway.post, typed, agree)
+  return { text, isTextDisplayOnly: true, exitCode: failed ? 1 : 0, ...(context && { context: [context] }) }
+}
+
+/**
+ * Puts a policy's question to the person. Claude Code's dialog rejects on Escape, and where it cannot be shown.
+ * @param {import('./mod.js').Host} host
+ * @param {string} question
+ * @returns {Promise<import('./asker.js').Said>}
+ */
+export async function askPerson(host, question) {
+  try {
+    return said(await host.choose(question, Object.values(CHOICES)))
+  } catch {
+    return { answer: (await host.isHeadless().catch(() => true)) ? 'nobody' : 'deny' }
+  }
+}
