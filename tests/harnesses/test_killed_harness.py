@@ -93,3 +93,16 @@ def test_a_resumed_turn_outlives_the_last_process_and_a_call_with_no_hook_marks_
     log("event_msg", type="task_complete")
 
     assert [(turn["reason"], turn["lostEvents"]) for turn in sidecar.turns(2)] == [("completed", 0), ("completed", 1)]
+
+
+def test_a_cap_ends_a_run_whose_first_hook_gave_up_before_the_gateway_could_check_it(sidecar, folder):
+    sidecar.configure(f"[bridge]\ndeadline_ms = 2000\n[spend]\nmax_usd_per_prompt = 0.55\n{PRICES}")
+    with Agents(sidecar, folder / "agents") as agents:
+        agents.install()
+        sidecar.start().process.send_signal(signal.SIGSTOP)
+        agents.start("codex", steps=200, calls=1, pace_ms=100)
+        until(lambda: any(sidecar.home.glob("gateway/codex/missed/*.json")), "the first hook's end")
+        sidecar.process.send_signal(signal.SIGCONT)
+        agents.wait(60)
+
+    assert agents.turns()[0].all("ended")[0]["stopped"]

@@ -35,13 +35,15 @@ class Stopper:
     def meet(self, hook_pid: int, pid: int, *, anew: bool) -> Program:
         """Records the process that ran a hook. It may be signalled later, so the hook's word is checked."""
         if anew or pid not in self._programs:
-            program = self._programs[pid] = Program(None)
+            self._programs[pid] = Program(None)
+        program = self._programs[pid]
+        if not program.process:  # an earlier hook may have ended before it could be checked
             with suppress(psutil.Error, ValueError, OverflowError):
                 hook = psutil.Process(hook_pid)
                 parent = hook.parent()
                 if parent and parent.pid == pid and "import sidecar_hook" in " ".join(hook.cmdline()):
                     program.process = parent
-        return self._programs[pid]
+        return program
 
     def recall(self, thread: Thread) -> None:
         """Finds the process that an earlier gateway met, unless another has its number by now."""
