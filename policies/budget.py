@@ -169,7 +169,8 @@ def _charge_measured(settings: Settings, state: State, event: FilesChanged) -> t
     if earlier:
         return replace(state, overrun=replace(earlier, again=True)), ()
     finding, remedy, figures = _describe_overrun(passed, event.undo)
-    return replace(state, overrun=Overrun(event.undo)), (Alert(finding, figures, "budget", remedy),)
+    alert = Alert(finding, figures, "budget", remedy, "a command changed too many files")
+    return replace(state, overrun=Overrun(event.undo)), (alert,)
 
 
 def _passed(settings: Settings, state: State, ctx: Context) -> dict[str, str]:

@@ -80,6 +80,8 @@ class Alert(Decision, frozen=True):
     """If `[notify] on` lists it, the alert is sent to the person."""
     remedy: str = ""
     """What gets work going again."""
+    title: str = ""
+    """What happened, in a few words, where the topic's own title would not say it. It holds no foreign text."""
 
 
 class Record(Struct, frozen=True, gc=False):

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
+NIGHT_IN_LOGS = "night"
+"""The key of `Facts.spent_in_logs` for what was spent during the latest night."""
 
 AdviceKind = Literal["empty", "retry", "tool", "model", "idle", "balanced"]
 
@@ -22,6 +24,21 @@ class Gate(Struct, frozen=True, gc=False):
     p80: int | None = None
 
 
+class Night(Struct, frozen=True, gc=False, omit_defaults=True):
+    """The latest `sidecar night`. The default stands for none."""
+
+    since: int = 0
+    until: int = 0
+    money: int = 0
+    """Its total, in billionths of a dollar. 0 is no limit, as it is for `week_percent`."""
+    week_percent: float = 0
+    ended: bool = False
+    """Its summary was raised. `until` is then when it really ended."""
+
+    def runs_at(self, at: int) -> bool:
+        return at < self.until and not self.ended
+
+
 class Facts(Struct, frozen=True, gc=False):
     gate: Gate = Gate()
     accepted: dict[str, int] = {}
@@ -31,8 +48,12 @@ class Facts(Struct, frozen=True, gc=False):
     """What other daemons on the same database have counted: by day and month, and by `HOST/day` and `HOST/month`."""
     spent_in_logs: dict[str, int] = {}
     """What only the harnesses' logs told of, by `spend.Cap.log_key`."""
-    night_until: int = 0
-    """When the running night ends. A provider's limit that resets before then is waited out."""
+    night: Night = Night()
+
+    @property
+    def night_until(self) -> int:
+        """When the running night ends. A provider's limit that resets before then is waited out."""
+        return 0 if self.night.ended else self.night.until
 
     def is_accepted(self, kind: AdviceKind, at: int) -> bool:
         return at < self.accepted.get(kind, 0)

@@ -62,7 +62,8 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
     if ctx.mode not in ("enforce", "caps-only"):
         text, remedy = f"{text} It is not enforced just now, so work goes on.", ""
     cause = f"{window.name} {limit} {remedy.startswith('Further')} {ctx.mode}"
-    state, alerts = _once(state, ctx, cause, window.resets_at, Alert(text, figures, "cap", remedy))
+    alert = Alert(text, figures, "cap", remedy, "the quota is reached")
+    state, alerts = _once(state, ctx, cause, window.resets_at, alert)
     return state, (refusal, *alerts)
 
 

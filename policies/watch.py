@@ -9,7 +9,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from policies import budget, quota, resume
+from policies import budget, night, quota, resume
 from policies.commands import Alert, Commands, Figures
 from policies.events import PERSON, Context, Event, Gap, Granted, Interrupted, ModelDone, Tick, ToolDone, TurnEnd
 from policies.policy import Policy, Positive, Table
@@ -30,6 +30,7 @@ Topic = Literal[
     "unchecked",
     "refused",
     "lost_work",
+    "finished",
 ]
 
 DENIED_KEPT = 128
@@ -42,6 +43,7 @@ class Settings(Table, frozen=True):
     on: tuple[Topic, ...] = get_args(Topic)
     approval_after_ms: Positive = 300_000
     stalled_after_ms: Positive = 1_800_000
+    finished_after_ms: Positive = 600_000
 
     @property
     def sends(self) -> bool:
@@ -136,7 +138,7 @@ def _alerts(settings: Settings, state: State, event: Event) -> Iterator[tuple[st
 def _endings(state: State, end: TurnEnd) -> Iterator[tuple[str, Alert]]:
     ctx = end.ctx
     # A cap raises its own alert, and whoever stopped a turn by hand knows of it.
-    if end.stopped_by in (PERSON, quota.POLICY.name) or (
+    if end.stopped_by in (PERSON, quota.POLICY.name, night.POLICY.name) or (
         end.stopped_by == "spend" and "spend cap reached" in end.stop_text
     ):
         return

@@ -2,12 +2,15 @@
 
 import re
 import time
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
 from policies.facts import DAY_MS, HOUR_MS
+from sidecar.errors import SidecarError
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 DURATION_EXAMPLES = "90s, 30m, 1h30m, 2d or 2w"
+END_EXAMPLES = "7:00, 6:30am or 2026-12-03T07:00"
 UNIT_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": HOUR_MS, "m": 60_000, "s": 1000, "ms": 1}
 
 _PART = r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|[wdhms]) ?"
@@ -24,6 +27,10 @@ def steady_ms() -> int:
 
 def iso(at: int) -> str:
     return (EPOCH + timedelta(milliseconds=at)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def from_iso(at: str) -> int:
+    return round(datetime.fromisoformat(at).timestamp() * 1000)
 
 
 def start_of(day: date, zone: tzinfo) -> int:
@@ -63,3 +70,27 @@ def parse_duration(text: str) -> int | None:
     if not re.fullmatch(f"(?:{_PART})+", spelled):
         return None
     return round(sum(float(number) * UNIT_MS[unit] for number, unit in re.findall(_PART, spelled)))
+
+
+def parse_end(text: str, zone: tzinfo, now: int) -> int:
+    """Returns the time to come that `--until` names: a date with a time, or the next time that the clock shows one."""
+    spelled, today, times = text.strip().upper(), local(now, zone).date(), list[datetime]()
+    for form in ("%H:%M", "%H", "%I:%M%p", "%I%p"):
+        with suppress(ValueError):
+            clock = datetime.strptime(spelled.replace(" ", ""), form).replace(tzinfo=zone).time()
+            # When the clocks go back, a time comes twice.
+            times = [
+                datetime.combine(today + timedelta(days), clock.replace(fold=fold), zone)
+                for days in (0, 1)
+                for fold in (0, 1)
+            ]
+    if ":" in spelled and not times:
+        with suppress(ValueError):
+            given = datetime.fromisoformat(spelled)
+            times = [given.replace(tzinfo=given.tzinfo or zone)]
+    if not times:
+        raise SidecarError(f"--until {text!r} is not a time, such as {END_EXAMPLES}")
+    for each in times:
+        if (at := (each - EPOCH) // timedelta(milliseconds=1)) > now:
+            return at
+    raise SidecarError(f"--until {text!r} has passed: it is now {moment(now, zone)}")

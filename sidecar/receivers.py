@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import socket
 import threading
 from contextlib import suppress
 from copy import copy
@@ -14,28 +13,11 @@ from typing import Any
 
 from policies import watch
 from sidecar.bus.login import read_secret
-from sidecar.days import iso
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
-from sidecar.settings import Settings
-from sidecar.store.alerts import StoredAlert
-from sidecar.terminal import plain
 
 SEND_S = 30
 MAX_RECEIVERS = 32
-TITLES = {
-    "stop": "a turn was stopped",
-    "cap_near": "a spend cap is nearly reached",
-    "cap": "a spend cap is reached",
-    "unpriced": "a model has no price",
-    "budget": "the change budget ended the work",
-    "failed": "a turn failed",
-    "resumed": "a turn has resumed",
-    "approval": "an agent is waiting for you",
-    "stalled": "a turn has stalled",
-    "unchecked": "calls ran unchecked",
-    "refused": "an agent tried to loosen a guard",
-}
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]()#!|~]")
 _MENTION = re.compile(r"@(?=\w)")
@@ -80,6 +62,7 @@ class Receiver:
             if service is None:
                 return "Apprise does not accept its URL"
             form: Any = service.notify_format
+            title = title.replace("_", " ") if form == "markdown" else title
             sender = apprise.Apprise()
             sender.add(service)
             taken = sender.notify(_as_text(body, form), title, apprise.NotifyType.WARNING, body_format=form)
@@ -146,11 +129,3 @@ def receivers_for(notify: watch.Settings, paths: Paths) -> list[Receiver]:
             raise SidecarError(f"[notify]: URL {number} does not begin with a scheme, such as ntfy:// or json://")
         receivers.append(Receiver(url, f"URL {number} ({scheme[1]})"))
     return receivers
-
-
-def compose(alert: StoredAlert, settings: Settings) -> tuple[str, str]:
-    """Returns an alert's title, which holds no foreign text, and its body."""
-    host = socket.gethostname() if alert.host == settings.broker.username else alert.host
-    where = (f"Host: {host}", f"Project: {alert.project}", f"Session: {alert.session}", f"Time: {iso(alert.at)}")
-    lines = filter(None, (alert.text, alert.remedy, *where))
-    return f"dsh-sidecar: {TITLES.get(alert.topic, 'an alert')}", "\n".join(map(plain, lines))

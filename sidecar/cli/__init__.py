@@ -21,6 +21,8 @@ COMMANDS = {
     "uninstall": "stop guarding one harness, or remove everything",
     "demo": "watch the guards work on a real dsh, with no key or network",
     "exec": "run one agent job under a cap, for CI",
+    "night": "leave the agents overnight, under one total",
+    "summary": "show what happened in the night, and what needs you",
     "status": "show the daemon, the caps and what is running now",
     "statusline": "print one line about the running prompt, for tmux or a shell prompt",
     "stop": "end a running turn and its subagents",
@@ -44,7 +46,7 @@ COMMANDS = {
     "store": "copy the store between SQLite and PostgreSQL",
     "service": "set up the daemon as a user service",
 }
-MODULES = {"import": "import_", "turns": "lists", "decisions": "lists"}
+MODULES = {"import": "import_", "turns": "lists", "decisions": "lists", "summary": "night"}
 MODULES |= dict.fromkeys(("stop", "allow", "pause", "resume", "forget"), "control")
 MODULES |= dict.fromkeys(("diff", "redo"), "undo")
 NEEDS = {"demo": "deepseek_harness"}

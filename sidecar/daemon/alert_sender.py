@@ -11,7 +11,8 @@ from policies.facts import DAY_MS
 from sidecar.daemon.runtime import Runtime, Trouble
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
-from sidecar.receivers import Receiver, by_target, compose, receivers_for
+from sidecar.receivers import Receiver, by_target, receivers_for
+from sidecar.reports.alert_text import compose
 from sidecar.store import StoreError
 
 PAGE = 20

@@ -17,7 +17,9 @@ from sidecar.bus.login import login_for
 from sidecar.daemon import sd_notify
 from sidecar.daemon.alert_sender import AlertSender
 from sidecar.daemon.connector import Connector
+from sidecar.daemon.finished import keep_telling
 from sidecar.daemon.log_watch import LogWatch
+from sidecar.daemon.nights import keep_nights
 from sidecar.daemon.reload import Reloader, stamp_of
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.standby import Standby
@@ -69,7 +71,8 @@ async def serve(paths: Paths) -> None:
             if store.lease:
                 await runtime.start()
             timed = keep_ticking(runtime), AlertSender(runtime).keep_delivering(), LogWatch(runtime).keep_reading()
-            await race(connector.keep_connected(stop), *Upkeep(runtime, reloader).periodic_tasks(), *timed)
+            own = keep_nights(runtime), keep_telling(runtime)
+            await race(connector.keep_connected(stop), *Upkeep(runtime, reloader).periodic_tasks(), *timed, *own)
 
         work = Standby(runtime, reloader, store.lease, login, stop).take_turns(guard) if store.lease else guard()
         await race(work, _reload_on(hangup, runtime, reloader))

@@ -3,9 +3,11 @@
 import asyncio
 from contextlib import suppress
 
+from policies.record import TurnRecord
 from sidecar.daemon.decision_log import DecisionLog
 from sidecar.daemon.inbox import Inbox
 from sidecar.daemon.intake import Intake
+from sidecar.daemon.keep_awake import KeepAwake
 from sidecar.daemon.shared_facts import SharedFacts
 from sidecar.daemon.status import StatusKeeper
 from sidecar.engine.core import Engine, Judgement
@@ -15,6 +17,7 @@ from sidecar.protocol.live import Trouble as Trouble
 from sidecar.settings import Settings
 
 WAITING_ORDERS = 4096
+WAITING_TURNS = 1024
 
 
 class Runtime:
@@ -34,13 +37,18 @@ class Runtime:
         self.orders: asyncio.Queue[tuple[str, wire.Order]] = asyncio.Queue(WAITING_ORDERS)
         """Each with its bridge, for the transport to publish."""
         self.alerts_due = asyncio.Event()
+        self.ended_turns: asyncio.Queue[TurnRecord] = asyncio.Queue(WAITING_TURNS)
+        """Those that may have finished a long prompt."""
+        self.night_lock = asyncio.Lock()
+        """Held, before `lock`, by whoever changes the night or uses `awake`."""
+        self.awake = KeepAwake()
         self.reload_due = False
         """The settings are to be read again, although their file has not changed."""
 
     async def start(self) -> None:
         await self.intake.start()
         await self.status.start()
-        await self.facts.refresh()
+        await self.facts.start()
 
     @property
     def settings(self) -> Settings:
@@ -59,3 +67,7 @@ class Runtime:
         self.decision_log.note(judgement)
         if judgement.changes.alerts:
             self.alerts_due.set()
+        if judgement.changes.records and "finished" in self.settings.alert_topics():
+            for _, turn in judgement.changes.records:
+                if turn.reason == "completed" and not (turn.job or self.ended_turns.full()):
+                    self.ended_turns.put_nowait(turn)

@@ -11,12 +11,18 @@ from sidecar.engine.core import Engine
 from sidecar.engine.logged_spend import read_logged_spend
 from sidecar.settings import Settings
 from sidecar.store.facts import read_facts, read_gate, read_spent_elsewhere
+from sidecar.store.night import read_night
 
 
 class SharedFacts:
     def __init__(self, engine: Engine, lock: asyncio.Lock) -> None:
         self._engine, self._lock = engine, lock
         self._reading_logged = asyncio.Lock()
+
+    async def start(self) -> None:
+        store = self._engine.store
+        self._engine.around.facts = replace(self.current, night=await store.run(lambda: read_night(store.state)))
+        await self.refresh()
 
     @property
     def current(self) -> Facts:

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from datetime import tzinfo
 from typing import NamedTuple
 
-from policies.facts import DAY_MS
+from policies.facts import DAY_MS, NIGHT_IN_LOGS, Night
 from sidecar.days import Days
 from sidecar.engine.state import SessionState
 from sidecar.store import Store
 from sidecar.store.facts import caps_counting
 from sidecar.store.keys import ENGINE, state_key
 from sidecar.store.logs import FoundCost, Logs
+from sidecar.store.night import read_night
 
 COUNTED_MS = 32 * DAY_MS
 """It covers the longest month."""
@@ -33,7 +34,7 @@ class LoggedSpend:
     A turn's events may still come after its log was read, as from a spool. The tallies then take the turn over.
     """
 
-    def __init__(self, found: Iterable[FoundCost] = (), zone: tzinfo | None = None) -> None:
+    def __init__(self, found: Iterable[FoundCost] = (), zone: tzinfo | None = None, night: Night | None = None) -> None:
         self.sums: Counter[str] = Counter()
         """For `Facts.spent_in_logs`."""
         self.turns: dict[tuple[str, str], list[tuple[FoundCost, list[str]]]] = {}
@@ -44,6 +45,8 @@ class LoggedSpend:
             days = Days(zone)
             for turn in found:
                 keys = caps_counting(turn, days.of(turn.at))
+                if night and night.since <= turn.at and turn.started < night.until:
+                    keys.append(NIGHT_IN_LOGS)
                 self.turns.setdefault((turn.host, turn.session), []).append((turn, keys))
                 self.sums.update(dict.fromkeys(keys, turn.cost))
 
@@ -61,7 +64,7 @@ class LoggedSpend:
 
 
 def read_logged_spend(store: Store, zone: tzinfo, now: int) -> LoggedSpend:
-    logged = LoggedSpend(Logs(store.db).found_costs(now - COUNTED_MS), zone)
+    logged = LoggedSpend(Logs(store.db).found_costs(now - COUNTED_MS), zone, read_night(store.state))
     for host, session, _ in store.running.all():
         if (host, session) in logged.turns and (span := running_turn(store, host, session)):
             logged.withdraw(span)

@@ -109,3 +109,4 @@ class JobState(Struct, frozen=True, gc=False, omit_defaults=True):
     ending: JobEnding | None = None
     """None while the job runs, and if `sidecar exec` was killed."""
     ended_at: int = 0
+    started_at: int = 0

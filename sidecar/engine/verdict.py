@@ -92,7 +92,7 @@ def combine(
         if not (how.held and decision.command == "hold"):
             changes.decisions.append(decision)
         if isinstance(command, commands.Alert) and command.topic in how.topics:
-            changes.alerts.append(PendingAlert(decision, command.topic, command.remedy))
+            changes.alerts.append(PendingAlert(decision, command.topic, command.remedy, command.title))
         if decision.status != "issued":
             continue
         if isinstance(command, commands.Notice):

@@ -26,6 +26,8 @@ class Entry(NamedTuple):
     """Where it keeps its settings and logs."""
     headless: str
     """The command that runs one job without a terminal."""
+    reopen: str = ""
+    """The command that opens a session again at a terminal, before the session's id."""
 
     def traits(self) -> Traits:
         traits: Traits = import_module(f"{__name__}.{self.folder}.traits").TRAITS
@@ -42,13 +44,14 @@ class Entry(NamedTuple):
 
 REGISTRY = (
     Entry("dsh", "Dsh", "dsh", "$DSH_HOME (~/.dsh)", "dsh headless"),
-    Entry("claude_code", "ClaudeCode", "Claude Code", "$CLAUDE_CONFIG_DIR (~/.claude)", "claude -p"),
-    Entry("codex", "Codex", "Codex", "$CODEX_HOME (~/.codex)", "codex exec"),
+    Entry("claude_code", "ClaudeCode", "Claude Code", "$CLAUDE_CONFIG_DIR (~/.claude)", "claude -p", "claude --resume"),
+    Entry("codex", "Codex", "Codex", "$CODEX_HOME (~/.codex)", "codex exec", "codex resume"),
 )
 """The first is assumed for a bridge that names no harness."""
 
 TRAITS: dict[str, Traits] = {entry.traits().name: entry.traits() for entry in REGISTRY}
 TITLES: dict[str, str] = {entry.traits().name: entry.title for entry in REGISTRY}
+REOPEN: dict[str, str] = {entry.traits().name: entry.reopen for entry in REGISTRY}
 HARNESSES: dict[str, Callable[[], "Harness"]] = {entry.traits().name: entry.load for entry in REGISTRY}
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from policies import budget, quota, resume, spend
+from policies import budget, night, quota, resume, spend
 from policies.units import counted, dollars
 from sidecar.protocol.checks import CheckVerdict, JobEnding
 from sidecar.protocol.live import JobSummary
@@ -77,6 +77,8 @@ class Ending:
         summary = self.summary or JobSummary()
         if CAPS in summary.stops:
             return AT_CAP, "it was stopped at a spend cap"
+        if night.POLICY.name in summary.stops:
+            return AT_CAP, "it was stopped at the night's total"
         if quota.POLICY.name in summary.stops:
             return AT_CAP, "it was stopped at the quota of a usage window"
         # A provider that asks for too long a wait has failed the job; no guard has.

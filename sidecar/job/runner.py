@@ -79,6 +79,9 @@ class Job:
         if ending.summary:  # or else the daemon is away
             with suppress(SidecarError):
                 await ask(self._login, "job_end", {"job": self.id, "ending": ending.record()})
+                # Its end is alerted too, and a daemon that was started for it ends with it.
+                waiting = (await self._summary_once(lambda summary: not summary.alerts_waiting)).alerts_waiting
+                ending = replace(ending, summary=msgspec.structs.replace(ending.summary, alerts_waiting=waiting))
         return ending
 
     async def _register(self) -> wire.Status:
@@ -128,15 +131,21 @@ class Job:
             if not self._joined:
                 await ensure_daemon(self._paths, self._login)  # it may have been killed meanwhile
             await self._drain(self._spools(folder))
-            deadline = monotonic() + SETTLE_S
-            while not summary or ((summary.running or summary.alerts_waiting) and monotonic() < deadline):
-                await asyncio.sleep(0.02 if summary else 0)
-                summary = msgspec.convert(await ask(self._login, "job", {"job": self.id}), JobSummary)
+            summary = await self._summary_once(lambda summary: not summary.running)
         except SidecarError:
             pass  # the ending says that its cost is unknown
         finally:
             self._keep_spool(folder)
         return summary
+
+    async def _summary_once(self, is_settled: Callable[[JobSummary], bool]) -> JobSummary:
+        """Asks for the job's summary until it is settled, or for `SETTLE_S`."""
+        deadline = monotonic() + SETTLE_S
+        while True:
+            summary = msgspec.convert(await ask(self._login, "job", {"job": self.id}), JobSummary)
+            if is_settled(summary) or monotonic() >= deadline:
+                return summary
+            await asyncio.sleep(0.02)
 
     def _spools(self, folder: Path) -> list[Path]:
         """Lists the spools that hold events: this job's, and what earlier ones have left."""

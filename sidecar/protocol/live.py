@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from policies.events import Activity
+from sidecar.protocol.recap import NightNow
 
 
 class Trouble(Struct, frozen=True):
@@ -75,6 +76,8 @@ class Present(Struct):
     """Running prompts past the most that one answer lists."""
     windows: list[WindowNow] = []
     timezone: str = "UTC"
+    night: NightNow | None = None
+    """The one that runs."""
 
 
 class JobSummary(Struct, rename="camel"):

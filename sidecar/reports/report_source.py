@@ -17,7 +17,9 @@ from sidecar.engine.windows import HostState
 from sidecar.errors import SidecarError
 from sidecar.harnesses import TRAITS
 from sidecar.protocol.live import WindowNow
+from sidecar.protocol.recap import Recap
 from sidecar.reports.caps import DEFAULT_HARNESS, CapUse, cap_uses
+from sidecar.reports.recap import read_recap
 from sidecar.reports.windows import windows_now
 from sidecar.settings import Settings
 from sidecar.store import Store
@@ -47,6 +49,7 @@ QUESTIONS = (
     "summed",
     "caps",
     "windows",
+    "recap",
 )
 """The methods that a host may call through the daemon."""
 
@@ -128,6 +131,9 @@ class ReportSource:
             for window in windows_now(host, state.row(key).get(ENGINE, HostState), self.settings, self._now)
             if selection.harness in (None, window.harness)
         ]
+
+    def recap(self, since: int | None) -> Recap:
+        return read_recap(self.store, self.settings.zone(), self._now, since, self._host)
 
     def _own(self, selection: Selection) -> Selection:
         if self._host is None:

@@ -7,10 +7,11 @@ from rich.table import Table
 
 from policies.units import counted, dollars, span
 from sidecar.client import Health
-from sidecar.days import iso
+from sidecar.days import iso, now_ms
 from sidecar.protocol.live import Present, RunningPrompt
 from sidecar.protocol.status import describe
 from sidecar.reports import windows
+from sidecar.reports.night import describe_night
 from sidecar.reports.words import host_name, project_name, say, short
 from sidecar.terminal import console, plain
 
@@ -35,6 +36,7 @@ def json_lines(health: Health, present: Present) -> Iterator[object]:
         "faults": _faults(health),
         "omittedSessions": present.omitted,
     }
+    yield from filter(None, [present.night])
     yield from present.caps
     yield from present.windows
     yield from present.prompts
@@ -47,6 +49,8 @@ def print_status(health: Health, present: Present, daemons: str) -> None:
         say(daemons)
     for fault in _faults(health):
         say(f"Fault: {fault}")
+    if present.night:
+        say(describe_night(present.night, ZoneInfo(present.timezone), now_ms()))
     if present.caps:
         rows = [
             (

@@ -17,6 +17,7 @@ LIMITS = frozenset(
     | {"guards.retry_gate", "guards.slow_learn_ms", "guards.slow_block_ms"}
     | {"stop.after_denials", "stop.after_idle_steps", "stop.after_idle_rounds"}
     | {"continue.max_consecutive", "resume.give_up_after_ms", "notify.approval_after_ms", "notify.stalled_after_ms"}
+    | {"notify.finished_after_ms"}
 )
 """The lower, the stricter."""
 ZERO_IS_NO_LIMIT = frozenset({"continue.max_consecutive"})

@@ -12,12 +12,14 @@ FORMAT_2 = (
         prefix TEXT NOT NULL DEFAULT ''
     )""",
 )
+FORMAT_3 = ("ALTER TABLE alerts ADD COLUMN title TEXT NOT NULL DEFAULT ''",)
 
 
 class PendingAlert(NamedTuple):
     decision: Decision
     topic: str
     remedy: str
+    title: str = ""
 
 
 class StoredAlert(NamedTuple):
@@ -30,6 +32,8 @@ class StoredAlert(NamedTuple):
     topic: str
     text: str
     remedy: str
+    title: str = ""
+    """Empty for the topic's own."""
     delivered_to: str = ""
     """A digest of each receiver's URL that has taken it, with spaces between."""
 
@@ -40,7 +44,7 @@ COLUMNS = ", ".join(StoredAlert._fields)
 class Alerts(Table):
     def add(self, alert: PendingAlert) -> None:
         d = alert.decision
-        row = StoredAlert(d.id, d.at, d.host, d.project, d.session, alert.topic, d.text, alert.remedy)
+        row = StoredAlert(d.id, d.at, d.host, d.project, d.session, alert.topic, d.text, alert.remedy, alert.title)
         self._db.execute(f"INSERT INTO alerts ({COLUMNS}, prefix) VALUES ({marks(row)}, ?)", (*row, self._prefix))
 
     def waiting_for(self, receiver: str, limit: int) -> list[StoredAlert]:

@@ -1,6 +1,6 @@
 import pytest
 
-from policies.facts import Facts
+from policies.facts import Facts, Night
 from sidecar.protocol import wire
 
 RESUMES = {"abilities": ["deny", "notice", "stop", "followup", "step", "retry"]}
@@ -57,7 +57,7 @@ def test_retry_after_is_honoured_and_one_past_the_limit_names_the_time(rig):
 def test_a_named_time_is_waited_for_within_a_night_and_a_fault_after_waking_is_a_new_one(rig):
     session = rig.session(**RESUMES)
     assert fail(session, "RATE_LIMIT", retry_after_ms=7_200_000, resumes_itself=True).command == "allow"
-    rig.engine.around.facts = Facts(night_until=rig.now + 3 * 3_600_000)
+    rig.engine.around.facts = Facts(night=Night(rig.now, rig.now + 3 * 3_600_000))
 
     wait = fail(session, "RATE_LIMIT", retry_after_ms=7_200_000)
     assert (wait.delay_ms, "until 04:00 UTC" in wait.text) == (7_200_000, True)

@@ -39,6 +39,7 @@ def test_500_steps_past_a_cap_send_one_alert_that_says_where_and_how_to_go_on(si
     delivered(sidecar)
 
     assert receiver.titles(1) == ["a spend cap is reached"]
+    assert receiver.taken[0]["title"] == "b here x: a spend cap is reached"
     body = receiver.taken[0]["message"]
     for part in ("$1.00 of $1.00", "`sidecar config set spend.max_usd_per_day 2`", "Host: ", "Session: s\n"):
         assert part in body

@@ -28,7 +28,7 @@ class Receiver(ThreadingHTTPServer):
 
     def titles(self, at_least):
         until(lambda: len(self.taken) >= at_least, f"{at_least} alerts")
-        return [alert["title"].removeprefix("dsh-sidecar: ") for alert in self.taken]
+        return [alert["title"].partition(": ")[2] for alert in self.taken]
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -7,7 +7,18 @@ from typing import Any
 import msgspec
 import structlog
 
-from sidecar.daemon.queries import control, in_force, jobs, loosening, present, status_line, steering, turn_cost, turns
+from sidecar.daemon.queries import (
+    control,
+    in_force,
+    jobs,
+    loosening,
+    night,
+    present,
+    status_line,
+    steering,
+    turn_cost,
+    turns,
+)
 from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
@@ -26,6 +37,7 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "allow": (steering.AllowArgs, steering.allow),
     "refused": (loosening.RefusedArgs, loosening.refused),
     "accept_settings": (control.Nothing, loosening.accept_settings),
+    "night": (night.NightArgs, night.night),
     "forget": (control.ForgetArgs, control.forget),
     "advise": (control.AdviseArgs, control.advise),
     "job_start": (jobs.JobArgs, jobs.job_start),

@@ -4,9 +4,11 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from policies import job
 from policies.units import to_usd
+from sidecar.daemon.finished import tell_of_job
 from sidecar.daemon.queries.control import is_operator
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.timers import running_sessions
@@ -39,7 +41,7 @@ async def job_start(runtime: Runtime, host: str, args: JobArgs) -> wire.Status:
         row = await store.row(state_key("job", host, args.job))
         if ENGINE in row.values and row.get(ENGINE, JobState).settings != args.settings:
             raise SidecarError("a job's settings cannot be changed once it has started")
-        store.cache.put(row, ENGINE, JobState(args.settings))
+        store.cache.put(row, ENGINE, JobState(args.settings, started_at=now_ms()))
         await store.write(lambda: None)
     return runtime.status.current
 
@@ -48,9 +50,12 @@ async def job_end(runtime: Runtime, host: str, args: JobEndArgs) -> None:
     store = runtime.store
     async with runtime.lock:
         row = await store.row(state_key("job", host, args.job))
-        store.cache.put(row, ENGINE, JobState(row.get(ENGINE, JobState).settings, args.ending, now_ms()))
+        before = row.get(ENGINE, JobState)
+        store.cache.put(row, ENGINE, ended := replace(before, ending=args.ending, ended_at=now_ms()))
         await store.write(lambda: None)
         store.cache.evictable.add(row.key)
+    if not before.ending:
+        await tell_of_job(runtime, host, args.job, ended)
 
 
 async def job_summary(runtime: Runtime, host: str, args: JobArgs) -> JobSummary:

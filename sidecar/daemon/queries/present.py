@@ -7,6 +7,7 @@ from typing import get_args
 from policies import budget, quota, spend
 from policies.events import Activity, Context, Origin
 from policies.units import to_usd
+from sidecar.daemon.nights import latest_night
 from sidecar.daemon.queries.control import Nothing, may_see
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.timers import running_sessions
@@ -42,7 +43,8 @@ async def sessions(runtime: Runtime, host: str, args: Nothing) -> Present:
             row = await runtime.store.row(state_key("host", each, ""))
             windows += windows_now(each, row.get(ENGINE, HostState), runtime.settings, now)
         described, zone = [describe_prompt(members, now) for members in listed], str(runtime.engine.around.days.zone)
-        return Present(described, [*distinct.values()], len(prompts) - len(listed), windows, zone)
+        night = await latest_night(runtime) if runtime.facts.current.night.runs_at(now) else None
+        return Present(described, [*distinct.values()], len(prompts) - len(listed), windows, zone, night)
 
 
 def reached_quota(session: Session, now: int) -> str:

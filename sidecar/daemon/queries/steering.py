@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from policies import budget, spend
+from policies import budget, night, spend
 from policies.events import Grant
 from policies.units import to_nano
 from sidecar.daemon.queries.control import PauseArgs, is_operator, may_see, pause_all
@@ -94,6 +94,8 @@ async def allow(runtime: Runtime, host: str, args: AllowArgs) -> dict[str, Any]:
         if at_quota and not (args.files or args.mutations or args.usd):
             more, text, at_quota = replace(more, quota=1), f"{text} The quota is lifted for it.", ""
         await control.grant(runtime.engine, members, more, text, now, judgement, ahead=ahead)
+        facts, tonight = runtime.facts.current, session.row("global").get(night.POLICY.name, night.State)
+        used_up = [use for use in night.uses(tonight, facts) if use.share >= 1 and facts.night.runs_at(now)]
         await runtime.commit(judgement)
         wake_held(runtime, members)
     if beyond_reach := [cap for cap in held_by if cap in shared and not is_operator(runtime, host)]:
@@ -103,6 +105,9 @@ async def allow(runtime: Runtime, host: str, args: AllowArgs) -> dict[str, Any]:
     if at_quota:
         text += f" It is still at {at_quota}; `sidecar allow` with no amount lifts that."
         held_by.append(at_quota)
+    if used_up:
+        text += f" It is still at the night's total, which `sidecar night {used_up[0].flag}` raises."
+        held_by.append(night.POLICY.name)
     return {"text": text, "session": session.id, "held_by": held_by, "running": bool(tree)}
 
 
