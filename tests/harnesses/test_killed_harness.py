@@ -106,3 +106,24 @@ def test_a_cap_ends_a_run_whose_first_hook_gave_up_before_the_gateway_could_chec
         agents.wait(60)
 
     assert agents.turns()[0].all("ended")[0]["stopped"]
+
+
+def test_a_hook_that_outlives_its_process_does_not_end_the_turn_of_the_next(sidecar, folder):
+    def run_hook(event, turn, *launcher, session="s"):
+        payload = {"hook_event_name": event, "session_id": session, "turn_id": turn, "cwd": "/"}
+        payload |= {"tool_name": "Bash", "tool_use_id": turn, "tool_input": {"command": "true"}}
+        command = [*launcher, "/bin/sh", "-c", agents.hook]
+        subprocess.run(command, input=json.dumps(payload).encode(), capture_output=True, env=sidecar.env, check=True)
+
+    brief_parent = ("/bin/sh", "-c", '"$@"; true', "parent")
+    sidecar.configure(PATIENT)
+    with Agents(sidecar, folder / "agents") as agents:
+        agents.install()
+    sidecar.start()
+    for turn in ("first", "second"):
+        run_hook("UserPromptSubmit", turn)
+    run_hook("PostToolUse", "first", *brief_parent)
+    run_hook("UserPromptSubmit", "only", *brief_parent, session="witness")
+    until(lambda: any(turn["session"] == "witness" for turn in sidecar.turns()), "the end of the brief processes")
+
+    assert [row["session"] for row in sidecar.sql("SELECT session FROM running")] == ["s"]

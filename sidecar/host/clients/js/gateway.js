@@ -115,7 +115,9 @@ export class Gateway {
     const events = [...this.#backlog]
     const began = performance.now()
     const body = { pid: this.pid, wait_ms: deadline, events, ...more }
-    const reply = began < this.#backOffUntil ? { fault: this.fault } : await this.#post('', body, deadline + GRACE_MS)
+    // A request that overlapped the one that timed out may have been answered since.
+    const backsOff = this.fault && began < this.#backOffUntil
+    const reply = backsOff ? { fault: this.fault } : await this.#post('', body, deadline + GRACE_MS)
     const ended = performance.now()
     if (reply.stamp === undefined && ended - began >= deadline) this.#backOffUntil = ended + BACK_OFF_MS
     if (reply.stamp ? reply.stamp !== this.#stamp : !this.fault) await this.#readSettings()

@@ -140,7 +140,10 @@ class HookAdapter(Adapter):
             await thread.await_result(note)
         recorded = await self._record(hook)
         note.losses, note.changes = recorded.losses, recorded.changes
+        is_unasked = note.event == "PostToolUse" and note.call not in thread.calls
         self._report(thread, note)
+        if is_unasked:  # if the gateway is killed before the daemon has this call, the hook must still be there
+            await self.acknowledged(hook.until - steady_ms())
         if note.event == "PreToolUse":
             deny = await self._judge_saved_call(hook, thread, saved=recorded.saved)
         elif note.event == "UserPromptSubmit":

@@ -238,7 +238,9 @@ class Thread(ABC):
     async def hear(self, note: Note) -> None:
         """Brings the thread up to the moment of a hook."""
         saved, self.heard_at, self.model = self.saved, now_ms(), note.model or self.model
-        if (saved.cwd, saved.job, saved.pid, saved.transcript) != (note.cwd, note.job, note.pid, note.transcript):
+        is_late = saved.turns.get(note.turn_id, self.turn) < self.turn  # a hook can outlive its killed process
+        is_new = (saved.cwd, saved.job, saved.pid, saved.transcript) != (note.cwd, note.job, note.pid, note.transcript)
+        if is_new and not is_late:
             if not saved.transcript:
                 self.offset = saved.offset = self.first_offset(note)
             saved.cwd, saved.job, saved.pid, saved.transcript = note.cwd, note.job, note.pid, note.transcript
