@@ -162,7 +162,8 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
                 errors=errors,
                 spans=(),
             )
-            return state, (Record(record(state, ctx, event.reason)),)
+            # A command that a person typed is a turn to some harnesses, but no work.
+            return state, () if event.reason == "command" else (Record(record(state, ctx, event.reason)),)
     return state, ()
 
 
