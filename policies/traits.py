@@ -25,8 +25,8 @@ class Traits(Struct, frozen=True):
     defaults: dict[str, object] = {}
     """Settings whose default differs for this harness, by dotted key. A value in the settings file wins."""
     lacks: frozenset[str] = frozenset()
-    """What the harness cannot do with any bridge: abilities, and `terminal` if it has no interface there. Only these
-    excuse it from a test of the conformance suite."""
+    """What the harness cannot do with any bridge: abilities, `terminal` if it has no interface there, and `windows`
+    if it is told of no usage windows. Only these excuse it from a test of the conformance suite."""
     home: str = ""
     """The usual name of the harness's own folder."""
     own_files: tuple[str, ...] = ()

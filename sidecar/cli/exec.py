@@ -24,6 +24,7 @@ from sidecar.settings.overrides import dotted_values
 from sidecar.terminal import plain
 
 if TYPE_CHECKING:
+    from sidecar.host.gateway.server import Server
     from sidecar.job.check import Check
 
 MAX_ROUNDS = 5
@@ -128,7 +129,7 @@ def _write(file: Path, content: bytes) -> None:
         raise SidecarError(f"{file}: cannot write it: {error.strerror}") from None
 
 
-def _gateway(folder: Path) -> AbstractAsyncContextManager[object]:
+def _gateway(folder: Path) -> AbstractAsyncContextManager["Server"]:
     from sidecar.host.gateway.serving import serving
 
     log_faults_to_stderr()

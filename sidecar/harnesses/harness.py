@@ -64,6 +64,13 @@ class Harness(ABC):
     def record_consent(self) -> None:
         raise SidecarError(f"{self.traits.name} needs no consent")
 
+    def resume_arguments(self, arguments: list[str], session: str, text: str) -> list[str] | None:
+        """Returns the words after the program's name that go on with a headless run's session, with a prompt.
+
+        Only a harness whose bridge cannot go on within the run needs it. None says that this run cannot be resumed.
+        """
+        return None
+
     def spool_folder(self) -> Path | None:
         """Where its bridge leaves the events that the daemon did not take."""
         return None

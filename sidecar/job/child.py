@@ -7,6 +7,9 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
 
 PASSED = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 TYPED = (signal.SIGINT, signal.SIGQUIT)
@@ -38,6 +41,19 @@ async def run_child(command: list[str], environment: dict[str, str], started: Ca
         for number in PASSED:
             loop.remove_signal_handler(number)
     return status if status >= 0 else 128 - status
+
+
+async def unless_signalled(wait: Awaitable[T]) -> T | None:
+    """Awaits something between two runs of the command. A signal that would have ended a run ends the wait."""
+    loop, task = asyncio.get_running_loop(), asyncio.ensure_future(wait)
+    for number in PASSED:
+        loop.add_signal_handler(number, task.cancel)
+    try:
+        await asyncio.wait([task])
+    finally:
+        for number in PASSED:
+            loop.remove_signal_handler(number)
+    return None if task.cancelled() else task.result()
 
 
 def _in_foreground() -> bool:

@@ -40,3 +40,17 @@ def guard_command(command: list[str], harnesses: Iterable[Harness], folder: Path
         return command
     harness, index = found
     return [*command[: index + 1], *harness.guard_arguments(command[index + 1 :], folder)]
+
+
+def resume_command(command: list[str], harnesses: Iterable[Harness], session: str, text: str) -> list[str] | None:
+    """Returns the command that goes on with a session which this one ran, if there is any.
+
+    There is none under `timeout`, whose limit a second run would renew.
+    """
+    if not (found := find_harness(command, harnesses)):
+        return None
+    harness, index = found
+    if any(PurePath(word).name in ("timeout", "gtimeout") for word in command[:index]):
+        return None
+    arguments = harness.resume_arguments(command[index + 1 :], session, text)
+    return arguments and [*command[: index + 1], *arguments]

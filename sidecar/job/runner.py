@@ -20,8 +20,8 @@ from sidecar.client import ask, client_login, joined_login
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES
 from sidecar.host.link.spool_folder import next_abandoned
-from sidecar.job.child import run_child
-from sidecar.job.command_line import find_harness, guard_command
+from sidecar.job.child import run_child, unless_signalled
+from sidecar.job.command_line import find_harness, guard_command, resume_command
 from sidecar.job.ending import Ending
 from sidecar.job.on_demand import ensure_daemon, keeping_daemon
 from sidecar.job.report import read_report, report_file
@@ -31,8 +31,10 @@ from sidecar.protocol import wire
 from sidecar.protocol.checks import SOCKET_VARIABLE
 from sidecar.protocol.live import JobSummary
 from sidecar.settings.layers import JOB_CAP
+from sidecar.terminal import plain
 
 if TYPE_CHECKING:
+    from sidecar.host.gateway.server import Server
     from sidecar.job.check import Check
 
 SETTLE_S = 5.0
@@ -40,7 +42,7 @@ SETTLE_S = 5.0
 SPOOL = "spool"
 NO_BRIDGE = "no bridge was loaded: it started no harness, or one beyond the job's reach, as in a container"
 
-Gateway = Callable[[Path], AbstractAsyncContextManager[object]]
+Gateway = Callable[[Path], AbstractAsyncContextManager["Server"]]
 """Serves the hooks of one job from its folder."""
 
 
@@ -119,11 +121,20 @@ class Job:
                     watching = asyncio.create_task(Watchdog(self._paths, folder, self._harnesses).watch(pid))
                     stack.callback(watching.cancel)
 
+            adapter = None
             if not gateway_later:
-                await stack.enter_async_context(gateway(folder))
+                server = await stack.enter_async_context(gateway(folder))
+                if found and resume_command(self._command, self._harnesses, "", ""):
+                    adapter = server.adapter(found[0].traits.name)
+                    adapter.tell_job = lambda text: print(plain(text), file=sys.stderr, flush=True)
             if self._check:
                 environment |= await stack.enter_async_context(self._check.serving(folder))
-            return await run_child(command, environment, started)
+            status = await run_child(command, environment, started)
+            while adapter and (rerun := await unless_signalled(adapter.next_run())):
+                again = resume_command(self._command, self._harnesses, *rerun)
+                assert again
+                status = await run_child(guard_command(again, self._harnesses, folder), environment, started)
+            return status
 
     async def _settle(self, folder: Path) -> JobSummary | None:
         summary = None

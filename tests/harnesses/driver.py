@@ -35,6 +35,8 @@ class Driver(ExitStack, ABC):
     """The mode in which a hold lasts as long as it takes."""
     late_steps = 0
     """How many more steps than the one under way it may take after a cap is reached."""
+    retries_need_a_job = False
+    """A headless run goes on after a fault only under `sidecar exec`."""
     logs_denials = True
     """Its log says which call was denied."""
     prompt_mark = ""
@@ -108,6 +110,28 @@ class Driver(ExitStack, ABC):
     def patient_shell(self, command):
         """A call that runs a shell command, and says that it will wait for ten minutes, where a call can say so."""
         return self.shell(command)
+
+    def subscribe(self):
+        """Logs it in with a dummy subscription. A harness that lacks `windows` needs none of the next four."""
+
+    def windows(self, five_hour, week=None):
+        """The headers of a reply that tell of usage windows, each given as its percent and its reset in seconds."""
+        raise NotImplementedError
+
+    def overage(self, reset):
+        """The headers of a reply that is paid for, since the five hours are used up."""
+        raise NotImplementedError
+
+    def usage_limit(self, reset):
+        """The step that refuses a request, since the five hours are used up."""
+        raise NotImplementedError
+
+    def fail_fast(self):
+        """Turns off its own retries, where they are on."""
+
+    def job(self):
+        """The `wrapper` that runs it under `sidecar exec`."""
+        return [*self.sidecar.command, "exec", "--"]
 
     def writes(self, count, prefix=""):
         """Steps that write one new file each."""

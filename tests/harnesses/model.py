@@ -195,6 +195,10 @@ def _responses(step, model, used):
         else:
             item |= {"type": "function_call", "arguments": json.dumps(arguments)}
         yield {"type": "response.output_item.done", "item": item}
+    if step.error:
+        error = {"code": step.error["type"], "message": step.error["message"]}
+        yield {"type": "response.failed", "response": response | {"error": error}}
+        return
     total = used["input"] + used["cache_read"] + used["cache_write"]
     usage = {
         "input_tokens": total,
@@ -203,4 +207,6 @@ def _responses(step, model, used):
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": total + used["output"],
     }
-    yield {"type": "response.completed", "response": response | {"usage": usage}}
+    if step.cut:
+        response["incomplete_details"] = {"reason": "max_output_tokens"}
+    yield {"type": "response.incomplete" if step.cut else "response.completed", "response": response | {"usage": usage}}

@@ -12,15 +12,16 @@ NO_MONEY = {"type": "billing_error", "message": "Your credit balance is too low"
 @pytest.mark.needs("retry")
 def test_an_overload_is_waited_out_inside_a_stream_or_under_a_wrong_status_and_an_empty_balance_is_not(agent):
     sidecar = guard(agent, "[resume]\nfirst_wait_ms = 50")
-    agent.env["CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK"] = "1"  # or its own second try would hide the fault
+    agent.fail_fast()  # or its own second try would hide the fault
+    wrapper = agent.job() if agent.retries_need_a_job else ()
     faults = [Step("Half a rep", error=OVERLOADED), Step(status=400, error=OVERLOADED)]
 
-    run = agent.run([*faults, Step("All done.")])
+    run = agent.run([*faults, Step("All done.")], wrapper=wrapper)
 
     assert (run.returncode, run.stdout.strip()) == (0, "All done."), run.stderr
     (turn,) = sidecar.turns(1)
     assert (turn["reason"], turn["resumes"] > 0) == ("completed", True)
 
-    assert agent.run([Step(status=429, error=NO_MONEY)] * 6).returncode == 1
+    assert agent.run([Step(status=429, error=NO_MONEY)] * 6, wrapper=wrapper).returncode == 1
     failed = sidecar.turns(2)[1]
     assert (failed["failure"], failed["resumes"]) == ("QUOTA", 0)

@@ -75,6 +75,8 @@ def _line_of(runtime: Runtime, prompts: list[list[Session]], now: int) -> Status
         parts = [counted(len(prompts), "prompt"), *parts, *(f"{count} {wait}" for wait, count in waits.items())]
     elif "held" in waits and (caps := reached_caps(first, now)):
         parts.append(f"held at {' and '.join(cap.cap for cap in caps)}")
+    elif "held" in waits and described[0].at_quota:
+        parts.append("held at the quota")
     else:
         parts += waits
     if first.pause or first.profile.rules.settings.mode == "observe":

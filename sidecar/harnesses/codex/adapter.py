@@ -1,19 +1,15 @@
-"""What the gateway does for Codex besides answering its hooks: it follows the transcript, and interrupts turns."""
+"""What the gateway does for Codex besides answering its hooks: it follows the transcript, and ends and starts turns."""
 
 import asyncio
 import signal
-from contextlib import suppress
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, ClassVar
 
-import aiohttp
 import psutil
 
 from sidecar.days import now_ms
-from sidecar.harnesses.codex import dialect
-from sidecar.harnesses.codex.app_server import HELLO
-from sidecar.harnesses.codex.logs import entries, tail
+from sidecar.harnesses.codex import control, dialect
+from sidecar.harnesses.codex.logs import entries, limits, tail
 from sidecar.harnesses.codex.logs.polls import Polls
 from sidecar.harnesses.codex.title import title_request
 from sidecar.harnesses.codex.traits import TRAITS
@@ -23,7 +19,7 @@ from sidecar.host.gateway.command_hooks.estimate import FIRST_REQUEST_TOKENS
 from sidecar.host.gateway.command_hooks.thread import Note, Program, Thread
 from sidecar.protocol import wire
 
-CONTROL_SOCKET = "app-server-control/app-server-control.sock"
+OUR_TRIGGER = "dsh-sidecar"
 EXIT_CODE_LOOKS = 10
 SCRIPT_PATIENCE_MS = 25_000
 """Codex waits 30 s for a script, and then asks the model again."""
@@ -31,6 +27,7 @@ TITLE_KEY = 1
 """Other keys are digests, or offsets past the transcript's first line."""
 BARE_REQUESTS = 3
 """This many requests in a row with no call show that something keeps a turn going. Two may be a compaction."""
+CAPS = ("spend cap reached", "quota reached")
 HOOKED_ITEMS = ("CommandExecution", "FileChange", "McpToolCall")
 
 
@@ -45,6 +42,10 @@ class CodexThread(Thread):
     """A request is under way, whose usage is not in the transcript yet."""
     _context = 0
     """The tokens of the last request and its reply."""
+    _answered = False
+    """A reply has come whose reading of the usage windows is not in the transcript yet."""
+    _full_until = 0
+    _has_windows: bool | None = None
 
     @classmethod
     def parent_of(cls, note: Note) -> str:
@@ -105,20 +106,32 @@ class CodexThread(Thread):
             return False
         try:
             if dialect.is_headless(program.process.cmdline()):
-                if self._is_spawned and self.stop and "spend cap reached" not in self.stop.text:
+                if self._is_spawned and self.stop and not any(cap in self.stop.text for cap in CAPS):
                     return False  # the signal would end its parent's work too, which only a cap calls for
                 program.process.send_signal(signal.SIGINT)
                 program.stop = self.stop
                 return True
-            variables = program.process.environ()
         except psutil.Error:
             return False
-        home = Path(variables.get("CODEX_HOME") or f"{variables.get('HOME')}/.codex")
-        saved = self.saved
-        if await _interrupt_turn(home / CONTROL_SOCKET, saved.id, saved.running):
+        saved, interrupt = self.saved, partial(control.request, program.process, "turn/interrupt")
+        if await interrupt(threadId=saved.id, turnId=saved.running) is not None:
             return True
         # The server knows a review only as a turn of its parent.
-        return self._is_review and await _interrupt_turn(home / CONTROL_SOCKET, saved.parent or "", self._root_turn)
+        return self._is_review and await interrupt(threadId=saved.parent or "", turnId=self._root_turn) is not None
+
+    async def can_restart(self, program: Program) -> bool:
+        if not program.process or not await asyncio.to_thread(control.serves_a_terminal, program.process):
+            return False
+        loaded = await control.request(program.process, "thread/loaded/list")
+        return self.saved.id in (loaded or {}).get("data", ())
+
+    async def restart(self, program: Program, text: str) -> bool:
+        """Asks the terminals' server for a turn. With no text, it refuses while a turn runs."""
+        turn = {"threadId": self.saved.id, "input": [{"type": "text", "text": text}] if text else []}
+        started = await self.can_restart(program) and await control.request(
+            program.process, "turn/start", turnTrigger=OUR_TRIGGER, **turn
+        )
+        return bool(started)
 
     def _take(self, line: entries.Line) -> None:
         at = line.at
@@ -128,14 +141,18 @@ class CodexThread(Thread):
                     self._charge_cut_request(at)
                 self._charge_title(data.turn_id or self.saved.running, at)
                 self._in_review = self._requesting = False
-                self.end_turn(data.reason, at, data.turn_id, self.offset)
+                failure = None
+                if (error := data.error) and data.reason == "error":
+                    failure = limits.failure_of(error.message, error.codex_error_info, at, self._full_until)
+                self.end_turn(data.reason, at, data.turn_id, self.offset, failure)
             case entries.TurnStart() if self._in_review and data.root_turn_id != data.turn_id:
                 pass
             case entries.TurnStart() if data.turn_id:
                 self._root_turn, self.restarts_itself = data.root_turn_id or "", data.trigger == "goal"
                 self._step_calls = self._bare_requests = 0
                 self.attended = data.trigger == "user"
-                self.start_turn(data.turn_id, at, self.offset)
+                self._full_until = 0
+                self.start_turn(data.turn_id, at, self.offset, foreign=data.trigger not in (OUR_TRIGGER, "exec", None))
                 if self.restarts_itself:
                     self.report(wire.Message(**self.stamp(at), key=self.offset, kind="goal"))
                 self.stepping = self._requesting = self.restarts_itself  # no prompt's hook asks about its first step
@@ -147,6 +164,8 @@ class CodexThread(Thread):
             case entries.RawResponse() if data.guardian and data.token_usage:
                 fields = data.token_usage.counts() | {"place": self.offset, "purpose": "review"}
                 self._report_usage(at, data.guardian.parent_turn_id, data.guardian.model, fields)
+            case entries.TokenCount():
+                self._take_windows(limits.rate_limits_of(data.rate_limits), at)
             case entries.WebCall():
                 self._searches += data.is_search
             case entries.Compacted():
@@ -162,6 +181,14 @@ class CodexThread(Thread):
                 if not self._step_calls:
                     self._end_step(at)
                     self._requesting |= b"aborted by user" not in bytes(memoryview(data.output)[:256])
+
+    def _take_windows(self, read: limits.RateLimits | None, at: int) -> None:
+        answered, self._answered = self._answered, False
+        readings, self._full_until = (read.readings(), read.full_until(at)) if read else ([], 0)
+        if readings or (answered and self._has_windows is not False):
+            overage = bool(answered and self._full_until and read and read.credits and read.credits.has_credits)
+            self.report(wire.Windows(**self.stamp(at), place=self.offset, readings=readings, overage=overage))
+            self._has_windows = bool(readings)
 
     def _take_item(self, item: entries.Item, at: int, turn_id: str | None) -> None:
         self._text_chars += item.text_chars
@@ -188,6 +215,7 @@ class CodexThread(Thread):
         self.stepping |= self._bare_requests >= BARE_REQUESTS and bool(self.saved.running)
         self._report_usage(at, record.turn_id, record.model, fields | record.usage.counts())
         self.step_began, self._text_chars, self._searches, self._requesting = at, 0, 0, False
+        self._answered = True
         self._context = record.usage.input_tokens + record.usage.output_tokens
 
     def _charge_cut_request(self, at: int) -> None:
@@ -211,19 +239,6 @@ class CodexThread(Thread):
         self.report(
             wire.ModelDone(**stamp, model=model or self.model, provider=saved.provider, tier=saved.tier, **fields)
         )
-
-
-async def _interrupt_turn(socket: Path, thread: str, turn_id: str) -> bool:
-    request = {"id": 2, "method": "turn/interrupt", "params": {"threadId": thread, "turnId": turn_id}}
-    connector = aiohttp.UnixConnector(str(await asyncio.to_thread(socket.resolve)))
-    with suppress(OSError, aiohttp.ClientError, ValueError, TypeError):
-        async with aiohttp.ClientSession(connector=connector) as session, session.ws_connect("ws://codex/") as server:
-            for message in (HELLO, request):
-                await server.send_json(message)
-                while (answer := await server.receive_json()).get("id") != message["id"]:
-                    pass
-            return "error" not in answer
-    return False
 
 
 ADAPTER = partial(HookAdapter, CodexThread, TRAITS)

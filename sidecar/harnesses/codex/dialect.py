@@ -10,9 +10,11 @@ _ADDED = re.compile(r"^\+(.*\n?)", re.MULTILINE)
 _THREAD = re.compile(r"rollout-[0-9T-]{19}-([0-9a-f-]{36})[^/]*$")
 _TAKES_CONTEXT = ("PreToolUse", "PostToolUse", "UserPromptSubmit")
 _FLAGS = re.compile(
-    r"--(oss|search|no-daemon|no-alt-screen|full-auto|yolo|strict-config|approve-for-me|worktree|dangerously-.+|.*=.*)",
+    r"--(oss|search|no-daemon|no-alt-screen|full-auto|yolo|strict-config|approve-for-me|worktree|dangerously-.+|.*=.*"
+    r"|skip-git-repo-check|trust|ephemeral|ignore-user-config|ignore-rules|json|experimental-json|last|all|cloud)",
     re.S,
 )
+_FIRST_RUN_ONLY = re.compile(r"--(last|all|image(=.*)?)|-i.*", re.S)
 
 
 def read_hook(payload: dict[str, Any]) -> dict[str, Any]:
@@ -71,6 +73,23 @@ def consume(text: str) -> Any:
 def is_headless(argv: list[str]) -> bool:
     """Whether a command line is surely `codex exec` or `codex review`."""
     return bool(argv) and Path(argv[0]).name.startswith("codex") and subcommand_of(argv[1:]) in ("exec", "e", "review")
+
+
+def resume_arguments(arguments: list[str]) -> list[str] | None:
+    """Turns the arguments of `codex exec` into the start of those that go on with its session, or else None."""
+    kept, positional, words = [], [], iter(arguments)
+    for word in words:
+        if word == "--":
+            break
+        if word == "-" or not word.startswith("-"):
+            positional.append(word)
+            kept += ["exec"] if len(positional) == 1 else []
+            continue
+        takes_value = not _FLAGS.fullmatch(word) and (word.startswith("--") or len(word) == len("-c"))
+        option = [word, next(words, "")] if takes_value else [word]
+        kept += [] if _FIRST_RUN_ONLY.fullmatch(word) else option
+    is_exec = positional[:1] in (["exec"], ["e"]) and positional[1:2] != ["review"]
+    return [*kept, "resume"] if is_exec and "--worktree" not in kept else None
 
 
 def subcommand_of(arguments: list[str]) -> str:

@@ -14,7 +14,7 @@ import tomlkit
 
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
-from sidecar.harnesses.codex import hooks_file, trust
+from sidecar.harnesses.codex import dialect, hooks_file, trust
 from sidecar.harnesses.codex.app_server import list_hooks
 from sidecar.harnesses.codex.traits import TRAITS
 from sidecar.harnesses.finding import Finding
@@ -152,6 +152,10 @@ class Codex(Hooked):
         # Codex drops the `-c` options before a subcommand if there are any after it.
         at = max((n for n, word in enumerate(options) if word.startswith(("-c", "--config"))), default=0)
         return [*arguments[:at], "-c", f"hooks={inline.as_string()}", *arguments[at:]]
+
+    def resume_arguments(self, arguments: list[str], session: str, text: str) -> list[str] | None:
+        start = dialect.resume_arguments(arguments)
+        return start and [*start, "--", session, text]
 
     def check_bridge(self, expected: Login | None) -> Finding:
         try:

@@ -22,6 +22,8 @@ TRAITS = Traits(
     home=".codex",
     own_files=("{home}/memories/*.md",),
     phrases=Phrases(run_in_background="with a short yield_time_ms, and collect its output with write_stdin"),
-    abilities=frozenset({"deny", "notice", "stop", "hold", "cancel", "task", "inspect", "command"}),
-    lacks=frozenset({"ask", "step", "followup", "retry"}),
+    abilities=frozenset(
+        {"deny", "notice", "stop", "hold", "cancel", "retry", "followup", "task", "inspect", "command"}
+    ),
+    lacks=frozenset({"ask", "step"}),
 )

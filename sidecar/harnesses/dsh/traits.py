@@ -24,5 +24,5 @@ TRAITS = Traits(
         command="/sidecar",
     ),
     abilities=frozenset({"deny", "notice", "stop", "followup", "step"}),
-    lacks=frozenset({"terminal"}),
+    lacks=frozenset({"windows", "terminal"}),
 )

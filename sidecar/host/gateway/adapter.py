@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 import structlog
@@ -56,6 +56,13 @@ def has_left(request: web.Request) -> bool:
     return any(events & select.POLLHUP for _, events in poll.poll(0))
 
 
+class Rerun(NamedTuple):
+    """A session that a job is to go on with, and the prompt for that."""
+
+    session: str
+    text: str
+
+
 class Adapter(ABC):
     """Turns the requests of one harness into events on its link to the daemon."""
 
@@ -65,6 +72,8 @@ class Adapter(ABC):
         """It changes whenever the settings in the hook folder do."""
         self.busy = asyncio.Event()
         """Set it to have `poll` called now."""
+        self.tell_job: Callable[[str], None] | None = None
+        """Shows a line to the person. A job sets it if it can run the harness again, and then calls `next_run`."""
         self._projects: dict[str, dict[str, Any]] = {}
         with suppress(OSError, ValueError):
             self._projects = msgspec.json.decode(folder.projects_file.read_bytes(), type=dict[str, dict[str, Any]])
@@ -89,6 +98,10 @@ class Adapter(ABC):
     @abstractmethod
     async def poll(self) -> float:
         """Does the work that no request triggers, if the daemon is there. Returns the seconds until it is due."""
+
+    async def next_run(self) -> Rerun | None:
+        """Waits until the job's harness, which has exited, is to be run again. Returns None if it is not."""
+        return None
 
     async def keep_polling(self) -> NoReturn:
         await asyncio.to_thread(self._prune)

@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 
 from policies.traits import Traits
 from policies.units import counted, dollars, duration, remember
+from policies.windows import percent
 from sidecar.days import steady_ms
 from sidecar.errors import SidecarError
 from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, has_left
@@ -164,5 +165,6 @@ def _line(card: dict[str, Any]) -> str:
         *([f"{counted(record['changedFiles'], 'file')} changed"] if record["changedFiles"] else []),
         counted(totals["tokens"], "token"),
         ", ".join([cost or "price unknown", *filter(None, notes)]),
+        *([f"about {percent(totals['weekPercent'])} of the week"] if totals.get("weekPercent") else []),
     ]
     return " · ".join(parts)

@@ -59,6 +59,9 @@ class Server:
         for _, _, stack in self._open.values():
             await stack.aclose()
 
+    def adapter(self, harness: str) -> Adapter:
+        return self._open[harness][1]
+
     async def finish(self) -> None:
         """Sends on all that the harnesses have left, if the daemon takes it soon enough."""
         with suppress(TimeoutError):

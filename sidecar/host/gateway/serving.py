@@ -15,6 +15,7 @@ from sidecar.paths import locate
 if TYPE_CHECKING:
     from sidecar.host.gateway.adapter import AdapterFactory
     from sidecar.host.gateway.commands import Query
+    from sidecar.host.gateway.server import Server
 
 Adapters = Callable[[], Mapping[str, "AdapterFactory"]]
 """Loads the adapter of each harness, by the harness's name."""
@@ -33,7 +34,7 @@ async def serve(folder: Path, listener: Listener, adapters: Adapters, query: "Qu
 
 
 @asynccontextmanager
-async def serving(folder: Path, adapters: Adapters) -> AsyncIterator[None]:
+async def serving(folder: Path, adapters: Adapters) -> AsyncIterator["Server"]:
     """Runs a gateway for one job, whose hook folder `Harness.guard_job` has put in that folder.
 
     What the daemon has not taken by the end moves to the user's own gateway, which sends it later.
@@ -43,7 +44,7 @@ async def serving(folder: Path, adapters: Adapters) -> AsyncIterator[None]:
     try:
         with closing(Listener(folder)) as listener:
             async with Server(folder, listener, adapters()) as server:
-                yield
+                yield server
                 await server.finish()
     finally:
         for hooks in _hook_folders(folder):

@@ -48,6 +48,26 @@ class ClaudeCode(Driver):
     def fork(self, session):
         return (*self.resume(session), "--fork-session")
 
+    def subscribe(self):
+        self.env["ANTHROPIC_MODEL"] = "claude-opus-5-6"
+        self.env |= {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy-token-for-a-scripted-model"}
+
+    def windows(self, five_hour, week=None):
+        fields = {}
+        for name, (used, reset) in {"5h": five_hour, **({"7d": week} if week else {})}.items():
+            fields |= {f"{name}-utilization": used if isinstance(used, str) else used / 100, f"{name}-reset": reset}
+        return _unified(fields)
+
+    def overage(self, reset):
+        return self.windows((100, reset)) | _unified({"status": "rejected", "overage-status": "allowed"})
+
+    def usage_limit(self, reset):
+        refusal = _unified({"status": "rejected", "reset": reset, "representative-claim": "five_hour"})
+        return Step(status=429, error={"type": "rate_limit_error"}, headers=self.windows((100, reset)) | refusal)
+
+    def fail_fast(self):
+        self.env["CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK"] = "1"
+
     def write(self, name, text="x"):
         return ("Write", {"file_path": str(self.workspace / name), "content": text})
 
@@ -62,3 +82,7 @@ class ClaudeCode(Driver):
 
     def delegate(self, prompt):
         return [Step(calls=[("Agent", {"description": "work", "prompt": prompt, "run_in_background": False})])]
+
+
+def _unified(fields):
+    return {f"anthropic-ratelimit-unified-{name}": value for name, value in fields.items()}

@@ -9,22 +9,6 @@ from tests.harnesses.driver import finish
 from tests.harnesses.model import Step
 from tests.support.waiting import until
 
-LIMIT = "anthropic-ratelimit-unified-"
-
-
-def usage_limit(wait_s):
-    """A subscription's answer once its five hours are used up."""
-    reset = int(time.time()) + wait_s
-    fields = {"status": "rejected", "reset": reset, "representative-claim": "five_hour"}
-    fields |= {"5h-utilization": 1, "5h-reset": reset}
-    headers = {LIMIT + name: value for name, value in fields.items()}
-    return Step(status=429, error={"type": "rate_limit_error"}, headers=headers | {"retry-after": wait_s})
-
-
-def subscribe(claude):
-    claude.env["ANTHROPIC_MODEL"] = "claude-opus-5-6"
-    claude.env |= {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy-token-for-a-scripted-model"}
-
 
 def test_a_wait_that_is_too_long_fails_the_run_alone_and_as_a_job(claude, folder):
     sidecar = guard(claude)
@@ -80,10 +64,10 @@ def test_a_reply_that_breaks_off_after_a_whole_block_is_tried_again_and_a_log_of
 
 def test_the_terminal_ends_a_goal_at_a_stop_and_arms_its_own_resume_at_a_usage_limit(claude):
     sidecar = guard(claude, f"[spend]\nmax_usd_per_prompt = 0.15\n{PRICES}")
-    subscribe(claude)
+    claude.subscribe()
     judged = []
     claude.model.title = Step('{"ok": false, "reason": "not yet"}', usage={"input": 0}, before=lambda: judged.append(1))
-    claude.model.script([*claude.writes(2), usage_limit(10_800)])
+    claude.model.script([*claude.writes(2), claude.usage_limit(int(time.time()) + 10_800)])
     terminal = claude.terminal()
 
     terminal.type("/goal write for ever")
@@ -98,8 +82,8 @@ def test_the_terminal_ends_a_goal_at_a_stop_and_arms_its_own_resume_at_a_usage_l
 
 def test_an_editor_s_session_waits_out_a_limit_is_capped_and_takes_the_next_message(claude):
     sidecar = guard(claude, f"[resume]\nfirst_wait_ms = 50\n[spend]\nmax_usd_per_prompt = 0.15\n{PRICES}")
-    subscribe(claude)
-    claude.model.script([usage_limit(1), *claude.writes(2), Step("done")])
+    claude.subscribe()
+    claude.model.script([claude.usage_limit(int(time.time()) + 1), *claude.writes(2), Step("done")])
     streams = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
     command = [claude.binary, *streams, "--setting-sources=user,project,local", *claude.allow]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

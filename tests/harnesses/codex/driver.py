@@ -13,6 +13,7 @@ class Codex(Driver):
     name, prompt_mark = "codex", "›"
     settings_files = ("hooks.json", "config.toml")
     modes, mode_for_holds = ("", "direct"), "direct"
+    retries_need_a_job = True
     late_steps = 1  # a call can be asked about before the usage of the step that made it is on disk
 
     @property
@@ -64,6 +65,25 @@ trust_level = "trusted"
 
     def fork(self, session):
         return ("fork", session)
+
+    def windows(self, five_hour, week=None):
+        headers = {}
+        for name, minutes, window in (("primary", 300, five_hour), ("secondary", 10_080, week)):
+            fields = {"used-percent": window[0], "window-minutes": minutes, "reset-at": window[1]} if window else {}
+            headers |= {f"x-codex-{name}-{field}": value for field, value in fields.items()}
+        return headers
+
+    def overage(self, reset):
+        balance = {"has-credits": "true", "unlimited": "false", "balance": 25}
+        return self.windows((100, reset)) | {f"x-codex-credits-{name}": value for name, value in balance.items()}
+
+    def usage_limit(self, reset):
+        error = {"type": "usage_limit_reached", "resets_at": reset}
+        return Step(status=429, error=error, headers=self.windows((100, reset)))
+
+    def fail_fast(self):
+        config, line = self.config_folder / "config.toml", 'wire_api = "responses"\n'
+        config.write_text(config.read_text().replace(line, f"{line}stream_max_retries = 0\nrequest_max_retries = 0\n"))
 
     def patch(self, body):
         patch = f"*** Begin Patch\n{body}\n*** End Patch"

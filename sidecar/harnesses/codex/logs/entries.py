@@ -89,6 +89,8 @@ class Totals(Part):
 
 class TokenCount(Part):
     info: Totals | None = None
+    rate_limits: Raw = _NOTHING
+    """Decoded apart, so that a malformed reading loses no usage."""
 
 
 class UsageRecord(Part):
@@ -122,6 +124,10 @@ class Text(Part):
     message: str = ""
 
 
+class Error(Text):
+    codex_error_info: Any = None
+
+
 class Attribution(Part):
     turn_trigger: str | None = None
 
@@ -139,7 +145,7 @@ class TurnStart(Part):
 class TurnEnd(Part):
     type: str
     turn_id: str | None = None
-    error: Text | None = None
+    error: Error | None = None
 
     @property
     def reason(self) -> str:

@@ -18,8 +18,9 @@ const BROKEN = [
 /** A request that was too large or not allowed is no better later, whatever else its error says. */
 const FINAL = /^(AUTH$|ACCOUNT_QUOTA$|QUOTA$|CONTEXT|SIDECAR)/
 
-const SPAN = /(?:try again|retry|resets?) (?:in|after) ((?:[\d.]+ ?[a-z]+,? ?){1,4})|retry_?delay\W+([\d.]+s)/i
-const SECONDS = /(?:resets_in_seconds|retry_after)\W+([\d.]+)/i
+const SPAN =
+  /(?:try again|retry|resets?) (?:in|after) ((?:\d[\d.]{0,15} ?[a-z]+,? ?){1,4})|retry_?delay\W+(\d[\d.]{0,15}s)/i
+const SECONDS = /(?:resets_in_seconds|retry_after)\W+(\d[\d.]{0,15})/i
 const MOMENT = /(?:resets?|again)[_ ]at\W+(?:(\d{10})\b|(\d{4}-\d\d-\d\d[T ][\d:.]+(?:Z|[+-]\d\d:\d\d)))/i
 /** @type {[RegExp, number][]} */
 const UNITS = [
@@ -53,7 +54,7 @@ function namedWait(text) {
   const [, epoch, iso] = MOMENT.exec(text) ?? []
   if (epoch || iso) return (epoch ? Number(epoch) * 1000 : Date.parse(iso)) - Date.now()
   const [, span, delay] = SPAN.exec(text) ?? []
-  const parts = [...(span ?? delay ?? '').matchAll(/([\d.]+) ?([a-z]+)/gi)]
+  const parts = [...(span ?? delay ?? '').matchAll(/(\d[\d.]{0,15}) ?([a-z]+)/gi)]
   const each = parts.map(([, count, unit]) => Number(count) * (UNITS.find(([name]) => name.test(unit))?.[1] ?? 0))
   return each.reduce((sum, ms) => sum + ms, 0) || Number(SECONDS.exec(text)?.[1]) * 1000
 }

@@ -6,6 +6,7 @@ import { describePrompt } from './person.js'
 const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'ask', 'retry', 'followup', 'allow']
 const MAX_NOTICES = 8
 const NAP_MS = 500
+const NAPS_IN_A_BEAT = 10
 
 /** @typedef {import('./client.js').Command} Command */
 /** @typedef {import('./client.js').Fields} Fields */
@@ -270,8 +271,12 @@ export class Session {
    */
   async wait(ms, signal, wakes = this.wakes) {
     const [until, due] = [mono() + ms, Date.now() + ms] // only the wall clock goes on while the machine sleeps
-    while (mono() < until && Date.now() < due && !signal.aborted && !this.stop && wakes === this.wakes)
+    for (let naps = 1; mono() < until && Date.now() < due; naps++) {
+      if (signal.aborted || this.stop || wakes !== this.wakes) return
       await this.gateway.host.sleep(Math.max(0, Math.min(NAP_MS, until - mono())))
+      // A daemon that has restarted learns from any event that the turn runs on.
+      if (naps % NAPS_IN_A_BEAT === 0) this.report('applied', { command: 'retry', decisions: [], status: 'issued' })
+    }
   }
 
   /** Where its prompt runs. */

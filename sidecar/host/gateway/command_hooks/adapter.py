@@ -11,8 +11,9 @@ from aiohttp import web
 from policies.traits import Traits
 from sidecar.days import now_ms, steady_ms
 from sidecar.host.clients.notes import MAX_TEXT_BYTES, note_of, read_digest_key, recorder_request
-from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, has_left, verdict_of
+from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, Rerun, has_left, verdict_of
 from sidecar.host.gateway.command_hooks.check import ANSWER_MS, poll_check
+from sidecar.host.gateway.command_hooks.restarting import Restarter
 from sidecar.host.gateway.command_hooks.stopping import SPARE_STEP, Stopper
 from sidecar.host.gateway.command_hooks.thread import Note, Thread, for_person
 from sidecar.host.gateway.command_hooks.threads import Threads
@@ -68,6 +69,7 @@ class HookAdapter(Adapter):
         super().__init__(traits, folder, link, settings)
         self._stopper = Stopper(traits.name)
         self._threads, self._dialect = Threads(self, kind, self._stopper), kind.dialect
+        self._restarter = Restarter(self, self._threads, self._stopper, self._ask_again)
         self._digest_key = read_digest_key(folder.path)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -102,10 +104,19 @@ class HookAdapter(Adapter):
 
     def obey(self, order: wire.Order) -> None:
         thread = self._threads.by_id.get(order.session)
-        if thread and thread.saved.running and thread.turn == order.turn:
+        if not thread or thread.turn != order.turn:
+            return
+        stop = wire.Command(0, "stop", order.text, decisions=order.decisions) if order.order == "cancel" else None
+        if thread.saved.running:
             thread.woken.set()
-            if order.order == "cancel":
-                self._stopper.stop(thread, wire.Command(0, "stop", order.text, decisions=order.decisions))
+            if stop:
+                self._stopper.stop(thread, stop)
+        elif thread.saved.restart and stop:
+            thread.refuse(stop)
+            self.busy.set()
+
+    async def next_run(self) -> Rerun | None:
+        return await self._restarter.next_run()
 
     async def take_missed(self, name: str, content: bytes | None) -> None:
         if content is None:
@@ -127,6 +138,7 @@ class HookAdapter(Adapter):
     async def poll(self) -> float:
         """Reads on in the logs, and asks about the steps that fire no hook."""
         await self._threads.review()
+        await self._restarter.advance()
         threads = [thread for thread in self._threads.by_id.values() if thread.saved.running]
         for thread in threads:
             with suppress(_UnansweredError):
@@ -136,6 +148,10 @@ class HookAdapter(Adapter):
 
     async def _answer(self, hook: _Hook, thread: Thread) -> Any:
         note, deny = hook.note, ""
+        if note.event == "UserPromptSubmit" and note.turn_id and note.turn_id == thread.saved.own_prompt:
+            hook.recording = {}
+        elif hook.recording and thread.saved.first_turn:  # to `sidecar undo` too, the person's prompt goes on
+            hook.recording["prompt"] = thread.saved.first_turn
         if note.event == "PostToolUse":
             await thread.await_result(note)
         recorded = await self._record(hook)
@@ -156,6 +172,8 @@ class HookAdapter(Adapter):
         sent_back = await self._check_work(hook, thread) if note.event == "Stop" and hook.check else ""
         if note.event in ("Interrupt", "Stop") and (stop := self._stopper.stop_of(thread)):
             hook.shown.append(for_person(stop))
+        elif note.event == "Interrupt" and (restart := thread.saved.restart) and restart.verdict:
+            hook.shown.append(restart.verdict.text)
         if note.event in ("PreToolUse", "PostToolUse"):
             thread.save()  # once the hook has its answer, nobody else knows of the call
         if note.event == "SubagentStart" or thread.restarts_itself:
@@ -228,7 +246,9 @@ class HookAdapter(Adapter):
         thread.report_changes(note)
         if not note.transcript:
             thread.estimate_usage(note)
-        if note.event == "UserPromptSubmit":
+        if note.event == "UserPromptSubmit" and note.turn_id and note.turn_id == thread.saved.own_prompt:
+            thread.saved.own_prompt = ""
+        elif note.event == "UserPromptSubmit":
             thread.saved.refused_steps = 0
             thread.report(wire.Message(**thread.stamp(note.at), key=note.began, kind="person"))
         elif note.event == "PostToolUse":
@@ -333,15 +353,19 @@ class HookAdapter(Adapter):
     async def _ask_step(self, thread: Thread, until: int) -> wire.Command | None:
         """Asks about the step that has begun, and returns the stop if it gets one.
 
-        It is under way, so a hold is left to its first call. The daemon is told that holding does not work once a step
-        gets past one: by making no call that has a hook, or because the harness has given up waiting.
+        It is under way, so a hold is left to its first call. A step gets past one by making no call that has a
+        hook, or because the harness has given up waiting. Then it is paused, or the daemon told that it cannot hold.
         """
-        if not thread.stepping:
+        if not thread.stepping or thread.saved.restart:
             return None
         thread.stepping = False
         if not (verdict := thread.stop):
-            thread.announce_holding(works=not (thread.due_hold or thread.held_hooks))
+            got_past = bool(thread.due_hold or thread.held_hooks)
+            pauses = got_past and not thread.unpausable and await self._restarter.can_restart(thread)
+            thread.announce_holding(works=pauses or not got_past)
             verdict = await self._ask(thread, thread.step(), until)
+            if pauses and verdict.command == "hold" and await self._restarter.pause(thread, verdict):
+                thread.settle_hold("applied")
             thread.settle_hold("cancelled")
         thread.saved.refused_steps = thread.saved.refused_steps + 1 if verdict.command == "stop" else 0
         if verdict.command == "hold":
@@ -382,6 +406,9 @@ class HookAdapter(Adapter):
             if by_step:
                 verdict = await self._ask_again(thread, thread.step()) or hold
                 by_step = verdict.command != "allow"
+                is_impatient = verdict.command == "hold" and thread.patience_ms(hook.note)
+                if is_impatient and await self._restarter.pause(thread, verdict):
+                    thread.close(hook.note.call, "refused", now_ms())
             if not by_step:
                 verdict = await self._ask_again(thread, msgspec.structs.replace(question, **thread.stamp())) or hold
         return verdict

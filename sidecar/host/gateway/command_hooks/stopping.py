@@ -54,6 +54,9 @@ class Stopper:
     def forget(self, pid: int) -> None:
         self._programs.pop(pid, None)
 
+    def program_of(self, thread: Thread) -> Program | None:
+        return self._programs.get(thread.saved.pid)
+
     def stop_of(self, thread: Thread) -> wire.Command | None:
         """Returns why a thread, or else its whole process, was stopped."""
         program = self._programs.get(thread.saved.pid)

@@ -104,6 +104,32 @@ class Call(Struct):
         return "ok" if self.is_shell else "error"
 
 
+class Failure(Struct, frozen=True):
+    """Why a model request has failed a turn."""
+
+    code: str = ""
+    status: int = 0
+    retry_at: int = 0
+    """The time that the provider named, if any."""
+
+
+class Restart(Struct):
+    """A turn that has ended in the harness and may yet go on, as `restarting.py` describes."""
+
+    turn_id: str
+    reason: str
+    """`error`, `max-tokens`, or `aborted` for one that we end at a hold."""
+    at: int
+    failure: Failure = Failure()
+    verdict: wire.Command | None = None
+    due: int = 0
+    held: bool = False
+    interrupted: bool = False
+    launched: int = 0
+    """When the next turn was asked for."""
+    has_prompt: bool = False
+
+
 class Saved(Struct):
     """The part of a thread's state that is kept in a file, for the next gateway."""
 
@@ -135,6 +161,11 @@ class Saved(Struct):
     """The steps that have been under way since a stop."""
     provider: str = ""
     tier: str = ""
+    restart: Restart | None = None
+    first_turn: str = ""
+    """If we started the latest turn, the id of the turn that it goes on from."""
+    own_prompt: str = ""
+    """The id of a turn that begins with a prompt of ours, until that prompt's hook is heard."""
 
 
 def for_person(command: wire.Command) -> str:
@@ -162,6 +193,8 @@ class Thread(ABC):
         self.due_hold: wire.Command | None = None
         """The answer to a step that was under way, which no call has been held to yet."""
         self.held_hooks = 0
+        self.unpausable = False
+        """An attempt to end the running turn at a hold has failed."""
         self.changed_files = False
         """Checkpoints have shown changes in this turn."""
         self.woken, self.reading = asyncio.Event(), asyncio.Lock()
@@ -177,6 +210,14 @@ class Thread(ABC):
     @abstractmethod
     async def interrupt(self, program: Program) -> bool:
         """Ends the running turn from outside. Returns whether that worked."""
+
+    async def can_restart(self, program: Program) -> bool:
+        """Whether the session is open, in a process that `restart` can reach."""
+        return False
+
+    async def restart(self, program: Program, text: str) -> bool:
+        """Starts a turn from outside, with a prompt if there is `text`. Returns whether that worked."""
+        return False
 
     @classmethod
     def parent_of(cls, note: Note) -> str:
@@ -322,33 +363,61 @@ class Thread(ABC):
         self.report(done)
         self.close(call.outer, outcome, at, digest=result.get("digest", 0))
 
-    def end_turn(self, reason: str, at: int, turn_id: str | None = None, place: int = 0) -> None:
-        turn_id = turn_id or self.saved.running
-        if turn_id == self.saved.running:
+    def end_turn(
+        self, reason: str, at: int, turn_id: str | None = None, place: int = 0, failure: Failure | None = None
+    ) -> None:
+        """Takes the end of a turn in the harness. One that may go on is not reported as over yet."""
+        saved = self.saved
+        turn_id = turn_id or saved.running
+        if turn_id == saved.running:
             self.settle_hold("cancelled")
-            if self.saved.unhooked:
-                self.report(wire.Gap(**self.stamp(at), lost=len(self.saved.unhooked)))
-            self.saved.running, self.stepping, self.saved.unhooked = "", False, []
+            if saved.unhooked:
+                self.report(wire.Gap(**self.stamp(at), lost=len(saved.unhooked)))
+            saved.running, self.stepping, saved.unhooked = "", False, []
             reason = "stopped" if self.stop else reason
-        self.report_end(reason, at, turn_id, place)
+            if reason in ("error", "max-tokens") and not saved.parent:
+                saved.restart = Restart(turn_id, reason, at, failure or Failure())
+            elif not (saved.restart and saved.restart.interrupted and reason in ("aborted", "interrupted")):
+                saved.restart = None
+            if saved.restart:
+                self._close_calls(turn_id, at)
+                self.save()
+        # A gateway that starts may read the end of a turn again, which has gone on under another id since.
+        latest = {number: each for each, number in saved.turns.items()}.get(saved.turns.get(turn_id, 0), turn_id)
+        if turn_id == latest and not (saved.restart and saved.restart.turn_id == turn_id):
+            self.report_end(reason, at, turn_id, place, failure.code if failure else "")
 
-    def report_end(self, reason: str, at: int, turn_id: str, place: int = 0) -> None:
+    def end_restart(self, at: int = 0, status: str = "cancelled") -> None:
+        """Reports the end of the turn that waits to go on, if one does."""
+        if restart := self.saved.restart:
+            self.saved.restart = None
+            if restart.verdict and restart.verdict.command != "hold":
+                self.applied(restart.verdict, status, at)
+            reason = "stopped" if self.stop else restart.reason
+            ended = at or (now_ms() if restart.verdict else restart.at)
+            self.report_end(reason, ended, restart.turn_id, failure=restart.failure.code)
+            self.save()
+
+    def report_end(self, reason: str, at: int, turn_id: str, place: int = 0, failure: str = "") -> None:
         """Tells the daemon that a turn is over. It heeds only the first such report."""
+        self._close_calls(turn_id, at)
+        if turn_id in self.saved.turns:
+            self.report(wire.TurnEnd(**self.stamp(at, turn_id), reason=reason, failure=failure, place=place))
+
+    def _close_calls(self, turn_id: str, at: int) -> None:
         for name, call in list(self.calls.items()):
             if call.turn_id == turn_id:
                 self.close(name, call.last_outcome, at)
-        if turn_id in self.saved.turns:
-            self.report(wire.TurnEnd(**self.stamp(at, turn_id), reason=reason, place=place))
 
     def mark_gap(self, at: int = 0) -> None:
         if not self._has_gap:
             self._has_gap = True
             self.report(wire.Gap(**self.stamp(at)))
 
-    def applied(self, command: wire.Command, status: str = "applied") -> None:
+    def applied(self, command: wire.Command, status: str = "applied", at: int = 0) -> None:
         if command.decisions:
             self.report(
-                wire.Applied(**self.stamp(), command=command.command, decisions=command.decisions, status=status)
+                wire.Applied(**self.stamp(at), command=command.command, decisions=command.decisions, status=status)
             )
 
     def settle_hold(self, status: str) -> None:
@@ -361,10 +430,24 @@ class Thread(ABC):
         if len(self.notices) > MAX_NOTICES:
             self.applied(self.notices.pop(0), "cancelled")
 
-    def start_turn(self, turn_id: str, at: int, place: int = 0) -> None:
-        saved = self.saved
+    def start_turn(self, turn_id: str, at: int, place: int = 0, *, foreign: bool = False) -> None:
+        """Takes the start of a turn in the harness. `foreign` says that it is surely not the one that we asked for."""
+        saved, restart = self.saved, self.saved.restart
         if turn_id in saved.turns:
             return
+        ours = bool(restart and restart.launched and not foreign)
+        saved.first_turn = (saved.first_turn or restart.turn_id) if ours and restart else ""
+        saved.own_prompt, self.unpausable = turn_id if ours and restart and restart.has_prompt else "", False
+        if (
+            ours and restart and restart.verdict and restart.reason != "max-tokens"
+        ):  # to the daemon, it is the same turn
+            saved.turns = remember(saved.turns, turn_id, self.turn, TURNS_KEPT)
+            saved.running, saved.restart, self.step_began = turn_id, None, at
+            if restart.verdict.command == "retry":
+                self.applied(restart.verdict, at=at)
+            self.save()
+            return
+        self.end_restart(at, "applied" if ours else "cancelled")
         saved.turns, saved.running = remember(saved.turns, turn_id, self.turn + 1, TURNS_KEPT), turn_id
         saved.stop, saved.refused_steps = None, min(1, saved.refused_steps)
         self.calls.clear()

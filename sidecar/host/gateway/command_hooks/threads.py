@@ -83,7 +83,7 @@ class Threads:
                 saved.offset, saved.outcomes = offset, [done for done in saved.outcomes if done not in outcomes]
                 thread.save()
             over = saved.pid in gone or now_ms() - thread.heard_at > IDLE_MS or len(self.by_id) > MAX_THREADS
-            if over and not saved.running and offset == thread.offset and saved.id in self.by_id:
+            if over and not (saved.running or saved.restart) and offset == thread.offset and saved.id in self.by_id:
                 del self.by_id[saved.id]
                 self._unclaimed.pop(saved.id, None)
                 thread.rest()
