@@ -196,6 +196,9 @@ class HookAdapter(Adapter):
         await hook.say("wait", COMMAND_MS)
         await self.fault(note.thread.encode().hex(), hook.until)
         thread = await self._threads.of(note)
+        if thread.worked_in != note.turn_id:  # the command's own turn must not pass for running work
+            thread.end_turn("command", note.at)
+            await self.acknowledged(self.deadline_ms(note.cwd))
         typed = Typed(note.root, note.cwd, note.command, self.traits.phrases.command, thread.attended, ends_turn=True)
         reply = await run_command(typed, self.link.query)
         if reply.for_model:

@@ -181,6 +181,8 @@ class Thread(ABC):
     """The harness will follow this turn with another, with no prompt, as it does for a goal."""
     attended = False
     """A person began the running turn, at the harness's own prompt."""
+    worked_in = ""
+    """The latest turn that has had a hook other than one of our commands."""
 
     def __init__(self, adapter: Adapter, saved: Saved, file: Path) -> None:
         self.saved, self._adapter, self._file = saved, adapter, file
@@ -287,6 +289,7 @@ class Thread(ABC):
             saved.cwd, saved.job, saved.pid, saved.transcript = note.cwd, note.job, note.pid, note.transcript
             self._announced = False
             self.save()
+        self.worked_in = self.worked_in if note.command else note.turn_id
         await self.read(note.offset)
         if note.turn_id and note.event != "Interrupt":
             self.start_turn(note.turn_id, note.at)
