@@ -69,7 +69,7 @@ class Window(Struct, frozen=True, gc=False, omit_defaults=True):
         rise, ms = self.used_percent - used, now - since
         if ms <= 0 or rise <= 0 or self.used_percent >= 100 or (rise < PACE_POINTS and ms < 2 * SAMPLE_MS):
             return None
-        at = now + round((100 - self.used_percent) / rise * ms)
+        at = now + round((100 - self.used_percent) / rise * max(ms, SAMPLE_MS))  # a few seconds set no pace
         return at if at < self.resets_at else None
 
 

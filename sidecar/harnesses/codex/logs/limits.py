@@ -9,7 +9,7 @@ from msgspec import Meta, Raw, Struct
 from msgspec.json import Decoder
 
 from sidecar.harnesses.log_lines import FAULTS, decode
-from sidecar.host.gateway.command_hooks.thread import Failure
+from sidecar.host.gateway.command_hooks.saved import Failure
 from sidecar.protocol import wire
 
 GENERAL_LIMIT = "codex"

@@ -10,8 +10,9 @@ from collections.abc import Awaitable, Callable
 
 from sidecar.days import now_ms, steady_ms
 from sidecar.host.gateway.adapter import Adapter, Rerun
+from sidecar.host.gateway.command_hooks.saved import Restart
 from sidecar.host.gateway.command_hooks.stopping import Stopper
-from sidecar.host.gateway.command_hooks.thread import Restart, Thread, for_person
+from sidecar.host.gateway.command_hooks.thread import Thread, for_person
 from sidecar.host.gateway.command_hooks.threads import Threads
 from sidecar.protocol import wire
 
