@@ -6,8 +6,6 @@ from msgspec import Struct
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
-NIGHT_IN_LOGS = "night"
-"""The key of `Facts.spent_in_logs` for what was spent during the latest night."""
 
 AdviceKind = Literal["empty", "retry", "tool", "model", "idle", "balanced"]
 
@@ -34,6 +32,11 @@ class Night(Struct, frozen=True, gc=False, omit_defaults=True):
     week_percent: float = 0
     ended: bool = False
     """Its summary was raised. `until` is then when it really ended."""
+
+    @property
+    def log_key(self) -> str:
+        """The key of `Facts.spent_in_logs` for what was spent during it."""
+        return f"night/{self.since}"
 
     def runs_at(self, at: int) -> bool:
         return at < self.until and not self.ended

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from policies import spend
 from policies.commands import Alert, Commands, Figures, Notice, Stop
 from policies.events import Context, Event, ModelDone, Step, ToolCall, WindowsRead
-from policies.facts import NIGHT_IN_LOGS, Facts, Night
+from policies.facts import Facts, Night
 from policies.policy import Policy
 from policies.units import digest, dollars, to_usd
 from policies.windows import percent
@@ -47,7 +47,7 @@ class Use(NamedTuple):
 def uses(state: State, facts: Facts) -> Iterator[Use]:
     night, state = facts.night, state.of(facts.night)
     if limit := night.money:
-        spent = state.spent + facts.spent_in_logs.get(NIGHT_IN_LOGS, 0)
+        spent = state.spent + facts.spent_in_logs.get(night.log_key, 0)
         text = f"about {dollars(to_usd(spent))} of {dollars(to_usd(limit))} spent tonight"
         higher = to_usd(limit * max(2, spent // limit + 1))
         figures: Figures = {"spent_usd": f"{to_usd(spent):f}", "limit_usd": f"{to_usd(limit):f}"}

@@ -18,14 +18,13 @@ from sidecar.doctor import examine
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES
 from sidecar.harnesses.finding import Finding
-from sidecar.host.workspace.checkpoints import review
-from sidecar.host.workspace.checkpoints.undo import undone
-from sidecar.paths import Paths, locate
+from sidecar.paths import locate
 from sidecar.person import require_person
 from sidecar.protocol.live import Present
 from sidecar.protocol.recap import NightAnswer, NightNow, Recap
 from sidecar.reports.history import open_history
 from sidecar.reports.night import describe_night, limits, until_when
+from sidecar.reports.recap import drop_undone
 from sidecar.reports.selection import parse_time
 from sidecar.settings import Settings, load
 
@@ -72,15 +71,8 @@ def summary(config: Path | None, since: str | None = None) -> Recap:
     with open_history(paths) as history:
         at = None if since is None else parse_time("--since", since, history.zone, history.now)
         recap = history.source.recap(at)
-    recap.needs = [need for need in recap.needs if not (need.undo and _was_undone(paths, need.undo))]
+    drop_undone(recap, paths.data, load(paths).checkpoints)
     return recap
-
-
-def _was_undone(paths: Paths, prompt: str) -> bool:
-    with suppress(SidecarError, OSError):
-        found = review.find(paths.data, "/", prompt, load(paths).checkpoints)
-        return bool(found and undone(found.records))
-    return False
 
 
 def spoilers(config: Path | None, answer: NightAnswer) -> list[Finding]:

@@ -10,7 +10,7 @@ from sidecar.errors import SidecarError
 from sidecar.reports.recap_text import json_lines, print_recap
 from sidecar.reports.selection import TIME_FORMS
 from sidecar.reports.words import say
-from sidecar.terminal import print_json_lines
+from sidecar.terminal import plain, print_json_lines
 
 
 def _percent(text: str) -> float:
@@ -50,7 +50,7 @@ def run_night(options: argparse.Namespace) -> None:
         print("This could spoil the night:")
         for finding in spoilers:
             say(f"- {finding.check}: {finding.detail.rstrip('.')}.", hanging=2)
-            say(finding.remedy, 2)
+            print(f"  {plain(finding.remedy)}")  # not wrapped, so that its command can be copied
         print()
     for sentence in night.sentences(answer):
         say(sentence)
@@ -59,7 +59,7 @@ def run_night(options: argparse.Namespace) -> None:
 def add_summary(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--since", metavar="WHEN", help=f"from this time on: {TIME_FORMS}")
     parser.add_argument("--json", action="store_true", help="print JSON Lines, the last of which is the total")
-    parser.epilog = "The default is the night that runs or has ended in the last day, or else the last 24 hours."
+    parser.epilog = "The default is the last night, or else the last 24 hours. It needs no daemon."
 
 
 def run_summary(options: argparse.Namespace) -> None:

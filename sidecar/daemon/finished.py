@@ -11,7 +11,6 @@ from sidecar.daemon.runtime import Runtime
 from sidecar.days import now_ms
 from sidecar.engine.state import JobState, SessionState
 from sidecar.protocol.recap import PromptDone
-from sidecar.reports.needs import needs_of
 from sidecar.reports.prompts import read_prompts
 from sidecar.reports.recap import total_of
 from sidecar.reports.recap_text import figures
@@ -50,14 +49,12 @@ async def keep_telling(runtime: Runtime) -> None:
 async def _tell_of_prompt(runtime: Runtime, turn: TurnRecord, long_ms: int) -> bool:
     def read(store: Store) -> PromptDone | None:
         state = store.state.row(state_key("session", turn.host, turn.root)).get(ENGINE, SessionState)
-        if state.prompt != turn.prompt or turn.at - state.prompt_at < long_ms:
+        if not state.prompt_at or state.prompt != turn.prompt or turn.at - state.prompt_at < long_ms:
             return None
         for prompt in read_prompts(store, Selection(state.prompt_at, host=turn.host), now_ms()):
             last = prompt.last
             if (last.root, last.prompt, last.reason) == (turn.root, turn.prompt, "completed") and prompt.at <= turn.at:
-                # Work that was left undone has had an alert of its own.
-                undone = any(need.kind == "unfinished" for need in needs_of(prompt, store, None))
-                return None if undone else prompt.line()
+                return None if prompt.ended_at_budget else prompt.line()  # that has had an alert of its own
         return None
 
     if line := await runtime.store.read(read):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from policies import night as policy
 from policies import watch
-from policies.facts import NIGHT_IN_LOGS, Night
+from policies.facts import Night
 from sidecar.daemon.own_alerts import own_decision, raising
 from sidecar.daemon.runtime import Runtime, Trouble
 from sidecar.days import iso, now_ms
@@ -21,7 +21,7 @@ from sidecar.errors import SidecarError
 from sidecar.protocol.recap import NightNow
 from sidecar.reports.alert_text import NIGHT as TOPIC
 from sidecar.reports.night import night_now
-from sidecar.reports.recap import read_recap
+from sidecar.reports.recap import drop_undone, read_nights_recap
 from sidecar.reports.recap_text import night_alert
 from sidecar.store.alerts import PendingAlert
 from sidecar.store.keys import GLOBAL
@@ -76,7 +76,7 @@ async def stay_awake(runtime: Runtime) -> str:
 async def latest_night(runtime: Runtime) -> NightNow | None:
     """Returns the latest night's figures. Call it with the runtime's lock held."""
     facts, row = runtime.facts.current, await runtime.store.row(GLOBAL)
-    logged = facts.spent_in_logs.get(NIGHT_IN_LOGS, 0)
+    logged = facts.spent_in_logs.get(facts.night.log_key, 0)
     return night_now(facts.night, row.get(policy.POLICY.name, policy.State), logged, now_ms())
 
 
@@ -92,7 +92,8 @@ async def end_if_due(runtime: Runtime) -> None:
     night, settings, now = runtime.facts.current.night, runtime.settings, now_ms()
     if night.ended or not night.since or now < night.until:
         return
-    recap = await runtime.store.read(lambda store: read_recap(store, settings.zone(), now, of_night=True))
+    recap = await runtime.store.read(lambda store: read_nights_recap(store, settings.zone(), now))
+    await asyncio.to_thread(drop_undone, recap, runtime.paths.data, settings.checkpoints)
     title, text, more = night_alert(recap)
     decision = own_decision(policy.POLICY.name, "alert", text, settings.broker.username)
     judgement = raising(PendingAlert(decision, TOPIC, more, title))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import tzinfo
 from typing import NamedTuple
 
-from policies.facts import DAY_MS, NIGHT_IN_LOGS, Night
+from policies.facts import DAY_MS, Night
 from sidecar.days import Days
 from sidecar.engine.state import SessionState
 from sidecar.store import Store
@@ -46,7 +46,7 @@ class LoggedSpend:
             for turn in found:
                 keys = caps_counting(turn, days.of(turn.at))
                 if night and night.since <= turn.at and turn.started < night.until:
-                    keys.append(NIGHT_IN_LOGS)
+                    keys.append(night.log_key)
                 self.turns.setdefault((turn.host, turn.session), []).append((turn, keys))
                 self.sums.update(dict.fromkeys(keys, turn.cost))
 

@@ -4,13 +4,12 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from policies import budget
 from policies.events import PERSON
 from policies.units import counted
 from sidecar.engine.control import PERSON_ONLY
 from sidecar.engine.state import SessionState
 from sidecar.harnesses import REOPEN
-from sidecar.protocol.recap import Need, NeedKind, NightNow
+from sidecar.protocol.recap import Need, NeedKind
 from sidecar.reports.prompts import Prompt
 from sidecar.reports.words import cause, short
 from sidecar.store import Store
@@ -20,9 +19,9 @@ _PREFIX = re.compile(r"^(Stopped|Held) by dsh-sidecar: ")
 _WAY_ON = re.compile(r" (To go on|Send a new message|Run the job again|The work goes on)\b.*", re.DOTALL)
 
 
-def needs_of(prompt: Prompt, store: Store, night: NightNow | None) -> Iterator[Need]:
+def needs_of(prompt: Prompt, store: Store, *, night_runs: bool) -> Iterator[Need]:
     """Yields a prompt's needs. How it ended is none once its session has had a later prompt."""
-    asker = _Needs(prompt, store, night)
+    asker = _Needs(prompt, store, night_runs=night_runs)
     yield from asker.lasting()
     if not prompt.followed and (need := asker.waiting() or asker.ending() or asker.work_left()):
         yield need
@@ -35,8 +34,8 @@ def finding(text: str) -> str:
 
 
 class _Needs:
-    def __init__(self, prompt: Prompt, store: Store, night: NightNow | None) -> None:
-        self._prompt, self._last, self._store, self._night = prompt, prompt.last, store, night
+    def __init__(self, prompt: Prompt, store: Store, *, night_runs: bool) -> None:
+        self._prompt, self._last, self._store, self._night_runs = prompt, prompt.last, store, night_runs
         self._id = shlex.quote(short(prompt.last.root))
         self._decisions = f"sidecar decisions --session {self._id}"
 
@@ -84,11 +83,10 @@ class _Needs:
         return None
 
     def work_left(self) -> Need | None:
-        decisions, job = self._prompt.decisions, self._prompt.job_ending
+        job = self._prompt.job_ending
         if job and job.check == "failed":
             return self._go_on("unfinished", f"Its check still failed after {counted(job.rounds, 'round')}.")
-        denial, grant = decisions.get(f"{budget.POLICY.name}/deny"), decisions.get("grant")
-        if self._last.reason == "completed" and denial and not (grant and grant.id > denial.id):
+        if self._prompt.ended_at_budget:
             allow = () if self._last.job else (f"sidecar allow {self._id}",)
             return self._go_on("unfinished", "The change budget denied some of its work.", self._decisions, *allow)
         return None
@@ -97,7 +95,7 @@ class _Needs:
         """Returns the commands that come before a new message."""
         match self._last.stopped_by:
             case "night":
-                return ("sidecar night --end",) if self._night and self._night.running else ()
+                return ("sidecar night --end",) if self._night_runs else ()
             case "spend" | "quota":
                 return () if self._last.job else (f"sidecar allow {self._id}",)
             case "resume":
@@ -109,13 +107,14 @@ class _Needs:
         last = self._last
         if last.job or not REOPEN.get(last.harness):
             again = "run the job again" if last.job else "send the session a new message"
-            commands = first or (f"sidecar turns --session {self._id}",)
-            return self._need(kind, text, f"To go on, {again}. First:", *commands)
+            if first:
+                return self._need(kind, text, f"To go on, run this, and then {again}:", *first)
+            return self._need(kind, text, f"To go on, {again}. For its turns:", f"sidecar turns --session {self._id}")
         state = self._store.state.row(state_key("session", last.host, last.root)).get(ENGINE, SessionState)
         folder = state.workspace or last.project
         reopen = f"{REOPEN[last.harness]} {shlex.quote(last.root)}"
         reopen = f"cd {shlex.quote(folder)} && {reopen}" if folder else reopen
-        return self._need(kind, text, "To go on, send the session a new message:", *first, reopen)
+        return self._need(kind, text, "To go on, reopen the session and send it a new message:", *first, reopen)
 
     def _need(self, kind: NeedKind, text: str, advice: str, *commands: str) -> Need:
         last = self._last

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from policies import meter, prompt_files
+from policies import budget, meter, prompt_files
 from policies.events import PERSON, Context, Origin
 from policies.record import TurnRecord
 from policies.units import to_usd
 from sidecar.days import iso
 from sidecar.engine.state import JobState, SessionState
+from sidecar.harnesses import TRAITS
 from sidecar.protocol.checks import JobEnding
 from sidecar.protocol.recap import PromptDone
 from sidecar.reports.words import CAUSES
@@ -83,6 +84,13 @@ class Prompt:
             self.files = (self.files or 0) + turn.changed_files
 
     @property
+    def ended_at_budget(self) -> bool:
+        """Whether the agent said that it was done after a denial by the change budget, which no grant has followed."""
+        denial, grant = self.decisions.get(f"{budget.POLICY.name}/deny"), self.decisions.get("grant")
+        passed = self.job_ending and self.job_ending.check == "passed"
+        return bool(self.last.reason == "completed" and denial and not (passed or (grant and grant.id > denial.id)))
+
+    @property
     def outcome(self) -> str:
         last, job = self.last, self.job_ending
         if last.stopped_by:
@@ -91,7 +99,7 @@ class Prompt:
             return f"failed: {CAUSES.get(last.failure, last.failure)}"
         if last.reason == "completed" and job and job.check in ("passed", "failed"):
             return "finished, check passed" if job.check == "passed" else "unfinished, check failed"
-        return OUTCOMES.get(last.reason, last.reason)
+        return "ended at the change budget" if self.ended_at_budget else OUTCOMES.get(last.reason, last.reason)
 
     def line(self) -> PromptDone:
         last, sums, elapsed = self.last, self.sums, max(0, self.at - self.started_at)
@@ -194,7 +202,7 @@ def _running(store: Store, selection: Selection, now: int) -> Iterator[TurnRecor
             session=session,
             parent=state.parent,
             project=state.project,
-            origin=Origin(host, state.harness),
+            origin=Origin(host, state.harness or next(iter(TRAITS))),
             root=state.root or session,
             prompt=state.prompt,
             job=state.job,

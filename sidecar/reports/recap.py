@@ -1,15 +1,21 @@
 """Builds the summary of a night, or of any stretch of time, from the store. It needs no daemon."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import tzinfo
 from decimal import Decimal
+from pathlib import Path
 from typing import get_args
 
 from policies import night as policy
-from policies.facts import DAY_MS, NIGHT_IN_LOGS
+from policies.facts import DAY_MS
 from sidecar.days import iso
 from sidecar.engine.logged_spend import read_logged_spend
-from sidecar.protocol.recap import NeedKind, NightNow, PromptDone, Recap, Total
+from sidecar.errors import SidecarError
+from sidecar.host.workspace.checkpoints import review
+from sidecar.host.workspace.checkpoints.undo import undone
+from sidecar.protocol.checkpoints import CheckpointSettings
+from sidecar.protocol.recap import NeedKind, PromptDone, Recap, Total
 from sidecar.reports.needs import needs_of
 from sidecar.reports.night import night_now
 from sidecar.reports.prompts import RUNNING, read_prompts
@@ -22,28 +28,47 @@ LISTED = 200
 """Prompts, and needs. The total counts all."""
 
 
-def read_recap(
-    store: Store, zone: tzinfo, now: int, since: int | None = None, host: str | None = None, *, of_night: bool = False
-) -> Recap:
-    """Sums up from `since`, or else a night that runs or has ended in the last day, or else the last 24 hours.
+def read_recap(store: Store, zone: tzinfo, now: int, since: int | None = None, host: str | None = None) -> Recap:
+    """Sums up from `since`, or else the latest night, or else the last 24 hours.
 
-    `of_night` takes the latest night however old it is.
+    A night that ended over a day ago is taken only if no agent has worked in those hours.
     """
-    night, latest = read_night(store.state), _latest_night(store, zone, now)
-    of_night = of_night or (since is None and latest is not None and night.until > now - DAY_MS)
-    since = night.since if of_night else now - DAY_MS if since is None else since
-    until = night.until if of_night and not night.runs_at(now) else None
-    prompts = read_prompts(store, Selection(since, until, host=host), now)
-    needs = [need for prompt in prompts for need in needs_of(prompt, store, latest)]
+    if since is not None:
+        return _read(store, zone, now, Selection(since, host=host))
+    night = read_night(store.state)
+    if night.until <= now - DAY_MS:
+        day = _read(store, zone, now, Selection(now - DAY_MS, host=host))
+        if day.prompts or not night.since:
+            return day
+    return read_nights_recap(store, zone, now, host)
+
+
+def read_nights_recap(store: Store, zone: tzinfo, now: int, host: str | None = None) -> Recap:
+    night = read_night(store.state)
+    recap = _read(store, zone, now, Selection(night.since, None if night.runs_at(now) else night.until, host=host))
+    state = store.state.row(GLOBAL).get(policy.POLICY.name, policy.State)
+    recap.night = night_now(night, state, read_logged_spend(store, zone, now).sums[night.log_key], now)
+    return recap
+
+
+def _read(store: Store, zone: tzinfo, now: int, selection: Selection) -> Recap:
+    prompts, night_runs = read_prompts(store, selection, now), read_night(store.state).runs_at(now)
+    needs = [need for prompt in prompts for need in needs_of(prompt, store, night_runs=night_runs)]
     needs.sort(key=lambda need: get_args(NeedKind).index(need.kind))
     lines = [prompt.line() for prompt in prompts]
-    total = total_of(lines, since, until or now)
-    return Recap(needs[:LISTED], lines[-LISTED:], total, latest if of_night else None, str(zone))
+    total = total_of(lines, selection.since or 0, selection.until or now)
+    return Recap(needs[:LISTED], lines[-LISTED:], total, None, str(zone))
 
 
-def _latest_night(store: Store, zone: tzinfo, now: int) -> NightNow | None:
-    state = store.state.row(GLOBAL).get(policy.POLICY.name, policy.State)
-    return night_now(read_night(store.state), state, read_logged_spend(store, zone, now).sums[NIGHT_IN_LOGS], now)
+def drop_undone(recap: Recap, data: Path, limits: CheckpointSettings) -> None:
+    """Takes out the damage that was undone, as far as this machine's checkpoints in `data` tell."""
+
+    def was_undone(prompt: str) -> bool:
+        with suppress(SidecarError, OSError):
+            return bool((found := review.find(data, "/", prompt, limits)) and undone(found.records))
+        return False
+
+    recap.needs = [need for need in recap.needs if not (need.undo and was_undone(need.undo))]
 
 
 def total_of(lines: Sequence[PromptDone], since: int, until: int) -> Total:

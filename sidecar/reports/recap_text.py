@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from policies.units import counted, dollars, span
 from policies.windows import percent
-from sidecar.days import from_iso, moment
+from sidecar.days import from_iso, local, moment
 from sidecar.harnesses import TITLES
 from sidecar.protocol.recap import Need, PromptDone, Recap, Total
 from sidecar.reports.night import day_and_time, used
@@ -29,7 +29,7 @@ def heading(recap: Recap) -> str:
     zone, total = ZoneInfo(recap.timezone), recap.total
     if not recap.night:
         return f"Since {moment(from_iso(total.since), zone)}"
-    since, until = (day_and_time(at, zone) for at in (recap.night.since, recap.night.until))
+    since, until = f"{local(from_iso(total.since), zone):%a %d %b %H:%M}", day_and_time(recap.night.until, zone)
     if recap.night.running:
         return f"The night so far, since {since} (it ends {until})"
     return f"The night, {since} to {until}"
@@ -124,7 +124,7 @@ def night_alert(recap: Recap) -> tuple[str, str, str]:
     text = f"{counts[0].upper()}{counts[1:]}. The night used {used(night) if night else cost(total)}."
     if total.unpriced or total.incomplete:
         text += " That may be short."
-    lines = [f"{project_name(need.project)}: {need.text} {need.advice} `{need.commands[0]}`" for need in needs]
+    lines = [f"{project_name(n.project)}: {n.text} {n.advice} `{'`, then `'.join(n.commands)}`" for n in needs]
     troubled = {(need.host, need.session) for need in needs}
     lines += [
         f"{project_name(prompt.project)}: {prompt.outcome}, {figures(prompt)}."
