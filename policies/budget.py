@@ -253,7 +253,7 @@ def _admit(settings: Settings, state: State, ctx: Context, call: Call) -> tuple[
         if settings.action == "ask" and not refused:
             offer, denial = _offer(settings, crossed), commands[0]
             assert isinstance(denial, Deny)
-            return state, (Ask(denial.text, figures, remedy, _question(state, finding, offer), offer),)
+            return state, (Ask(denial.text, figures, remedy, _question(state, ctx, finding, offer), offer),)
         if action == "deny":
             return state, commands
     reservation = Reservation(ctx.session, call.id, tuple(path.key for path in changed.files), call.size, changed.more)
@@ -267,8 +267,9 @@ def _offer(settings: Settings, crossed: list[tuple[str, int, int]]) -> Grant:
     return Grant(*(one * (1 + (short.get(name, 1) - 1 + one // 2) // one) for name, one in budgets.items()))
 
 
-def _question(state: State, finding: str, offer: Grant) -> str:
+def _question(state: State, ctx: Context, finding: str, offer: Grant) -> str:
     files, mutations, _ = used(state)
+    finding = finding.replace(f" at {ctx.project}/", " at ", 1) if ctx.project else finding
     return (
         f"{finding} So far: {counted(mutations, 'change')} to {counted(files, 'file')}. "
         f"Allow {counted(offer.files, 'more file')} and {counted(offer.mutations, 'more change')}?"

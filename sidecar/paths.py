@@ -1,7 +1,6 @@
 """Locates the settings file and the data folder, and reads and writes private files."""
 
 import os
-import secrets
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -84,5 +83,5 @@ def lay_digest_key(folder: Path) -> None:
     file = locate().data / DIGEST_KEY
     if not file.exists():
         with suppress(FileExistsError):
-            write_atomically(file, secrets.token_hex(32).encode(), replace=False)
+            write_atomically(file, os.urandom(32).hex().encode(), replace=False)
     write_atomically(folder / DIGEST_KEY, read_secret(file).encode())

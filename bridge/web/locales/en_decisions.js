@@ -106,7 +106,7 @@ export const decisions = {
   'outage.gaveUp': 'The sidecar gave up after {limit}. Send a new message to go on.',
   'outage.tooLong': 'It asked for a wait until {until}, which is too long. Send a new message then.',
 
-  'person.stop': 'A person stopped this with `sidecar stop`.',
+  'person.stop': 'A person stopped this.',
   'person.pause': 'A person paused the guards of this session.',
   'person.unpause': 'A person ended this session’s pause.',
   'person.grant': 'This prompt was allowed more: {amounts}.',

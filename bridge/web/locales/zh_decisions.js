@@ -104,7 +104,7 @@ export const decisions = {
   'outage.gaveUp': 'Sidecar 在 {limit} 后放弃了重试。发送新消息即可继续。',
   'outage.tooLong': '对方要求等到 {until}，时间过长。请届时发送新消息。',
 
-  'person.stop': '有人用 `sidecar stop` 终止了这一轮。',
+  'person.stop': '有人终止了这一轮。',
   'person.pause': '有人暂停了这个会话的防护。',
   'person.unpause': '有人结束了这个会话的暂停。',
   'person.grant': '已为这个请求追加：{amounts}。',
