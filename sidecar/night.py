@@ -24,9 +24,10 @@ from sidecar.protocol.live import Present
 from sidecar.protocol.recap import NightAnswer, NightNow, Recap
 from sidecar.reports.history import open_history
 from sidecar.reports.night import describe_night, limits, until_when
-from sidecar.reports.recap import drop_undone
+from sidecar.reports.recap import without_undone
 from sidecar.reports.selection import parse_time
 from sidecar.settings import Settings, load
+from sidecar.store.history import Selection
 
 HARMLESS = "the sidecar is tested with"
 """In one of the doctor's warnings: a harness's version is merely another than the tests'."""
@@ -70,8 +71,8 @@ def summary(config: Path | None, since: str | None = None) -> Recap:
     paths = locate(config)
     with open_history(paths) as history:
         at = None if since is None else parse_time("--since", since, history.zone, history.now)
-        recap = history.source.recap(at)
-    drop_undone(recap, paths.data, load(paths).checkpoints)
+        recap = history.source.recap(Selection(at), 0)
+    recap.needs = without_undone(recap.needs, paths.data, load(paths).checkpoints)
     return recap
 
 

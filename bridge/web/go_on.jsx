@@ -2,7 +2,7 @@
 import { Button } from '@deepseek-ai/dsh-client-ui-primitives'
 import { useState } from 'react'
 import { ask, refresh, useInForce } from './daemon.js'
-import { carriedOut } from './decisions.jsx'
+import { carriedOut } from './decision.jsx'
 import { dollars, listed, plain, t } from './language.js'
 import { Prose } from './prose.jsx'
 import { useAction } from './use_action.js'

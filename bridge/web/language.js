@@ -1,4 +1,4 @@
-// Text for people, in the language that dsh is set to.
+// Text for people, in the language that dsh or `sidecar ui` is set to.
 import { en } from './locales/en.js'
 import { zh } from './locales/zh.js'
 
@@ -10,7 +10,12 @@ let translate = (key) => key
 /** @param {DshClient} ctx */
 export function speak(ctx) {
   ctx.effect(() => ctx.locale.register(NAMESPACE, { en, zh }))
-  translate = ctx.locale.bind(NAMESPACE)
+  translateWith(ctx.locale.bind(NAMESPACE))
+}
+
+/** @param {typeof translate} translator */
+export function translateWith(translator) {
+  translate = translator
 }
 
 /**

@@ -24,6 +24,7 @@ COMMANDS = {
     "night": "leave the agents overnight, under one total",
     "summary": "show what happened in the night, and what needs you",
     "status": "show the daemon, the caps and what is running now",
+    "ui": "open a page with the running agents, their changes and the spending",
     "statusline": "print one line about the running prompt, for tmux or a shell prompt",
     "stop": "end a running turn and its subagents",
     "allow": "grant a prompt more files or money",

@@ -11,7 +11,6 @@ from policies import spend, watch
 from policies.units import counted, dollars, to_usd
 from sidecar.cli.notify import send_test
 from sidecar.cli.questions import answer_to
-from sidecar.cli.report import last_days
 from sidecar.cli.values import usd
 from sidecar.days import Days
 from sidecar.errors import SidecarError
@@ -32,7 +31,7 @@ def offer_day_cap(paths: Paths, *, asking: bool) -> None:
         say(f"Kept your cap of {dollars(Decimal(str(cap)))} a day.", INDENT)
         return
     with open_history(paths) as history:
-        history.selection = last_days(history)
+        history.selection = history.last_days()
         days = {day: to_usd(totals.known_cost) for day, totals in summarise(history).days.items()}
         today = days.get(Days(history.zone).of(history.now), Decimal(0))
     if any(days.values()):

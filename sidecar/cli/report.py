@@ -1,24 +1,18 @@
 """`sidecar report`: sums up the selected turns, as tables, JSON, CSV or an HTML page."""
 
 import argparse
-from dataclasses import replace
-from datetime import timedelta
 from pathlib import Path
 
 from sidecar.cli.filters import add_filters, filtered_history
-from sidecar.days import local, start_of
 from sidecar.errors import SidecarError
-from sidecar.reports.history import History
+from sidecar.reports.history import DEFAULT_DAYS
 from sidecar.reports.page import render_page
 from sidecar.reports.remarks import print_remarks
 from sidecar.reports.report import print_report
 from sidecar.reports.sections import alarms
 from sidecar.reports.spreadsheet import print_sums
 from sidecar.reports.summary import json_lines, summarise
-from sidecar.store.history import Selection
 from sidecar.terminal import print_json_lines
-
-DEFAULT_DAYS = 30
 
 
 def add_report(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +29,7 @@ def add_report(parser: argparse.ArgumentParser) -> None:
 def run_report(options: argparse.Namespace) -> None:
     with filtered_history(options) as history:
         if not (options.all or options.since or options.until or options.session):
-            history.selection = last_days(history)
+            history.selection = history.last_days()
         summary = summarise(history)
         if options.json:
             print_json_lines(json_lines(summary))
@@ -48,12 +42,6 @@ def run_report(options: argparse.Namespace) -> None:
             return
         empty = [] if summary.total.turns else [history.why_empty("turns")]
         print_remarks(empty + alarms(history, summary), aside=True)
-
-
-def last_days(history: History) -> Selection:
-    """Returns the history's selection, narrowed to today and the days before it that a report covers by default."""
-    first = local(history.now, history.zone).date() - timedelta(DEFAULT_DAYS - 1)
-    return replace(history.selection, since=start_of(first, history.zone))
 
 
 def _write(file: Path, page: str) -> None:

@@ -12,7 +12,6 @@ from sidecar.cli.doctor import show_finding
 from sidecar.cli.import_ import read_logs
 from sidecar.cli.install import get_consent, install_bridge, present_login
 from sidecar.cli.questions import at_terminal, confirm
-from sidecar.cli.report import last_days
 from sidecar.cli.run import team_login
 from sidecar.doctor import examine
 from sidecar.errors import SidecarError
@@ -195,7 +194,7 @@ class Setup:
 
     def _sum_up(self) -> None:
         with open_history(self._paths) as history:
-            history.selection = last_days(history)
+            history.selection = history.last_days()
             print_outline(summarise(history), INDENT)
 
     def _what_is_left(self, *, running: bool) -> Iterator[str]:

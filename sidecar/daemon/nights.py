@@ -21,7 +21,7 @@ from sidecar.errors import SidecarError
 from sidecar.protocol.recap import NightNow
 from sidecar.reports.alert_text import NIGHT as TOPIC
 from sidecar.reports.night import night_now
-from sidecar.reports.recap import drop_undone, read_nights_recap
+from sidecar.reports.recap import read_nights_recap, without_undone
 from sidecar.reports.recap_text import night_alert
 from sidecar.store.alerts import PendingAlert
 from sidecar.store.keys import GLOBAL
@@ -93,7 +93,7 @@ async def end_if_due(runtime: Runtime) -> None:
     if night.ended or not night.since or now < night.until:
         return
     recap = await runtime.store.read(lambda store: read_nights_recap(store, settings.zone(), now))
-    await asyncio.to_thread(drop_undone, recap, runtime.paths.data, settings.checkpoints)
+    recap.needs = await asyncio.to_thread(without_undone, recap.needs, runtime.paths.data, settings.checkpoints)
     title, text, more = night_alert(recap)
     decision = own_decision(policy.POLICY.name, "alert", text, settings.broker.username)
     judgement = raising(PendingAlert(decision, TOPIC, more, title))

@@ -42,6 +42,11 @@ class RunningPrompt(Struct, rename="camel", tag="session", tag_field="type"):
     stopping: bool = False
     estimated: bool = False
     at_quota: bool = False
+    prompt: int = 0
+    """Its number in the session."""
+    changed_files: int = 0
+    asking: bool = False
+    """The approval that it waits for is the sidecar's own question, which `allow` answers."""
 
 
 class CapNow(Struct, rename="camel", tag="cap", tag_field="type"):

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from policies.events import Scalar
 from sidecar.protocol.checks import JobEnding
 
 NeedKind = Literal["damage", "waiting", "stopped", "failed", "unfinished", "unguarded", "refused"]
@@ -37,6 +38,19 @@ class NightAnswer(Struct):
     """Why the machine cannot be kept awake."""
 
 
+class Decided(Struct):
+    """A decision, with the figures from which a page words it in the person's language."""
+
+    id: int
+    at: int
+    policy: str
+    command: str
+    status: str
+    tool: str | None
+    text: str
+    figures: dict[str, Scalar]
+
+
 class Need(Struct, rename="camel", tag="need", tag_field="type"):
     """Something that waits for the person."""
 
@@ -50,6 +64,9 @@ class Need(Struct, rename="camel", tag="need", tag_field="type"):
     commands: list[str]
     undo: str = ""
     """For damage, the id by which `sidecar undo` knows the prompt."""
+    prompt: int = 0
+    decisions: list[Decided] = []
+    """Those that `text` tells of."""
 
 
 class PromptDone(Struct, rename="camel", tag="prompt", tag_field="type"):

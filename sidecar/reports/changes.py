@@ -171,11 +171,15 @@ def listed_actions(plan: Plan) -> list[Change]:
     return [each for each in plan.actions if each.path in alone or as_file(each.before) or as_file(each.after)]
 
 
+def action_name(action: Change) -> str:
+    entry = action.after or action.before
+    return shown(action.path) + ("/" if entry and entry.is_folder else "")
+
+
 def action_lines(plan: Plan) -> Iterator[Line]:
     partly = set(plan.partly)
     for action in listed_actions(plan):
-        entry = action.after or action.before
-        name = shown(action.path) + ("/" if entry and entry.is_folder else "")
+        name = action_name(action)
         if action.path in partly:
             name += " (only as far as somebody's edit during the prompt; --force goes back past it)"
         elif action.unsure:

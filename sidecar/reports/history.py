@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, TypeVar, cast
 from zoneinfo import ZoneInfo
 
@@ -13,7 +14,7 @@ from policies.record import TurnRecord
 from sidecar.bus.client import BusError
 from sidecar.bus.login import Login
 from sidecar.client import ask, joined_login
-from sidecar.days import moment, now_ms
+from sidecar.days import local, moment, now_ms, start_of
 from sidecar.encoding import encode_json
 from sidecar.errors import SidecarError
 from sidecar.paths import Paths
@@ -28,6 +29,7 @@ from sidecar.store.turns import Position
 from sidecar.terminal import plain
 
 T = TypeVar("T")
+DEFAULT_DAYS = 30
 WAIT_S = 30.0
 ENVELOPE_BYTES = 100
 
@@ -43,6 +45,11 @@ class History:
         self.member = None if member == self.operator else member
         """The one host whose records can be read, if not all can."""
         self.selection = Selection(host=self.member)
+
+    def last_days(self) -> Selection:
+        """Returns the selection, narrowed to today and the days before it that a report covers by default."""
+        first = local(self.now, self.zone).date() - timedelta(DEFAULT_DAYS - 1)
+        return replace(self.selection, since=start_of(first, self.zone))
 
     def latest(self, table: Listed, limit: int | None) -> Position:
         """Returns the position after which `limit` rows are left, or `FIRST` if that is all of them."""

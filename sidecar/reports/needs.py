@@ -4,17 +4,20 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from policies import budget
 from policies.events import PERSON
 from policies.units import counted
 from sidecar.engine.control import PERSON_ONLY
 from sidecar.engine.state import SessionState
 from sidecar.harnesses import REOPEN
-from sidecar.protocol.recap import Need, NeedKind
+from sidecar.protocol.recap import Decided, Need, NeedKind
 from sidecar.reports.prompts import Prompt
 from sidecar.reports.words import cause, short
 from sidecar.store import Store
+from sidecar.store.decisions import Decision
 from sidecar.store.keys import ENGINE, state_key
 
+MAX_TEXT_CHARS = 1000
 _PREFIX = re.compile(r"^(Stopped|Held) by dsh-sidecar: ")
 _WAY_ON = re.compile(r" (To go on|Send a new message|Run the job again|The work goes on)\b.*", re.DOTALL)
 
@@ -33,6 +36,15 @@ def finding(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def decided(d: Decision) -> Decided:
+    return Decided(d.id, d.at, d.policy, d.command, d.status, d.tool, d.text[:MAX_TEXT_CHARS], d.figures)
+
+
+def _based_on(need: Need, *decisions: Decision | None) -> Need:
+    need.decisions = [decided(each) for each in decisions if each]
+    return need
+
+
 class _Needs:
     def __init__(self, prompt: Prompt, store: Store, *, night_runs: bool) -> None:
         self._prompt, self._last, self._store, self._night_runs = prompt, prompt.last, store, night_runs
@@ -47,7 +59,7 @@ class _Needs:
             text = " ".join(decision.text for decision in damage)
             need = self._need("damage", text, "Look, and take it back:", f"sidecar diff {undo}", f"sidecar undo {undo}")
             need.undo = str(damage[0].figures["undo"])
-            yield need
+            yield _based_on(need, *damage)
         if self._last.from_log:
             yield self._need("unguarded", "It ran unguarded: only its log told of it.", "See why:", "sidecar doctor")
         elif unchecked := self._prompt.sums["unchecked"]:
@@ -63,7 +75,7 @@ class _Needs:
         if self._last.reason == "held":
             hold = self._prompt.decisions.get("hold")
             text = f"It is held. {finding(hold.text) if hold else ''}".rstrip()
-            return self._need("waiting", text, "To go on now:", f"sidecar allow {self._id}")
+            return _based_on(self._need("waiting", text, "To go on now:", f"sidecar allow {self._id}"), hold)
         return None
 
     def ending(self) -> Need | None:
@@ -73,7 +85,7 @@ class _Needs:
         if last.stopped_by:
             stop = self._prompt.decisions.get("stop")
             text = f"It was {self._prompt.outcome}. {finding(stop.text) if stop else ''}".rstrip()
-            return self._go_on("stopped", text, *self._past_the_stop())
+            return _based_on(self._go_on("stopped", text, *self._past_the_stop()), stop)
         if last.reason == "error":
             return self._go_on("failed", f"It failed: {cause(last.failure or 'UNKNOWN')}.")
         if last.reason == "interrupted":
@@ -88,7 +100,9 @@ class _Needs:
             return self._go_on("unfinished", f"Its check still failed after {counted(job.rounds, 'round')}.")
         if self._prompt.ended_at_budget:
             allow = () if self._last.job else (f"sidecar allow {self._id}",)
-            return self._go_on("unfinished", "The change budget denied some of its work.", self._decisions, *allow)
+            denial = self._prompt.decisions.get(f"{budget.POLICY.name}/deny")
+            text = "The change budget denied some of its work."
+            return _based_on(self._go_on("unfinished", text, self._decisions, *allow), denial)
         return None
 
     def _past_the_stop(self) -> tuple[str, ...]:
@@ -118,4 +132,6 @@ class _Needs:
 
     def _need(self, kind: NeedKind, text: str, advice: str, *commands: str) -> Need:
         last = self._last
-        return Need(kind, last.root, last.host, last.harness, last.project, text, advice, list(commands))
+        return Need(
+            kind, last.root, last.host, last.harness, last.project, text, advice, [*commands], prompt=last.prompt
+        )

@@ -8,6 +8,7 @@ import msgspec
 
 from policies import budget, meter, prompt_files
 from policies.events import PERSON, Context, Origin
+from policies.facts import DAY_MS
 from policies.record import TurnRecord
 from policies.units import to_usd
 from sidecar.days import iso
@@ -41,6 +42,8 @@ STOPPERS = {
     "progress": "with no progress",
 }
 DECISIONS = ("alert", "deny", "ask", "stop", "hold", "grant")
+FOLLOWED_MS = 2 * DAY_MS
+"""How far past the end of the selected time a prompt is followed. An old day is thus read without all later ones."""
 
 
 @dataclass
@@ -146,8 +149,9 @@ def kind_of(decision: Decision) -> str:
 
 def read_prompts(store: Store, selection: Selection, now: int) -> list[Prompt]:
     """Returns the prompts that worked in the selected time, oldest first. One that went on past its end is whole."""
-    onwards, prompts, of_turn = replace(selection, until=None), dict[tuple[str, str, int], Prompt](), {}
-    for turn in _turns(store, onwards, now):
+    onwards = replace(selection, until=selection.until and selection.until + FOLLOWED_MS)
+    prompts, of_turn = dict[tuple[str, str, int], Prompt](), {}
+    for turn in read_turns(store, onwards, now):
         prompt = prompts.setdefault((turn.host, turn.root, turn.prompt), Prompt(turn, turn.started_at))
         prompt.add(turn)
         of_turn[turn.host, turn.session, turn.turn] = prompt
@@ -177,7 +181,7 @@ def _took_effect(decision: Decision) -> bool:
     return decision.status in ("issued", "applied", "recorded")
 
 
-def _turns(store: Store, selection: Selection, now: int) -> Iterator[TurnRecord]:
+def read_turns(store: Store, selection: Selection, now: int) -> Iterator[TurnRecord]:
     """Yields the ledger's turns, and then those that run. One that ends meanwhile is yielded once."""
     running = {(turn.host, turn.session, turn.started_at): turn for turn in _running(store, selection, now)}
     for turn in store.history.turns(selection):
@@ -192,11 +196,12 @@ def _turns(store: Store, selection: Selection, now: int) -> Iterator[TurnRecord]
 def _running(store: Store, selection: Selection, now: int) -> Iterator[TurnRecord]:
     """Yields a record of each running turn so far. Its reason is a key of `RUNNING`."""
     for host, session, _ in store.running.all():
-        if selection.host not in (None, host) or (selection.sessions and session not in selection.sessions):
+        if selection.host not in (None, host):
             continue
         row = store.state.row(state_key("session", host, session))
         state, metered = row.get(ENGINE, SessionState), row.get(meter.POLICY.name, meter.State)
-        if not metered.turn or metered.reason:
+        in_tree = not selection.sessions or session in selection.sessions or state.root in selection.sessions
+        if not metered.turn or metered.reason or not in_tree:
             continue
         ctx = Context(
             session=session,
@@ -209,4 +214,11 @@ def _running(store: Store, selection: Selection, now: int) -> Iterator[TurnRecor
         )
         turn = meter.record(metered, ctx, state.activity if state.activity in RUNNING else "running")
         under_way = max(0, now - state.at) if turn.reason == "running" else 0
-        yield msgspec.structs.replace(turn, at=max(now, turn.at), tool_ms=turn.tool_ms + under_way)
+        if _is_selected(turn, selection):
+            yield msgspec.structs.replace(turn, at=max(now, turn.at), tool_ms=turn.tool_ms + under_way)
+
+
+def _is_selected(turn: TurnRecord, selection: Selection) -> bool:
+    in_project = not selection.projects or turn.project in selection.projects
+    used_model = selection.model in (None, *(use.model for use in turn.models))
+    return in_project and used_model and selection.harness in (None, turn.harness)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import tzinfo
 from decimal import Decimal
 from pathlib import Path
@@ -15,7 +16,7 @@ from sidecar.errors import SidecarError
 from sidecar.host.workspace.checkpoints import review
 from sidecar.host.workspace.checkpoints.undo import undone
 from sidecar.protocol.checkpoints import CheckpointSettings
-from sidecar.protocol.recap import NeedKind, PromptDone, Recap, Total
+from sidecar.protocol.recap import Need, NeedKind, PromptDone, Recap, Total
 from sidecar.reports.needs import needs_of
 from sidecar.reports.night import night_now
 from sidecar.reports.prompts import RUNNING, read_prompts
@@ -26,49 +27,52 @@ from sidecar.store.night import read_night
 
 LISTED = 200
 """Prompts, and needs. The total counts all."""
+EVERYTHING = Selection()
 
 
-def read_recap(store: Store, zone: tzinfo, now: int, since: int | None = None, host: str | None = None) -> Recap:
-    """Sums up from `since`, or else the latest night, or else the last 24 hours.
+def read_recap(store: Store, zone: tzinfo, now: int, selection: Selection = EVERYTHING, skip: int = 0) -> Recap:
+    """Sums up the selected time, or else the latest night, or else the last 24 hours.
 
-    A night that ended over a day ago is taken only if no agent has worked in those hours.
+    A night that ended over a day ago is taken only if no agent has worked in those hours. `skip` leaves that many of
+    the latest prompts out of the list.
     """
-    if since is not None:
-        return _read(store, zone, now, Selection(since, host=host))
+    if selection.since is not None or selection.until is not None:
+        return _read(store, zone, now, selection, skip)
     night = read_night(store.state)
     if night.until <= now - DAY_MS:
-        day = _read(store, zone, now, Selection(now - DAY_MS, host=host))
+        day = _read(store, zone, now, replace(selection, since=now - DAY_MS), skip)
         if day.prompts or not night.since:
             return day
-    return read_nights_recap(store, zone, now, host)
+    return read_nights_recap(store, zone, now, selection, skip)
 
 
-def read_nights_recap(store: Store, zone: tzinfo, now: int, host: str | None = None) -> Recap:
+def read_nights_recap(store: Store, zone: tzinfo, now: int, selection: Selection = EVERYTHING, skip: int = 0) -> Recap:
     night = read_night(store.state)
-    recap = _read(store, zone, now, Selection(night.since, None if night.runs_at(now) else night.until, host=host))
+    selection = replace(selection, since=night.since, until=None if night.runs_at(now) else night.until)
+    recap = _read(store, zone, now, selection, skip)
     state = store.state.row(GLOBAL).get(policy.POLICY.name, policy.State)
     recap.night = night_now(night, state, read_logged_spend(store, zone, now).sums[night.log_key], now)
     return recap
 
 
-def _read(store: Store, zone: tzinfo, now: int, selection: Selection) -> Recap:
+def _read(store: Store, zone: tzinfo, now: int, selection: Selection, skip: int) -> Recap:
     prompts, night_runs = read_prompts(store, selection, now), read_night(store.state).runs_at(now)
     needs = [need for prompt in prompts for need in needs_of(prompt, store, night_runs=night_runs)]
     needs.sort(key=lambda need: get_args(NeedKind).index(need.kind))
     lines = [prompt.line() for prompt in prompts]
     total = total_of(lines, selection.since or 0, selection.until or now)
-    return Recap(needs[:LISTED], lines[-LISTED:], total, None, str(zone))
+    return Recap(needs[:LISTED], lines[: -skip or None][-LISTED:], total, None, str(zone))
 
 
-def drop_undone(recap: Recap, data: Path, limits: CheckpointSettings) -> None:
-    """Takes out the damage that was undone, as far as this machine's checkpoints in `data` tell."""
+def without_undone(needs: list[Need], data: Path, limits: CheckpointSettings) -> list[Need]:
+    """Leaves out the damage that was undone, as far as this machine's checkpoints in `data` tell."""
 
     def was_undone(prompt: str) -> bool:
         with suppress(SidecarError, OSError):
             return bool((found := review.find(data, "/", prompt, limits)) and undone(found.records))
         return False
 
-    recap.needs = [need for need in recap.needs if not (need.undo and was_undone(need.undo))]
+    return [need for need in needs if not (need.undo and was_undone(need.undo))]
 
 
 def total_of(lines: Sequence[PromptDone], since: int, until: int) -> Total:

@@ -20,6 +20,7 @@ from sidecar.protocol.live import WindowNow
 from sidecar.protocol.recap import Recap
 from sidecar.reports.caps import DEFAULT_HARNESS, CapUse, cap_uses
 from sidecar.reports.recap import read_recap
+from sidecar.reports.timeline import Timeline, read_timeline
 from sidecar.reports.windows import windows_now
 from sidecar.settings import Settings
 from sidecar.store import Store
@@ -50,6 +51,7 @@ QUESTIONS = (
     "caps",
     "windows",
     "recap",
+    "timeline",
 )
 """The methods that a host may call through the daemon."""
 
@@ -132,8 +134,12 @@ class ReportSource:
             if selection.harness in (None, window.harness)
         ]
 
-    def recap(self, since: int | None) -> Recap:
-        return read_recap(self.store, self.settings.zone(), self._now, since, self._host)
+    def recap(self, selection: Selection, skip: int) -> Recap:
+        return read_recap(self.store, self.settings.zone(), self._now, self._own(selection), skip)
+
+    def timeline(self, host: str, session: str, prompt: int) -> Timeline | None:
+        self._own(Selection(host=host))
+        return read_timeline(self.store, self._now, host, session, prompt)
 
     def _own(self, selection: Selection) -> Selection:
         if self._host is None:

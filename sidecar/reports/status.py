@@ -22,9 +22,9 @@ NEXT_STEPS = {
 }
 
 
-def json_lines(health: Health, present: Present) -> Iterator[object]:
+def daemon_line(health: Health, present: Present) -> dict[str, object]:
     status = health.status
-    yield {
+    return {
         "type": "daemon",
         "version": status.version,
         "since": iso(status.since),
@@ -36,6 +36,10 @@ def json_lines(health: Health, present: Present) -> Iterator[object]:
         "faults": _faults(health),
         "omittedSessions": present.omitted,
     }
+
+
+def json_lines(health: Health, present: Present) -> Iterator[object]:
+    yield daemon_line(health, present)
     yield from filter(None, [present.night])
     yield from present.caps
     yield from present.windows

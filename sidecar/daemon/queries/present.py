@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from typing import get_args
 
-from policies import budget, quota, spend
+from policies import budget, prompt_files, quota, spend
 from policies.events import Activity, Context, Origin
 from policies.units import to_usd
 from sidecar.daemon.nights import latest_night
@@ -76,6 +76,9 @@ def describe_prompt(members: list[Session], now: int) -> RunningPrompt:
         paused=first.pause is not None,
         stopping=first.halted,
         estimated=tally.estimated,
+        prompt=first.state.prompt,
+        changed_files=first.row("prompt").get(prompt_files.POLICY.name, prompt_files.State).count,
+        asking=any(member.state.asking for member in members),
         at_quota=bool(reached_quota(first, now)) and not first.context().grant.quota,
     )
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from msgspec import Struct
 
-from policies import prompt_files, spend
+from policies import spend
 from policies.units import counted, dollars
 from sidecar.daemon.queries.present import budget_shares, caps_of, describe_prompt, reached_caps
 from sidecar.daemon.runtime import Runtime
@@ -68,7 +68,7 @@ def _is_in(folder: str, session: Session) -> bool:
 def _line_of(runtime: Runtime, prompts: list[list[Session]], now: int) -> StatusLine:
     described, first = [describe_prompt(members, now) for members in prompts], prompts[0][0]
     cost = sum((each.cost_usd for each in described), Decimal(0))
-    files = sum(each[0].row("prompt").get(prompt_files.POLICY.name, prompt_files.State).count for each in prompts)
+    files = sum(each.changed_files for each in described)
     waits = Counter(WAITS[each.state] for each in described if each.state in WAITS)
     parts = [f"about {dollars(cost)}", f"{counted(files, 'file')} changed"]
     if len(prompts) > 1:

@@ -7,8 +7,12 @@ from pathlib import Path
 from sidecar.errors import SidecarError
 from sidecar.host.workspace.checkpoints import review
 from sidecar.host.workspace.checkpoints.review import Recorded
+from sidecar.host.workspace.checkpoints.store import Store
 from sidecar.host.workspace.checkpoints.undo import undone
 from sidecar.protocol.checkpoints import CheckpointSettings
+
+EARLY_MS, NEAR_MS = 50, 60_000
+"""A journal may begin a little before its prompt's first turn is reported, and a busy machine may begin it late."""
 
 
 def choose(
@@ -40,6 +44,24 @@ def choose(
         if not any(each.changes(paths[:1]) for each in prompts):
             raise SidecarError(f"{names[0]!r} is neither a prompt nor a file. `sidecar checkpoints` lists the prompts")
     return prompt, paths
+
+
+def of_prompt(
+    data: Path, limits: CheckpointSettings, session: str, spans: Sequence[tuple[int, int]], start: int
+) -> list[Recorded]:
+    """Returns the journals, in any tree, of the ledger's prompt that began at `start`.
+
+    The ledger does not hold their ids, so a journal belongs to the nearest of `spans`, which are the starts and ends of
+    that prompt and of its neighbours in the session.
+    """
+
+    def is_its(at: float) -> bool:
+        distance, minus_start = min((max(0, first - EARLY_MS - at, at - last), -first) for first, last in spans)
+        return distance < NEAR_MS and -minus_start == start
+
+    stores = Store.all(Path(os.path.realpath(data)))
+    near = (each for store in stores for each in review.recorded(store, limits) if is_its(each.journal.began * 1000))
+    return sorted((each for each in near if each.began.session == session), key=lambda each: each.journal.began)
 
 
 def earlier_change(prompt: Recorded, paths: Sequence[bytes], *, to_undo: bool) -> Recorded | None:
