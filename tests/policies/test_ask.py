@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from sidecar.demo.tools import bash, write
+from sidecar.host.clients.notes import COMMAND
 
 ASKING = '[budget]\naction = "ask"\nmax_files = 1\n'
 CANNOT_ASK = ["deny", "notice", "stop", "step"]
@@ -86,3 +87,19 @@ def test_where_nobody_can_be_asked_it_denies(rig, how):
 def test_observing_asks_nobody(rig):
     assert at_the_limit(rig, f'mode = "observe"\n{ASKING}').call(write("b")).command == "allow"
     assert [status for _, _, status in rig.decisions("deny")] == ["observed"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "is_command"),
+    [
+        ("sidecar", True),
+        ("sidecar allow --files 30", True),
+        ("sidecar undo src/a.py --yes", True),
+        ("sidecar stop working?", False),
+        ("sidecar diff shows nothing, fix it", False),
+        ("sidecar allow\nand go on", False),
+        ("run sidecar status", False),
+    ],
+)
+def test_prose_about_a_command_is_no_command(prompt, is_command):
+    assert bool(COMMAND.fullmatch(prompt)) == is_command

@@ -29,7 +29,12 @@ export async function answerCommand({ host, gateway }, event) {
   const agree = async (/** @type {string} */ plan) =>
     (await host.choose(`${plan}\nGo ahead?`, [AGREE, 'No']).catch(() => '')) === AGREE
   const { text, failed, for_model: context } = await runCommand(gateway.post, typed, agree)
-  return { text, isTextDisplayOnly: true, exitCode: failed ? 1 : 0, ...(context && { context: [context] }) }
+  return {
+    text: verbatim(text),
+    isTextDisplayOnly: true,
+    exitCode: failed ? 1 : 0,
+    ...(context && { context: [context] }),
+  }
 }
 
 /**
@@ -44,4 +49,11 @@ export async function askPerson(host, question) {
   } catch {
     return { answer: (await host.isHeadless().catch(() => true)) ? 'nobody' : 'deny' }
   }
+}
+
+/** Claude Code draws a command's text as Markdown, so the lines after the first go in a block of code. @param {string} text */
+function verbatim(text) {
+  const [first, ...rest] = text.split('\n')
+  const fence = '`'.repeat(Math.max(2, ...(text.match(/`+/g) ?? []).map((run) => run.length)) + 1)
+  return rest.length ? [first, `${fence}${text.includes('\n+++ ') ? 'diff' : ''}`, ...rest, fence].join('\n') : text
 }

@@ -6,6 +6,7 @@ import { describePrompt } from './person.js'
 const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'ask', 'retry', 'followup', 'allow']
 const MAX_NOTICES = 8
 const NAP_MS = 500
+const SETTLED = 'That question was settled already, by a grant or a stop from elsewhere, so this answer had no effect.'
 const NAPS_IN_A_BEAT = 10
 
 /** @typedef {import('./client.js').Command} Command */
@@ -299,7 +300,10 @@ export class Session {
       answer: '',
     }))
     const asked = host.askPerson([changed, question].filter(Boolean).join('\n'))
-    return Promise.race([asked, withdrawn]).finally(() => answered.abort())
+    const said = await Promise.race([asked, withdrawn]).finally(() => answered.abort())
+    // A harness may have no way to close its dialog.
+    if (!said.answer) void asked.then(() => host.show(SETTLED)).catch(() => {})
+    return said
   }
 
   takeNotices() {
