@@ -1,6 +1,7 @@
 """Raises the alert `finished`, for a long prompt or a job that has ended."""
 
 import asyncio
+import shlex
 from contextlib import suppress
 
 from policies import watch
@@ -85,7 +86,9 @@ async def tell_of_job(runtime: Runtime, host: str, job: str, state: JobState) ->
 
 
 def _how_to_look(line: PromptDone | None, files: int | None) -> str:
-    return "`sidecar diff` in the project shows the changes." if line and files else "Nothing is needed."
+    if not (line and files):
+        return "Nothing is needed."
+    return f"In the project, `sidecar diff {shlex.quote(line.session)}` shows the changes."
 
 
 async def _raise(runtime: Runtime, alert: PendingAlert) -> None:

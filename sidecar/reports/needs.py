@@ -102,7 +102,7 @@ class _Needs:
             allow = () if self._last.job else (f"sidecar allow {self._id}",)
             denial = self._prompt.decisions.get(f"{budget.POLICY.name}/deny")
             text = "The change budget denied some of its work."
-            return _based_on(self._go_on("unfinished", text, self._decisions, *allow), denial)
+            return _based_on(self._go_on("unfinished", text, *allow), denial)
         return None
 
     def _past_the_stop(self) -> tuple[str, ...]:
@@ -112,9 +112,7 @@ class _Needs:
                 return ("sidecar night --end",) if self._night_runs else ()
             case "spend" | "quota":
                 return () if self._last.job else (f"sidecar allow {self._id}",)
-            case "resume":
-                return ()
-        return (self._decisions,)
+        return ()
 
     def _go_on(self, kind: NeedKind, text: str, *first: str) -> Need:
         """Builds a need that a new message deals with, after the commands in `first`."""
@@ -123,7 +121,8 @@ class _Needs:
             again = "run the job again" if last.job else "send the session a new message"
             if first:
                 return self._need(kind, text, f"To go on, run this, and then {again}:", *first)
-            return self._need(kind, text, f"To go on, {again}. For its turns:", f"sidecar turns --session {self._id}")
+            look = f"sidecar turns --session {self._id}" if kind == "failed" else self._decisions
+            return self._need(kind, text, f"To go on, {again}. For the details:", look)
         state = self._store.state.row(state_key("session", last.host, last.root)).get(ENGINE, SessionState)
         folder = state.workspace or last.project
         reopen = f"{REOPEN[last.harness]} {shlex.quote(last.root)}"

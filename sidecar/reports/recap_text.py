@@ -59,7 +59,7 @@ def figures(of: PromptDone | Total) -> str:
     parts = (
         f"worked {span(of.worked_ms)}",
         of.waited_ms >= BRIEF_WAIT_MS and f"waited {span(of.waited_ms)}",
-        cost(of),
+        f"cost {cost(of)}",
         of.week_percent is not None and f"{percent(of.week_percent)} of the week",
         of.changed_files is not None and f"{counted(of.changed_files, 'file')} changed",
     )
