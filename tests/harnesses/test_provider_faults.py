@@ -6,7 +6,7 @@ from tests.harnesses.checks import guard
 from tests.harnesses.model import Step
 
 OVERLOADED = {"type": "overloaded_error", "message": "Overloaded"}
-NO_MONEY = {"type": "billing_error", "message": "Your credit balance is too low"}
+NO_MONEY = {"type": "insufficient_quota", "message": "Your credit balance is too low"}
 
 
 @pytest.mark.needs("retry")

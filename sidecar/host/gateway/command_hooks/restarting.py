@@ -6,6 +6,7 @@ wait is saved with the thread and ends by the wall clock. Any turn that somebody
 """
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
 
 from sidecar.days import now_ms, steady_ms
@@ -162,6 +163,8 @@ class Restarter:
         restart.launched, restart.has_prompt = now_ms(), bool(text)
         thread.save()
         if is_job:
+            # The next run logs its turn before a hook names its process. Under the last run's, it would seem dead.
+            thread.saved.pid = os.getpid()
             if self._next_run:
                 self._next_run.set_result(Rerun(thread.saved.id, text))
             return bool(self._next_run)
