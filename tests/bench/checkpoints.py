@@ -1,6 +1,6 @@
 """Checkpoints of clean repositories, against `git status`, and the disk that they use.
 
-Each time is a median, with the sides taking turns. FILES=2000 in the environment tries one size alone.
+Each figure is the median of five rounds. FILES=2000 in the environment tries one size alone.
 """
 
 import os
@@ -20,7 +20,7 @@ from tests.bench.lab import check, scratch
 from tests.checkpoints.project import GIT, Project
 
 SIZES = [int(each) for each in os.environ.get("FILES", "2000,30000,150000").split(",")]
-ROUNDS = 7
+ROUNDS = 5
 PER_FOLDER = 20
 
 
@@ -59,26 +59,28 @@ def waits(project, prompt, number, files=None):
     return waited
 
 
+def beside_status(project, measure):
+    """Returns a measure's milliseconds, and their ratio to a `git status` just before and just after it."""
+    status = partial(timed, partial(git, project, "status"))
+    before, took, after = status(), measure(), status()
+    return took, took * 2 / (before + after)
+
+
 def speed(project, files):
-    status, first, command, edit = [], [], [], []
-    for _ in range(3):
+    first, command, edit = [], [], []
+    for _ in range(ROUNDS):
         shutil.rmtree(project.data, ignore_errors=True)
         prompt = project.begin()
-        status.append(timed(partial(git, project, "status")))
-        first.append(timed(partial(project.checkpoints.before, prompt, "first")))
+        first.append(beside_status(project, partial(timed, partial(project.checkpoints.before, prompt, "first"))))
         assert project.checkpoints.after(prompt, "first").ok
     used = disk_use(project.checkpoints.store) / MB
     for number in range(ROUNDS):
-        status.append(timed(partial(git, project, "status")))
-        command.append(waits(project, prompt, number))
+        command.append(beside_status(project, partial(waits, project, prompt, number)))
         edit.append(waits(project, prompt, number, [name(number)]))
-    status, first, command, edit = map(statistics.median, (status, first, command, edit))
-    print(
-        f"  {files:7,} files: git status {status:.0f} ms, first checkpoint {first:.0f} ms and {used:.1f} MB, "
-        f"a command {command:.0f} ms, an edit {edit:.1f} ms"
-    )
-    check(f"{files:,} files, a command against git status", command / status, "<=", 3)
-    check(f"{files:,} files, the first checkpoint against git status", first / status, "<=", 5)
+    print(f"  {files:,} files: an edit {statistics.median(edit):.1f} ms, the first checkpoint {used:.1f} MB")
+    for what, rounds, target in (("a command", command, 3), ("the first checkpoint", first, 5)):
+        took, ratio = map(statistics.median, zip(*rounds, strict=True))
+        check(f"{what}, {took:,.0f} ms, against git status", ratio, "<=", target)
 
 
 def reading(project):

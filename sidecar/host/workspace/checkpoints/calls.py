@@ -114,12 +114,6 @@ class Checkpoints:
                 self._prune()
         return outcome
 
-    def prepare(self) -> None:
-        """Saves the tree ahead of a command, as while the model thinks. What it finds is not that command's change."""
-        with suppress(*FAILURES), self._tree() as tree:
-            tree.end_dead_prompts()
-            self._look(tree)
-
     def before(
         self, prompt: Prompt, call: str, files: Iterable[Path | str] | None = None, expected: Iterable[Path | str] = ()
     ) -> Saved:
