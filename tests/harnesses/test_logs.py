@@ -23,9 +23,8 @@ def work(agent):
     writes = [Step(calls=[agent.write(f"{n}.txt", "secret")], usage=CACHED | {"output": n + 1}) for n in range(3)]
     failing = [Step(calls=[agent.shell("echo secret; exit 3")]) for _ in range(3)]
     delegating = agent.delegate("SUB secret")
-    afterwards = [Step(calls=[agent.shell("sleep 0.2")])]  # word of the subagent's end could otherwise begin a turn
     subagent = [Step(calls=[agent.shell("true")], usage={"output": 7}), Step("sub done")]
-    run = agent.run([*writes, *failing, *delegating, *afterwards, Step("done")], prompt="secret", SUB=subagent)
+    run = agent.run([*writes, *failing, *delegating, Step("done")], prompt="secret", SUB=subagent)
     assert run.returncode == 0, run.stderr
     return 2 if delegating else 1
 
