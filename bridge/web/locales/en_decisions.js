@@ -11,6 +11,9 @@ export const decisions = {
   'policy.progress': 'no progress',
   'policy.continue': 'cut-off reply',
   'policy.resume': 'provider fault',
+  'policy.prompt_files': 'changed files',
+  'policy.quota': 'usage window',
+  'policy.night': 'overnight',
   'policy.notify': 'alerts',
   'policy.person': 'by a person',
 

@@ -11,6 +11,9 @@ export const decisions = {
   'policy.progress': '没有进展',
   'policy.continue': '回复被截断',
   'policy.resume': '服务商故障',
+  'policy.prompt_files': '改动的文件',
+  'policy.quota': '用量窗口',
+  'policy.night': '夜间值守',
   'policy.notify': '告警通知',
   'policy.person': '人工操作',
 
