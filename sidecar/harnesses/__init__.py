@@ -1,7 +1,8 @@
 """The registry of harnesses, which are the agent programs that the sidecar guards. Each has a folder and a line here.
 
-A folder holds `traits.py`, whose `TRAITS` the engine reads, and `harness.py`, whose `Harness` the commands use. Only
-the traits are imported with this module, so that the daemon loads no installer.
+A folder holds `traits.py`, whose `TRAITS` the engine reads, `harness.py`, whose `Harness` the commands use, and
+`shell.py`, whose `MARKS` tell an agent's shell from a person's. Only the traits are imported with this module, so that
+the daemon loads no installer.
 """
 
 from collections.abc import Callable, Iterable

@@ -77,7 +77,7 @@ def helped(prompt: PromptDone) -> str:
 
 
 def whose(of: Need | PromptDone, *, with_host: bool = False) -> str:
-    """Names a prompt, as `shop (Codex, 019a3f2c-77aa)`."""
+    """Names a prompt, as `PROJECT (HARNESS, SESSION)`."""
     where = (TITLES.get(of.harness, of.harness), with_host and host_name(of.host), short(of.session))
     return f"{project_name(of.project) or 'no project'} ({', '.join(str(part) for part in where if part)})"
 

@@ -1,4 +1,4 @@
-"""Checks settings against their types, naming each bad key, its value and what is allowed.
+"""Checks settings against their types, naming each bad key, its value and what is allowed. Hides secrets too.
 
 msgspec decides what is valid. It stops at the first fault and does not say what it wanted, so tables are walked here.
 """
