@@ -74,7 +74,7 @@ def decide(settings: spend.Settings, state: State, event: Event) -> tuple[State,
     if not isinstance(event, Step | ToolCall):
         return state, commands
     if use.share >= 1:
-        text = f"Stopped by dsh-sidecar: the night's spend cap reached, {use.text}."
+        text = f"Stopped by dsh-sidecar: spend cap reached for the night, {use.text}."
         return state, (Stop(text, use.figures, f"To go on, {_how_to_raise(use, ctx)}."), *commands)
     text = f"The night's total is nearly used: {use.text}. Wrap up: finish this step and report what remains."
     if len(state.told) < spend.NOTICES_KEPT:

@@ -84,7 +84,7 @@ class _Needs:
             return None
         if last.stopped_by:
             stop = self._prompt.decisions.get("stop")
-            text = f"It was {self._prompt.outcome}. {finding(stop.text) if stop else ''}".rstrip()
+            text = f"It was stopped. {finding(stop.text)}" if stop else f"It was {self._prompt.outcome}."
             return _based_on(self._go_on("stopped", text, *self._past_the_stop()), stop)
         if last.reason == "error":
             return self._go_on("failed", f"It failed: {cause(last.failure or 'UNKNOWN')}.")

@@ -73,7 +73,7 @@ class Prompt:
             turns=1,
             cost=known_cost(turn),
             tokens=turn.tokens.total,
-            continuations=turn.continued,
+            continuations=int(turn.continued),
             resumes=turn.resumes,
             denials=turn.blocked,
             estimated=turn.estimated,

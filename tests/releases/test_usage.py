@@ -3,7 +3,11 @@
 from tests.releases import usage
 from tests.releases.compare import losses
 
-CHANGED_DEFAULTS = (".retention.record_days was 400 and is 36500",)
+CHANGED_DEFAULTS = (
+    ".retention.record_days was 400 and is 36500",
+    ".spend.unpriced was 'alert' and is 'estimate'",
+    "'unchecked', 'refused', 'lost_work', 'finished']",
+)
 """Each has its upgrade step in CHANGELOG.md."""
 
 

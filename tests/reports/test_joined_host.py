@@ -47,6 +47,9 @@ def test_one_host_reaches_its_cap_while_another_goes_on_and_each_reads_only_its_
     with Peer(team.login("alice")) as hers, Peer(team.login("bob")) as his:
         assert (spend(hers, "hers", 3), spend(his, "his", 0.5)) == (["stop"], ["allow"])
 
+    assert [reader.json("summary")[-1]["costUsd"] for reader in (alice, bob)] == [3, 0.5]
+    assert "on the daemon's machine" in alice.cli("night", "--usd", "1", check=False).stderr
+
     def spent(reader):
         lines = reader.json("report")
         hosts = [(line["host"], line["costUsd"]) for line in lines if line["type"] == "host"]
