@@ -66,5 +66,5 @@ $(HARNESSES): tests/harnesses/package-lock.json
 	cd tests/harnesses && npm ci --ignore-scripts
 	touch $@
 
-$(BRIDGE): bridge/node_modules/.stamp bridge/build.js config/web.patch.yml $(shell find bridge/src bridge/web -type f)
+$(BRIDGE): bridge/node_modules/.stamp bridge/build.js config/web.patch.yml $(shell find bridge/src bridge/web bridge/page -type f)
 	cd bridge && node build.js

@@ -1,4 +1,4 @@
-"""Bundles the bridge into `sidecar/_bridge`, so that an installed wheel needs no Node."""
+"""Bundles the bridge into `sidecar/_bridge` and the web page into `sidecar/_page`, so that a wheel needs no Node."""
 
 import shutil
 import subprocess

@@ -1,4 +1,5 @@
-// Bundles both halves of the plugin into the Python package, as the folder that `sidecar install` copies.
+// Bundles both halves of the plugin into the Python package, as the folder that `sidecar install` copies,
+// and beside it the page of `sidecar ui`.
 import { copyFile, writeFile } from 'node:fs/promises'
 import { fileURLToPath } from 'node:url'
 import { build } from 'esbuild'
@@ -29,6 +30,18 @@ await build({
   external: ['react', '@deepseek-ai/*'],
   banner: { js: `window.__ModuleLoader__.load({id:'${manifest.name}',factory(require){const module={};` },
   footer: { js: 'return module.exports}});' },
+})
+await build({
+  entryPoints: [
+    { in: here('page/index.jsx'), out: 'page' },
+    ...['page.css', 'index.html', 'icon.svg'].map((name) => ({ in: here(`page/${name}`), out: name.split('.')[0] })),
+  ],
+  outdir: here('../sidecar/_page'),
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  jsx: 'automatic',
+  loader: { '.html': 'copy', '.svg': 'copy' },
 })
 await copyFile(here('../config/web.patch.yml'), out('web.patch.yml'))
 await writeFile(
