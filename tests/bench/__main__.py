@@ -9,6 +9,7 @@ import traceback
 from importlib import import_module
 
 NAMES = (
+    "table",
     "decision",
     "dsh",
     "distance",

@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import time
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from policies.tools import Tool
@@ -16,12 +17,13 @@ from sidecar.host.workspace.checkpoints.prune import disk_use
 from sidecar.host.workspace.checkpoints.records import MB
 from sidecar.host.workspace.recorder import Request, record
 from tests.bench.folders import median, timed
-from tests.bench.lab import check, scratch
+from tests.bench.lab import Figure, check, scratch
 from tests.checkpoints.project import GIT, Project
 
 SIZES = [int(each) for each in os.environ.get("FILES", "2000,30000,150000").split(",")]
 ROUNDS = 5
 PER_FOLDER = 20
+THINKING_S = 1
 
 
 def name(number):
@@ -83,18 +85,24 @@ def speed(project, files):
         check(f"{what}, {took:,.0f} ms, against git status", ratio, "<=", target)
 
 
-def reading(project):
-    """Prints what the recorder takes over a command that only reads. For a tool that only reads it is not asked."""
-    request = Request(
-        op="before",
+def shell_request(project, command, op, call=""):
+    return Request(
+        op=op,
         session="s",
         root="s",
         workspace=str(project.root),
         harness="dsh",
         settings=project.limits,
+        pid=os.getpid(),
+        call=call,
         writer=Tool("shell", command="command"),
-        text={"command": "git status && grep -rn value src | head"},
+        text={"command": command},
     )
+
+
+def reading(project):
+    """Prints what the recorder takes over a command that only reads. For a tool that only reads it is not asked."""
+    request = shell_request(project, "git status && grep -rn value src | head", "before")
     assert not record(project.data, request).saved
     print(f"  a command that only reads {median(partial(timed, partial(record, project.data, request))):.2f} ms")
 
@@ -115,6 +123,33 @@ def pruning(folder):
         project.agent("head -c 1000000 /dev/urandom > file")
         most = max(most, disk_use(project.checkpoints.store))
     check("the largest store after any of 100 prompts of 1 MB, under a limit of 20", most / MB, "<=", 20, " MB")
+
+
+def command_waits(project, number):
+    """The milliseconds for which the recorder holds up a command that edits a file, and the step after it."""
+    command, replies = f"echo 'edit = {number}' >> {name(number)}", []
+    request = partial(shell_request, project, command, call=f"call-{number}")
+    waited = timed(lambda: replies.append(record(project.data, request("before"))))
+    project.sh(command)
+    waited += timed(lambda: replies.append(record(project.data, request("after"))))
+    assert replies[0].saved and [each["paths"] for each in replies[1].changes] == [[name(number)]], replies
+    return waited
+
+
+def runs():
+    """Each run is the median of three commands, in the middle one of the sizes. The first checkpoint is left out."""
+    files, numbers = SIZES[len(SIZES) // 2], count()
+    with scratch() as folder:
+        project = repository(Path(folder), files)
+        record(project.data, shell_request(project, "", "prompt"))
+        command_waits(project, next(numbers))
+        while True:
+            ratios = []
+            for _ in range(3):
+                time.sleep(THINKING_S)
+                ratios.append(beside_status(project, partial(command_waits, project, next(numbers)))[1])
+            measure = f"The wait for checkpoints at a shell command, in {files:,} files, over `git status`"
+            yield [Figure(measure, statistics.median(ratios), "<=", 1.5)]
 
 
 def main():

@@ -1,8 +1,17 @@
 """What one tool call waits for, beside the echo, Open Policy Agent and a command hook."""
 
-from tests.bench.lab import Lab, bridge, check, show
+from tests.bench.lab import Figure, Lab, bridge, check, show
 
 BROKERS = ("embedded", "mosquitto")
+
+
+def runs():
+    while True:
+        with Lab() as lab:
+            sides = {"sidecar": bridge(lab.sidecar("sidecar", "mosquitto").start()), "OPA": lab.opa()}
+            [results] = lab.drive("latency", sides, rounds=60)
+        show(results)
+        yield [Figure("The median decision, over OPA's", results["sidecar"]["p50"] / results["OPA"]["p50"], "<=", 1.5)]
 
 
 def main():

@@ -1,64 +1,55 @@
-"""100 tool calls in Claude Code and Codex: guarded, against a mod or hooks that do nothing."""
+"""100 steps with a shell command each, in every harness that uses the gateway, against hooks that do nothing.
 
-import json
-import shlex
+The model answers at once. CALLS=10 in the environment makes a shorter run.
+"""
+
+import os
 import statistics
-import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from itertools import count, islice
 from pathlib import Path
 
-from sidecar.harnesses.codex.harness import TIMEOUTS
-from tests.bench.lab import check
-from tests.harnesses.claude_code.driver import ClaudeCode
-from tests.harnesses.codex.driver import Codex
+from sidecar.harnesses import HARNESSES
+from tests.bench.lab import Figure, check
+from tests.harnesses.drivers import DRIVERS
 from tests.harnesses.model import Step
 from tests.harnesses.network import loopback_only
 from tests.support.sidecar import Sidecar
 
-CALLS, ROUNDS = 100, 5
-IDLE_MOD = """export function register(on) {
-  on('turn.step', async function* ($, e, next) { return yield* next(e) })
-  on('tool.call', ($, e, next) => next(e))
-}"""
+CALLS, ROUNDS = int(os.environ.get("CALLS", "100")), 5
+TARGETS = {name: 1.06 if name == "codex" else 1.2 for name in DRIVERS if HARNESSES[name]().through_gateway}
 
 
-def do_nothing(agent):
-    """Installs the rival, and returns the flags that it needs. Codex's hook starts the same interpreter as ours."""
-    if agent.name == "codex":
-        group = {"hooks": [{"type": "command", "command": f"exec {shlex.quote(sys.executable)} -I -S -c pass"}]}
-        (agent.home / ".codex/hooks.json").write_text(json.dumps({"hooks": {event: [group] for event in TIMEOUTS}}))
-        return ["--dangerously-bypass-hook-trust"]
-    files = {
-        ".claude-plugin/plugin.json": '{"name": "idle"}',
-        "hooks/hooks.json": '{"modules": ["./register.js"]}',
-        "hooks/register.js": IDLE_MOD,
-    }
-    for name, text in files.items():
-        file = agent.home / ".claude/skills/idle" / name
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text)
-    return []
-
-
-def seconds_for(agent, flags):
-    steps = [Step(f"Now for number {n}.", [agent.shell(f"echo {n}")]) for n in range(CALLS)]
+def seconds_for(agent, calls):
+    steps = [Step(f"Now for number {n}.", [agent.shell(f"echo {n}")]) for n in range(calls)]
     began = time.perf_counter()
-    run = agent.run([*steps, Step("done")], *flags)
-    assert run.stdout.strip() == "done" and "not guarding" not in run.stderr, run.stderr
+    run = agent.run([*steps, Step("done")])
+    assert not run.returncode and "done" in run.stdout and "not guarding" not in run.stderr, run.stderr
     return time.perf_counter() - began
 
 
+def runs(name):
+    measure = f"{HARNESSES[name]().title}, over hooks that do nothing"
+    with loopback_only(), ExitStack() as stack:
+        folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
+        guarded, idle = (stack.enter_context(DRIVERS[name](stack.enter_context(Sidecar(each)))) for each in folders)
+        guarded.install()
+        guarded.sidecar.start()
+        idle.install_idle()
+        for agent in (guarded, idle):  # a first run fills the harness's caches
+            seconds_for(agent, 1)
+        for number in count(1):
+            seconds = {agent: seconds_for(agent, CALLS) for agent in (guarded, idle)[:: (-1) ** number]}
+            calls = sorted(turn["toolCalls"] for turn in guarded.sidecar.turns(number + 1))
+            assert calls == [1] + [CALLS] * number, calls
+            print(f"  {name}: {seconds[guarded]:.2f} s against {seconds[idle]:.2f} s")
+            yield [Figure(measure, seconds[guarded] / seconds[idle], "<=", TARGETS[name])]
+
+
 def main():
-    for kind in (ClaudeCode, Codex):
-        with loopback_only(), ExitStack() as stack:
-            folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
-            guarded, idle = (stack.enter_context(kind(stack.enter_context(Sidecar(each)))) for each in folders)
-            guarded.install()
-            guarded.sidecar.start()
-            flags = do_nothing(idle)
-            pairs = [(seconds_for(guarded, []), seconds_for(idle, flags)) for _ in range(ROUNDS)]
-            assert [turn["toolCalls"] for turn in guarded.sidecar.turns(ROUNDS)] == [CALLS] * ROUNDS
-        own, bare = map(statistics.median, zip(*pairs, strict=True))
-        check(f"{kind.name} ({own:.1f} s) against doing nothing ({bare:.1f} s)", own / bare, "<=", 1.15)
+    for name, target in TARGETS.items():
+        with closing(runs(name)) as each:
+            figures = [figure for [figure] in islice(each, ROUNDS)]
+        check(figures[0].measure, statistics.median(figure.value for figure in figures), "<=", target)

@@ -4,13 +4,14 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 
 from sidecar.demo.model import ScriptedModel, calls
 from sidecar.demo.tools import bash, write
-from tests.bench.lab import Lab, check, rss
+from tests.bench.lab import Figure, Lab, check, rss
 from tests.support.dsh import Dsh
 from tests.support.receiver import Receiver
 
@@ -23,7 +24,8 @@ def seconds_for(*command):
     return time.perf_counter() - began
 
 
-def main():
+@contextmanager
+def after_a_turn():
     with Lab() as lab, ScriptedModel() as model:
         sidecar, receiver = lab.sidecar("sidecar", "embedded"), lab.enter_context(Receiver())
         sidecar.configure(f'[notify]\nurls = ["{receiver.url}"]')
@@ -32,6 +34,19 @@ def main():
         dsh = lab.enter_context(Dsh(sidecar.dsh_home, lab.folder / "workspace", model))
         dsh.sdk().run(model.script("work", [calls(write("a"), bash("ls"))]))
         sidecar.turns(1)
+        yield sidecar
+
+
+def runs():
+    while True:
+        with after_a_turn() as sidecar:
+            time.sleep(2)
+            memory = rss(sidecar)
+        yield [Figure("Idle memory, in MiB", memory, "<=", 80)]
+
+
+def main():
+    with after_a_turn() as sidecar:
         check("processor", psutil.Process(sidecar.process.pid).cpu_percent(SECONDS), "<=", 0.5, "% of a core")
         check("memory", rss(sidecar), "<=", 80, " MiB")
     command = Path(sys.executable).with_name("sidecar")

@@ -10,7 +10,7 @@ import random
 import shutil
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
 
@@ -18,7 +18,7 @@ import psutil
 
 from policies.facts import DAY_MS
 from sidecar.days import now_ms
-from tests.bench.lab import MIB, Lab, check
+from tests.bench.lab import MIB, Figure, Lab, check
 from tests.harnesses.network import loopback_only
 from tests.replay.claude_logs import ClaudeLog
 from tests.support.dsh import ROOT
@@ -103,7 +103,9 @@ def measure(command, env):
     return time.perf_counter() - began, peak / MIB, printed
 
 
-def main():
+@contextmanager
+def prepared():
+    """Yields the sidecar, the commands, their environment and the tokens in the logs."""
     with Lab() as lab:
         npm = ["npm", "install", "--silent", "--no-audit", "--no-fund", "--no-save", "--prefix", lab.folder, CCUSAGE]
         subprocess.run(npm, check=True)
@@ -119,11 +121,26 @@ def main():
             "second import": [*sidecar.command, "import", "--logs"],
         }
         with loopback_only():
-            rounds = []
-            for _ in range(ROUNDS):
-                shutil.rmtree(sidecar.home)
-                rounds.append({name: measure(command, env) for name, command in commands.items()})
-            theirs = json.loads(measure([*ccusage, "--json"], env)[2])["totals"]
+            yield sidecar, commands, env, tokens
+
+
+def runs():
+    with prepared() as (sidecar, commands, env, tokens):
+        while True:
+            shutil.rmtree(sidecar.home)
+            theirs, ours = (measure(commands[name], env)[0] for name in ("ccusage", "import"))
+            assert sidecar.sql("SELECT sum(tokens) AS tokens FROM turns")[0]["tokens"] == tokens
+            print(f"  {ours:.2f} s against {theirs:.2f} s")
+            yield [Figure("The first import's time, over ccusage's", ours / theirs, "<=", 2)]
+
+
+def main():
+    with prepared() as (sidecar, commands, env, tokens):
+        rounds = []
+        for _ in range(ROUNDS):
+            shutil.rmtree(sidecar.home)
+            rounds.append({name: measure(command, env) for name, command in commands.items()})
+        theirs = json.loads(measure([*commands["ccusage"], "--json"], env)[2])["totals"]
         [ours] = sidecar.sql("SELECT sum(tokens) AS tokens, sum(cost) / 1e9 AS cost FROM turns")
     assert ours["tokens"] == tokens
     print(f"  the ledger: {tokens:,} tokens, as written, for ${ours['cost']:,.2f}")
@@ -132,7 +149,7 @@ def main():
     memory = {name: max(each[name][1] for each in rounds) for name in commands}
     for name in commands:
         print(f"  {name:<16}{seconds[name]:6.2f} s {memory[name]:7.1f} MiB")
-    check("the import against ccusage", seconds["import"] / seconds["ccusage"], "<=", 3)
+    check("the import against ccusage", seconds["import"] / seconds["ccusage"], "<=", 2)
     check("its memory", memory["import"], "<=", 200, " MiB")
     for name in ("report", "second import"):
         check(f"the {name} against ccusage", seconds[name] / seconds["ccusage"], "<=", 1)

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -18,6 +19,15 @@ from tests.support.waiting import free_port, listening, until
 
 RIVALS = Path(__file__).with_name("rivals")
 MIB = 1 << 20
+
+
+class Figure(NamedTuple):
+    """One run's value for a row of the table, with its target."""
+
+    measure: str
+    value: float
+    relation: str
+    target: float
 
 
 class Lab(ExitStack):
@@ -40,7 +50,7 @@ class Lab(ExitStack):
 
     def opa(self):
         if not shutil.which("opa"):
-            sys.exit("This benchmark needs Open Policy Agent as `opa` on PATH. conda-forge has it under that name.")
+            raise FileNotFoundError("This needs Open Policy Agent as `opa` on PATH. conda-forge has it by that name.")
         port = free_port()
         flags = ["--server", f"--addr=127.0.0.1:{port}", "--skip-version-check", "--log-level=error"]
         server = self.spawn(["opa", "run", *flags, RIVALS / "budget.rego"], stderr=subprocess.DEVNULL)

@@ -8,16 +8,19 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import psutil
 
 from sidecar.demo.tools import bash, edit, read, write
-from tests.bench.lab import MIB, check
+from tests.bench.lab import MIB, Figure, check
 from tests.replay.logs import Log
+from tests.support.dsh import ROOT
 from tests.support.sidecar import Sidecar
 
 ROUNDS = 3
+FIRST_RELEASE = "baa813b"
 MEASURED = """
 import sys, time
 import sidecar.cli.replay
@@ -52,15 +55,39 @@ def save(folder, sessions, turns, calls):
     return events
 
 
-def measure(logs):
+def measure(logs, code=ROOT):
     """CPU seconds and peak MiB. A child's `ru_maxrss` would start from this process's own."""
     command, peak = [sys.executable, "-c", MEASURED, logs], 0
-    with psutil.Popen(command, env=Sidecar(logs.parent).env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:
+    env = Sidecar(logs.parent).env | {"PYTHONPATH": str(code)}
+    with psutil.Popen(command, env=env, cwd=code, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:
         while run.poll() is None:
             time.sleep(0.02)
             with suppress(psutil.NoSuchProcess):
                 peak = max(peak, run.memory_info().rss)
         return float(run.stderr.read().split()[-1]), peak / MIB
+
+
+def unpack_first_release(folder):
+    """Puts that release's packages, from git's history, and the one library that only it needs in a folder."""
+    folder.mkdir()
+    archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "sidecar", "policies"], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    install = ["-m", "uv", "pip", "install", "--quiet", "--python", sys.executable, "--target", folder, "zstandard"]
+    subprocess.run([sys.executable, *install], check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+    return folder
+
+
+def runs():
+    with tempfile.TemporaryDirectory() as scratch:
+        logs, old = Path(scratch, "logs"), unpack_first_release(Path(scratch, FIRST_RELEASE))
+        events = save(logs, 500, 3, 10)
+        for number in count():
+            seconds = {code: measure(logs, code)[0] for code in (ROOT, old)[:: (-1) ** number]}
+            yield [
+                Figure(f"Replay, over {FIRST_RELEASE}'s time", seconds[ROOT] / seconds[old], "<=", 0.9),
+                Figure("Replay, in log events a second", events / seconds[ROOT], ">=", 25_000),
+            ]
 
 
 def main():
@@ -75,7 +102,7 @@ def main():
         shape = f"{sessions:,} sessions x {turns:,} turns x {calls:,} calls"
         print(f"  {shape:40}{events[name]:9,} events {seconds[name]:6.2f} s {memory[name]:6.1f} MiB")
     more = "ten times the logs"
-    check("log events a second", events[more] / seconds[more], ">=", 20_000, "")
+    check("log events a second", events[more] / seconds[more], ">=", 25_000, "")
     check(f"{more}, time", seconds[more] / seconds["logs"], "<=", 11)
     check(f"{more}, memory", memory[more] / memory["logs"], "<=", 1.1)
     check("a call in a turn of 10,000, beside one in a turn of 100", seconds["long"] / seconds["short"], "<=", 1.1)

@@ -1,6 +1,16 @@
 """One bridge with 64 sessions that ask at once, beside Open Policy Agent with 64 requests in flight."""
 
-from tests.bench.lab import Lab, bridge, check, show
+from tests.bench.lab import Figure, Lab, bridge, check, show
+
+
+def runs():
+    while True:
+        with Lab() as lab:
+            sidecar = lab.sidecar("sidecar", "mosquitto").start()
+            sides = {"sidecar": bridge(sidecar, sessions=64), "OPA": lab.opa() | {"sessions": 64}}
+            [results] = lab.drive("throughput", sides, inFlight=64, rounds=5, seconds=1)
+        show(results)
+        yield [Figure("Throughput, over OPA's", results["sidecar"]["rate"] / results["OPA"]["rate"], ">=", 1.2)]
 
 
 def main():

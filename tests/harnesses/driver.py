@@ -140,6 +140,12 @@ class Driver(ExitStack, ABC):
     def install(self, *flags):
         return self.sidecar.cli("install", "--harness", self.name, "--trust", *flags)
 
+    def install_idle(self):
+        """Installs hooks that do nothing, as a benchmark's rival: here ours, with an empty script. Not for a plugin."""
+        self.install()
+        [script] = self.sidecar.home.rglob("sidecar_hook.py")
+        script.write_text("def main():\n    pass\n")
+
     def start(self, steps, *flags, prompt="go", wrapper=(), **subagents):
         """Starts a headless run, for `finish`. Each further keyword is the script of a subagent."""
         self.model.script(steps, **subagents)

@@ -5,6 +5,15 @@ import json
 from tests.harnesses.driver import KEY, Driver, from_npm
 from tests.harnesses.model import USAGE, Step
 
+IDLE_MOD = {
+    ".claude-plugin/plugin.json": '{"name": "idle"}',
+    "hooks/hooks.json": '{"modules": ["./register.js"]}',
+    "hooks/register.js": """export function register(on) {
+      on('turn.step', async function* ($, e, next) { return yield* next(e) })
+      on('tool.call', ($, e, next) => next(e))
+    }""",
+}
+
 
 class ClaudeCode(Driver):
     name, prompt_mark = "claude-code", "❯"
@@ -32,6 +41,12 @@ class ClaudeCode(Driver):
 
     def command(self, prompt, flags):
         return [self.binary, "-p", prompt, *self.allow, *flags]
+
+    def install_idle(self):
+        for name, text in IDLE_MOD.items():
+            file = self.config_folder / "skills/idle" / name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
 
     def interactive(self):
         state = {
