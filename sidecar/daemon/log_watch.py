@@ -164,8 +164,8 @@ def _recent_logs(home: LogHome, runtime: Runtime) -> list[LogState]:
     since = start_of(local(now_ms() - DAY_MS, zone).date().replace(day=1), zone) * 1_000_000
     for path in reader.find(reader.home) if reader.has_logs() else ():
         with suppress(OSError):
-            if (status := path.stat()).st_mtime_ns >= since:
-                found.append(LogState(path, status.st_size, status.st_mtime_ns))
+            if (status := reader.status(path)).modified >= since:
+                found.append(LogState(path, *status))
     return sorted(found, key=lambda each: each.modified)
 
 

@@ -2,11 +2,13 @@
 
 import os
 import re
+import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -16,6 +18,7 @@ from sidecar.host.workspace.projects import project_of
 from sidecar.protocol import wire
 
 SUFFIXES = (".jsonl", ".jsonl.zstd", ".jsonl.zst")
+EDGE_BYTES = 4096
 OWN_DENIAL = re.compile(rb"This call did not run\.|Denied by dsh-sidecar")
 """Finds the sidecar's denial in a result, where a log keeps only the text."""
 
@@ -26,6 +29,15 @@ Complain = Callable[[Path, str], None]
 """Told of a log and what is wrong with it. The text quotes nothing from the log."""
 Tools = Mapping[str, wire.ToolFields] | None
 """None where only the ledger is wanted. Calls and results then have no digests or arguments."""
+
+
+class LogStatus(NamedTuple):
+    """What tells that a log has changed."""
+
+    size: int
+    """0 if there is nothing to read."""
+    modified: int
+    """In nanoseconds."""
 
 
 class Rewind:
@@ -143,6 +155,17 @@ class LogReader:
                 folders.sort()
                 logs = (Path(folder, name) for name in self.choose(sorted(names)))
                 yield from (log for log in logs if not log.is_fifo())
+
+    def status(self, path: Path) -> LogStatus:
+        """Raises OSError, as `edges` does, if the log cannot be reached."""
+        found = path.stat()
+        return LogStatus(found.st_size if stat.S_ISREG(found.st_mode) else 0, found.st_mtime_ns)
+
+    def edges(self, path: Path, size: int) -> bytes:
+        """Returns the two ends of a log's first `size` bytes, which stay the same while it only grows."""
+        length = min(size, EDGE_BYTES)
+        with path.open("rb", buffering=0) as file:
+            return file.read(length) + os.pread(file.fileno(), length, size - length)
 
     def in_order(self, paths: Iterable[Path], complain: Complain) -> list[Path]:
         """Sorts logs for reading, and leaves out other files. A reply counts in the first log that has it."""

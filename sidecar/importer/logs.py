@@ -1,7 +1,5 @@
 """Fills the ledger from a harness's logs. Each step commits its turns together with how far the logs were read."""
 
-import os
-import stat
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -24,7 +22,6 @@ READING = 4
 """Raise it when the readers learn something new, so that every log is read again."""
 STEP_TURNS = 200
 STEP_REPLIES = 4000
-EDGE_BYTES = 4096
 
 
 class Changed(NamedTuple):
@@ -113,27 +110,25 @@ def _changed_logs(
     changed, same = {}, 0
     for path in logs:
         try:
-            status, key = path.stat(), file_key(path)
-            size, before = status.st_size, known.get(key)
+            (size, modified), key = reader.status(path), file_key(path)
+            before = known.get(key)
             before = before if before and before.terms == terms else None
-            if before and (before.size, before.modified) == (size, status.st_mtime_ns):
+            if before and (before.size, before.modified) == (size, modified):
                 same += 1
-            elif size and stat.S_ISREG(status.st_mode):
-                grown = before and before.mark and before.size < size and before.edges == _edges(path, before.size)
+            elif size:
+                longer = before and before.mark and before.size < size
+                grown = before and longer and before.edges == _edges(reader, path, before.size)
                 since = msgspec.json.decode(before.mark, type=Mark) if before and grown else None
                 changed[path] = Changed(
-                    path, LogFile(key, size, status.st_mtime_ns, _edges(path, size), terms, ""), since
+                    path, LogFile(key, size, modified, _edges(reader, path, size), terms, ""), since
                 )
         except OSError as error:
             complain(path, f"cannot be read: {error.strerror}. It was skipped.")
     return [changed[path] for path in reader.in_order(changed, complain)], same
 
 
-def _edges(path: Path, size: int) -> int:
-    """Returns a digest of the two ends of a file's first `size` bytes."""
-    length = min(size, EDGE_BYTES)
-    with path.open("rb", buffering=0) as file:
-        return key_of((file.read(length) + os.pread(file.fileno(), length, size - length)).hex())
+def _edges(reader: LogReader, path: Path, size: int) -> int:
+    return key_of(reader.edges(path, size).hex())
 
 
 def _forget_old_replies(target: Target) -> None:

@@ -65,8 +65,8 @@ export interface Host {
   /** Sets the status line, or clears it. */
   setStatus(text?: string): void
   abort(turnId: string): Promise<void>
-  /** The session's workspace. */
-  root(): Promise<string>
+  /** A session's workspace, or else that of the session that was heard of last. */
+  root(session?: string): Promise<string>
   /** The harness's own folder, if a variable has moved it. */
   home?(): Promise<string | undefined>
   /** The values of `SIDECAR_JOB` and `SIDECAR_JOB_REPORT`. */

@@ -69,7 +69,7 @@ export class Session {
     this.turn ||= Number(count) || 0
     if (lastId && Number(lastPid) === pid) this.#turnBeforeReload = lastId
     this.reloaded ||= Boolean(this.#turnBeforeReload)
-    this.#workspace = wellFormed(await host.root())
+    this.#workspace = wellFormed(await host.root(this.id))
     const home = wellFormed((await host.home?.()) ?? '')
     this.report('session', { workspace: this.#workspace, parent: this.parent, job, home })
   }

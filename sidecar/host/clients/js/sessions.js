@@ -32,11 +32,11 @@ export class Sessions {
     if (!this.byId.has(session.id)) this.byId.set(session.id, session)
   }
 
-  /** Ends the running turns and sends what is left, as the harness exits. */
-  async end() {
+  /** Ends the running turns and sends what is left, as the harness exits or closes those sessions. @param {S[]} [ending] */
+  async end(ending = [...this.byId.values()]) {
     await this.ready
-    for (const each of this.byId.values()) if (each.turnId) each.endTurn(each.stop ? 'stopped' : 'interrupted')
-    const recorded = Promise.all([...this.byId.values()].map((each) => each.checkpoints.settled))
+    for (const each of ending) if (each.turnId) each.endTurn(each.stop ? 'stopped' : 'interrupted')
+    const recorded = Promise.all(ending.map((each) => each.checkpoints.settled))
     await Promise.race([recorded, pause(LAST_CHECKPOINT_MS)])
     await this.gateway.send({}, Math.min(LAST_SEND_MS, this.gateway.settings.deadline_ms))
   }
