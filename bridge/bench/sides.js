@@ -1,8 +1,12 @@
 // Each side opens sessions. A session's `call()` makes its next tool call, and gives the milliseconds that it waited.
 import { spawnSync } from 'node:child_process'
 import http from 'node:http'
+import { Recorder } from '../src/recorder.js'
 import { Harness } from '../test/harness.js'
 import { result, steps } from './work.js'
+
+// No side saves files, and this work has none. The wait for checkpoints has a benchmark of its own.
+Recorder.prototype.record = async () => ({})
 
 let sessions = 0
 
