@@ -85,10 +85,11 @@ def test_one_total_holds_over_all_harnesses_across_midnight_summer_time_and_a_cr
     assert 24 <= steps <= 24 + sum(1 + agent.late_steps for agent in agents.values())
     until(lambda: inhibitor.holds, "the machine to be kept awake")
 
+    recorded = round(sum(float(turn["costUsd"]) for turn in turns), 2)
     set_clock("2026-03-29T07:00:01+02:00")
-    assert nights_alert(receiver)["title"].endswith(f" things need you, ${steps / 10:.2f}")
+    assert nights_alert(receiver)["title"].endswith(f" things need you, ${recorded:.2f}")
     lines = sidecar.json("summary")
-    assert lines[-1]["costUsd"] == steps / 10
+    assert lines[-1]["costUsd"] == lines[0]["spentUsd"] == recorded
     assert sorted(line["harness"] for line in lines if line.get("kind") == "stopped") == sorted(DRIVERS)
     until(lambda: not inhibitor.holds, "the machine to be let go")
 
