@@ -11,9 +11,10 @@ from sidecar.errors import SidecarError
 EPOCH = datetime.fromtimestamp(0, UTC)
 DURATION_EXAMPLES = "90s, 30m, 1h30m, 2d or 2w"
 END_EXAMPLES = "7:00, 6:30am or 2026-12-03T07:00"
-UNIT_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": HOUR_MS, "m": 60_000, "s": 1000, "ms": 1}
+UNIT_MS = {"y": 365 * DAY_MS, "mo": 30 * DAY_MS, "w": 7 * DAY_MS, "d": DAY_MS}
+UNIT_MS |= {"h": HOUR_MS, "m": 60_000, "s": 1000, "ms": 1}
 
-_PART = r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|[wdhms]) ?"
+_PART = r"(\d{1,9}(?:\.\d{1,9})?) ?(ms|mo|[ywdhms]) ?"
 
 
 def now_ms() -> int:

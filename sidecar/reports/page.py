@@ -32,7 +32,7 @@ TIME_UNITS = ((HOUR_MS, "h"), (60_000, "min"), (1000, "s"), (1, "ms"))
 TOKEN_UNITS = ((10**9, "B"), (10**6, "M"), (1000, "k"), (1, ""))
 DATE_LABELS = 6
 MOST_DAYS = 62
-"""A longer report goes by months."""
+"""A longer report goes by months, and its table of days is folded."""
 NEAR_PERCENT = 80
 
 Axis = Callable[[int], tuple[int, list[str]]]
@@ -70,8 +70,10 @@ def render_page(history: History, summary: Summary) -> str:
     )
     total, sections = summary.total, tables.sections(summary, history.operator)
     unit, periods = _periods(summary.days)
-    if periods:
-        sections["days"] = tables.periods(f"{unit.title()}s", unit.title(), periods)
+    charts = _charts(unit, periods) if periods else {}
+    if unit == "month":
+        sections["months"] = tables.periods("Months", "Month", periods)
+        charts["daily_cost"] = _charts("day", summary.days)["cost"]
     caps = tables.listed_caps(summary.caps)
     return environment.get_template("page.html").render(
         heading=tables.heading(history),
@@ -83,8 +85,10 @@ def render_page(history: History, summary: Summary) -> str:
             "Turns": f"{total.turns:,}",
             "Time": span(total.total_ms),
             "Denied calls": f"{total.blocked:,}",
+            "Stops": f"{sum(acts.stopped for acts in summary.policies if not acts.observed):,}",
             "Failed turns": f"{total.failed_turns:,}",
-        },
+        }
+        | _would_have(summary),
         caps=[
             {
                 "name": use.cap,
@@ -97,12 +101,19 @@ def render_page(history: History, summary: Summary) -> str:
         ],
         cost=COST,
         caps_left_out=len(summary.caps) - len(caps),
-        charts=_charts(unit, periods) if periods else {},
+        charts=charts,
         denials=[(tables.policy_name(a), a.denied, f"{a.denied:,}", a.observed) for a in summary.policies if a.denied],
         tools=[(call.tool, call.ms, span(call.ms), False) for call in summary.tools[:LISTED]],
         sections={key: _cost_first(section) for key, section in sections.items()},
         footnotes=list(tables.footnotes(summary)),
     )
+
+
+def _would_have(summary: Summary) -> dict[str, str]:
+    """Returns the headline's figures for what observe mode let pass, if it let anything."""
+    observed = [acts for acts in summary.policies if acts.observed]
+    counts = {"Would-be denials": sum(a.denied for a in observed), "Would-be stops": sum(a.stopped for a in observed)}
+    return {name: f"{count:,}" for name, count in counts.items() if count}
 
 
 def _periods(days: dict[str, Totals]) -> tuple[str, dict[str, Totals]]:

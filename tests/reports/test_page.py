@@ -1,3 +1,4 @@
+import re
 from decimal import Decimal
 
 import pytest
@@ -68,6 +69,20 @@ def test_markup_in_any_name_stays_text(desk):
         for part in ("header", "footer", '[aria-label="Denials by policy"]', '[aria-label="Projects"]'):
             assert MARKUP in page.inner_text(part)
         assert MARKUP + r"\x1b\u202e" in page.inner_text('[aria-label="Longest call of each tool"]')
+
+
+def test_the_headline_counts_stops_and_what_observe_mode_let_pass(desk):
+    for mode in ("enforce", "observe"):
+        desk.configure(f'mode = "{mode}"\n[spend]\nmax_usd_per_prompt = 0.01')
+        session = desk.rig.session(mode)
+        session.step(input=1_000_000)
+        session.step()
+        session.end()
+    desk.record(would_deny={"budget": 3})
+    desk.run("report", "--since", "1y", "--html", desk.home / "report.html")
+
+    figures = dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", (desk.home / "report.html").read_text()))
+    assert [figures[name] for name in ("Stops", "Would-be denials", "Would-be stops")] == ["1", "3", "1"]
 
 
 def test_an_empty_page_says_why_and_a_bad_path_is_named(desk):
@@ -143,6 +158,10 @@ def test_a_year_leads_with_cost_goes_by_months_adds_up_and_shows_a_cap_that_is_p
         cost = '[aria-label="Cost per month"]'
         top, [plot] = int(page.inner_text(f"{cost} .ticks span").strip("$")), sizes(page, f"{cost} .plot", "height")
         assert sizes(page, f"{cost} i", "height") == pytest.approx([plot * float(m) / top for m in months], abs=1.5)
+
+        assert page.locator('[aria-label="Cost per day"] .day').count() == 360
+        page.get_by_text("Show all 360").click()
+        assert sum(costs("Days")) == total
 
         passed, other = page.locator(".caps li").all()
         assert "Reached: $18.00 of $10.00 (180%)" in passed.inner_text()

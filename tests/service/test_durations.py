@@ -20,6 +20,8 @@ NOW = 1_800_000_000_000
         (" 1 H 30 M ", 5_400_000),
         ("2d 10s", 172_810_000),
         ("2w", 1_209_600_000),
+        ("3mo", 7_776_000_000),
+        ("1y", 31_536_000_000),
     ],
 )
 def test_pause_and_the_reports_read_a_duration_alike(text, ms):
@@ -31,7 +33,7 @@ def test_pause_and_the_reports_read_a_duration_alike(text, ms):
     assert parse_time("--until", text, UTC, NOW) == NOW - ms
 
 
-@pytest.mark.parametrize("text", ["", "30", "h", "5us", "-1h", "1h30", "1.h", "1,5h", "1y", "1e3s", "1234567890s"])
+@pytest.mark.parametrize("text", ["", "30", "h", "5us", "-1h", "1h30", "1.h", "1,5h", "1e3s", "1234567890s"])
 def test_other_text_is_no_duration(text):
     assert parse_duration(text) is None
 
