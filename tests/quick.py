@@ -1,6 +1,6 @@
 """A pytest plugin for `make quick`. It leaves out the tests that start a harness, a daemon, a server or a browser."""
 
-SLOW_FOLDERS = {"bench", "bus", "conformance", "e2e", "faults", "gui", "harnesses", "service", "team"}
+SLOW_FOLDERS = {"bench", "bus", "conformance", "e2e", "faults", "gui", "harnesses", "service", "team", "ui"}
 SLOW_FIXTURES = {"sidecar", "mosquitto", "postgres", "model", "broker"}
 SLOW_HELPERS = {f"tests.support.{name}" for name in ("browser", "cluster", "dsh", "mosquitto", "sidecar")}
 

@@ -12,7 +12,7 @@ const DAY_MS = 86_400_000
 const MOST_IDLE_DAYS = 366
 
 /** @param {Spent} spent */
-export const isDoubtful = (spent) => spent.estimatedTurns + spent.incompleteTurns + spent.unpricedTurns > 0
+const isDoubtful = (spent) => spent.estimatedTurns + spent.incompleteTurns + spent.unpricedTurns > 0
 
 /** @param {{days: Spent[], first: string, last: string, theme: string, addressOf: (day: string) => string}} props */
 export function DayChart({ days, first, last, theme, addressOf }) {

@@ -13,6 +13,7 @@ import { Spending } from './spending.jsx'
 import { say, sayWord, setLanguage, when } from './words.js'
 
 const POLL_MS = 2000
+const TOAST_MS = 8000
 const TABS = ['now', 'review', 'spending']
 const darkScheme = matchMedia('(prefers-color-scheme: dark)')
 
@@ -55,15 +56,21 @@ function Page() {
   const now = error && result ? { titles: result.titles } : result
   document.title = `${sayWord('view', tab)} · dsh-sidecar`
 
+  const [toast, announce] = useState('')
+  useEffect(() => {
+    const timer = setTimeout(() => announce(''), TOAST_MS)
+    return () => clearTimeout(timer)
+  }, [toast])
+
   const main = useRef(/** @type {HTMLElement | null} */ (null))
   useEffect(() => {
-    if (document.activeElement === document.body && history.length > 1 && now) main.current?.focus()
+    if (now && document.activeElement === document.body) main.current?.focus() // the link that led here has gone
     scrollTo(0, 0)
   }, [view, filters.skip])
 
   const [otherTheme, otherLanguage] = [theme === 'dark' ? 'light' : 'dark', language === 'zh' ? 'en' : 'zh']
   return (
-    <LiveContext.Provider value={{ now, version: versionOf(now), reload }}>
+    <LiveContext.Provider value={{ now, version: versionOf(now), reload, announce }}>
       <header className="top">
         <span className="brand">
           <img src="icon.svg" alt="" />
@@ -93,6 +100,9 @@ function Page() {
         {view === 'review' && <Review filters={filters} />}
         {view === 'prompt' && <Prompt filters={filters} />}
         {view === 'spending' && <Spending filters={filters} theme={theme} />}
+        <div className="toast" role="status">
+          {toast && <Prose text={toast} />}
+        </div>
       </main>
     </LiveContext.Provider>
   )

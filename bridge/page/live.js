@@ -7,9 +7,10 @@ import { plain } from '../web/language.js'
  * @property {import('./answers.js').Now} [now]
  * @property {string} [version] It changes when a prompt begins, ends or waits, so that what shows the ledger reloads.
  * @property {() => void} reload
+ * @property {(text: string) => void} announce Shows a text for a moment, whatever becomes of the row that it is about.
  */
 
-export const LiveContext = createContext(/** @type {Live} */ ({ reload() {} }))
+export const LiveContext = createContext(/** @type {Live} */ ({ reload() {}, announce() {} }))
 
 export const useLive = () => useContext(LiveContext)
 

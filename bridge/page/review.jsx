@@ -123,8 +123,8 @@ function Row({ line, zone }) {
         </span>
         <span className="facts quiet figure">
           <span>{line.changedFiles ? counted('files', line.changedFiles) : ''}</span>
-          <span title={say('worked')}>{duration(line.workedMs)}</span>
-          <span title={say('week')}>{line.weekPercent === null ? '' : percent(line.weekPercent)}</span>
+          <span>{say('row.worked', { time: duration(line.workedMs) })}</span>
+          <span>{line.weekPercent === null ? '' : say('row.week', { share: percent(line.weekPercent) })}</span>
         </span>
         <span className="figure cost">{markedCost(line.costUsd, line)}</span>
       </a>

@@ -1,7 +1,7 @@
 // The view Spending: cost by day, project, model and harness. Each bar leads to its prompts.
 import { duration, number, plain } from '../web/language.js'
 import { addressOf, NAMES } from './address.js'
-import { DayChart, isDoubtful } from './day_chart.jsx'
+import { DayChart } from './day_chart.jsx'
 import { Empty, Footnote, Pending, Section, Tiles, useFirst } from './parts.jsx'
 import { Period, useNames } from './period.jsx'
 import { useCall } from './server.js'
@@ -99,7 +99,7 @@ function Bars({ rows, first, nameOf, to }) {
       <ul className="bars">
         {shown.map((row) => (
           <li key={row.name}>
-            <a className="gauge" href={to(row.name)} title={plain(row.name)} data-doubtful={isDoubtful(row)}>
+            <a className="gauge" href={to(row.name)} title={plain(row.name)}>
               <span>{namesakes.get(nameOf(row.name))?.length === 1 ? nameOf(row.name) : plain(row.name)}</span>
               <span className="figure">{costOf(row)}</span>
               <span className="track">

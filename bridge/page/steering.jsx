@@ -12,7 +12,7 @@ import { inChinese, say, translated } from './words.js'
  * @param {{session: string, name: string, allow: boolean, stop: boolean, occasion: unknown, children?: import('react').ReactNode}} props
  */
 export function Steering({ session, name, allow, stop, occasion, children }) {
-  const { now, reload } = useLive()
+  const { now, reload, announce } = useLive()
   const { act, error } = useAction()
   const [{ said, granted }, setDone] = useState({ said: '', granted: false })
   useEffect(() => setDone({ said: '', granted: false }), [occasion])
@@ -20,13 +20,16 @@ export function Steering({ session, name, allow, stop, occasion, children }) {
   async function grant() {
     const { text, held_by, running } = await call('allow', { session })
     const held = inChinese() && held_by.length && say('stillHeld', { caps: listed(held_by) })
-    setDone({ said: sentences(translated(text, 'granted'), held, !running && say('sendMessage')), granted: true })
+    const outcome = sentences(translated(text, 'granted'), held, !running && say('sendMessage'))
+    const goesOn = running && !held_by.length
+    if (goesOn) announce(`${name}: ${outcome}`)
+    setDone({ said: goesOn ? '' : outcome, granted: true })
     reload()
   }
 
   async function end() {
     const { sessions, at_next_question } = await call('stop', { session })
-    setDone({ said: say(sessions.length ? (at_next_question ? 'stopping.late' : 'stopping') : 'notRunning'), granted })
+    announce(`${name}: ${say(sessions.length ? (at_next_question ? 'stopping.late' : 'stopping') : 'notRunning')}`)
     reload()
   }
 

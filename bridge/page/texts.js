@@ -17,7 +17,7 @@ export const TEXTS = {
     '`sidecar ui` failed with status {status}. Its terminal has the cause.',
     '`sidecar ui` 出错（{status}），原因见其终端。',
   ],
-  away: ['The daemon is away, so nothing is guarded.', '守护进程不在线，当前没有任何防护。'],
+  away: ['The daemon is away, so no cap or rule is being checked.', '守护进程不在线，上限和规则都不会被检查。'],
   'away.remedy': [
     '`sidecar doctor` says what to do. Review and Spending still show what was recorded, and undo works.',
     '运行 `sidecar doctor` 查看处理办法。“回顾”和“费用”仍可查看已有记录，撤销也仍可使用。',
@@ -109,7 +109,7 @@ export const TEXTS = {
   'night.spoilers': ['This could spoil the night', '以下问题可能影响夜间运行'],
 
   period: ['Period', '时间范围'],
-  'period.latest': ['Last night', '最近一夜'],
+  'period.latest': ['Latest', '最近'],
   'period.today': ['Today', '今天'],
   'period.days': ['{count} days', '{count} 天'],
   'period.year': ['Year', '一年'],
@@ -124,6 +124,8 @@ export const TEXTS = {
   waited: ['Waited', '等待时长'],
   files: ['Files changed', '改动的文件'],
   week: ['Of the week', '占周用量'],
+  'row.worked': ['worked {time}', '工作 {time}'],
+  'row.week': ['{share} of the week', '周用量 {share}'],
   prompts: ['Prompts', '请求'],
   'prompts.none': ['No agent worked in this time.', '这段时间内没有智能体工作。'],
   'prompts.hint': [
@@ -135,9 +137,12 @@ export const TEXTS = {
   'prompts.page': ['{first} to {last} of {count}', '第 {first} 至 {last} 项，共 {count} 项'],
   earlier: ['Earlier', '更早'],
   later: ['Later', '更晚'],
-  'mark.estimated': ['~ is in part estimated.', '~ 表示部分为估算。'],
-  'mark.incomplete': ['+ may be short, since part was not recorded.', '+ 表示记录不全，实际可能更高。'],
-  'mark.unpriced': ['+? leaves out a model with no price.', '+? 表示未计入没有价格的模型。'],
+  'mark.estimated': ['A figure marked “~” is in part estimated.', '“~”表示部分为估算。'],
+  'mark.incomplete': [
+    '“+” means that it may be short, since part was not recorded.',
+    '“+”表示记录不全，实际可能更高。',
+  ],
+  'mark.unpriced': ['“+?” leaves out a model with no price.', '“+?”表示未计入没有价格的模型。'],
   listPrices: ['Cost is an estimate at list prices, also on a subscription.', '费用按标价估算，订阅用户也是如此。'],
 
   promptOf: ['prompt {prompt} of session {session}', '会话 {session} 的第 {prompt} 个请求'],
@@ -213,7 +218,7 @@ export const TEXTS = {
 export const FOR_THE_SERVER = {
   granted: '已追加额度。',
   advice: '可用的命令：',
-  'need.damage': '它破坏了你的文件。可以查看并撤销。',
+  'need.damage': '请查看这些改动。',
   'need.waiting': '它正在等你处理。',
   'need.stopped': '它已被终止。要继续，请向该会话发送新消息。',
   'need.failed': '它失败了，或中途退出了。要继续，请向该会话发送新消息。',

@@ -30,6 +30,7 @@ NAMES = (
     "prices",
     "folders",
     "checkpoints",
+    "ui",
 )
 
 parser = argparse.ArgumentParser(prog="python -m tests.bench")

@@ -9,10 +9,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.harnesses.checks import PATIENT, PRICES
 from tests.harnesses.drivers import DRIVERS
+from tests.support.browser import chromium
 from tests.support.dsh import ROOT
+from tests.ui.page import opened, section, serving
 
 
 @pytest.fixture
@@ -30,7 +33,7 @@ def wheel_command(folder):
 
 
 @pytest.mark.timeout(300)
-def test_one_day_cap_holds_over_all_harnesses(wheel_command, sidecar, folder, monkeypatch):
+def test_one_day_cap_holds_over_all_harnesses_and_the_page_shows_it(wheel_command, sidecar, folder, monkeypatch):
     sidecar.command = wheel_command
     monkeypatch.chdir(folder)
     sidecar.configure(f"[spend]\nmax_usd_per_day = 1.2\n[budget]\nmax_files = 99\n{PRICES}\n{PATIENT}")
@@ -53,3 +56,10 @@ def test_one_day_cap_holds_over_all_harnesses(wheel_command, sidecar, folder, mo
     assert {turn["harness"]: turn["stoppedBy"] for turn in turns} == dict.fromkeys(DRIVERS, "spend")
     steps_past_the_cap = sum(1 + agent.late_steps for agent in agents)
     assert 1.2 <= sum(float(turn["costUsd"]) for turn in turns) <= 1.2 + steps_past_the_cap * 0.1 + 1e-9
+
+    no_node = {"PATH": str(wheel_command[0].parent)}
+    with serving(sidecar, env=no_node) as address, chromium() as browser, opened(browser, address) as page:
+        expect(section(page, "Caps and usage")).to_contain_text("of $1.20")
+        expect(section(page, "Needs you").get_by_role("listitem").first).to_contain_text("stopped at a spend cap")
+        page.get_by_role("link", name="Spending").click()
+        expect(section(page, "By harness").get_by_role("link")).to_have_count(len(agents))
