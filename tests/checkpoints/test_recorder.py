@@ -7,7 +7,8 @@ import time
 import pytest
 
 from policies.tools import Tool
-from sidecar.host.workspace.recorder import Request, record
+from sidecar.host.workspace.checkpoints import review, undo
+from sidecar.host.workspace.recorder import START_SLACK_S, Request, record
 from sidecar.protocol.checkpoints import CheckpointSettings
 from tests.support.repository import make_files
 
@@ -34,11 +35,11 @@ class Project:
         dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2020-01-01T00:00:00Z")
         subprocess.run(["bash", "-ec", command], cwd=self.root, env=os.environ | dates, check=True)
 
-    def ask(self, op, command=""):
+    def ask(self, op, command="", **more):
         settings = CheckpointSettings(max_file_mb=0.01)
         session = {"session": "s", "root": "s", "workspace": str(self.root), "harness": "test", "pid": os.getpid()}
         call = {"call": str(self.calls), "writer": SHELL, "text": {"command": command}}
-        return record(self.home / "data", Request(op=op, settings=settings, **session, **call))
+        return record(self.home / "data", Request(op=op, settings=settings, **session, **call | more))
 
     def run(self, command):
         self.calls += 1
@@ -147,3 +148,58 @@ def test_a_tree_that_cannot_be_saved_is_told_of_once_and_reports_no_changes(proj
 
     assert not first.saved and cause in first.tell[0] and "cannot be undone" in first.tell[0]
     assert (after.changes, after.tell, second.tell) == ([], [], [])
+
+
+def undo_all(project):
+    project.ask("end")
+    prompt = review.find(project.home / "data", project.root, "s", CheckpointSettings())
+    request = undo.Request("undo")
+    undo.carry_out(prompt, request, undo.preview(prompt, request))
+
+
+@pytest.mark.parametrize("looks", [False, True])
+def test_what_a_person_changes_during_an_approval_is_not_the_call_s(project, looks):
+    project.ask("before", "make")
+    project.ask("wait")
+    project.shell("echo person > a.md; echo person > mine.md" + "; rm b.md; echo person > src/c.py" * looks)
+    if looks:
+        project.ask("wait")
+    time.sleep(0.02)
+    began = time.time()
+    time.sleep(0.02)
+    project.shell("echo agent > src/c.py; mv src lib")
+
+    reply = project.ask("after", ran_at=began + START_SLACK_S)
+    undo_all(project)
+
+    assert [sorted(event["paths"]) for event in reply.changes] == [["lib/c.py", "src/c.py"]]
+    files = {str(file.relative_to(project.root)): file.read_text() for file in project.root.rglob("[abcm]*.[mp][dy]")}
+    kept = {"src/c.py": "person\n"} if looks else {"src/c.py": "x", "b.md": "x"}
+    assert files == {"a.md": "person\n", "mine.md": "person\n"} | kept
+
+
+@pytest.mark.parametrize("ending", ["after", "end", "prompt"])
+def test_undo_leaves_what_changed_if_it_is_not_known_when_an_approved_call_ran(project, ending):
+    project.ask("before", "make")
+    project.ask("wait")
+    project.shell("echo somebody > a.md")
+    first = review.find(project.home / "data", project.root, "s", CheckpointSettings())
+
+    project.ask(ending)
+    project.ask("end")
+
+    first.catch_up()
+    plan = undo.preview(first, undo.Request("undo"))
+    assert (plan.actions, [each.path for each in plan.left]) == ([], [b"a.md"])
+
+
+def test_a_call_that_waits_for_approval_takes_no_change_from_one_that_runs(project):
+    project.ask("before", "make", call="runs")
+    project.ask("before", "make", call="waits")
+    project.ask("wait", call="waits")
+    project.shell("echo agent > a.md")
+    project.ask("wait", call="waits")
+
+    waited = project.ask("after", call="waits", ran_at=time.time() + 60)
+
+    assert [event["paths"] for event in waited.changes + project.ask("after", call="runs").changes] == [[], ["a.md"]]

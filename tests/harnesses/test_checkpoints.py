@@ -3,9 +3,11 @@
 import json
 import os
 import stat
+import time
 
 import pytest
 
+from sidecar.host.workspace.recorder import START_SLACK_S
 from tests.harnesses.checks import guard
 from tests.harnesses.model import Step
 from tests.support.repository import git, make_files
@@ -204,3 +206,44 @@ def test_files_that_were_written_with_the_daemon_away_count_once_it_is_back(agen
 
 def wait_until_heard(sidecar):
     until(lambda: "2/3" in sidecar.cli("status").stdout, "the bridge to find the daemon", timeout=60)
+
+
+def edit_during_an_approval(agent, call, flags, question):
+    """A person edits, adds and deletes while `call` waits. It then changes the edited file too, and is undone."""
+    root, sidecar = agent.workspace, guard(agent)
+    make_project(root)
+    agent.model.script([Step(calls=[call]), Step("all done")])
+    terminal = agent.terminal(*flags)
+    terminal.type("first prompt")
+    terminal.wait_for(question)
+
+    (root / "README").write_text("mine")
+    (root / "src/mine.py").write_text("mine")
+    (root / "draft.txt").unlink()
+    mine = contents(root)
+    edited = time.time()
+    (store,) = (sidecar.home / "checkpoints").glob("*/")
+    if agent.name == "codex":  # it has no hook for the answer, so the gateway looks meanwhile
+        until(lambda: max(file.stat().st_mtime for file in store.glob("snapshot*")) > edited, "a look", timeout=60)
+    time.sleep(2 * START_SLACK_S)
+    terminal.tmux("send-keys", "Enter")
+
+    sidecar.turns(1)
+    assert diff(agent) == {"README": "modified", "src/a.py": "deleted"}
+    until(lambda: undo(agent, check=False).returncode == 0, "the prompt to end", timeout=30)
+    assert contents(root) == mine
+
+
+APPROVED = "echo theirs >> README; rm src/a.py"
+
+
+def test_an_edit_while_codex_waits_for_approval_stays_the_person_s(codex):
+    arguments = {"cmd": APPROVED, "login": False, "sandbox_permissions": "require_escalated", "justification": "why"}
+    flags = ("-a", "on-request", "-s", "read-only")
+    script = ("exec", f"text(await tools.exec_command({json.dumps(arguments)}))")
+    edit_during_an_approval(codex, script, flags, "Would you like to run")
+
+
+def test_an_edit_while_claude_code_waits_for_approval_stays_the_person_s(claude):
+    flags = ("--settings", json.dumps({"permissions": {"ask": ["Bash"]}}))
+    edit_during_an_approval(claude, claude.shell(APPROVED), flags, "Do you want to proceed")

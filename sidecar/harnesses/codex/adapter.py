@@ -196,6 +196,7 @@ class CodexThread(Thread):
         self._requesting |= item.type == "UserMessage"
         if call := self.calls.get(item.id):
             call.exit = item.exit_code
+            call.ran_at = 0 if item.ran_ms is None else at - item.ran_ms
         elif item.type in HOOKED_ITEMS and turn_id == self.saved.running and item.source != "user_shell":
             self.expect_hook(item.id)
         if item.status == "declined":

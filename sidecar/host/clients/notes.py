@@ -21,7 +21,12 @@ NAME_CHARS = 256
 MAX_ECHO_CHARS = 4096
 MAX_TEXT_BYTES = 1 << 20
 """Of a call's shell text or paths, as JSON. Neither Linux nor macOS passes a longer command to a shell."""
-RECORDER_OPS = {"UserPromptSubmit": "prompt", "PreToolUse": "before", "PostToolUse": "after"}
+RECORDER_OPS = {
+    "UserPromptSubmit": "prompt",
+    "PreToolUse": "before",
+    "PermissionRequest": "wait",
+    "PostToolUse": "after",
+}
 RECORDER_OPS |= dict.fromkeys(("Stop", "SubagentStop", "Interrupt", "SessionEnd"), "end")
 COMMAND = re.compile(
     r"sidecar(?: +((?:status|allow|stop|diff|undo|redo|-{0,2}help)(?: +[^\s?]+)?(?: +-[^\n]{1,4000})?))?"
@@ -77,7 +82,7 @@ def recorder_request(note: dict[str, Any], arguments: Any, settings: dict[str, A
     op, fields = RECORDER_OPS.get(note["event"]), settings["tools"].get(note["tool"])
     # An MCP server's tool that the settings do not describe may write anywhere.
     writes = bool(fields.get("writer")) if fields else note["tool"].startswith("mcp__")
-    if not (op and settings.get("checkpoints")) or (op in ("before", "after") and not writes):
+    if not (op and settings.get("checkpoints")) or (op in ("before", "wait", "after") and not writes):
         return {}
     if op == "prompt" and note["thread"] != note["root"]:
         return {}

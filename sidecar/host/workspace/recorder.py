@@ -30,11 +30,14 @@ from sidecar.protocol.wire import MAX_LOSSES
 
 MOVED_ON_S = 5
 """Calls that are made together start within this time. An older one that is still open has been left behind."""
+START_SLACK_S = 1
+"""A harness notes a call's start, or reports an edit, up to this long after the fact."""
 
 
 class Request(Struct, kw_only=True):
-    op: Literal["prompt", "classify", "before", "after", "cancel", "end"]
-    """A person's message; a call that may only read, is about to run, has run, or did not run; a turn's end."""
+    op: Literal["prompt", "classify", "before", "wait", "after", "cancel", "end"]
+    """A person's message; a call that may only read, is about to run, waits for approval, has run, or did not
+    run; a turn's end."""
     session: str
     root: str
     workspace: str
@@ -53,6 +56,8 @@ class Request(Struct, kw_only=True):
     again: bool = False
     """The call has waited since its first `before`, and has been judged already."""
     background: bool = False
+    ran_at: float = 0
+    """When the call began to run, in seconds, if the harness says so."""
     omits_ends: bool = False
     """The harness does not report the end of a call that fails or that the agent leaves running."""
 
@@ -133,11 +138,23 @@ class _Recording:
 
             self.reply.losses = LossFinder(tree, state.prompt_began, state.began).find(command, cwd)
 
+    def wait(self) -> None:
+        """Takes the call that waits for approval or, if the harness does not name it, all that the session has open."""
+        request = self.request
+        with session_file(self.data, request.root) as state:
+            own = {name: call for name, call in state.calls.items() if call.session == request.session}
+        calls = {name: call for name, call in own.items() if request.call in ("", name) and not call.left_behind}
+        for folder in {call.folder for call in calls.values()}:
+            self._tree(folder).wait(self._prompt(state), calls)
+
     def after(self) -> None:
         with session_file(self.data, self.request.root) as state:
             call = state.calls.pop(self.request.call, None)
         if call:
-            self._compare(state, self.request.call, call, background=self.request.background or call.background)
+            request = self.request
+            began = request.ran_at or (0 if call.whole else time.time())  # an edit takes no time
+            background, ran_at = request.background or call.background, began and began - START_SLACK_S
+            self._compare(state, request.call, call, background=background, ran_at=ran_at)
 
     def cancel(self) -> None:
         with session_file(self.data, self.request.root) as state:
@@ -183,9 +200,11 @@ class _Recording:
             self._compare(state, name, each, background=True)
         return state
 
-    def _compare(self, state: SessionFile, name: str, call: RunningCall, *, background: bool) -> None:
+    def _compare(
+        self, state: SessionFile, name: str, call: RunningCall, *, background: bool, ran_at: float = 0
+    ) -> None:
         tree = self._tree(call.folder)
-        outcome = tree.after(self._prompt(state), name, background=background)
+        outcome = tree.after(self._prompt(state), name, background=background, ran_at=ran_at)
         self.tell(outcome.notice)
         if outcome.ok and call.whole:  # a write or an edit names its file, so the daemon knows it
             self._report(tree, state, outcome.files, name, outcome.lost)

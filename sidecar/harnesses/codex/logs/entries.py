@@ -179,6 +179,9 @@ class _TextPart(Part):
     text: str = ""
 
 
+_DURATION = Decoder(dict[str, Annotated[int, Meta(ge=0, le=2**32)]])
+
+
 class Item(Part):
     """What an `item_completed` line is about. For a tool, `id` is the hook's `tool_use_id`."""
 
@@ -191,6 +194,15 @@ class Item(Part):
     changes: Raw = Raw(b"{}")
     content: Raw = _NOTHING
     aggregated_output: Raw = _NOTHING
+    duration: Raw = _NOTHING
+
+    @property
+    def ran_ms(self) -> int | None:
+        """How long a tool ran. Unlike the line's `started_at_ms`, it leaves out a wait for approval."""
+        with suppress(*FAULTS, KeyError):
+            parts = decode(_DURATION, self.duration)
+            return parts["secs"] * 1000 + parts["nanos"] // 10**6
+        return None
 
     @property
     def text_chars(self) -> int:

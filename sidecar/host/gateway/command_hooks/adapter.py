@@ -12,6 +12,7 @@ from policies.traits import Traits
 from sidecar.days import now_ms, steady_ms
 from sidecar.host.clients.notes import MAX_TEXT_BYTES, note_of, read_digest_key, recorder_request
 from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, Rerun, has_left, verdict_of
+from sidecar.host.gateway.command_hooks.approvals import Approvals
 from sidecar.host.gateway.command_hooks.check import ANSWER_MS, poll_check
 from sidecar.host.gateway.command_hooks.restarting import Restarter
 from sidecar.host.gateway.command_hooks.stopping import SPARE_STEP, Stopper
@@ -70,6 +71,7 @@ class HookAdapter(Adapter):
         self._stopper = Stopper(traits.name)
         self._threads, self._dialect = Threads(self, kind, self._stopper), kind.dialect
         self._restarter = Restarter(self, self._threads, self._stopper, self._ask_again)
+        self._approvals = Approvals()
         self._digest_key = read_digest_key(folder.path)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -139,6 +141,7 @@ class HookAdapter(Adapter):
         """Reads on in the logs, and asks about the steps that fire no hook."""
         await self._threads.review()
         await self._restarter.advance()
+        self._approvals.look()
         threads = [thread for thread in self._threads.by_id.values() if thread.saved.running]
         for thread in threads:
             with suppress(_UnansweredError):
@@ -154,7 +157,11 @@ class HookAdapter(Adapter):
             hook.recording["prompt"] = thread.saved.first_turn
         if note.event == "PostToolUse":
             await thread.await_result(note)
+            if hook.recording and (call := thread.calls.get(note.call)):
+                hook.recording["ran_at"] = call.ran_at / 1000
         recorded = await self._record(hook)
+        if note.event == "PermissionRequest" and hook.recording:
+            self._approvals.follow(thread, hook.recording)
         note.losses, note.changes = recorded.losses, recorded.changes
         is_unasked = note.event == "PostToolUse" and note.call not in thread.calls
         self._report(thread, note)
@@ -261,7 +268,7 @@ class HookAdapter(Adapter):
                 note.call, "ok", note.at, digest=note.digest, size=note.size, empty=note.empty, echoed=note.echoed
             )
         elif note.event == "PermissionRequest":
-            for call in [call for call in thread.calls.values() if call.tool == note.tool][-1:]:
+            if call := thread.calls.get(thread.call_to_approve(note)):
                 call.asked_person = True
             thread.report(wire.Approval(**thread.stamp(note.at), waiting=True))
         elif note.event in ("Stop", "SubagentStop", "Interrupt") and not note.transcript:

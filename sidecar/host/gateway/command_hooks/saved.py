@@ -17,6 +17,8 @@ class Call(Struct):
     exit: int | None = None
     undecided: bool = False
     """Its hook has had no leave to run it. An interrupt may have killed that hook."""
+    ran_at: int = 0
+    """When it began to run, after any approval, if the harness's log says so."""
 
     @property
     def last_outcome(self) -> Outcome:

@@ -267,6 +267,11 @@ class Thread(ABC):
             losses=note.losses,
         )
 
+    def call_to_approve(self, note: Note) -> str:
+        """Returns the call that a `PermissionRequest` is about. That hook may name only the tool."""
+        named = [name for name, call in self.calls.items() if call.tool == note.tool]
+        return note.call if note.call in named else next(reversed(named), "")
+
     def report_unasked(self, note: Note) -> Call:
         """Reports a call that gets no verdict, and returns it. The daemon drops the report if it knows the call."""
         self.report(msgspec.structs.replace(self.question_for(note), expired=True))

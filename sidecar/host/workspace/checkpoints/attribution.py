@@ -1,9 +1,13 @@
 """Looks at a tree, and writes each difference into the journal of the call that was running.
 
 Every start and end of a call looks, so the same calls were running for the whole time since the last look.
+
+Some harnesses do not say when a person has approved a call. What changes from the question on is held back, and once it
+is known when the call began to run, only what came later is journaled.
 """
 
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -51,6 +55,10 @@ class Tree:
     @cached_property
     def snapshot(self) -> Snapshot:
         return self.store.snapshot()
+
+    @property
+    def commits(self) -> dict[bytes, str]:
+        return {path: refs.commit for path, refs in self.activity.refs.items()}
 
     def save(self) -> None:
         self.activity.room -= self.objects.written
@@ -104,11 +112,28 @@ class Tree:
                 self.look()
             if named := [path for call in calls if not call.whole for path in call.paths]:
                 self.look_at(named)
+            for call in calls:
+                self.release(call)
         except (UnprotectedError, OSError) as error:
             for call in calls:
                 self.store.journal(call.prompt).append(Gap(call.call, cause_of(error)))
         finally:
             activity.calls = [call for call in activity.calls if call.prompt not in heard]
+
+    def release(self, call: OpenCall, ran_at: float = 0) -> None:
+        """Journals what was held back for a call and came after `ran_at`. With no such time, all of it is unsure."""
+        if not (held := call.held):
+            return
+        own = [each for each in held.changes if each[0] >= ran_at]
+        changes = [replace(change, unsure=change.unsure or not ran_at) for _, change in own]
+        moves = [move for at, move in held.moves if at >= ran_at]
+        if changes or moves:
+            self._journal(call.prompt, Step(call.call, changes, moves, held.commits))
+        if call.lost_at is not None:
+            self.unreported.setdefault(call.prompt, []).extend(changes)
+        call.held, taken = None, set(own)
+        for other in (each.held for each in self.activity.calls if each.held and each.prompt == call.prompt):
+            other.changes = [each for each in other.changes if each not in taken]
 
     def end_dead_prompts(self, alive: str = "") -> None:
         self.end_prompts(id_ for id_, each in self.activity.prompts.items() if id_ != alive and not each.is_alive())
@@ -138,22 +163,50 @@ class Tree:
         return [replace(change, by_git=True) if by_git(change) else change for change in changes] if work else changes
 
     def _attribute(self, changes: list[Change], moves: list[RefMove], ending: OpenCall | None) -> None:
-        calls = sorted(self.activity.calls, key=lambda call: call is ending)  # of one prompt's calls, the last gets it
+        # Of one prompt's calls, the last gets it.
+        calls = sorted(self.activity.calls, key=lambda call: (not call.held, call is ending))
         commands = [call for call in calls if call.whole and not call.background]
         unnamed = commands or [call for call in calls if call.background]
         found: dict[tuple[str, str], list[Change]] = {}
         for change in changes:
-            makers = {call.prompt: call for call in [each for each in calls if _names(each, change)] or unnamed}
+            naming = [each for each in calls if _names(each, change)]
+            # A call that may not have begun must not keep a change from one that runs.
+            running = [each for each in commands if not each.held] if all(each.held for each in naming) else []
+            makers = {call.prompt: call for call in (naming + running if naming else unnamed)}
             for call in makers.values():
                 unsure = len(makers) > 1 or call.background or self._came_late(change, call)
+                if call.held:
+                    timed = self._changed_by(change), replace(change, unsure=unsure)
+                    for each in calls:
+                        if each.held and each.prompt == call.prompt and (each.whole or each in naming):
+                            each.held.changes.append(timed)
+                    continue
                 found.setdefault((call.prompt, call.call), []).append(replace(change, unsure=unsure))
                 if call is not ending and (call.background or call.lost_at is not None):
                     self.unreported.setdefault(call.prompt, []).append(replace(change, unsure=unsure))
-        movers = {(call.prompt, call.call) for call in {each.prompt: each for each in commands}.values() if moves}
-        commits = {path: refs.commit for path, refs in self.activity.refs.items()}
+        movers = set()
+        for call in {each.prompt: each for each in commands if moves}.values():
+            if call.held:
+                call.held.moves += [(time.time(), move) for move in moves]
+            else:
+                movers.add((call.prompt, call.call))
         for key in found.keys() | movers:
-            step = Step(key[1], found.get(key, []), moves if key in movers else [], commits)
-            self.objects.written += self.store.journal(key[0]).append(step)
+            self._journal(key[0], Step(key[1], found.get(key, []), moves if key in movers else [], self.commits))
+
+    def _journal(self, prompt: str, step: Step) -> None:
+        self.objects.written += self.store.journal(prompt).append(step)
+
+    def _changed_by(self, change: Change) -> float:
+        """Returns a time by which a change had been made: the latest ctime of its path and the folders above.
+
+        The folders date a deletion, and a file that came with a renamed folder, which keeps its ctime.
+        """
+        paths = [change.path, *parents(change.path)]
+        times = []
+        for path in paths if change.after else [*paths, b""]:
+            with suppress(OSError):
+                times.append((self.store.root / os.fsdecode(path)).lstat().st_ctime)
+        return max(times, default=time.time())
 
     def _came_late(self, change: Change, call: OpenCall) -> bool:
         """Tells whether a file was written well after the call's harness went silent."""

@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -33,7 +33,7 @@ from sidecar.host.workspace.checkpoints.records import (
     parents,
 )
 from sidecar.host.workspace.checkpoints.snapshot import UNKNOWN, Snapshot
-from sidecar.host.workspace.checkpoints.store import OpenCall, Running, Store, started_at
+from sidecar.host.workspace.checkpoints.store import Held, OpenCall, Running, Store, started_at
 from sidecar.paths import write_atomically
 from sidecar.protocol.checkpoints import CheckpointSettings
 
@@ -137,13 +137,24 @@ class Checkpoints:
             return Saved(False, self._failed(prompt, call, error))
         return Saved(True, "", file_changes(tree.unreported.get(prompt.id, ())))
 
+    def wait(self, prompt: Prompt, calls: Collection[str]) -> None:
+        """Notes that calls wait for approval. Asked again, it looks, to part a person's edits from what will follow."""
+        with suppress(*FAILURES), self._tree() as tree:
+            waiting = [each for each in tree.activity.calls if each.prompt == prompt.id and each.call in calls]
+            if any(each.whole for each in waiting):
+                tree.look()
+            else:
+                tree.look_at([path for each in waiting for path in each.paths])
+            for each in waiting:
+                each.held = each.held or Held(tree.commits)
+
     def cancel(self, prompt: Prompt, call: str) -> None:
         """Forgets a call that did not run after all."""
         with suppress(*FAILURES), self._tree() as tree:
             self._close(tree, prompt, call)
 
-    def after(self, prompt: Prompt, call: str, *, background: bool = False) -> Outcome:
-        """Returns what a call changed.
+    def after(self, prompt: Prompt, call: str, *, background: bool = False, ran_at: float = 0) -> Outcome:
+        """Returns what a call changed. For one that waited for approval, it had not begun to run before `ran_at`.
 
         A call that goes on in the background stays open until its prompt ends, or until this is asked again. What
         changes between other calls is then its change, but unsure.
@@ -163,6 +174,8 @@ class Checkpoints:
                 except FAILURES:
                     opened.background = opened.whole  # a later look may still find its change
                     raise
+                finally:
+                    tree.release(opened, ran_at)
                 journal = self.store.journal(prompt.id)
                 steps = (
                     each for each in journal.records(opened.offset) if isinstance(each, Step) and each.call == call

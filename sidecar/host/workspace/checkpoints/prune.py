@@ -92,6 +92,8 @@ def _shrink(store: Store, cut: float) -> bool:
         for journal in old:
             journal.file.unlink()
         entries = [*(entry for _, entry in store.snapshot().under(b"")), *activity.newer.values()]
+        held = (change for call in activity.calls if call.held for _, change in call.held.changes)
+        entries += [entry for change in held for entry in (change.before, change.after)]
         entries += [entry for journal in store.journals() for entry in _entries(journal)]
         Objects(store.folder, time.monotonic() + PACK_S).keep_only({each.oid for each in entries if each and each.oid})
         return True

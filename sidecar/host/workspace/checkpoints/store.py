@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Struct
 
 from sidecar.host.workspace.checkpoints.objects import private
-from sidecar.host.workspace.checkpoints.records import Entry, Record, UnprotectedError
+from sidecar.host.workspace.checkpoints.records import Change, Entry, Record, RefMove, UnprotectedError
 from sidecar.host.workspace.checkpoints.refs import Refs
 from sidecar.host.workspace.checkpoints.snapshot import Snapshot
 
@@ -55,6 +55,15 @@ class Running(Struct):
         return (started := started_at(self.pid)) is not None and abs(started - self.started) < 2
 
 
+class Held(Struct):
+    """What changed while a call may have been waiting for approval, each with the latest time that it can have."""
+
+    commits: dict[bytes, str]
+    """The commit that each repository was at when the wait began."""
+    changes: list[tuple[float, Change]] = []
+    moves: list[tuple[float, RefMove]] = []
+
+
 class OpenCall(Struct):
     prompt: str
     call: str
@@ -67,6 +76,8 @@ class OpenCall(Struct):
     background: bool = False
     lost_at: float | None = None
     """When its harness was last heard of, if the call's end will never be."""
+    held: Held | None = None
+    """Set once it waits for approval, until it is known when it began to run."""
 
 
 class Activity(Struct):
