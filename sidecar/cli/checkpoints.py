@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from policies.units import counted
 from sidecar.errors import SidecarError
 from sidecar.host.workspace.checkpoints import review
+from sidecar.host.workspace.checkpoints.choice import current_folder
 from sidecar.host.workspace.checkpoints.net import differing, net_changes
 from sidecar.host.workspace.checkpoints.prune import clear, disk_use
 from sidecar.host.workspace.checkpoints.records import MB, file_changes
@@ -44,11 +45,11 @@ def run_checkpoints(options: argparse.Namespace) -> int:
     if options.prompt is not None:
         if options.clear:
             raise SidecarError("--clear deletes all of a project's checkpoints, so it takes no prompt")
-        if not (prompt := review.find(data, Path.cwd(), options.prompt, limits)):
+        if not (prompt := review.find(data, current_folder(), options.prompt, limits)):
             raise SidecarError(f"there is no prompt {options.prompt!r}. `sidecar checkpoints` lists them")
         _list_calls(prompt, zone, as_json=options.json)
         return 0
-    every, here = Store.all(data), review.store_around(data, Path.cwd())
+    every, here = Store.all(data), review.store_around(data, current_folder())
     if options.clear:
         return _clear(every if options.all else [here] if here else [], len(every), ask=not options.yes)
     stores = [here] if here and not options.all else every

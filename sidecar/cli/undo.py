@@ -9,7 +9,7 @@ from itertools import chain
 from zoneinfo import ZoneInfo
 
 from policies.units import counted
-from sidecar.host.workspace.checkpoints.choice import choose, earlier_change
+from sidecar.host.workspace.checkpoints.choice import choose, current_folder, earlier_change
 from sidecar.host.workspace.checkpoints.records import file_changes
 from sidecar.host.workspace.checkpoints.review import Recorded
 from sidecar.host.workspace.checkpoints.undo import Kind, Request, carry_out, preview, undone
@@ -126,7 +126,8 @@ def _nothing(prompt: Recorded, paths: list[bytes], options: argparse.Namespace) 
     else:
         yield Line(f"No change of it is recorded{there}.")
     if found := earlier_change(prompt, paths, to_undo=command == "undo"):
-        again = shlex.join(["sidecar", command, found.id, *(os.path.relpath(prompt.full(path)) for path in paths)])
+        names = (os.path.relpath(prompt.full(path), current_folder()) for path in paths)
+        again = shlex.join(["sidecar", command, found.id, *names])
         yield Line(f"For the last prompt before it with a change{there}: {words.shown(again)}")
 
 

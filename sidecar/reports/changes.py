@@ -21,6 +21,8 @@ LEFT: dict[Why, str] = {
     "unsure": "somebody else may have made this change",
     "not_saved": "no checkpoint holds what was there",
     "derived": "dependency and build folders are not saved",
+    "moved": "it may be a file that was too large to save, under a new name; if so, move it back yourself",
+    "repository": "undo deletes no repository",
     "cannot_save": "what is there now cannot be saved first",
     "not_empty": "it holds other files",
     "blocked": "a file or a link is in the place of its folder",
@@ -94,7 +96,8 @@ def _remarks(file: FileChange, change: Change, patches: Patches) -> str:
         old and new and old.mode != new.mode and f"{_mode(old)} to {_mode(new)}",
         (entry := new or old) and not (old and new and old.mode != new.mode) and stat.S_ISLNK(entry.mode) and "a link",
         patches.get(change.path, b"") is None and "binary",
-        change.path not in patches and f"{size(max(file.size, file.old_size))}, not saved",
+        change.path not in patches and size(max(file.size, file.old_size)),
+        not file.saved and "not saved",
         file.ignored and "ignored",
         file.by_git and "by git",
         file.unsure and "perhaps by somebody else",
@@ -127,7 +130,7 @@ def diff_lines(changes: list[Change], patches: Patches, *, stat_only: bool) -> I
                 yield Line("\t".join(map(plain, line.split("\t"))), _LINE_STYLES.get(line[:1], ""))
         yield Line("")
     yield from _folder_lines(changes)
-    yield Line(f"{counted(len(file_changes(changes)), 'file')} changed, +{added:,} -{deleted:,}")
+    yield Line(f"{counted(len(files), 'file')} changed, +{added:,} -{deleted:,}")
 
 
 def _folders_alone(changes: list[Change]) -> Iterator[Change]:

@@ -143,9 +143,13 @@ def test_files_come_back_after_the_repository_was_deleted_also_in_a_nested_one_a
 
 def test_a_file_over_the_limit_is_named_and_what_is_left_of_it_is_not_deleted(project, run):
     (project.root / "big").write_bytes(bytes(11 << 20))
-    project.agent("mv big moved; rm notes.md")
+    project.agent("mv big moved; rm notes.md; git init -q new")
 
-    assert "leave    big: no checkpoint holds" in run("undo", "--yes", "--force")
+    printed = run("undo", "--yes", "--force")
+
+    assert "leave    big: no checkpoint holds" in printed
+    assert "leave    moved: it may be a file that was too large to save, under a new name" in printed
+    assert "leave    new/.git: undo deletes no repository" in printed
     assert project.sh("ls moved notes.md") == "moved\nnotes.md\n"
 
 
@@ -235,3 +239,31 @@ def test_an_agent_may_look_but_not_undo_redo_or_clear(project, run, monkeypatch)
         assert "only a person may" in run(*words.split(), status=1)
     assert "restore  src/a.py" in run("undo", "--dry-run")
     assert (project.state(), len(changes(run))) == (after, 2)
+
+
+@pytest.mark.parametrize("own", ["", "notes.md\n"])
+def test_a_staged_move_counts_once_and_the_command_that_undo_names_unstages_it_alone(project, run, own):
+    project.sh("touch src/__init__.py; git add src; git commit -qm second" + "; git add notes.md" * bool(own))
+    project.agent("git mv src 'l*b'")
+
+    listed = run("diff", "--stat")
+    assert listed.count("moved from src/") == 3 and "\n3 files changed" in listed
+    printed = run("undo", "--yes")
+
+    assert "changes to 6 files staged" in printed
+    project.sh(re.search(r"(?m)^  (git -C .*)", printed)[1])
+    assert project.sh("git diff --cached --name-only; git diff --name-only") == own
+    assert "files staged" not in run("diff", "--stat")
+
+
+def test_the_commands_work_in_a_folder_that_the_agent_has_deleted(project, run, monkeypatch):
+    before = project.state()
+    monkeypatch.chdir(project.root / "src")
+    monkeypatch.setenv("PWD", str(project.root / "src"))
+    project.agent("rm -r src")
+
+    assert "src/a.py" in run("checkpoints")
+    assert changes(run, "b.py") == {"src/b.py": "deleted"}
+    run("undo", "--yes")
+
+    assert project.state() == before

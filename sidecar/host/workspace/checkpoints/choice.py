@@ -15,6 +15,16 @@ EARLY_MS, NEAR_MS = 50, 60_000
 """A journal may begin a little before its prompt's first turn is reported, and a busy machine may begin it late."""
 
 
+def current_folder() -> Path:
+    """Returns the current folder, also if an agent has deleted it under the person's shell, which still knows it."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        if not (known := Path(os.environ.get("PWD", ""))).is_absolute():
+            raise SidecarError("the current folder has been deleted; go to the project's folder") from None
+        return known.resolve()
+
+
 def choose(
     data: Path, limits: CheckpointSettings, names: Sequence[str], call: str | None = None, *, redo: bool = False
 ) -> tuple[Recorded, list[bytes]]:
@@ -22,11 +32,11 @@ def choose(
 
     With no prompt named, it is the one that made `call`, for a redo the one that was undone last, or else the latest.
     """
-    here = Path.cwd()
+    here = current_folder()
     if "" in names:
         raise SidecarError("an empty name stands for no prompt and no path")
     if names and (named := review.find(data, here, names[0], limits)):
-        return named, [named.relative(name) for name in names[1:]]
+        return named, [named.relative(here / name) for name in names[1:]]
     prompts = list(review.recorded(review.store_around(data, here), limits))
     if not prompts:
         why = "" if limits.enabled else ", and checkpoints.enabled is false"
@@ -38,8 +48,8 @@ def choose(
         prompt = next((each for each in by_last_use if undone(each.records)), prompt)
     elif call and not call.isdigit():
         prompt = next((each for each in prompts if call in each.calls()), prompt)
-    paths = [prompt.relative(name) for name in names]
-    if names and not os.path.lexists(names[0]):
+    paths = [prompt.relative(here / name) for name in names]
+    if names and not os.path.lexists(here / names[0]):
         prompt.catch_up()
         if not any(each.changes(paths[:1]) for each in prompts):
             raise SidecarError(f"{names[0]!r} is neither a prompt nor a file. `sidecar checkpoints` lists the prompts")

@@ -1,12 +1,15 @@
-"""Words how a prompt moved HEAD, branches and the stash, with the git commands that go back. Undo runs none of them."""
+"""Words what a prompt did to HEAD, branches, stash and index, with the git commands that go back. Undo runs none."""
 
+import os
 import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sidecar.host.workspace.checkpoints.records import RefMove
+from policies.units import counted
+from sidecar.host.workspace.checkpoints.git import Git
+from sidecar.host.workspace.checkpoints.records import RefMove, UnprotectedError
 from sidecar.host.workspace.checkpoints.refs import STASH, read_refs
 
 READ_S = 30
@@ -36,6 +39,24 @@ def advise(top: Path, moves: dict[str, RefMove]) -> Iterator[GitAdvice]:
         if name == "HEAD":
             checked_out = move.old
         yield GitAdvice(what, " && ".join(shlex.join(["git", "-C", str(top), *each]) for each in commands))
+
+
+def advise_on_index(top: Path, written: dict[bytes, bytes]) -> Iterator[GitAdvice]:
+    """Says how much of a prompt's work is staged, since the next commit would hold it even after an undo.
+
+    `written` has the blob that the prompt left at each path of the repository, or nothing where it deleted the file.
+    """
+    flags = ("--cached", "-z", "--no-renames", "--ignore-submodules")
+    try:
+        fields = Git.of(top, time.monotonic() + READ_S).run("diff-index", *flags, "HEAD", "--").split(b"\0")
+    except (UnprotectedError, OSError):  # there is no commit yet, or no repository any more
+        return
+    lines = zip(fields[::2], fields[1::2], strict=False)
+    staged = {path: bytes.fromhex(line.split()[3].decode()) for line, path in lines}
+    if own := [os.fsdecode(path) for path, blob in staged.items() if written.get(path) == (blob if any(blob) else b"")]:
+        reset = ["--literal-pathspecs", "reset", "-q", "--", *own] if len(own) < len(staged) else ["reset", "-q", "."]
+        what = f"has its changes to {counted(len(own), 'file')} staged for the next commit"
+        yield GitAdvice(what, shlex.join(["git", "-C", str(top), *reset]))
 
 
 def _describe(move: RefMove, *, current: bool) -> tuple[str, list[tuple[str, ...]]]:

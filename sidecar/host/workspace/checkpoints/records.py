@@ -168,9 +168,10 @@ def file_changes(changes: Iterable[Change]) -> list[FileChange]:
     files = [(each, as_file(each.before), as_file(each.after)) for each in sorted(changes, key=lambda each: each.path)]
     gone: dict[bytes, list[bytes]] = {}
     for each, old, new in reversed(files):
-        if old and not new and old.oid and old.size:
-            gone.setdefault(old.oid, []).append(each.path)
-    sources = {each.path: gone[new.oid].pop() for each, old, new in files if new and not old and gone.get(new.oid)}
+        if old and not new and old.oid:
+            gone.setdefault(_identity(each.path, old), []).append(each.path)
+    added = ((each.path, gone.get(_identity(each.path, new))) for each, old, new in files if new and not old)
+    sources = {path: candidates.pop() for path, candidates in added if candidates}
     moved = set(sources.values())
     return [
         FileChange(
@@ -188,6 +189,11 @@ def file_changes(changes: Iterable[Change]) -> list[FileChange]:
         for each, old, new in files
         if (entry := new or old)
     ]
+
+
+def _identity(path: bytes, file: Entry) -> bytes:
+    """Returns what a file keeps when it is moved. Empty files are all alike, so their names have to match too."""
+    return file.oid if file.size else file.oid + path.rpartition(b"/")[2]
 
 
 def join(folder: bytes, name: bytes) -> bytes:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sidecar.errors import SidecarError
 from sidecar.host.workspace.checkpoints.attribution import Tree
 from sidecar.host.workspace.checkpoints.git import Git
-from sidecar.host.workspace.checkpoints.git_advice import GitAdvice, advise
+from sidecar.host.workspace.checkpoints.git_advice import GitAdvice, advise, advise_on_index
 from sidecar.host.workspace.checkpoints.net import Net, net_changes
 from sidecar.host.workspace.checkpoints.records import (
     DERIVED,
@@ -26,6 +26,7 @@ from sidecar.host.workspace.checkpoints.records import (
     RefMove,
     Step,
     as_file,
+    parents,
     same,
     within,
 )
@@ -180,12 +181,19 @@ class Recorded:
         return patches
 
     def git_advice(self, call: str | None = None) -> list[GitAdvice]:
-        """Says how the prompt moved HEAD, branches and stashes. Run in this order, the commands take it all back."""
+        """Says what the prompt did to refs and indexes. Run in this order, the commands take it all back."""
         moves: dict[bytes, dict[str, RefMove]] = {}
         for move in (move for step in self.steps(call) for move in step.moves):
             first = moves.setdefault(move.repository, {}).get(move.name, move)
             moves[move.repository][move.name] = replace(move, old=first.old)
-        return [each for top, found in moves.items() for each in advise(self.full(top), found)]
+        advice = [each for top, found in moves.items() for each in advise(self.full(top), found)]
+        repositories = {top for step in self.steps(call) for top in step.commits}
+        written: dict[bytes, dict[bytes, bytes]] = {}
+        for change in self.changes(call=call):
+            if (top := next((each for each in (*parents(change.path), b"") if each in repositories), None)) is not None:
+                after = as_file(change.after)
+                written.setdefault(top, {})[change.path[len(top) :].lstrip(b"/")] = after.oid if after else b""
+        return advice + [each for top, blobs in written.items() for each in advise_on_index(self.full(top), blobs)]
 
 
 def chosen(path: bytes, paths: Sequence[bytes]) -> bool:

@@ -16,6 +16,7 @@ from sidecar.host.workspace.checkpoints.objects import blob_id
 from sidecar.host.workspace.checkpoints.records import (
     DERIVED,
     MB,
+    REPOSITORY,
     SKIPPED,
     Change,
     Entry,
@@ -39,7 +40,9 @@ MAX_REPLACED = 256 * MB
 """A larger file is not saved even by an undo, and so is never replaced."""
 
 Kind = Literal["undo", "redo"]
-Why = Literal["changed", "unsure", "not_saved", "derived", "cannot_save", "not_empty", "blocked", "failed"]
+Why = Literal[
+    "changed", "unsure", "not_saved", "derived", "moved", "repository", "cannot_save", "not_empty", "blocked", "failed"
+]
 FORCEABLE = ("changed", "unsure")
 
 
@@ -214,8 +217,11 @@ class _Planner:
         if target and not target.saved:
             return "not_saved"
         # A large file may be all that is left of another, if the prompt moved it.
-        moved = expected and as_file(expected) and not expected.saved and expected.size in sizes
-        if moved or (now and not now.saved) or (expected and expected.is_folder and expected.flags & SKIPPED):
+        if expected and as_file(expected) and not expected.saved and expected.size in sizes:
+            return "moved"
+        if expected and expected.flags & REPOSITORY:
+            return "repository"
+        if (now and not now.saved) or (expected and expected.is_folder and expected.flags & SKIPPED):
             return "cannot_save"
         if now and now.is_folder and not (target and target.is_folder):
             inside = (actions.get(join(change.path, name)) for name in os.listdir(self.base + change.path))
