@@ -28,8 +28,9 @@ lint: .venv/.dev $(BRIDGE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	cd bridge && npm run lint
-	cd sidecar && $(JS_BIN)/biome check host/clients/js harnesses/claude_code/mod
+	cd sidecar && $(JS_BIN)/biome check host/clients/js host/clients/node harnesses/claude_code/mod harnesses/opencode/plugin
 	$(JS_BIN)/tsc -p sidecar/harnesses/claude_code/mod
+	$(JS_BIN)/tsc -p sidecar/harnesses/opencode/plugin
 
 # Runs the product on the lowest version of each dependency that pyproject.toml allows.
 lowest: .venv/.dev $(BRIDGE)

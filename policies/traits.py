@@ -26,7 +26,8 @@ class Traits(Struct, frozen=True):
     """Settings whose default differs for this harness, by dotted key. A value in the settings file wins."""
     lacks: frozenset[str] = frozenset()
     """What the harness cannot do with any bridge: abilities, `terminal` if it has no interface there, and `windows`
-    if it is told of no usage windows. Only these excuse it from a test of the conformance suite."""
+    if it is told of no usage windows. With `interrupted_usage`, the step whose command a stop has ended
+    is estimated. Only these excuse it from a test of the conformance suite."""
     home: str = ""
     """The usual name of the harness's own folder."""
     own_files: tuple[str, ...] = ()

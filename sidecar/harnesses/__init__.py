@@ -47,6 +47,7 @@ REGISTRY = (
     Entry("dsh", "Dsh", "dsh", "$DSH_HOME (~/.dsh)", "dsh headless"),
     Entry("claude_code", "ClaudeCode", "Claude Code", "$CLAUDE_CONFIG_DIR (~/.claude)", "claude -p", "claude --resume"),
     Entry("codex", "Codex", "Codex", "$CODEX_HOME (~/.codex)", "codex exec", "codex resume"),
+    Entry("opencode", "Opencode", "opencode", "$XDG_CONFIG_HOME/opencode", "opencode run", "opencode --session"),
 )
 """The first is assumed for a bridge that names no harness."""
 

@@ -37,6 +37,10 @@ class Driver(ExitStack, ABC):
     """How many more steps than the one under way it may take after a cap is reached."""
     retries_need_a_job = False
     """A headless run goes on after a fault only under `sidecar exec`."""
+    own_retries = 0
+    """How often it tries a failed request again, where that cannot be turned off."""
+    interrupt_keys = ("Escape",)
+    """What interrupts a turn in its terminal."""
     logs_denials = True
     """Its log says which call was denied."""
     prompt_mark = ""
@@ -58,7 +62,7 @@ class Driver(ExitStack, ABC):
             "SHELL": "/bin/bash",
             "LANG": "C.UTF-8",
         }
-        self.config_folder.mkdir(exist_ok=True)
+        self.config_folder.mkdir(parents=True, exist_ok=True)
         self.env = sidecar.env | self.prepare()
         self.callback(self._end_leftovers)
 

@@ -3,5 +3,6 @@
 from tests.harnesses.claude_code.driver import ClaudeCode
 from tests.harnesses.codex.driver import Codex
 from tests.harnesses.dsh.driver import Dsh
+from tests.harnesses.opencode.driver import Opencode
 
-DRIVERS = {driver.name: driver for driver in (Dsh, ClaudeCode, Codex)}
+DRIVERS = {driver.name: driver for driver in (Dsh, ClaudeCode, Codex, Opencode)}

@@ -44,4 +44,7 @@ def test_a_hold_lasts_until_a_grant_and_a_stop_ends_a_running_command(agent):
     assert "Held by dsh-sidecar" in run.stderr
     (turn,) = sidecar.turns(1)
     assert (turn["reason"], turn["stoppedBy"], len(agent.files())) == ("stopped", "person", 4)
-    assert tokens([turn]) == served(agent.model)
+    if "interrupted_usage" in agent.traits.lacks:
+        assert turn["estimated"] and tokens([turn]).total() == pytest.approx(served(agent.model).total(), rel=0.1)
+    else:
+        assert tokens([turn]) == served(agent.model)

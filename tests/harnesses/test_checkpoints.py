@@ -140,7 +140,8 @@ def test_a_turn_that_is_interrupted_or_fails_is_undone_with_the_harness_still_op
     terminal.type("first prompt")
     until(lambda: not (root / "src").exists(), "the command", timeout=60)
 
-    terminal.tmux("send-keys", "Escape")
+    for key in agent.interrupt_keys:
+        terminal.tmux("send-keys", key)
 
     until(lambda: undo(agent, check=False).returncode == 0, "the prompt to end", timeout=30)
     assert contents(root) == before

@@ -14,7 +14,7 @@ def test_an_overload_is_waited_out_inside_a_stream_or_under_a_wrong_status_and_a
     sidecar = guard(agent, "[resume]\nfirst_wait_ms = 50")
     agent.fail_fast()  # or its own second try would hide the fault
     wrapper = agent.job() if agent.retries_need_a_job else ()
-    faults = [Step("Half a rep", error=OVERLOADED), Step(status=400, error=OVERLOADED)]
+    faults = [Step("Half a rep", error=OVERLOADED), *[Step(status=400, error=OVERLOADED)] * (1 + agent.own_retries)]
 
     run = agent.run([*faults, Step("All done.")], wrapper=wrapper)
 

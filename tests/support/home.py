@@ -10,12 +10,13 @@ DROPPED = (
     "CODEX_",
     "DSH_SHELL",
     "DSH_SESSION_ID",
+    "OPENCODE",
     "XDG_",
     "SIDECAR_",
     "NOTIFY_",
     "PG",
 )
-HIDDEN_PROGRAMS = ("claude", "codex")
+HIDDEN_PROGRAMS = ("claude", "codex", "opencode")
 
 
 def scratch_environment(home):

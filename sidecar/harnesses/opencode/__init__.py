@@ -1,0 +1,1 @@
+"""opencode: a plugin on the JavaScript client, and the reader of its database."""

@@ -1,0 +1,152 @@
+"""opencode as a `Harness`. Its bridge is a plugin, in a folder from which opencode loads plugins by itself."""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sidecar.bus.login import Login
+from sidecar.errors import SidecarError
+from sidecar.harnesses.finding import Finding
+from sidecar.harnesses.hooked import JS_CLIENT, Hooked
+from sidecar.harnesses.log_reader import LogReader
+from sidecar.harnesses.opencode.traits import TRAITS
+from sidecar.host.gateway.hook_folder import HookFolder, socket_in
+from sidecar.paths import write_atomically
+from sidecar.protocol import wire
+
+if TYPE_CHECKING:
+    from sidecar.host.gateway.adapter import AdapterFactory
+
+NAME = "dsh-sidecar"
+SOURCES = (JS_CLIENT, JS_CLIENT.with_name("node"), Path(__file__).with_name("plugin"))
+INLINE = "OPENCODE_CONFIG_CONTENT"
+JOBS_FOLDER = "SIDECAR_OPENCODE_FOLDER"
+"""Names the hook folder of a job's plugin. The installed plugin then stays idle."""
+LOADER = """// Written by `sidecar install`, and removed by `sidecar uninstall`.
+const FOLDER = {folder}
+export async function DshSidecar(instance) {{
+  if ((process.env.{variable} || FOLDER) !== FOLDER) return {{}}
+  try {{
+    return (await import('./{name}/plugin.js')).hooks(instance, FOLDER)
+  }} catch (error) {{
+    console.error(`dsh-sidecar is not guarding: ${{error}}. Run \\`sidecar install --harness opencode\\`.`)
+    return {{}}
+  }}
+}}
+"""
+
+
+class Opencode(Hooked):
+    """The opencode whose settings are under `$XDG_CONFIG_HOME`, and whose database is under `$XDG_DATA_HOME`."""
+
+    traits = TRAITS
+    program = "opencode"
+    tested = "1.19.5"
+    oldest = "1.19.0"
+
+    @property
+    def home(self) -> Path:
+        return _xdg("XDG_CONFIG_HOME", "~/.config") / "opencode"
+
+    @property
+    def _plugins(self) -> Path:
+        return self.home / "plugins"
+
+    def is_named(self, name: str) -> bool:
+        return name in ("opencode", "opencode-ai")
+
+    def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> list[str]:
+        socket_in(self.hook_folder.path.parent)  # a path that is too long stops the install before any change
+        try:
+            _write_plugin(self._plugins, self.hook_folder)
+        except OSError as error:
+            raise SidecarError(f"{self._plugins}: cannot write the plugin there: {error.strerror}") from None
+        self.hook_folder.set_up(login, settings, joined=joined)
+        return [f"Installed the plugin in {self._plugins}. Restart any opencode that is running."]
+
+    def uninstall(self) -> list[str]:
+        self.hook_folder.login_file.unlink(missing_ok=True)
+        loader, folder = self._plugins / f"{NAME}.js", self._plugins / NAME
+        if not (loader.exists() or folder.exists()):
+            return [f"The plugin is not installed in {self.home}."]
+        loader.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):  # it holds other plugins
+            self._plugins.rmdir()
+        return [f"Removed the plugin from {self.home}. Restart any opencode that is running."]
+
+    def prepare_job(self, folder: Path, login: Login, settings: wire.BridgeSettings) -> dict[str, str]:
+        hook_folder, plugins = HookFolder(folder / self.traits.name), folder / "opencode-plugins"
+        hook_folder.set_up(login, settings, joined=False)
+        _write_plugin(plugins, hook_folder)
+        inline = _inline_config((plugins / f"{NAME}.js").as_uri())
+        return {INLINE: inline, JOBS_FOLDER: str(hook_folder.path)} if inline else {}
+
+    def guard_arguments(self, arguments: list[str], folder: Path) -> list[str]:
+        flags = {word.partition("=")[0] for word in takewhile(lambda word: word != "--", arguments)}
+        obstacles = sorted(flags & {"--pure", "--attach"}) + ["OPENCODE_PURE"] * _is_pure()
+        obstacles += [] if _inline_config("") else [f"an {INLINE} that is not plain JSON"]
+        if obstacles:
+            raise SidecarError(f"opencode loads no plugin of a job with {obstacles[0]}, so no cap would hold.")
+        return arguments
+
+    def check_bridge(self, expected: Login | None) -> Finding:
+        try:
+            current = all(
+                (self._plugins / name).read_bytes() == data for name, data in _files(self.hook_folder).items()
+            )
+        except OSError:
+            remedy = f"{self.reinstall} For another folder, set XDG_CONFIG_HOME."
+            return Finding("bridge", "fail", f"the plugin is not in {self._plugins}", remedy)
+        if not current:
+            return Finding("bridge", "fail", "the plugin differs from the one that this command ships", self.reinstall)
+        if _is_pure():
+            return Finding("bridge", "fail", "OPENCODE_PURE is set, so opencode loads no plugin", "Unset it.")
+        return self.check_hook_folder(expected) or Finding("bridge", "ok", f"the plugin in {self._plugins}")
+
+    def adapter(self) -> "AdapterFactory":
+        from sidecar.host.gateway.relay import Relay
+
+        return partial(Relay, TRAITS)
+
+    def log_reader(self) -> LogReader:
+        from sidecar.harnesses.opencode.history import OpencodeLogReader
+
+        return OpencodeLogReader(_xdg("XDG_DATA_HOME", "~/.local/share"))
+
+
+def _xdg(variable: str, usual: str) -> Path:
+    return Path(os.environ.get(variable) or usual).expanduser().absolute()
+
+
+def _is_pure() -> bool:
+    return os.environ.get("OPENCODE_PURE", "").lower() in ("1", "true")
+
+
+def _inline_config(plugin: str) -> str:
+    """Returns the settings in the environment with one more plugin, or nothing if they cannot be read."""
+    try:
+        config = json.loads(os.environ.get(INLINE) or "{}")
+        return json.dumps(config | {"plugin": [*config.get("plugin", ()), plugin]})
+    except (ValueError, TypeError, AttributeError):
+        return ""
+
+
+def _files(hook_folder: HookFolder) -> dict[str, bytes]:
+    """Returns the plugin's files, the loader last. opencode runs each file of its folder, but none of a subfolder."""
+    loader = LOADER.format(folder=json.dumps(str(hook_folder.path)), variable=JOBS_FOLDER, name=NAME)
+    modules = {f"{NAME}/{file.name}": file.read_bytes() for folder in SOURCES for file in folder.glob("*.js")}
+    return modules | {f"{NAME}.js": loader.encode()}
+
+
+def _write_plugin(plugins: Path, hook_folder: HookFolder) -> None:
+    files = {plugins / name: content for name, content in _files(hook_folder).items()}
+    for file, content in files.items():
+        write_atomically(file, content)
+    for outdated in set(plugins.glob(f"{NAME}/*.js")) - set(files):
+        outdated.unlink()
