@@ -200,6 +200,9 @@ class _CapCheck:
         self.limit = limit
         self.used = f"about {dollars(to_usd(spent))} of {dollars(to_usd(limit))} spent by {cap.spender}"
         self.figures: Figures = {"cap": cap.key, "spent_usd": f"{to_usd(spent):f}", "limit_usd": f"{to_usd(limit):f}"}
+        if grant := _grant(cap, event.ctx):
+            self.used += f", with {dollars(to_usd(grant))} more granted"
+            self.figures["granted_usd"] = f"{to_usd(grant):f}"
         if estimated:
             self.used += ", in part estimated"
             self.figures["estimated"] = True

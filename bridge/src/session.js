@@ -35,6 +35,8 @@ export class Session {
   wake = () => {}
   /** Ends the wait of a hold, or withdraws a question to the person. */
   release = () => {}
+  /** A step waits at a cap. */
+  held = false
   /** The daemon has cancelled the running turn. */
   cancelled = false
   /** The provider's error that a stop answers. */

@@ -50,6 +50,11 @@ export class Sessions {
     return session
   }
 
+  /** Returns the ids of the sessions that have a step on hold, and those of their roots. */
+  held() {
+    return [...new Set([...this.#byId.values()].flatMap(({ held, id, root }) => (held ? [id, root] : [])))]
+  }
+
   /** Waits, as dsh exits, for what background commands have changed. The recorder finishes without it too. */
   recorded() {
     const all = Promise.all([...this.#byId.values()].map((session) => session.checkpoints.settled))

@@ -1,6 +1,6 @@
 // Serves the route through which the GUI queries the daemon. dsh puts its own login in front of it.
 import { runTyped } from './person.js'
-import { goOn, inherited } from './web_sessions.js'
+import { GoOnButton, inherited } from './web_sessions.js'
 
 const DAEMON_QUERIES = ['card', 'ledger', 'in_force', 'advise', 'statusline']
 const MAX_BODY_CHARS = 16_384
@@ -10,13 +10,16 @@ const MAX_BODY_CHARS = 16_384
  * @param {import('./index.js').Bridge} bridge
  */
 export function serveWeb(ctx, bridge) {
-  const { link, warnings } = bridge
+  const { link, sessions, warnings } = bridge
+  const goOn = new GoOnButton(ctx, bridge)
   /** @type {Map<string, (args: any, signal: AbortSignal) => Promise<unknown>>} */
   const handlers = new Map()
   for (const query of DAEMON_QUERIES) handlers.set(query, (args, signal) => link.query(query, args, signal))
-  handlers.set('go_on', (args) => goOn(ctx, link, args))
+  handlers.set('go_on', (args) => goOn.press(args))
   handlers.set('command', async ({ session, line }) => {
-    const { agent, error } = await ctx.get('sessionController').resolveAgent(session)
+    // dsh resolves no subagent, and a command is for the whole prompt anyway.
+    const root = sessions.find(session)?.root || session
+    const { agent, error } = await ctx.get('sessionController').resolveAgent(root)
     if (error) throw error
     return runTyped(bridge, agent.session, line)
   })
@@ -55,6 +58,7 @@ export function serveWeb(ctx, bridge) {
       pausedUntil: status.paused_until,
       suspended: status.suspended ?? [],
       faults: warnings.faults,
+      held: sessions.held(),
     }
   }
 }

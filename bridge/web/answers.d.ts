@@ -9,6 +9,8 @@ export interface Health {
   pausedUntil?: number
   suspended: string[]
   faults: string[]
+  /** The sessions of this dsh that have a step on hold, and their roots. */
+  held: string[]
 }
 
 export type AdviceKind = 'empty' | 'retry' | 'tool' | 'model' | 'idle' | 'balanced'
@@ -40,6 +42,8 @@ export interface TurnRecord {
   parent: string | null
   project: string
   denials: Record<string, number>
+  wouldDeny: Record<string, number>
+  prompt: number
   unchecked: number
   gap: boolean
   imported: boolean
@@ -99,8 +103,8 @@ export interface Totals {
 export interface Prompt {
   totals: Totals
   subagents: Runs
-  /** A decision's id, or 0. */
-  latestGrant: number
+  /** The denials and stops, in any of its turns, that no grant has followed. */
+  refusals: Runs
 }
 
 export interface Card extends Runs {
@@ -121,6 +125,8 @@ export interface Page {
   days: Day[]
   before: [number, number] | null
   timezone: string
+  /** The turns that have not ended, if they were asked for. Their `reason` is what they are doing. */
+  running?: Row[]
 }
 
 export interface AdviceAnswer {
@@ -145,6 +151,12 @@ export interface InForce {
   waits: (Decision & { session: string })[]
   /** What a grant gives at a spend cap. */
   grantUsd: number
+  /** The spend caps that the session is at now. */
+  reached: { cap: string; spentUsd: number; limitUsd: number }[]
+  /** The numbers of the prompts in which the session, or one of its subagents, has a running turn. */
+  runningPrompts: number[]
+  /** It runs, or ran, under `sidecar exec`. */
+  inJob: boolean
   settingsError: string
   /** The keys that an override has set. */
   overridden: string[]

@@ -2,6 +2,7 @@
 import { Button } from '@deepseek-ai/dsh-client-ui-primitives'
 import { useState } from 'react'
 import { ask, refresh } from './daemon.js'
+import { keepFocusNear } from './focus.js'
 import { dollars, plain, t } from './language.js'
 import { useAction } from './use_action.js'
 import { useQuery } from './use_query.js'
@@ -42,8 +43,8 @@ export function Changes({ session }) {
       {outcome && <pre className="sidecar-output">{outcome.text}</pre>}
       {error && <p role="alert">{t('failed', { cause: plain(error) })}</p>}
       <div className="sidecar-actions">
-        {[first, second].map(({ label, click }) => (
-          <Button key={label} size="sm" variant="outline" onClick={(event) => event.detail > 1 || click()}>
+        {[first, second].map(({ label, click }, place) => (
+          <Button key={place} size="sm" variant="outline" onClick={(event) => event.detail > 1 || click()}>
             {label}
           </Button>
         ))}
@@ -64,7 +65,7 @@ export function SoFar({ session }) {
         {t('soFar', { usd: dollars(result.costUsd), files: result.files })}
         {cause && <span role="alert"> {plain(cause)}</span>}
       </p>
-      <Button size="sm" variant="ghost" onClick={() => run('stop')}>
+      <Button size="sm" variant="ghost" onClick={({ currentTarget }) => run('stop').then(keepFocusNear(currentTarget))}>
         {t('soFar.stop')}
       </Button>
     </div>

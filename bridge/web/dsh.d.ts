@@ -2,6 +2,7 @@
 
 interface DshClient {
   effect(setUp: () => () => unknown): void
+  get(service: 'uiWorkspace'): { openSession(id: string): void }
   slots: {
     inject(slot: string, register: () => unknown): void
     // biome-ignore lint/suspicious/noExplicitAny: each slot has its own props
@@ -16,8 +17,14 @@ interface DshClient {
 /** What dsh gives every component in a session's slots. */
 interface DshSlotProps {
   sessionId: string
-  useSession<T>(select: (session: { running: boolean }) => T): T
+  useSession<T>(select: (session: { running: boolean; blank: boolean }) => T): T
   useSessions<T>(select: (list: { byId: DshSessions }) => T): T
+}
+
+/** The two functions are given to a tab alone. */
+interface DshLedgerProps extends DshSlotProps {
+  openView?(view: string, focus: string): void
+  completeViewRequest?(): void
 }
 
 type DshSessions = Record<string, { title?: string; parentId?: string; origin?: string } | undefined>

@@ -1,5 +1,6 @@
 // The part of the dsh plugin that runs in the browser: a card under each reply, a strip over the composer, and the Ledger tab.
 import { Card } from './card.jsx'
+import { navigateWith } from './conversations.js'
 import { Dock } from './dock.jsx'
 import { NAMESPACE, speak, t } from './language.js'
 import ledgerCss from './ledger.css'
@@ -11,6 +12,7 @@ export const inject = ['slots', 'locale']
 /** @param {DshClient} ctx */
 export function apply(ctx) {
   speak(ctx)
+  navigateWith(ctx)
   ctx.effect(() => {
     const style = Object.assign(document.createElement('style'), { textContent: css + ledgerCss })
     document.head.append(style)

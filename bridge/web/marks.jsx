@@ -3,6 +3,8 @@ import { counted, named, t } from './language.js'
 
 /** @typedef {'stop' | 'danger' | 'warning' | 'info' | 'plain'} Tone */
 
+const WARNED = ['interrupted', 'held', 'approval', 'resuming']
+
 /** dsh's own tags are too faint to read in its light theme. @param {{tone?: Tone, children: string}} props */
 export function Mark({ tone = 'plain', children }) {
   return (
@@ -19,6 +21,7 @@ export function Marks({ record }) {
     <>
       <Ending record={record} />
       {blocked > 0 && <Mark tone="danger">{t('denied', { count: blocked })}</Mark>}
+      {Object.keys(record.wouldDeny).length > 0 && <Mark tone="warning">{t('wouldDeny')}</Mark>}
       {(unchecked > 0 || gap) && <Mark tone="warning">{unchecked ? counted('unchecked', unchecked) : t('gap')}</Mark>}
       {record.incomplete && <Mark tone="warning">{t('incomplete')}</Mark>}
       {record.paused && <Mark tone="warning">{t('wasPaused')}</Mark>}
@@ -36,6 +39,6 @@ function Ending({ record: { reason, stoppedBy, failure } }) {
   if (!reason || reason === 'completed') return null
   const ending = named('reason', reason)
   const cause = stoppedBy ? named('policy', stoppedBy) : failure && named('failure', failure)
-  const tone = ['stopped', 'error'].includes(reason) ? 'stop' : reason === 'interrupted' ? 'warning' : 'plain'
+  const tone = ['stopped', 'error'].includes(reason) ? 'stop' : WARNED.includes(reason) ? 'warning' : 'plain'
   return <Mark tone={tone}>{cause ? t('ending', { ending, cause }) : ending}</Mark>
 }

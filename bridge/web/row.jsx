@@ -8,8 +8,15 @@ import { Mark, Marks } from './marks.jsx'
 /** A UUID of version 7 begins with its time. Eight digits of it stay the same for a minute. */
 const ID_START = /^.{0,8}(-.{4}(?=-7))?/
 
-/** @param {{row: import('./answers.js').Row, sessions: DshSessions, mixed: boolean}} props */
-export function Row({ row, sessions, mixed }) {
+/**
+ * @param {object} props
+ * @param {import('./answers.js').Row} props.row
+ * @param {DshSessions} props.sessions
+ * @param {boolean} props.mixed
+ * @param {(session: string) => void} props.onOpen
+ * @param {boolean} [props.running]
+ */
+export function Row({ row, sessions, mixed, onOpen, running = false }) {
   const [open, setOpen] = useState(false)
   const button = useRef(/** @type {HTMLButtonElement | null} */ (null))
   const id = useId()
@@ -17,6 +24,7 @@ export function Row({ row, sessions, mixed }) {
   /** @param {import('react').KeyboardEvent} press */
   function closeOnEscape(press) {
     if (!open || press.key !== 'Escape' || press.nativeEvent.isComposing) return
+    press.preventDefault()
     press.stopPropagation()
     setOpen(false)
     button.current?.focus()
@@ -46,7 +54,9 @@ export function Row({ row, sessions, mixed }) {
         <span className="sidecar-quiet sidecar-figure sidecar-wide">{tokensOf(row)}</span>
         <span className="sidecar-figure">{costOf(row)}</span>
       </button>
-      {open && <Detail id={id} record={row} />}
+      {open && (
+        <Detail id={id} record={row} running={running} onOpen={sessions[row.root] && (() => onOpen(row.root))} />
+      )}
     </li>
   )
 }

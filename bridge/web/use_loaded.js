@@ -7,10 +7,11 @@ import { isAway, useDaemon } from './daemon.js'
  * @template T
  * @param {(signal: AbortSignal, earlier?: T) => Promise<T>} load
  * @param {string} key Changes when `load` would ask something else.
- * @param {boolean} follow Loads again after every poll.
+ * @param {boolean | ((result?: T) => boolean)} follows Whether to load again after every poll, and once more when it ends.
  */
-export function useLoaded(load, key, follow) {
+export function useLoaded(load, key, follows) {
   const [answer, setAnswer] = useState(/** @type {{result?: T, error?: string}} */ ({}))
+  const follow = typeof follows === 'function' ? follows(answer.result) : follows
   const away = useDaemon(isAway)
   const polls = useDaemon((known) => (follow || answer.error ? known.polls : 0))
   const underWay = useRef(/** @type {AbortController | undefined} */ (undefined))

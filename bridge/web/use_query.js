@@ -11,7 +11,7 @@ const RETRIES_MS = [100, 400, 1000]
  * @param {Q} query
  * @param {object} args
  * @param {object} [options]
- * @param {boolean} [options.follow] Asks again after every poll.
+ * @param {boolean | ((result?: Results[Q]) => boolean)} [options.follow] Asks again after every poll.
  * @param {(result: Results[Q]) => unknown} [options.whole] A result that fails this may have come too early.
  */
 export function useQuery(query, args, { follow = false, whole = () => true } = {}) {

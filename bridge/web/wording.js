@@ -17,7 +17,7 @@ const LEFT = ['subagent', 'queued', 'same']
 
 /** @type {Record<string, Wording | undefined>} */
 const BY_POLICY = {
-  budget({ command, figures }) {
+  budget({ command, figures }, inForce) {
     if (figures.rule === 'uncounted') return { finding: t('budget.uncounted') }
     const crossed = BUDGETS.filter((name) => name in figures).map((name) => {
       const [reach, limit] = `${figures[name]}`.split('/').map((part) => number(Number(part)))
@@ -25,7 +25,8 @@ const BY_POLICY = {
     })
     if (!crossed.length) return
     if (figures.rule === 'overrun') return { finding: t('budget.overrun', { ...figures, crossed: listed(crossed) }) }
-    return { finding: t('budget', { crossed: listed(crossed) }), outcome: command === 'deny' ? t('budget.on') : '' }
+    const outcome = command === 'deny' && !inForce?.inJob ? t('budget.on') : ''
+    return { finding: t('budget', { crossed: listed(crossed) }), outcome }
   },
 
   discard({ figures }) {
@@ -33,7 +34,7 @@ const BY_POLICY = {
     return { finding: t('discard.lost', { ...figures, files: counted('files', Number(figures.files)) }) }
   },
 
-  spend({ command, figures }, inForce) {
+  spend({ id, command, figures }, inForce) {
     if (figures.model) {
       const finding = t(figures.estimated ? 'unpriced.estimated' : 'unpriced', figures)
       return { finding, outcome: t(command === 'stop' ? 'unpriced.stop' : 'unpriced.on') }
@@ -41,11 +42,19 @@ const BY_POLICY = {
     const [cap, spent, limit] = [`${figures.cap}`, Number(figures.spent_usd), Number(figures.limit_usd)]
     const values = { spender: named('spender', cap), spent: dollars(spent), limit: dollars(limit) }
     const used = t(spent >= limit ? 'cap.reached' : 'cap.near', values)
-    const finding = figures.estimated ? sentences(used, t('cap.estimated')) : used
+    const granted = figures.granted_usd && t('cap.granted', { usd: dollars(Number(figures.granted_usd)) })
+    const finding = sentences(used, granted, figures.estimated && t('cap.estimated'))
     if (command === 'notice') return { finding, outcome: t('cap.told') }
     if (command === 'alert') return { finding }
-    const raise = howToRaise(`spend.${cap}`, limit * (Math.floor(spent / limit) + 1), inForce)
-    if (command === 'hold') return { finding, outcome: t('cap.held', { raise }) }
+    // The stored figures are those of their day. A remedy comes from the cap as it is now, or it might lower it.
+    const now = inForce?.reached.find((reached) => reached.cap === cap)
+    const to = now ? above(now.spentUsd, now.limitUsd) : above(spent, limit)
+    if (cap === 'max_usd_per_job') return { finding, outcome: t('cap.job', { to }) }
+    const raise = howToRaise(`spend.${cap}`, to, inForce)
+    if (command === 'hold')
+      return { finding, outcome: inForce?.waits.some((wait) => wait.id === id) ? t('cap.held', { raise }) : '' }
+    if (!now) return { finding }
+    if (inForce?.inJob) return { finding, outcome: t('cap.inJob', { raise }) }
     return { finding, outcome: t('cap.on', { renewal: named('renewal', cap), raise }) }
   },
 
@@ -66,11 +75,12 @@ const BY_POLICY = {
 
   step_gate: ({ figures }) => ({ finding: t('stepGate', figures), outcome: t('stepGate.on') }),
 
-  stop: ({ figures }) => ('steps' in figures ? { finding: t('streak', figures), outcome: t('sendAgain') } : undefined),
+  stop: ({ figures }, inForce) =>
+    'steps' in figures ? { finding: t('streak', figures), outcome: howToRestart(inForce) } : undefined,
 
-  progress({ command, figures }) {
+  progress({ command, figures }, inForce) {
     if (!IDLE.includes(`${figures.rule}`)) return
-    const outcome = command === 'stop' ? t('sendAgain') : t('progress.told', figures)
+    const outcome = command === 'stop' ? howToRestart(inForce) : t('progress.told', figures)
     return { finding: named('progress', `${figures.rule}`, figures), outcome }
   },
 
@@ -91,15 +101,16 @@ const BY_POLICY = {
 
   notify: () => ({ finding: t('alerted') }),
 
-  person({ command, figures }) {
-    if (command === 'stop') return { finding: t('person.stop'), outcome: t('sendAgain') }
+  person({ command, figures }, inForce) {
+    if (command === 'stop') return { finding: t('person.stop'), outcome: howToRestart(inForce) }
     if (command !== 'grant') return { finding: named('person', command) }
     const amounts = [
       figures.files && counted('files', Number(figures.files)),
       figures.mutations && counted('changes', Number(figures.mutations)),
       figures.usd && dollars(Number(figures.usd)),
+      figures.quota && t('person.quota'),
     ]
-    return { finding: t('person.grant', { amounts: listed(amounts) }) }
+    return { finding: t(figures.next_prompt ? 'person.grant.next' : 'person.grant', { amounts: listed(amounts) }) }
   },
 }
 
@@ -130,12 +141,28 @@ function providerFault(cause) {
 }
 
 /**
+ * The lowest multiple of a limit that is above what was spent.
+ * @param {number} spent
+ * @param {number} limit
+ */
+function above(spent, limit) {
+  return Number((limit * (Math.floor(Number((spent / limit).toFixed(9))) + 1)).toFixed(6))
+}
+
+/** @param {InForce} [inForce] */
+function howToRestart(inForce) {
+  return t(inForce?.inJob ? 'runAgain' : 'sendAgain')
+}
+
+/**
  * As in policies/wording.py: `sidecar config set` would not reach a key that an override sets.
  * @param {string} key
  * @param {number} to
  * @param {InForce} [inForce]
  */
 function howToRaise(key, to, inForce) {
-  const way = t(inForce?.overridden.includes(key) ? 'raise.override' : 'raise', { key, to: Number(to.toFixed(6)) })
+  const overridden = inForce?.overridden.includes(key)
+  if (overridden && inForce?.inJob) return t('raise.job', { key, to })
+  const way = t(overridden ? 'raise.override' : 'raise', { key, to })
   return inForce?.remote ? t('raise.remote', { way }) : way
 }

@@ -55,6 +55,7 @@ async def grant(
         "bytes": more.size,
         "usd": more.money / 10**9,
         "quota": more.quota > 0,
+        "next_prompt": ahead,
     }
     judgement.changes.decisions.append(_decision(first, "grant", text, figures, now, "recorded"))
     told = [] if ahead else [(session, events.Granted(session.context(now))) for session in sessions]

@@ -25,6 +25,12 @@ KEY = ("session", "turn", "host", "started")
 BAD_ENDINGS = ("error", "stopped", "blocked", "interrupted")
 UPGRADE_PAGE = 2000
 KEYS_IN_A_READ = 500
+_FLAG_WOULD_BE_REFUSALS = (
+    "UPDATE turns SET needs_look = 1 WHERE EXISTS (SELECT 1 FROM decisions AS d"
+    " WHERE d.session = turns.session AND d.turn = turns.turn AND +d.host = turns.host"
+    " AND d.status = 'observed' AND d.command IN ('deny', 'ask', 'stop', 'hold'))"
+)
+"""A record does not tell of a stop that was only observed, so that comes from the turn's decisions."""
 
 Position = tuple[int, int]
 """A row's place in a listing: its turn and start within a session, otherwise its end and id."""
@@ -75,6 +81,9 @@ class Turns(Table):
         if gone := set(map(_key, removed)) - set(map(_key, added)):
             self._db.executemany(f"DELETE FROM turns WHERE {' AND '.join(f'{c} = ?' for c in KEY)}", sorted(gone))
         self._write(added)
+        if unenforced := [_number(turn) for turn in added if turn.observed or turn.paused]:
+            one_turn = " AND session = ? AND turn = ? AND host = ?"
+            self._db.executemany(_FLAG_WOULD_BE_REFUSALS + one_turn, unenforced)
         sums.Sums(self._db).change_turns(added, removed)
         for turn in live:
             if turn.mended_usd is None and _may_be_short(turn, replaced):
@@ -188,10 +197,9 @@ def _may_be_short(live: TurnRecord, replaced: list[TurnRecord]) -> bool:
 
 
 def needs_look(turn: TurnRecord) -> bool:
-    """Returns whether it failed, was stopped or interrupted, had a call denied, or has a gap."""
-    return bool(
-        turn.reason in BAD_ENDINGS or turn.stopped_by or turn.blocked or turn.gap or turn.unchecked or turn.incomplete
-    )
+    """Returns whether it failed, was stopped or interrupted, had a call denied or would have, or has a gap."""
+    refused = turn.stopped_by or turn.blocked or turn.would_deny
+    return bool(turn.reason in BAD_ENDINGS or refused or turn.gap or turn.unchecked or turn.incomplete)
 
 
 def listed(name: str) -> str:
@@ -280,4 +288,4 @@ FORMAT_2 = (
     "CREATE INDEX turns_by_prompt ON turns (root, prompt)",
     "CREATE INDEX turns_to_look_at ON turns (host, at) WHERE needs_look = 1",
 )
-FORMAT_3 = ("ALTER TABLE turns ADD COLUMN week_share INTEGER NOT NULL DEFAULT 0",)
+FORMAT_3 = ("ALTER TABLE turns ADD COLUMN week_share INTEGER NOT NULL DEFAULT 0", _FLAG_WOULD_BE_REFUSALS)

@@ -134,10 +134,11 @@ def test_the_card_says_when_and_why_the_sidecar_is_not_guarding(guard, gui, mode
     first = gui.send(model.script("observed", [calls(write("a.txt"), write("b.txt"))]))
     expect(first.get_by_role("status")).to_contain_text("Observe mode")
     expect(first).to_contain_text(re.compile("only observed.*Would deny.*files would reach 2/1"))
-    expect(first.get_by_role("button")).to_have_count(0)
+    expect(button(first, GO_ON)).to_have_count(0)
+    expect(button(first, "Accept")).to_have_count(0)
 
     guard.configure(PATIENT)
-    guard.cli("pause", "--for", "1h")
+    guard.cli("pause", "--for", "1h", "--no-keep-caps")
     expect(first.get_by_role("status")).to_have_text(re.compile(r"^Guarding is paused until \w+ \d+, \d\d:\d\d\."))
     missing = calls(read("missing.txt"))
     second = gui.send(model.script("paused", [missing]))
@@ -155,7 +156,10 @@ def test_the_card_says_when_and_why_the_sidecar_is_not_guarding(guard, gui, mode
     expect(second.get_by_role("alert")).to_contain_text("could not do that")
     guard.start()
     expect(second.get_by_role("alert")).to_have_count(0)
-    shows(gui.ledger(), "Turn 2 guards paused", "Turn 1 only observed")
+    ledger = gui.ledger()
+    shows(ledger, "Turn 2 guards paused", "Turn 1 would deny only observed")
+    ledger.get_by_label("Only turns that need a look").check()
+    expect(ledger.get_by_role("listitem")).to_have_text([re.compile("Turn 1")])
 
 
 def test_a_daemon_that_dies_in_the_first_turn_is_warned_of_while_the_turn_runs(guard, gui, model):

@@ -77,6 +77,11 @@ def test_a_busy_day_is_told_by_its_totals_a_filter_and_a_date_at_any_width(guard
     expect(ledger.get_by_role("heading", level=3)).to_have_text("Monday, November 2, 2026")
     expect(rows).to_have_count(1)
 
+    gui.chat()
+    gui.ledger()
+    expect(ledger.get_by_label("Go to date")).to_have_value("2026-11-08")
+    expect(ledger.get_by_role("heading", level=3)).to_have_text("Monday, November 2, 2026")
+
 
 def test_older_pages_keep_up_with_new_turns_and_the_time_zone_and_say_what_failed(guard, gui):
     record_a_busy_day(guard)
@@ -106,7 +111,7 @@ def test_older_pages_keep_up_with_new_turns_and_the_time_zone_and_say_what_faile
     expect(ledger.get_by_role("alert")).to_have_count(0)
 
 
-def test_a_long_turn_from_a_log_is_marked_and_split_between_its_models_as_in_the_terminal(guard, gui):
+def test_a_turn_from_a_log_is_as_in_the_terminal_and_a_new_session_has_the_ledger_with_links(guard, gui):
     uses = (ModelUse("large", "", 1, Tokens(), Decimal(1200)), ModelUse("small", "", 1, Tokens(), Decimal("0.5")))
     figures = {"total_ms": 485 * MINUTE_MS, "models": uses, "model": "small", "cost_usd": Decimal("1200.5")}
     guard.stop()
@@ -114,7 +119,7 @@ def test_a_long_turn_from_a_log_is_marked_and_split_between_its_models_as_in_the
         night = TurnRecord(at=millis("2026-11-09T06:00Z"), session="night", turn=7, from_log=True, **figures)
         store.turns.save("sidecar", night)
     guard.start()
-    gui.open()
+    page = gui.open()
     gui.send("hello")
     ledger = gui.ledger()
     ledger.get_by_role("tab", name="All sessions").click()
@@ -125,6 +130,17 @@ def test_a_long_turn_from_a_log_is_marked_and_split_between_its_models_as_in_the
     assert all(text in listed for text in ("read from the harness's log", "8h5m", "$1200.50"))
     row.click()
     shows(gui.card(7), "nothing guarded it", "large ($1200.00), small ($0.50)")
+    expect(button(ledger, "Open the conversation")).to_have_count(0)
+
+    page.get_by_role("button", name="New session").first.click()
+    expect(page.get_by_role("tab", name="Ledger")).to_have_count(0)
+    button(page, "Ledger").click()
+    shows(ledger, "Turn 7")
+    ledger.get_by_role("button", name="Turn 1").click()
+    check_readable(ledger)
+    button(ledger, "Open the conversation").click()
+    expect(page.get_by_role("tab", name="Chat")).to_have_attribute("aria-selected", "true")
+    shows(gui.card(1), "Turn 1 · ")
 
 
 def test_a_turn_whose_dsh_was_killed_is_marked(guard, gui, dsh, model):
@@ -157,10 +173,7 @@ def test_a_session_of_more_turns_than_open_queries_gets_every_card_and_a_ledger_
             store.turns.save(
                 "sidecar", TurnRecord(at=millis(end), session="old", turn=turn, project="C:\\a\\b", **fields)
             )
-    guard.configure(
-        'timezone = "Asia/Shanghai"\n[bridge]\ndeadline_ms = 20000\n'
-        "[continue]\nmax_consecutive = 0\nmin_interval_ms = 0"
-    )
+    guard.configure(f'timezone = "Asia/Shanghai"\n{PATIENT}[continue]\nmax_consecutive = 0\nmin_interval_ms = 0')
     guard.start()
     page = gui.open()
     # dsh's chat restyles the page at every event, and falls half a minute behind such a burst. So it plays unseen.

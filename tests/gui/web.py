@@ -10,8 +10,8 @@ from playwright.sync_api import expect
 from tests.support.dsh import DSH, QUIET_PATCH
 from tests.support.waiting import until
 
-# A busy machine must not turn a denial into an unchecked call.
-PATIENT = "[bridge]\ndeadline_ms = 20000\n"
+# A busy machine must not turn a denial into an unchecked call. Nor may a test's store get the logs of earlier tests.
+PATIENT = "[harness_logs]\nenabled = false\n[bridge]\ndeadline_ms = 20000\n"
 GO_ON = "Allow more and go on"
 TIMEOUT_MS = 90_000
 

@@ -32,9 +32,9 @@ class HookFolder:
     def turn(self, turn, at=0, session="s", host=OPERATOR, **fields):
         self.store.turns.save(host, TurnRecord(at=at, session=session, turn=turn, **fields))
 
-    def decision(self, text, command="deny", host=OPERATOR):
-        where = (0, host, "s", 1, "/p", "call", "write")
-        self.store.decisions.save([Decision(*where, "budget", command, text, {}, b"{}", "applied", next(self._ids))])
+    def decision(self, text, command="deny", host=OPERATOR, turn=1, status="applied"):
+        where = (0, host, "s", turn, "/p", "call", "write")
+        self.store.decisions.save([Decision(*where, "budget", command, text, {}, b"{}", status, next(self._ids))])
 
     def ask(self, query, host=OPERATOR, **args):
         async def run():

@@ -53,6 +53,29 @@ def test_a_prompt_is_summed_under_its_last_turn_with_its_own_hosts_subagents(des
     assert {name: totals[name] for name in expected} == expected
 
 
+def test_a_refusal_stays_open_through_later_turns_of_its_prompt_until_a_grant(desk):
+    def refusals():
+        return [each["text"] for each in desk.ask("card", session="s", turn=2)["prompt"]["refusals"]["decisions"]]
+
+    desk.turn(1, prompt=1)
+    desk.turn(2, prompt=1)
+    desk.decision("too many")
+    desk.decision("not enforced", status="observed")
+    assert refusals() == ["too many"]
+    desk.decision("more", "grant", turn=2, status="recorded")
+    assert refusals() == []
+
+
+def test_a_turn_that_would_have_been_denied_or_stopped_needs_a_look(desk):
+    desk.decision("at the cap", "stop", turn=2, status="observed")
+    desk.decision("take care", "notice", turn=3, status="observed")
+    desk.turn(1, observed=True, would_deny={"budget": 1})
+    desk.turn(2, observed=True)
+    desk.turn(3, observed=True)
+
+    assert rows(desk.ask("ledger", needs_look=True)) == [("s", 2), ("s", 1)]
+
+
 def test_an_override_decides_what_is_in_force(desk):
     desk.configure('[[override]]\nhost = "ann"\nguards.enabled = false')
 

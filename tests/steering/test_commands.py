@@ -85,6 +85,7 @@ def test_a_grant_after_the_turn_has_ended_is_for_the_persons_next_message_alone(
     agent.end()
     granted = sidecar.cli("allow", "s", "--files", 1, "--usd", 1).stdout
     assert granted.startswith("Granted the next prompt 1 file and $1.00 more.")
+    assert sidecar.json("decisions", "--command", "grant")[0]["figures"]["next_prompt"]
 
     def admitted(kind):
         agent.prompt(kind)
@@ -107,6 +108,24 @@ def test_allow_frees_a_held_step_for_as_much_as_it_grants(sidecar, start, cap):
         assert agent.order()["order"] == "wake"
         assert [agent.step(cents) for cents in (40, 40, 40)] == ["allow", "allow", "hold"]
     assert len(sidecar.json("decisions", "--command", "hold")) == 3
+    assert "with $1.00 more granted" in agent.text
+
+
+def test_the_gui_sees_a_held_subagent_and_its_repeated_press_adds_nothing(sidecar, start):
+    peer = start(f"{WAITING}max_usd_per_prompt = 1")
+    root, helper = Agent(peer), Agent(peer, "helper", parent="s")
+    root.end()
+    assert [helper.step(cents) for cents in (150, 0)] == ["allow", "hold"]
+
+    [row] = sidecar.ask("ledger", root="s", running=True, needs_look=True)["running"]
+    assert (row["session"], row["reason"], float(row["costUsd"])) == ("helper", "held", 1.5)
+    assert sidecar.ask("ledger", root="other", running=True)["running"] == []
+    now = sidecar.ask("in_force", session="s")
+    assert (now["runningPrompts"], [cap["cap"] for cap in now["reached"]]) == ([1], ["max_usd_per_prompt"])
+
+    for repeated in (False, True):
+        assert sidecar.ask("allow", session="helper", own_prompt=True, repeated=repeated)["held_by"] == []
+    assert [helper.step(cents) for cents in (100, 0)] == ["allow", "hold"]
 
 
 def test_a_pause_says_that_it_lifts_caps_and_can_keep_them_or_cover_one_session(sidecar, start):

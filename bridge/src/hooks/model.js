@@ -57,7 +57,9 @@ export function watchModel(ctx, { link, sessions, warnings }) {
     session.deniedSteps = passed ? 0 : session.deniedSteps + Math.min(denied, 1)
     session.step = { denied: 0, passed: 0 }
     if (session.stop) return session.stop.text || 'Stopped by dsh-sidecar.'
-    const { verdict, fault } = await askPastHolds(session, request)
+    const { verdict, fault } = await askPastHolds(session, request).finally(() => {
+      session.held = false
+    })
     if (verdict?.command === 'stop') {
       session.applied(verdict)
       return verdict.text || 'Stopped by dsh-sidecar.'
@@ -86,6 +88,7 @@ export function watchModel(ctx, { link, sessions, warnings }) {
         session.applied(hold)
       }
       shown = true
+      session.held = true
       do {
         await sleep(hold.delay_ms ?? 0, signal, (end) => {
           session.release = end

@@ -10,6 +10,7 @@ from policies import meter, spend
 from policies.guards import step_gate
 from sidecar.daemon.queries.control import is_operator, may_see
 from sidecar.daemon.queries.group_decisions import describe
+from sidecar.daemon.queries.present import reached_caps
 from sidecar.daemon.queries.steering import DEFAULT_USD
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import iso, now_ms
@@ -34,7 +35,13 @@ async def in_force(runtime: Runtime, host: str, args: InForceArgs) -> dict[str, 
     now = now_ms()
     async with runtime.lock:
         session = await runtime.engine.session(host, args.session)
-        waiting = [(member.id, member.state.turn) for member in await _waiting_under(runtime, session)]
+        members = await _running_under(runtime, session)
+        waiting = [(each.id, each.state.turn) for each in members if each.state.waiting in ("held", "resuming")]
+        prompts = sorted({member.state.prompt for member in members})
+        for cap in spend.CAPS:
+            session.row(cap.scope)
+        await runtime.store.load()
+        reached = reached_caps(session, now)
         if not session.state.running:
             session.release()
         settings, pause = session.profile.rules.settings, session.pause
@@ -56,17 +63,20 @@ async def in_force(runtime: Runtime, host: str, args: InForceArgs) -> dict[str, 
         "denies": settings.bridge.on_failure == "deny",
         "pause": pause and {"until": pause.until, "keepCaps": pause.keep_caps, "own": pause is session.tree.pause},
         "grantUsd": settings.table(spend.POLICIES["prompt"]).max_usd_per_prompt or DEFAULT_USD,
+        "reached": reached,
+        "runningPrompts": prompts,
+        "inJob": bool(session.state.job),
         "settingsError": runtime.engine.settings_error_for(host),
         "overridden": sorted(settings.overridden),
         "remote": not is_operator(runtime, host),
     }
 
 
-async def _waiting_under(runtime: Runtime, session: Session) -> list[Session]:
-    """Returns the session and its subagents, where they are held or wait to resume."""
+async def _running_under(runtime: Runtime, session: Session) -> list[Session]:
+    """Returns the session and its subagents, where they have a running turn."""
     running = await runtime.store.run(runtime.store.running.all)
     own = [await runtime.engine.session(host, name) for host, name, _ in running if host == session.host]
-    return [s for s in own if session.id in (s.id, s.state.root) and s.state.waiting in ("held", "resuming")]
+    return [s for s in own if session.id in (s.id, s.state.root)]
 
 
 def _gate(runtime: Runtime, settings: Settings, now: int) -> dict[str, Any]:

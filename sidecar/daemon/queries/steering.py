@@ -45,6 +45,10 @@ class AllowArgs(Struct):
     """The asker knows that the turn is over, though the daemon may not have heard so yet."""
     or_next: bool = False
     """With nothing running, it is for the person's next message. Without this, the asker restarts the turn itself."""
+    own_prompt: bool = False
+    """It is for the session's latest prompt, even if only subagents of another prompt are running."""
+    repeated: bool = False
+    """The asker has made this grant already, so nothing is added. The answer still says what holds the prompt."""
 
 
 class ResumeArgs(Struct):
@@ -77,7 +81,8 @@ async def allow(runtime: Runtime, host: str, args: AllowArgs) -> dict[str, Any]:
         session = await runtime.engine.session(*named)
         tree = [other for other in await running_sessions(runtime) if other.row("tree") is session.row("tree")]
         tree = [] if args.ended else tree
-        if tree and not session.state.running:  # `status` names a prompt by its root, which may be idle by now
+        # `status` names a prompt by its root, which may be idle by now, and even have left that prompt.
+        if tree and all(other.state.prompt != session.state.prompt for other in tree) and not args.own_prompt:
             session = max(tree, key=lambda other: other.state.prompt)
         members = [session, *(s for s in tree if s.state.prompt == session.state.prompt and s.id != session.id)]
         for cap in spend.CAPS:
@@ -93,7 +98,8 @@ async def allow(runtime: Runtime, host: str, args: AllowArgs) -> dict[str, Any]:
         at_quota = reached_quota(session, now) if ahead or not session.context().grant.quota else ""
         if at_quota and not (args.files or args.mutations or args.usd):
             more, text, at_quota = replace(more, quota=1), f"{text} The quota is lifted for it.", ""
-        await control.grant(runtime.engine, members, more, text, now, judgement, ahead=ahead)
+        if not args.repeated:
+            await control.grant(runtime.engine, members, more, text, now, judgement, ahead=ahead)
         facts, tonight = runtime.facts.current, session.row("global").get(night.POLICY.name, night.State)
         used_up = [use for use in night.uses(tonight, facts) if use.share >= 1 and facts.night.runs_at(now)]
         await runtime.commit(judgement)

@@ -6,18 +6,23 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
+from policies import meter
 from policies.record import TurnRecord
 from policies.units import to_usd
 from sidecar.daemon.queries.control import is_operator
 from sidecar.daemon.queries.group_decisions import group_decisions
+from sidecar.daemon.queries.status_line import WAITS
+from sidecar.daemon.queries.turn_cost import RUNNING
 from sidecar.daemon.runtime import Runtime
-from sidecar.days import now_ms, start_of
+from sidecar.daemon.timers import running_sessions
+from sidecar.days import local, now_ms, start_of
 from sidecar.errors import SidecarError
 from sidecar.protocol import wire
 from sidecar.reports.report_source import ReportSource, signature
 from sidecar.store import Store
-from sidecar.store.turns import NEWEST, turn_fields
+from sidecar.store.turns import NEWEST, needs_look, turn_fields
 from sidecar.store.views import Selection, Totals
 
 MAX_PAGE = 100
@@ -39,6 +44,8 @@ class LedgerArgs(Struct):
     until: date | None = None
     """The latest day to list."""
     totals: bool = False
+    running: bool = False
+    """Also lists the turns that have not ended, apart from the days."""
     before: Position | None = None
     limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 50
 
@@ -58,7 +65,7 @@ async def card(runtime: Runtime, host: str, args: CardArgs) -> dict[str, Any]:
         return {
             "totals": _totals(store.views.totals_of_prompt(host, record)),
             "subagents": group_decisions(store.views.decisions_of_subagents(host, record), runtime.settings),
-            "latestGrant": store.views.latest_grant(host, record),
+            "refusals": group_decisions(store.views.open_refusals(host, record), runtime.settings),
         }
 
     return await runtime.store.read(read)
@@ -89,7 +96,24 @@ async def ledger(runtime: Runtime, host: str, args: LedgerArgs) -> dict[str, Any
         totals = store.views.totals_between(chosen._replace(needs_look=False), start_of(day, zone), _end_of(day, zone))
         return {"day": day.isoformat(), "totals": _totals(totals)}
 
-    return await runtime.store.read(read)
+    page = await runtime.store.read(read)
+    return page | {"running": await _running_turns(runtime, chosen, zone)} if args.running else page
+
+
+async def _running_turns(runtime: Runtime, chosen: Selection, zone: tzinfo) -> list[dict[str, Any]]:
+    """Returns the chosen turns that still run, with their figures so far. Their `reason` is what they are doing."""
+    records = []
+    async with runtime.lock:
+        for session in await running_sessions(runtime):
+            state, metered = session.state, session.row("session").get(meter.POLICY.name, meter.State)
+            named = chosen.root in (None, state.root or session.id) and chosen.session in (None, session.id)
+            if session.host == chosen.host and named and metered.turn == state.turn and not metered.reason:
+                so_far = replace(metered, latest=max(metered.latest, state.mono))
+                record = meter.record(so_far, session.context(), state.activity if state.activity in WAITS else RUNNING)
+                if not chosen.needs_look or record.reason != RUNNING or needs_look(record):
+                    records.append(record)
+    records.sort(key=lambda record: (record.reason == RUNNING, -record.started_at))
+    return [turn_fields(each) | {"time": f"{local(each.started_at, zone):%H:%M}"} for each in records[:MAX_PAGE]]
 
 
 def _end_of(day: date, zone: tzinfo) -> int:
