@@ -57,6 +57,8 @@ def test_one_day_cap_holds_over_all_harnesses_and_the_page_shows_it(wheel_comman
     steps_past_the_cap = sum(1 + agent.late_steps for agent in agents)
     assert 1.2 <= sum(float(turn["costUsd"]) for turn in turns) <= 1.2 + steps_past_the_cap * 0.1 + 1e-9
 
+    sidecar.kill()  # the drivers have ended all that had their home
+    sidecar.start()
     no_node = {"PATH": str(wheel_command[0].parent)}
     with serving(sidecar, env=no_node) as address, chromium() as browser, opened(browser, address) as page:
         expect(section(page, "Caps and usage")).to_contain_text("of $1.20")
