@@ -73,8 +73,9 @@ def test_one_total_holds_over_all_harnesses_across_midnight_summer_time_and_a_cr
     past_midnight = threading.Barrier(len(agents), lambda: set_clock("2026-03-29T03:30+02:00"), 120)
     crash = threading.Barrier(len(agents), restart, 120)
 
-    began = sidecar.cli("night", "--usd", "2.4", "--until", "7:00").stdout
-    with ThreadPoolExecutor() as pool:
+    allowed = 6 * len(agents)
+    began = sidecar.cli("night", "--usd", f"{allowed / 10}", "--until", "7:00").stdout
+    with ThreadPoolExecutor(len(agents)) as pool:
         runs = list(pool.map(run, agents.values()))
     turns = sidecar.turns(len(agents))
 
@@ -82,7 +83,7 @@ def test_one_total_holds_over_all_harnesses_across_midnight_summer_time_and_a_cr
     assert all("spent tonight" in each.stdout + each.stderr for each in runs)
     assert {turn["harness"]: turn["stoppedBy"] for turn in turns} == dict.fromkeys(DRIVERS, "night")
     steps = sum(len(agent.model.requests) for agent in agents.values())
-    assert 24 <= steps <= 24 + sum(1 + agent.late_steps for agent in agents.values())
+    assert allowed <= steps <= allowed + sum(1 + agent.late_steps for agent in agents.values())
     until(lambda: inhibitor.holds, "the machine to be kept awake")
 
     recorded = round(sum(float(turn["costUsd"]) for turn in turns), 2)

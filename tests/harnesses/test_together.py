@@ -1,4 +1,4 @@
-"""All harnesses at once, guarded by a wheel that is installed outside the checkout."""
+"""All harnesses at once, guarded by `sidecar setup` from a wheel that is installed outside the checkout."""
 
 import subprocess
 import sys
@@ -44,10 +44,9 @@ def test_one_day_cap_holds_over_all_harnesses_and_the_page_shows_it(wheel_comman
         steps[0].before = all_running.wait
         return agent.run(steps)
 
-    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+    with ExitStack() as stack, ThreadPoolExecutor(len(DRIVERS)) as pool:
         agents = [stack.enter_context(driver(sidecar)) for driver in DRIVERS.values()]
-        for agent in agents:
-            agent.install()
+        sidecar.cli("setup", "--yes", "--no-service")
         sidecar.start()
         runs = list(pool.map(run, agents))
         turns = sidecar.turns(len(agents))

@@ -12,6 +12,8 @@ const STOPPED = 'Stopped by dsh-sidecar.'
 const OWN = { sidecar: true }
 /** @type {Record<string, string | undefined>} */
 const FINISHES = { length: 'max-tokens', 'tool-calls': 'tool-calls' }
+/** @type {Record<string, string | undefined>} */
+const CODES = { ContextOverflowError: 'CONTEXT_WINDOW_EXCEEDED', ProviderAuthError: 'AUTH' }
 /** The tokens of opencode's own instructions, for a step and for a title. history.py has the first too. */
 const [STEP_TOKENS, TITLE_TOKENS] = [10_000, 550]
 
@@ -282,8 +284,7 @@ function faultOf({
   name,
   data: { statusCode = 0, message = '', responseBody = '', responseHeaders = {}, isRetryable },
 }) {
-  const known = { ContextOverflowError: 'CONTEXT_WINDOW_EXCEEDED', ProviderAuthError: 'AUTH' }[`${name}`]
-  const code = known ?? (statusCode ? codeOfStatus(statusCode) : isRetryable ? 'TRANSPORT' : 'UNKNOWN')
+  const code = CODES[name] ?? (statusCode ? codeOfStatus(statusCode) : isRetryable ? 'TRANSPORT' : 'UNKNOWN')
   const seconds = Math.min(2 ** 30, Math.max(0, Number(responseHeaders['retry-after']) || 0))
   return describeFault(code, statusCode, `${message} ${responseBody}`, Math.ceil(seconds * 1000))
 }
