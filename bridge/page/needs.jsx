@@ -60,7 +60,7 @@ function Entry({ need, linked }) {
         name={name}
         allow={grantable || (waiting && Boolean(running?.asking))}
         stop={waiting}
-        occasion={need.decisions[0]?.id}
+        occasion={need.decisions[0]?.id ?? running?.budget.mutations?.used}
       >
         {linked && (
           <a

@@ -58,6 +58,17 @@ const BY_POLICY = {
     return { finding, outcome: t('cap.on', { renewal: named('renewal', cap), raise }) }
   },
 
+  quota: ({ figures }) =>
+    figures.limit_percent
+      ? { finding: t('quota', { ...figures, used_percent: number(Number(figures.used_percent)) }) }
+      : undefined,
+
+  night({ figures }) {
+    if (!figures.limit_usd) return { finding: t('night.week', figures) }
+    const [spent, limit] = [figures.spent_usd, figures.limit_usd].map((usd) => dollars(Number(usd)))
+    return { finding: t('night.usd', { spent, limit }) }
+  },
+
   loop: ({ figures }) =>
     LOOPS.includes(`${figures.rule}`) ? { finding: named('loop', `${figures.rule}`, figures) } : undefined,
 
