@@ -43,6 +43,8 @@ class Driver(ExitStack, ABC):
     """What interrupts a turn in its terminal."""
     logs_denials = True
     """Its log says which call was denied."""
+    no_questions = ()
+    """The flags with which its terminal puts no question to the person."""
     prompt_mark = ""
     """What its terminal shows when it is ready."""
 

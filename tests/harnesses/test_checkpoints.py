@@ -5,6 +5,7 @@ import os
 import stat
 import time
 
+import psutil
 import pytest
 
 from sidecar.host.workspace.recorder import START_SLACK_S
@@ -131,7 +132,7 @@ def test_the_budget_counts_true_changes_and_only_what_cannot_come_back_is_kept_f
 
 
 @pytest.mark.needs("terminal")
-def test_a_turn_that_is_interrupted_or_fails_is_undone_with_the_harness_still_open(agent):
+def test_a_turn_that_is_interrupted_fails_or_is_stopped_is_undone_with_the_harness_still_open(agent):
     root, sidecar = agent.workspace, guard(agent)
     make_project(root)
     before = contents(root)
@@ -150,7 +151,17 @@ def test_a_turn_that_is_interrupted_or_fails_is_undone_with_the_harness_still_op
     agent.model.script([shell(agent, "rm -r docs"), *[Step(status=400)] * 9])
     terminal.type("second prompt")
     assert sidecar.turns(2)[1]["reason"] == "error" and not (root / "docs").exists()
+    assert "cannot take checkpoints" not in terminal.screen()
     until(lambda: undo(agent, check=False).returncode == 0, "the failed prompt to end", timeout=30)
+    assert contents(root) == before
+
+    agent.model.script([shell(agent, "echo $$ > .git/pid; rm README; sleep 600; :"), *[shell(agent, "sleep 600")] * 9])
+    terminal.type("third prompt")
+    until(lambda: not (root / "README").exists(), "the command", timeout=60)
+    command = psutil.Process(int((root / ".git/pid").read_text()))
+    sidecar.cli("stop")
+    until(lambda: not command.is_running() or command.status() == "zombie", "the command to end", timeout=30)
+    until(lambda: undo(agent, check=False).returncode == 0, "the stopped prompt to end", timeout=30)
     assert contents(root) == before
 
 

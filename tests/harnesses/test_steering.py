@@ -148,3 +148,21 @@ def test_a_headless_prompt_cannot_allow_or_undo(agent):
 
     assert "only a person may run allow" in run.stdout + run.stderr
     assert (agent.model.requests, sidecar.decisions()) == ([], [])
+
+
+@pytest.mark.needs("terminal")
+def test_where_a_subagent_s_question_cannot_be_put_the_person_is_shown_what_to_type(agent):
+    sidecar, name = guard(agent, ASKING), agent.traits.phrases.command
+    agent.model.script([*agent.delegate("helper"), Step("all done")], helper=[*agent.writes(3), Step("done")])
+    terminal = agent.terminal(*agent.no_questions)
+
+    terminal.type("first prompt")
+
+    terminal.wait_for("To go past the change budget")
+    terminal.wait_for("all done")
+    until(lambda: "Nothing is running" in sidecar.cli("status").stdout, "the prompt to end", timeout=60)
+    assert agent.files() == ["0.txt", "1.txt"]
+    assert "said no" not in str(agent.model.requests)
+    assert "dsh-sidecar: dsh-sidecar" not in terminal.screen()
+    terminal.type(f"{name} undo")
+    terminal.wait_for(f"To do this, type `{name} undo --yes`")

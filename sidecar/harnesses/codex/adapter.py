@@ -114,7 +114,10 @@ class CodexThread(Thread):
         except psutil.Error:
             return False
         saved, interrupt = self.saved, partial(control.request, program.process, "turn/interrupt")
+        running = set(self.calls) if self.stop else set()  # a turn that is only paused still needs its commands
         if await interrupt(threadId=saved.id, turnId=saved.running) is not None:
+            if running:
+                await control.end_commands(program.process, saved.id, running)
             return True
         # The server knows a review only as a turn of its parent.
         return self._is_review and await interrupt(threadId=saved.parent or "", turnId=self._root_turn) is not None

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 ANSWER_S = 20
-HELLO = {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "dsh-sidecar", "version": "1"}}}
+CLIENT = {"clientInfo": {"name": "dsh-sidecar", "version": "1"}, "capabilities": {"experimentalApi": True}}
+HELLO = {"id": 1, "method": "initialize", "params": CLIENT}
 
 
 def list_hooks(program: str, folder: Path) -> dict[str, Any] | None:

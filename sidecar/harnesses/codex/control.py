@@ -1,6 +1,7 @@
 """Sends requests to the server that Codex's terminals share."""
 
 import asyncio
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,14 @@ async def request(process: psutil.Process | None, method: str, **params: object)
                     pass
             return None if "error" in answer else dict(answer.get("result") or {})
     return None
+
+
+async def end_commands(process: psutil.Process, thread: str, calls: Container[str]) -> None:
+    """Terminates the commands that some calls have started. An interrupt leaves them running in the background."""
+    listed = await request(process, "thread/backgroundTerminals/list", threadId=thread)
+    for each in (listed or {}).get("data", ()):
+        if each.get("itemId") in calls:
+            await request(process, "thread/backgroundTerminals/terminate", threadId=thread, processId=each["processId"])
 
 
 def serves_a_terminal(process: psutil.Process) -> bool:

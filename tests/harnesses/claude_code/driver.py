@@ -18,6 +18,7 @@ IDLE_MOD = {
 class ClaudeCode(Driver):
     name, prompt_mark = "claude-code", "❯"
     settings_files = ("settings.json", "skills")
+    no_questions = ("--permission-mode", "dontAsk")
     allow = ("--permission-mode", "acceptEdits", "--allowedTools", "Bash,Read,Write,Edit,Agent")
 
     def find_program(self):

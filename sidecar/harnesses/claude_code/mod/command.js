@@ -12,6 +12,8 @@ export const COMMAND = {
 /** `claude -p "/sidecar allow"` has the origin `sdk`, and an agent can run that. `bridge` is Remote Control. */
 const PERSONS = ['composer', 'bridge']
 const AGREE = 'Yes'
+/** In the error of a dialog that the person has closed. Any other was never shown, as in the mode `dontAsk`. */
+const CLOSED = /doesn't want to proceed|was rejected/
 
 /**
  * @param {import('./turns.js').Turns} turns
@@ -26,8 +28,11 @@ export async function answerCommand({ host, gateway }, event) {
     cwd,
     by_person: PERSONS.includes(event.origin?.kind ?? ''),
   }
-  const agree = async (/** @type {string} */ plan) =>
-    (await host.choose(`${plan}\nGo ahead?`, [AGREE, 'No']).catch(() => '')) === AGREE
+  const agree = (/** @type {string} */ plan) =>
+    host.choose(`${plan}\nGo ahead?`, [AGREE, 'No']).then(
+      (label) => label === AGREE,
+      (error) => (CLOSED.test(`${error}`) ? false : undefined),
+    )
   const { text, failed, for_model: context } = await runCommand(gateway.post, typed, agree)
   return {
     text: verbatim(text),
@@ -46,8 +51,8 @@ export async function answerCommand({ host, gateway }, event) {
 export async function askPerson(host, question) {
   try {
     return said(await host.choose(question, Object.values(CHOICES)))
-  } catch {
-    return { answer: (await host.isHeadless().catch(() => true)) ? 'nobody' : 'deny' }
+  } catch (error) {
+    return { answer: CLOSED.test(`${error}`) ? 'deny' : 'nobody' }
   }
 }
 

@@ -36,7 +36,7 @@ function turns($) {
     run: (argv, stdin) => $.process.run(argv, { stdin }),
     sleep: (ms) => $.process.run(['sleep', `${ms / 1000}`]), // a timer would use up a hook's ten seconds
     show: async (text) => {
-      $.ui.log(text)
+      $.ui.log(text.replace(/^dsh-sidecar: /, '')) // Claude Code puts the mod's name first
       if (!(await $.session.surfaces()).length)
         await $.process.run(['sh', '-c', TO_STDERR, 'sh', text, HOOK_FOLDER]).catch(() => {})
     },

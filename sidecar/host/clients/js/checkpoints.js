@@ -109,7 +109,7 @@ export class Checkpoints {
     const settings = owner.settings().checkpoints
     if (settings?.enabled === undefined) return {}
     /** @type {Recorded} */
-    const recorded = await owner.record({ ...owner.identity(), settings, ...request }).catch(() => ({ tell: [BROKEN] }))
+    const recorded = await owner.record({ ...owner.identity(), settings, ...request }).catch(tellOfFailure)
     for (const changes of recorded.changes ?? []) owner.report(changes)
     for (const text of recorded.tell ?? []) {
       if (this.#told.has(text)) continue
@@ -122,6 +122,15 @@ export class Checkpoints {
 
 const BROKEN =
   'dsh-sidecar cannot take checkpoints, so `sidecar undo` will miss changes: its recorder did not answer. Run `sidecar install` again.'
+
+/**
+ * A harness may abort the requests of a call that is interrupted. That loses nothing: the turn's end settles the call.
+ * @param {unknown} error
+ * @returns {Recorded}
+ */
+function tellOfFailure(error) {
+  return /\baborted$/.test(`${error}`) ? {} : { tell: [BROKEN] }
+}
 
 /**
  * @param {Promise<Recorded>} work

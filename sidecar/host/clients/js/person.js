@@ -11,7 +11,8 @@ const LOOK_MS = 3000
  * Runs a command such as `/sidecar undo`. `host/gateway/commands.py` describes the fields.
  * @param {Post} post
  * @param {Place & {line: string, name: string, by_person: boolean, can_confirm?: boolean}} typed
- * @param {(plan: string) => Promise<boolean>} [agree] Asks the person whether to do what a plan lists.
+ * @param {(plan: string) => Promise<boolean | undefined>} [agree] Asks the person whether to do what a plan lists.
+ *   Undefined means that they cannot be asked just now.
  * @returns {Promise<Outcome>}
  */
 export async function runCommand(post, typed, agree) {
@@ -21,7 +22,9 @@ export async function runCommand(post, typed, agree) {
     return { text: `That did not work: ${fault}. ${otherwise}.`, failed: true }
   }
   if (!rest.confirm || !agree) return { text, ...rest }
-  return (await agree(text)) ? runCommand(post, { ...typed, line: rest.confirm }) : { text: 'Nothing was changed.' }
+  const agreed = await agree(text)
+  if (agreed === undefined) return runCommand(post, typed)
+  return agreed ? runCommand(post, { ...typed, line: rest.confirm }) : { text: 'Nothing was changed.' }
 }
 
 /**

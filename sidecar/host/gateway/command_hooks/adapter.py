@@ -16,7 +16,7 @@ from sidecar.host.gateway.command_hooks.approvals import Approvals
 from sidecar.host.gateway.command_hooks.check import ANSWER_MS, poll_check
 from sidecar.host.gateway.command_hooks.restarting import Restarter
 from sidecar.host.gateway.command_hooks.stopping import SPARE_STEP, Stopper
-from sidecar.host.gateway.command_hooks.thread import Note, Thread, for_person
+from sidecar.host.gateway.command_hooks.thread import MAX_NOTICES, Note, Thread, for_person
 from sidecar.host.gateway.command_hooks.threads import Threads
 from sidecar.host.gateway.commands import Typed, run_command
 from sidecar.host.gateway.hook_folder import HookFolder
@@ -194,8 +194,17 @@ class HookAdapter(Adapter):
         for text in hook.shown:
             await hook.say("tell", text)
         told, stopped = "\n\n".join(notice.text for notice in notices), bool(deny and thread.stop)
-        answer = self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show="\n".join(hook.shown))
+        show = "\n".join(self._with_subagents(hook, thread))
+        answer = self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show=show)
         return answer | self._dialect.send_back(sent_back) if sent_back else answer
+
+    def _with_subagents(self, hook: _Hook, thread: Thread) -> list[str]:
+        """Returns what an answer is to show. The person watches the root, so it repeats what its subagents showed."""
+        if (root := self._threads.by_id.get(hook.note.root, thread)) is not thread:
+            root.from_subagents = list(dict.fromkeys([*root.from_subagents, *hook.shown]))[-MAX_NOTICES:]
+            return hook.shown
+        repeated, thread.from_subagents = thread.from_subagents, []
+        return list(dict.fromkeys([*repeated, *hook.shown]))
 
     async def _run_command(self, hook: _Hook) -> None:
         """Answers a prompt that is one of our commands. It begins no prompt, and ends a turn that was running."""

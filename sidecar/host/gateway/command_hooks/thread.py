@@ -106,6 +106,8 @@ class Thread(ABC):
         self.offset = saved.offset
         self.calls = saved.calls
         self.notices: list[wire.Command] = []
+        self.from_subagents: list[str] = []
+        """What its subagents' hooks have shown since its own last hook."""
         self.model, self.heard_at = "", now_ms()
         self.stepping = False
         """A model step has begun that the daemon has not been asked about."""
