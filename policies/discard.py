@@ -55,7 +55,10 @@ def lost_work(discarded: Touched) -> str:
 
 
 def how_to_restore(undo: str) -> str:
-    return f"They are saved: once the prompt has ended, `sidecar undo {undo}` brings them back."
+    return (
+        f"They are saved: once the prompt has ended, `sidecar undo {undo}` brings them back. "
+        "Add their paths to keep the rest of its work."
+    )
 
 
 def _describe(loss: Loss) -> str:

@@ -86,8 +86,12 @@ def _remove_service() -> None:
 
 def _remove_all(paths: Paths) -> bool:
     """Removes every bridge and the service, going on past a failure. Returns whether there was none."""
-    here = [name for name, make in HARNESSES.items() if (harness := make()).is_present() or harness.installed_login()]
-    done = [_attempt(partial(_leave, paths, name)) for name in here]
+    done = []
+    for name, make in HARNESSES.items():
+        if (harness := make()).installed_login():
+            done.append(_attempt(partial(_leave, paths, name)))
+        elif harness.is_present() and not _attempt(partial(_leave, paths, name)):
+            print(f"{harness.title} was not guarded, so that does not stop the rest.")
     done += [_attempt(partial(_leave_other_home, paths, home)) for home in log_homes(paths)] if all(done) else []
     return all([*done, _attempt(_remove_service)])
 

@@ -158,3 +158,20 @@ def test_on_a_host_that_has_joined_setup_keeps_the_team_and_writes_no_settings(d
     assert f"Stay with the team at {login.url}" in printed and "Its gateway runs now" in printed
     assert "ok    round_trip" in printed
     assert not (desktop.paths.settings.exists() or desktop.paths.store.exists())
+
+
+def test_a_broken_file_of_a_harness_that_was_never_guarded_does_not_stop_an_uninstall(tmp_path, monkeypatch, capsys):
+    for name in ("DSH_HOME", "CODEX_HOME", "SIDECAR_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("PATH", "/nonexistent")
+    for name in ("hooks.json", "cordis.patch.yml"):
+        (tmp_path / name).write_text("{,}")
+    (tmp_path / "sidecar.db").touch()
+
+    assert main(["uninstall", "--purge", "--yes"]) == 0
+
+    assert "Codex was not guarded" in capsys.readouterr().out
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {
+        "hooks.json": "{,}",
+        "cordis.patch.yml": "{,}",
+    }
