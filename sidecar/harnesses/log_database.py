@@ -77,12 +77,12 @@ class DatabaseReader(LogReader, ABC):
 
     @contextmanager
     def open(self, path: Path) -> Iterator[SessionLog]:
-        with _connect(path.parent) as select:
+        with connect(path.parent) as select:
             yield self.log(path, Rows(self.lines_of(select, path.name)))
 
     def _statuses_in(self, database: Path) -> dict[str, LogStatus]:
         if database not in self._statuses:
-            with _connect(database) as select:
+            with connect(database) as select:
                 rows = select(self.sessions)
             self._statuses[database] = {os.fsdecode(name): LogStatus(size, ms * 1_000_000) for name, size, ms in rows}
         return self._statuses[database]
@@ -99,7 +99,7 @@ def _is_database(path: Path) -> bool:
 
 
 @contextmanager
-def _connect(database: Path) -> Iterator[Select]:
+def connect(database: Path) -> Iterator[Select]:
     def select(statement: str, *parameters: object) -> list[Any]:
         try:
             return connection.execute(statement, parameters).fetchall()

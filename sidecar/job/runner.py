@@ -19,6 +19,7 @@ from sidecar.bus.login import Login
 from sidecar.client import ask, client_login, joined_login
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES
+from sidecar.host.clients import lay_job_variables
 from sidecar.host.link.spool_folder import next_abandoned
 from sidecar.job.child import run_child, unless_signalled
 from sidecar.job.command_line import find_harness, guard_command, resume_command
@@ -129,6 +130,7 @@ class Job:
                     adapter.tell_job = lambda text: print(plain(text), file=sys.stderr, flush=True)
             if self._check:
                 environment |= await stack.enter_async_context(self._check.serving(folder))
+            lay_job_variables(folder, environment)
             status = await run_child(command, environment, started)
             while adapter and (rerun := await unless_signalled(adapter.next_run())):
                 again = resume_command(self._command, self._harnesses, *rerun)

@@ -13,6 +13,7 @@ from sidecar.harnesses.codex.logs import entries, limits, tail
 from sidecar.harnesses.codex.logs.polls import Polls
 from sidecar.harnesses.codex.title import title_request
 from sidecar.harnesses.codex.traits import TRAITS
+from sidecar.harnesses.log_tail import follow
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.adapter import HookAdapter
 from sidecar.host.gateway.command_hooks.estimate import FIRST_REQUEST_TOKENS
@@ -81,12 +82,10 @@ class CodexThread(Thread):
         async with self.reading:
             if not self._header and (header := tail.header_of(path)):
                 self._header, self.saved.provider = header, self.saved.provider or header.model_provider or ""
-            end = min(end or 2**63, tail.length_of(path)) if end != 0 else 0
-            while self.offset < end and (lines := await asyncio.to_thread(tail.read_lines, path, self.offset, end)):
-                self.heard_at = now_ms()
-                for self.offset, line in lines:
-                    if line:
-                        self._take(line)
+            async for offset, line in follow(path, self.offset, end, entries.decode_line):
+                self.offset, self.heard_at = offset, now_ms()
+                if line:
+                    self._take(line)
 
     async def await_result(self, note: Note) -> None:
         """Waits for a command's exit code. It is only in the transcript, which Codex writes in the background."""

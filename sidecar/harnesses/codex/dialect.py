@@ -2,11 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-_FILE = re.compile(r"^[ \t]*\*\*\* (?:Add File|Update File|Delete File|Move to): (.+?)\s*$", re.MULTILINE)
-_MOVE = re.compile(r"^[ \t]*\*\*\* Update File: (.+?)\s*\n[ \t]*\*\*\* Move to: (.+?)\s*$", re.MULTILINE)
-_ADDED = re.compile(r"^\+(.*\n?)", re.MULTILINE)
+if TYPE_CHECKING or __package__:
+    from sidecar.host.clients import notes
+else:
+    import notes
+
+MESSAGE = "systemMessage"
+
 _THREAD = re.compile(r"rollout-[0-9T-]{19}-([0-9a-f-]{36})[^/]*$")
 _TAKES_CONTEXT = ("PreToolUse", "PostToolUse", "UserPromptSubmit")
 _FLAGS = re.compile(
@@ -43,17 +47,12 @@ def describe_patch(tool: str, arguments: Any) -> dict[str, Any]:
     """Returns the `text` and `sizes` of a patch: its paths, and the size of what it adds. Empty for another call."""
     if tool != "apply_patch" or not isinstance(arguments, dict):
         return {}
-    patch = str(arguments.get("command"))
-    added = "".join(_ADDED.findall(patch)).encode(errors="replace")
-    text = {"paths": "\n".join(_FILE.findall(patch))}
-    if moves := _MOVE.findall(patch):
-        text["moves"] = "\n".join(path for move in moves for path in move)
-    return {"text": text, "sizes": {"patch": len(added)}}
+    return notes.describe_patch(str(arguments.get("command")))
 
 
 def answer_for(event: str, *, deny: str = "", stop: bool = False, notice: str = "", show: str = "") -> Any:
     """Words an answer. Codex runs a call whose answer has a field that its event does not take, even if denied."""
-    answer: dict[str, Any] = {"systemMessage": show} if show and event != "SessionEnd" else {}
+    answer: dict[str, Any] = {MESSAGE: show} if show and event != "SessionEnd" else {}
     own = {"additionalContext": notice} if notice and event in _TAKES_CONTEXT else {}
     if deny and event == "PreToolUse":
         own |= {"permissionDecision": "deny", "permissionDecisionReason": deny}
@@ -68,6 +67,14 @@ def send_back(text: str) -> dict[str, Any]:
 
 def consume(text: str) -> Any:
     return {"decision": "block", "reason": text}
+
+
+def progress(text: str) -> Any:
+    return None
+
+
+def hides_refusals(argv: list[str]) -> bool:
+    return is_headless(argv)
 
 
 def is_headless(argv: list[str]) -> bool:

@@ -17,10 +17,10 @@ from sidecar.errors import SidecarError
 from sidecar.harnesses.codex import dialect, hooks_file, trust
 from sidecar.harnesses.codex.app_server import list_hooks
 from sidecar.harnesses.codex.traits import TRAITS
+from sidecar.harnesses.command_hooked import CommandHooked
 from sidecar.harnesses.finding import Finding
-from sidecar.harnesses.hooked import Hooked
 from sidecar.harnesses.log_reader import LogReader
-from sidecar.host.clients import LAUNCHER, hook_command, hook_files
+from sidecar.host.clients import hook_command
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.paths import write_atomically
 from sidecar.protocol import wire
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 
-DIALECT = Path(__file__).with_name("dialect.py")
 MAX_FILE_BYTES = 4 << 20
 HOLD_S = 32 * 86_400
 """The hook keeps the deadline itself. This leaves room for a hold until next month."""
@@ -57,11 +56,12 @@ FLAGS_SOURCE = "/<session-flags>/config.toml"
 TRUST = "Run `sidecar install --harness codex --trust`, or trust them when Codex's terminal asks."
 
 
-class Codex(Hooked):
+class Codex(CommandHooked):
     """The Codex whose settings are in `$CODEX_HOME`."""
 
     traits = TRAITS
     program = "codex"
+    dialect_file = Path(dialect.__file__)
     tested = "0.177.3"
     oldest = "0.177.0"
 
@@ -83,8 +83,7 @@ class Codex(Hooked):
             self._hooks, lambda text: hooks_file.with_groups(text, _groups(self.hook_folder)), hooks_file.NEW_FILE
         )
         _read(self._config, trust.parse)  # a file that cannot be read stops the install before any change
-        self.hook_folder.set_up(login, settings, joined=joined)
-        _write_hook(self.hook_folder)
+        self.lay_hook(self.hook_folder, login, settings, joined=joined)
         for file in () if self._hashes() else (self._hooks, self._config):
             self._mark_of(file).touch() if file.exists() else self._mark_of(file).unlink(missing_ok=True)
         listed = {event: [group] for event, group in _groups(self.hook_folder).items()}
@@ -129,13 +128,6 @@ class Codex(Hooked):
         _write(self._config, config, by_hand, empty=None if self._mark_of(self._config).exists() else "")
         return [f"Removed the hooks from {self._hooks}. Restart any Codex that is running."]
 
-    def prepare_job(self, folder: Path, login: Login, settings: wire.BridgeSettings) -> dict[str, str]:
-        hooks = HookFolder(folder / self.traits.name)
-        hooks.set_up(login, settings, joined=False)
-        _write_hook(hooks)
-        (hooks.path / "job").touch()
-        return {"SIDECAR_CODEX_JOB": folder.name}
-
     def guard_arguments(self, arguments: list[str], folder: Path) -> list[str]:
         """Puts the hooks, and the trust in them alone, on the command line. Installed ones stand aside."""
         options = list(takewhile(lambda word: word != "--", arguments))
@@ -166,9 +158,9 @@ class Codex(Hooked):
         if not found:
             remedy = f"{self.reinstall} For another folder, set CODEX_HOME."
             return Finding("bridge", "fail", f"the hooks are not in {self._hooks}", remedy)
-        if {event: group for event, (_, group) in found.items()} != _groups(self.hook_folder) or not _is_current(
+        if {event: group for event, (_, group) in found.items()} != _groups(
             self.hook_folder
-        ):
+        ) or not self.hook_is_current():
             return Finding("bridge", "fail", "the hooks differ from those that this command ships", self.reinstall)
         if untrusted:
             return Finding("bridge", "fail", f"Codex skips {untrusted} of the hooks as untrusted", TRUST)
@@ -248,17 +240,6 @@ def _groups(hooks: HookFolder) -> dict[str, Any]:
         shown = {"statusMessage": WAITING} if timeout == HOLD_S else {}
         groups[event] = {"hooks": [{"type": "command", "command": command, "timeout": timeout, **shown}]}
     return groups
-
-
-def _write_hook(hooks: HookFolder) -> None:
-    for name, content in hook_files(DIALECT).items():
-        write_atomically(hooks.path / name, content)
-
-
-def _is_current(hooks: HookFolder) -> bool:
-    copies = {hooks.path / name: content for name, content in hook_files(DIALECT).items()}
-    # The launcher names the Python that installed it, and works on after an upgrade of that.
-    return all(c.is_file() and (c.name == LAUNCHER or c.read_bytes() == content) for c, content in copies.items())
 
 
 def _read(file: Path, read: Callable[[str], R], missing: str = "") -> R:

@@ -32,10 +32,16 @@ COMMAND = re.compile(
     r"sidecar(?: +((?:status|allow|stop|diff|undo|redo|-{0,2}help)(?: +[^\s?]+)?(?: +-[^\n]{1,4000})?))?"
 )
 """A prompt that is one of our commands. Only a flag may follow its first argument, so that prose reaches the model."""
+_FILE = re.compile(r"^[ \t]*\*\*\* (?:Add File|Update File|Delete File|Move to): (.+?)\s*$", re.MULTILINE)
+_MOVE = re.compile(r"^[ \t]*\*\*\* Update File: (.+?)\s*\n[ \t]*\*\*\* Move to: (.+?)\s*$", re.MULTILINE)
+_ADDED = re.compile(r"^\+(.*\n?)", re.MULTILINE)
 
 
 class Dialect(Protocol):
     """A module that reads one harness's payloads and words its answers. It is installed beside the hook."""
+
+    MESSAGE: str
+    """The field of an answer that holds the text for the person, if there is one."""
 
     def read_hook(self, payload: dict[str, Any]) -> dict[str, Any]:
         """Returns the fields of a `Note` that the payload gives, with `arguments` and `output`, or a `prompt`."""
@@ -49,8 +55,27 @@ class Dialect(Protocol):
     def consume(self, text: str) -> Any:
         """Returns the JSON that keeps a prompt from the model, and shows the person a text in its place."""
 
+    def progress(self, text: str) -> Any:
+        """Returns the JSON line that shows the person a text while the hook runs, or None."""
+
+    def hides_refusals(self, argv: list[str]) -> bool:
+        """Whether the harness with that command line does not show why a prompt was kept from the model."""
+
     def is_headless(self, argv: list[str]) -> bool:
-        """Whether the harness with that command line shows the person nothing that a hook says."""
+        """Whether that command line is surely of a run that has no interface, and ends with its turn."""
+
+
+def hook_arguments(payload: dict[str, Any]) -> list[str]:
+    """Returns the words that followed the hook's command. They say what a harness leaves out of its payloads."""
+    return [bytes.fromhex(word).decode() for word in payload["hook_arguments"]]
+
+
+def describe_patch(patch: str) -> dict[str, Any]:
+    """Returns the `text` and `sizes` of a call of OpenAI's `apply_patch`: its paths, and the size of what it adds."""
+    text = {"paths": "\n".join(_FILE.findall(patch))}
+    if moves := _MOVE.findall(patch):
+        text["moves"] = "\n".join(path for move in moves for path in move)
+    return {"text": text, "sizes": {"patch": _size("".join(_ADDED.findall(patch)))}}
 
 
 def read_digest_key(folder: Path) -> bytes:
@@ -68,6 +93,8 @@ def note_of(dialect: Dialect, payload: dict[str, Any], tools: dict[str, Any], at
     if typed := COMMAND.fullmatch(note.pop("prompt", "").strip()):
         note["command"] = typed[1] or "status"
     note |= {"at": at, "offset": _length_of(note["transcript"]), "tool": note["tool"][:NAME_CHARS]}
+    if note["event"] in ("PreToolUse", "PostToolUse") and not note["call"]:  # its two hooks share nothing else
+        note["call"] = f"{_digest(json.dumps([note['tool'], arguments], sort_keys=True), key):012x}"
     if note["event"] == "PreToolUse":
         note = describe_call(note["tool"], arguments, tools.get(note["tool"]), key) | note
         return note | {"text": {}, "too_long": True} if len(json.dumps(note["text"])) > MAX_TEXT_BYTES else note

@@ -41,7 +41,7 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, harness: i
     note = note_of(dialect, hook, settings["tools"], at_ns // 10**6, read_digest_key(folder))
     if "command" in note:
         text = f"That did not work: {cause}. `sidecar diff` and `sidecar undo` work without it, in a terminal."
-        tell(text)
+        tell_refusal(text)
         return json.dumps(dialect.consume(text)).encode()
     event, denies = note["event"], settings["on_failure"] == "deny"
     denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
@@ -50,8 +50,6 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, harness: i
     recorded = _record(folder, note, dialect.read_hook(hook).get("arguments"), settings)
     note["changes"] = recorded.get("changes", [])
     news = [text for text in recorded.get("tell", ()) if _is_news(folder, text, f"{note['thread']} checkpoints")]
-    for text in news:
-        tell(text)
     warning = ""
     if event in ("PreToolUse", "UserPromptSubmit"):
         effect = "Tool calls are denied" if denies else "Tool calls run unchecked"
@@ -59,7 +57,6 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, harness: i
     if not _leave(for_disk(note), folder, at_ns):
         warning = f"{warning} dsh-sidecar lost events: it cannot add to {folder / 'missed'}.".strip()
     if warning and _is_news(folder, f"{note['turn_id']} {warning}", note["thread"]):
-        tell(warning)
         _tell_job(f"a question went unanswered: {cause}")
     else:
         warning = ""
@@ -67,7 +64,7 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, harness: i
         f"dsh-sidecar could not check this call ({cause}), and on_failure is deny. This call did not run. "
         "Tell the person, and wait."
     )
-    shown = "\n".join(filter(None, (warning, *news)))
+    shown = "\n".join(text for text in (*news, warning) if text and not tell(text))
     return json.dumps(dialect.answer_for(event, deny=reason if denied else "", notice=warning, show=shown)).encode()
 
 
@@ -92,16 +89,36 @@ def reduce(path: str, payload: bytes, at_ns: int) -> bytes:
     ).encode()
 
 
-def tell(text: str) -> None:
-    """Writes to the stderr of a headless harness, which prints nothing that a hook says. It takes Linux's /proc."""
-    if not dialect.is_headless(_harness_argv()):
-        return
+def tell(text: str) -> bool:
+    """Shows the person a text before the hook has ended, and returns whether that could be done."""
+    if dialect.is_headless(_harness_argv()) and _write_to_stderr(text):
+        return True
+    if line := dialect.progress(text):
+        os.write(1, f"{json.dumps(line)}\n".encode())
+    return bool(line)
+
+
+def tell_refusal(text: str) -> None:
+    """Shows why a prompt is kept from the model, in a run that would not."""
+    if dialect.hides_refusals(_harness_argv()):
+        _write_to_stderr(text)
+
+
+def without_message(answer: bytes) -> bytes:
+    """Takes out of an answer what it would show the person, who has been told already."""
+    return json.dumps({name: value for name, value in json.loads(answer).items() if name != dialect.MESSAGE}).encode()
+
+
+def _write_to_stderr(text: str) -> bool:
+    """Writes to the harness's own stderr, which takes Linux's /proc."""
     streams = Path(f"/proc/{os.getppid()}/fd")
     with suppress(OSError):
         if stat.S_ISREG((streams / "2").stat().st_mode) and (streams / "2").samefile(streams / "1"):
-            return  # it would tear the output
+            return False  # it would tear the output
         with os.fdopen(os.open(streams / "2", os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY), "wb") as stderr:
             stderr.write(f"{text}\n".encode())
+        return True
+    return False
 
 
 def enter_job(path: str) -> bool:
@@ -172,10 +189,10 @@ def _hand_over(folder: Path, name: str, content: bytes) -> bool:
 
 
 def _is_news(folder: Path, warning: str, thread: str) -> bool:
-    """Whether this differs from the thread's last warning."""
+    """Whether this differs from the thread's last warning. One that names no turn repeats that of any turn."""
     file = folder / "sessions" / f"{thread.encode().hex()}.told"
     with suppress(OSError):
-        if file.exists() and file.read_text() == warning:
+        if file.exists() and file.read_text().endswith(warning):
             return False
         file.parent.mkdir(mode=0o700, exist_ok=True)
         file.write_text(warning)

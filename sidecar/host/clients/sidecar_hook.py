@@ -5,6 +5,7 @@ to the hook folder. It and its modules also run on Python 3.9, which may be the 
 
 The gateway answers in lines, each a word and its text:
 `wait MS` moves the deadline, `hold MS` does so for a wait that outlasts the gateway, `tell TEXT` is for the person,
+`refusal TEXT` is too if the harness hides why a prompt was refused,
 `away CAUSE` and `kept CAUSE` say that the daemon has not answered, and `answer JSON` is for the harness.
 """
 
@@ -21,11 +22,14 @@ LONG_BYTES = 1 << 20
 
 
 class Hook:
-    def __init__(self, folder: str, harness: int) -> None:
+    def __init__(self, folder: str, harness: int, arguments: "list[str]") -> None:
         self.harness = harness
         self.folder, self.payload, self.at = folder, sys.stdin.buffer.read(), time.time_ns()
+        if arguments:  # in hexadecimal, since importing json would double the hook's time
+            words = '","'.join(word.encode(errors="replace").hex() for word in arguments)
+            self.payload = self.payload.replace(b"{", f'{{"hook_arguments":["{words}"],'.encode(), 1)
         self.gateway, _, self.name = folder.rpartition("/")
-        self.held = self.kept = False
+        self.held = self.kept = self.told = False
         self.body = self.payload
         if len(self.payload) > LONG_BYTES:
             from offline import reduce
@@ -78,7 +82,11 @@ class Hook:
                 elif word == b"tell":
                     from offline import tell
 
-                    tell(text.decode())
+                    self.told |= tell(text.decode())
+                elif word == b"refusal":
+                    from offline import tell_refusal
+
+                    tell_refusal(text.decode())
         return "the gateway did not take the hook"
 
 
@@ -96,7 +104,7 @@ def is_awaited() -> bool:
 
 
 def main() -> None:
-    hook = Hook(sys.argv[1], posix.getppid())
+    hook = Hook(sys.argv[1], posix.getppid(), sys.argv[2:])
     if b"SIDECAR_JOB_REPORT" in posix.environ:
         from offline import enter_job
 
@@ -112,6 +120,10 @@ def main() -> None:
         from offline import answer_offline
 
         answer = answer_offline(hook.folder, hook.payload, answer, hook.at, hook.harness, kept=hook.kept)
+    elif hook.told:
+        from offline import without_message
+
+        answer = without_message(answer)
     sys.stdout.buffer.write(answer)
     sys.stdout.flush()
     posix._exit(0)  # a tenth of a hook's time would go to shutting the interpreter down

@@ -9,6 +9,7 @@ from msgspec import Meta, Raw, Struct
 from msgspec.json import Decoder
 
 from sidecar.harnesses.log_lines import FAULTS, decode
+from sidecar.host.gateway.command_hooks.faults import code_of, named_wait
 from sidecar.host.gateway.command_hooks.saved import Failure
 from sidecar.protocol import wire
 
@@ -25,13 +26,10 @@ CODES = {
     "bad_request": "INVALID_REQUEST",
     "context_window_exceeded": "CONTEXT_WINDOW_EXCEEDED",
 }
-STATUS_CODES = {401: "AUTH", 402: "QUOTA", 403: "AUTH", 408: "TIMEOUT", 429: "RATE_LIMIT"}
 
-_NO_MONEY = re.compile(r"insufficient[_ ](quota|balance)|billing_error|credit balance", re.I)
 _STATUS = re.compile(r"(?:unexpected|last) status:? (\d{3})")
 _BROKEN = re.compile(r"stream disconnected|error sending request|timed out", re.I)
 _AGAIN_AT = re.compile(r"again at (?:([A-Z][a-z]{2} \d\d?)[a-z]{2}, (\d{4}) )?(\d\d?:\d\d [AP]M)")
-_AGAIN_IN = re.compile(r"try again in (\d{1,9}(?:\.\d+)?) ?(ms|s)", re.I)
 
 
 class _Window(Struct):
@@ -84,17 +82,16 @@ def failure_of(message: str, info: Any, at: int, full_until: int) -> Failure:
     status = detail.get("http_status_code") if isinstance(detail, dict) else None
     if not (isinstance(status, int) and 400 <= status < 600):
         status = int(found[1]) if (found := _STATUS.search(text)) else 0
-    if _NO_MONEY.search(text):
-        return Failure("QUOTA", status)
-    by_status = STATUS_CODES.get(status) or ("SERVER" if status >= 500 else "INVALID_REQUEST" if status else "")
-    code = "SERVER" if "overloaded" in text.lower() else by_status or CODES.get(kind)
+    code = code_of(text, status) or CODES.get(kind)
+    if code == "QUOTA":
+        return Failure(code, status)
     return Failure(code or ("STREAM_CLOSED" if _BROKEN.search(text) else "UNKNOWN"), status, _named_time(text, at))
 
 
 def _named_time(text: str, at: int) -> int:
     """Returns the time that the text names, or 0. Codex spells it in local time, without its seconds."""
-    if found := _AGAIN_IN.search(text):
-        return at + round(float(found[1]) * (1 if found[2] == "ms" else 1000))
+    if wait := named_wait(text):
+        return at + wait
     with suppress(ValueError, OverflowError):
         if found := _AGAIN_AT.search(text):
             day = f"{found[1]} {found[2]}" if found[1] else f"{datetime.fromtimestamp(at / 1000):%b %d %Y}"  # noqa: DTZ006

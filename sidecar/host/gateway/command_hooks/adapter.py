@@ -41,11 +41,11 @@ TOO_LONG = (
 )
 
 
-class _UnansweredError(Exception):
+class UnansweredError(Exception):
     """The daemon has given no verdict."""
 
 
-class _Hook:
+class Hook:
     """One hook that waits for its answer."""
 
     def __init__(self, note: Note, response: web.StreamResponse, until: int) -> None:
@@ -84,7 +84,7 @@ class HookAdapter(Adapter):
         note = msgspec.convert(payload | sender | {"began": int(query.get("began", 0))}, Note)
         deadline_ms, late = self.deadline_ms(note.cwd), has_left(request)
         program = self._stopper.meet(int(query["hook"]), note.pid, anew=note.event == "UserPromptSubmit")
-        hook = _Hook(note, web.StreamResponse(), steady_ms() + deadline_ms)
+        hook = Hook(note, web.StreamResponse(), steady_ms() + deadline_ms)
         settings = {"tools": tools, "checkpoints": self.settings.checkpoints}
         hook.recording = recorder_request(msgspec.structs.asdict(note), arguments, settings, self.traits.name)
         hook.check = os.fsdecode(bytes.fromhex(query.get("check", "")))
@@ -100,7 +100,7 @@ class HookAdapter(Adapter):
             thread = await self._threads.of(note)
             thread.saved.born = program.process.create_time() if program.process else 0
             await hook.say("answer", msgspec.json.encode(await self._answer(hook, thread), order="sorted").decode())
-        except _UnansweredError as error:
+        except UnansweredError as error:
             await hook.say("kept", error)
         return hook.response
 
@@ -135,6 +135,7 @@ class HookAdapter(Adapter):
             thread.report_unasked(note).unchecked = True
             if note.denied:
                 thread.close(note.call, "denied", note.at)
+        await self._settle(thread, note)
         thread.save()
 
     async def poll(self) -> float:
@@ -144,13 +145,13 @@ class HookAdapter(Adapter):
         self._approvals.look()
         threads = [thread for thread in self._threads.by_id.values() if thread.saved.running]
         for thread in threads:
-            with suppress(_UnansweredError):
+            with suppress(UnansweredError):
                 if stop := await self._ask_step(thread, steady_ms() + self.deadline_ms(thread.saved.cwd)):
                     self._stopper.stop(thread, stop)
         return FOLLOW_S if threads else IDLE_S
 
-    async def _answer(self, hook: _Hook, thread: Thread) -> Any:
-        note, deny = hook.note, ""
+    async def _answer(self, hook: Hook, thread: Thread) -> Any:
+        note = hook.note
         if note.event == "UserPromptSubmit" and note.turn_id and note.turn_id == thread.saved.own_prompt:
             hook.recording = {}
         elif hook.recording and thread.saved.first_turn:  # to `sidecar undo` too, the person's prompt goes on
@@ -167,16 +168,10 @@ class HookAdapter(Adapter):
         self._report(thread, note)
         if is_unasked:  # if the gateway is killed before the daemon has this call, the hook must still be there
             await self.acknowledged(hook.until - steady_ms())
-        if note.event == "PreToolUse":
-            deny = await self._judge_saved_call(hook, thread, saved=recorded.saved)
-        elif note.event == "UserPromptSubmit":
-            deny = await self._judge_prompt(hook, thread)
-            hook.shown += [] if note.transcript else [NO_TRANSCRIPT]
-        elif note.event == "Stop" and thread.restarts_itself:
-            await self._judge_round(hook, thread)
-        elif note.event == "Stop" and thread.changed_files:
-            await self._tell_of_last_step(hook, thread)
-        sent_back = await self._check_work(hook, thread) if note.event == "Stop" and hook.check else ""
+        deny = await self._judge(hook, thread, saved=recorded.saved)
+        sent_back = await self._send_back(hook, thread) if note.event == "Stop" else ""
+        if not sent_back:
+            await self._settle(thread, note, stopped=bool(deny and thread.stop))
         if note.event in ("Interrupt", "Stop") and (stop := self._stopper.stop_of(thread)):
             hook.shown.append(for_person(stop))
         elif note.event == "Interrupt" and (restart := thread.saved.restart) and restart.verdict:
@@ -186,7 +181,7 @@ class HookAdapter(Adapter):
         if note.event == "SubagentStart" or thread.restarts_itself:
             self.busy.set()
         notices: list[wire.Command] = []
-        if note.event in ("PreToolUse", "PostToolUse", "UserPromptSubmit") and not thread.stop:
+        if self._carries_notices(note, deny) and not thread.stop:
             notices, thread.notices = thread.notices, []
         for notice in notices:
             thread.applied(notice)
@@ -198,7 +193,7 @@ class HookAdapter(Adapter):
         answer = self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show=show)
         return answer | self._dialect.send_back(sent_back) if sent_back else answer
 
-    def _with_subagents(self, hook: _Hook, thread: Thread) -> list[str]:
+    def _with_subagents(self, hook: Hook, thread: Thread) -> list[str]:
         """Returns what an answer is to show. The person watches the root, so it repeats what its subagents showed."""
         if (root := self._threads.by_id.get(hook.note.root, thread)) is not thread:
             root.from_subagents = list(dict.fromkeys([*root.from_subagents, *hook.shown]))[-MAX_NOTICES:]
@@ -206,7 +201,29 @@ class HookAdapter(Adapter):
         repeated, thread.from_subagents = thread.from_subagents, []
         return list(dict.fromkeys([*repeated, *hook.shown]))
 
-    async def _run_command(self, hook: _Hook) -> None:
+    async def _judge(self, hook: Hook, thread: Thread, *, saved: bool) -> str:
+        """Asks the daemon what the hook calls for, and returns any denial. `saved` says that it has a checkpoint."""
+        note = hook.note
+        if note.event == "PreToolUse":
+            return await self._judge_saved_call(hook, thread, saved=saved)
+        if note.event == "UserPromptSubmit":
+            hook.shown += [] if note.transcript else [NO_TRANSCRIPT]
+            self.busy.set()
+            return await self._judge_prompt(hook, thread)
+        if note.event == "Stop" and thread.restarts_itself:
+            await self._judge_round(hook, thread)
+        elif note.event == "Stop" and thread.changed_files:
+            await self._tell_of_last_step(hook, thread)
+        return ""
+
+    async def _settle(self, thread: Thread, note: Note, *, stopped: bool = False) -> None:
+        """Takes a hook that is over. `stopped` says that it was answered with a stop."""
+
+    def _carries_notices(self, note: Note, deny: str) -> bool:
+        """Whether the answer to a hook can tell the model something."""
+        return note.event in ("PreToolUse", "PostToolUse", "UserPromptSubmit")
+
+    async def _run_command(self, hook: Hook) -> None:
         """Answers a prompt that is one of our commands. It begins no prompt, and ends a turn that was running."""
         note = hook.note
         await hook.say("wait", COMMAND_MS)
@@ -220,10 +237,10 @@ class HookAdapter(Adapter):
         if reply.for_model:
             thread.notify(wire.Command(0, "notice", reply.for_model))
         for line in reply.text.splitlines():
-            await hook.say("tell", line)
+            await hook.say("refusal", line)
         await hook.say("answer", msgspec.json.encode(self._dialect.consume(reply.text)).decode())
 
-    async def _record(self, hook: _Hook, **changed: object) -> Reply:
+    async def _record(self, hook: Hook, **changed: object) -> Reply:
         """Waits for the checkpoint recorder. The time that it takes is not the daemon's."""
         if not hook.recording:
             return Reply()
@@ -236,7 +253,7 @@ class HookAdapter(Adapter):
         hook.shown += work.result().tell
         return work.result()
 
-    async def _judge_saved_call(self, hook: _Hook, thread: Thread, *, saved: bool) -> str:
+    async def _judge_saved_call(self, hook: Hook, thread: Thread, *, saved: bool) -> str:
         """Judges a call that may have a checkpoint. That is dropped if it does not run, and renewed after a wait."""
         began = steady_ms()
         try:
@@ -251,9 +268,9 @@ class HookAdapter(Adapter):
             await self._record(hook, again=True)
         return deny
 
-    async def _tell_of_last_step(self, hook: _Hook, thread: Thread) -> None:
+    async def _tell_of_last_step(self, hook: Hook, thread: Thread) -> None:
         """Shows the person what the daemon says of a turn's last changes, since no call is left to carry it."""
-        with suppress(_UnansweredError):
+        with suppress(UnansweredError):
             await self._ask_step(thread, hook.until)
         for notice in [notice for notice in thread.notices if notice.show]:
             thread.notices.remove(notice)
@@ -273,9 +290,10 @@ class HookAdapter(Adapter):
         elif note.event == "PostToolUse":
             if note.call not in thread.calls:  # its first hook may have been killed
                 thread.report_unasked(note).unchecked = True
-            thread.close(
-                note.call, "ok", note.at, digest=note.digest, size=note.size, empty=note.empty, echoed=note.echoed
-            )
+            if note.exit is not None:
+                thread.calls[note.call].exit = note.exit
+            result = {"digest": note.digest, "size": note.size, "empty": note.empty, "echoed": note.echoed}
+            thread.close(note.call, "error" if note.failed else "ok", note.at, **result)
         elif note.event == "PermissionRequest":
             if call := thread.calls.get(thread.call_to_approve(note)):
                 call.asked_person = True
@@ -283,8 +301,7 @@ class HookAdapter(Adapter):
         elif note.event in ("Stop", "SubagentStop", "Interrupt") and not note.transcript:
             thread.end_turn("aborted" if note.event == "Interrupt" else "completed", note.at)
 
-    async def _judge_prompt(self, hook: _Hook, thread: Thread) -> str:
-        self.busy.set()
+    async def _judge_prompt(self, hook: Hook, thread: Thread) -> str:
         verdict = await self._ask_through_hold(hook, thread, thread.step())
         if verdict.command != "stop":
             return ""
@@ -294,9 +311,9 @@ class HookAdapter(Adapter):
         await hook.say("tell", for_person(verdict))
         return for_person(verdict)  # the model reads nothing of a prompt that is refused
 
-    async def _judge_call(self, hook: _Hook, thread: Thread) -> str:
+    async def _judge_call(self, hook: Hook, thread: Thread) -> str:
         note, status = hook.note, self.link.status
-        with suppress(_UnansweredError):  # the call's own question will find the same
+        with suppress(UnansweredError):  # the call's own question will find the same
             if stop := await self._ask_step(thread, hook.until):
                 thread.refuse(stop)
         if thread.stop or (note.too_long and status.mode == "enforce" and not status.paused):
@@ -317,37 +334,40 @@ class HookAdapter(Adapter):
         hook.shown += [verdict.remedy] if verdict.remedy else []
         return verdict.text or "Denied by dsh-sidecar."
 
-    async def _check_work(self, hook: _Hook, thread: Thread) -> str:
+    async def _send_back(self, hook: Hook, thread: Thread) -> str:
         """Waits for the job's check, and returns any text that sends the turn back."""
         note, text = hook.note, ""
-        if thread.saved.parent or thread.restarts_itself:
+        if not hook.check or thread.saved.parent or thread.restarts_itself:
             return ""
         async for text in poll_check(hook.check, CheckRequest(note.thread, str(note.began), note.pid)):  # noqa: B007
             if thread.stop:
                 return ""
             await hook.say("hold", 2 * ANSWER_MS)
-        if not text:
+        if not (text and await self._may_go_on(hook, thread)):
             return ""
-        # No hook precedes the request that follows, so the caps are asked about now.
-        await thread.read()
-        hook.until = steady_ms() + self.deadline_ms(note.cwd)
-        with suppress(_UnansweredError):
-            if (verdict := await self._ask_through_hold(hook, thread, thread.step())).command == "stop":
-                thread.refuse(verdict)
-                return ""
         thread.go_on()
         return text
 
-    async def _judge_round(self, hook: _Hook, thread: Thread) -> None:
+    async def _may_go_on(self, hook: Hook, thread: Thread) -> bool:
+        """Asks about the request that follows when a turn is sent back, unless that will have a hook of its own."""
+        await thread.read()
+        hook.until = steady_ms() + self.deadline_ms(hook.note.cwd)
+        if "step" not in self.traits.abilities:
+            with suppress(UnansweredError):
+                if (verdict := await self._ask_through_hold(hook, thread, thread.step())).command == "stop":
+                    thread.refuse(verdict)
+        return not thread.stop
+
+    async def _judge_round(self, hook: Hook, thread: Thread) -> None:
         """Keeps the next round of a goal from starting, if the one that ends was held or stopped."""
-        with suppress(_UnansweredError):
+        with suppress(UnansweredError):
             verdict = await self._ask_step(thread, hook.until) or thread.stop
             if not verdict and thread.due_hold:
                 verdict = await self._ask_through_hold(hook, thread, thread.step())
             if verdict and verdict.command == "stop":
                 await self._stop_at(hook, thread, verdict)
 
-    async def _stop_at(self, hook: _Hook, thread: Thread, stop: wire.Command) -> str:
+    async def _stop_at(self, hook: Hook, thread: Thread, stop: wire.Command) -> str:
         """Carries out a stop at a hook, as `stopping.py` describes. Returns the denial, if the hook is still there."""
         await hook.say("hold", 10 * STILL_WAITING_MS)
         patience_ms = thread.patience_ms(hook.note)
@@ -359,7 +379,7 @@ class HookAdapter(Adapter):
         await asyncio.sleep(INTERRUPTED_MS / 1000)
         return stop.text
 
-    async def _keep_waiting(self, hook: _Hook, thread: Thread, patience_ms: int | None) -> None:
+    async def _keep_waiting(self, hook: Hook, thread: Thread, patience_ms: int | None) -> None:
         """Gives a hook no answer while its turn runs. To the daemon, the turn is over."""
         turn_id, began = thread.saved.running, steady_ms()
         thread.report_end("stopped", now_ms(), turn_id)
@@ -393,7 +413,7 @@ class HookAdapter(Adapter):
             thread.announce_holding(works=True)
         return verdict if verdict.command == "stop" else None
 
-    async def _ask_through_hold(self, hook: _Hook, thread: Thread, question: wire.Question) -> wire.Command:
+    async def _ask_through_hold(self, hook: Hook, thread: Thread, question: wire.Question) -> wire.Command:
         thread.woken.clear()
         verdict = thread.stop or await self._ask(thread, question, hook.until)
         thread.settle_hold("applied" if verdict.command == "hold" else "cancelled")
@@ -408,7 +428,7 @@ class HookAdapter(Adapter):
             thread.held_hooks -= 1
 
     async def _wait_out(
-        self, hook: _Hook, thread: Thread, question: wire.Question, verdict: wire.Command
+        self, hook: Hook, thread: Thread, question: wire.Question, verdict: wire.Command
     ) -> wire.Command:
         """Waits until a hold is over, and returns the verdict that ends it.
 
@@ -435,7 +455,7 @@ class HookAdapter(Adapter):
     async def _ask_again(self, thread: Thread, question: wire.Question) -> wire.Command | None:
         """Repeats a held question. Returns None while the daemon is away, since a hold outlasts that."""
         if not (thread.stop or self.link.fault):
-            with suppress(_UnansweredError):
+            with suppress(UnansweredError):
                 verdict = await self._ask(thread, question, steady_ms() + self.deadline_ms(thread.saved.cwd))
                 return thread.stop or verdict
         return thread.stop
@@ -443,9 +463,9 @@ class HookAdapter(Adapter):
     async def _ask(self, thread: Thread, question: wire.Question, until: int) -> wire.Command:
         commands = await self.ask(question, thread.saved.cwd, until)
         if isinstance(commands, str):
-            raise _UnansweredError(commands)
+            raise UnansweredError(commands)
         for notice in (command for command in commands if command.command == "notice"):
             thread.notify(notice)
         if not (verdict := verdict_of(commands)):
-            raise _UnansweredError("the daemon gave no verdict that this gateway knows")
+            raise UnansweredError("the daemon gave no verdict that this gateway knows")
         return verdict

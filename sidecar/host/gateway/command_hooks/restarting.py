@@ -160,6 +160,7 @@ class Restarter:
             return True
         assert restart.verdict
         text = {"max-tokens": restart.verdict.text, "aborted": AFTER_A_HOLD}.get(restart.reason, AFTER_A_FAULT * is_job)
+        text, thread.next_prompt = thread.next_prompt or text, ""
         restart.launched, restart.has_prompt = now_ms(), bool(text)
         thread.save()
         if is_job:

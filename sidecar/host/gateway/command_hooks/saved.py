@@ -88,5 +88,8 @@ class Saved(Struct):
     restart: Restart | None = None
     first_turn: str = ""
     """If we started the latest turn, the id of the turn that it goes on from."""
+    turn_at: int = 0
+    turn_offset: int = 0
+    """With `turn_at`: how long the transcript was, and when, as a hook began the latest turn."""
     own_prompt: str = ""
     """The id of a turn that begins with a prompt of ours, until that prompt's hook is heard."""

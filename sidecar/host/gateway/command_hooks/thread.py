@@ -36,7 +36,8 @@ class Note(Struct, kw_only=True):
     """One hook, as `notes.note_of` reduces it."""
 
     event: str
-    """UserPromptSubmit, PreToolUse, PostToolUse, PermissionRequest, SubagentStart, SubagentStop, Stop or Interrupt."""
+    """UserPromptSubmit, PreToolUse, PostToolUse, PermissionRequest, SubagentStart, SubagentStop, Stop or Interrupt.
+    `hook_led.py` adds some."""
     at: wire.Millis
     began: wire.Millis = 0
     """When the hook started. It is the same each time that a hook is heard, so it is the key of a prompt."""
@@ -60,6 +61,10 @@ class Note(Struct, kw_only=True):
     size: wire.Count = 0
     empty: bool = False
     echoed: bool = False
+    failed: bool = False
+    exit: Annotated[int, Meta(ge=-(2**32), le=2**32)] | None = None
+    parent: wire.Name = ""
+    """The thread that started a subagent, if the hook names it."""
     pid: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     job: wire.Name = ""
     command: str = ""
@@ -100,6 +105,8 @@ class Thread(ABC):
     """A person began the running turn, at the harness's own prompt."""
     worked_in = ""
     """The latest turn that has had a hook other than one of our commands."""
+    next_prompt = ""
+    """The text with which a turn that waits is to go on, if not the usual one. It is never saved."""
 
     def __init__(self, adapter: Adapter, saved: Saved, file: Path) -> None:
         self.saved, self._adapter, self._file = saved, adapter, file
@@ -143,7 +150,7 @@ class Thread(ABC):
     @classmethod
     def parent_of(cls, note: Note) -> str:
         """Returns the thread that started a subagent."""
-        return note.root
+        return note.parent or note.root
 
     async def await_result(self, note: Note) -> None:
         """Waits for whatever a call's `PostToolUse` hook does not say of its result."""
@@ -209,6 +216,10 @@ class Thread(ABC):
             self._announced = False
             self.save()
         self.worked_in = self.worked_in if note.command else note.turn_id
+        await self.catch_up(note)
+
+    async def catch_up(self, note: Note) -> None:
+        """Reads the log up to a hook, and starts that hook's turn if the log has not."""
         await self.read(note.offset)
         if note.turn_id and note.event != "Interrupt":
             self.start_turn(note.turn_id, note.at)

@@ -1,0 +1,1 @@
+"""Gemini CLI, which is guarded by an extension with command hooks."""

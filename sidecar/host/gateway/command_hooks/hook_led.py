@@ -1,0 +1,276 @@
+"""The thread and the adapter for a harness whose hooks lead its turns: they begin them, end them and can stop them.
+
+Its dialect gives a `turn_id` only for a prompt, and no call has an id. It may also give these events:
+
+- `Step`: a model request is about to be made. The harness has the ability `step`.
+- `Gate`: a call that has had its `PreToolUse` is about to run, and only this hook can end the turn.
+- `CutOff`: the reply has reached its limit of tokens.
+- `SessionEnd`.
+"""
+
+import asyncio
+import os
+import signal
+from contextlib import suppress
+from typing import Any, ClassVar, cast
+
+import psutil
+
+from sidecar.days import now_ms
+from sidecar.host.gateway.command_hooks.adapter import Hook, HookAdapter, UnansweredError
+from sidecar.host.gateway.command_hooks.saved import Restart
+from sidecar.host.gateway.command_hooks.thread import Note, Program, Thread, for_person
+from sidecar.protocol import wire
+
+BARE_REQUESTS = 3
+"""This many requests in a row with no hook show that something keeps a turn going."""
+BIRTH_SLACK_MS = 1000
+"""Linux dates a process from the time of booting, which it gives in whole seconds."""
+WORK = ("Step", "PreToolUse")
+
+
+class HookLedThread(Thread):
+    """A harness's subclass has `read`, which calls `charge` for each request, and `first_offset`."""
+
+    provider: ClassVar[str] = ""
+    """Empty if the harness does not say, so that the maker's price applies."""
+    max_sent_back: ClassVar[int] = 2**31
+    """How often in a row the harness lets a turn be sent back."""
+    subagents_outlive_calls: ClassVar[bool] = False
+    is_cut = False
+    """The latest reply was cut off."""
+    unanswered = False
+    """A `Step` has had no reply yet."""
+    sent_back = _bare_requests = 0
+    stop_ignored = stop_shown = False
+
+    def stopping_hook(self, note: Note) -> str:
+        """Returns the event whose answer ends the turn: the hook's own, a `Gate` that follows it, or none."""
+        return note.event
+
+    def position_of(self, note: Note) -> int:
+        """Returns the `end` up to which `read` has to go for a hook."""
+        return note.offset
+
+    async def interrupt(self, program: Program) -> bool:
+        """Signals a headless run. Any other turn ends only at its next hook, so its running command is ended."""
+        with suppress(psutil.Error):
+            if program.process and not self.saved.parent and self.dialect.is_headless(program.process.cmdline()):
+                program.process.send_signal(signal.SIGINT)
+                program.stop = self.stop
+                return True
+            if program.process and self.stop:
+                await asyncio.to_thread(self._end_commands, program.process)
+        return False
+
+    def _end_commands(self, harness: psutil.Process) -> None:
+        """Kills what the harness has started since a command that is still running was allowed, hooks aside."""
+        running = [call.started for call in list(self.calls.values()) if call.is_shell and not call.undecided]
+        for child in harness.children() if running else ():
+            with suppress(psutil.Error):
+                is_new = child.create_time() * 1000 >= min(running) - BIRTH_SLACK_MS
+                if is_new and "sidecar_hook" not in " ".join(child.cmdline()):
+                    for process in (child, *child.children(recursive=True)):
+                        with suppress(psutil.Error):
+                            process.kill()
+
+    async def hear(self, note: Note) -> None:
+        """Gives the hook its turn and its call an id, and brings the thread up to its moment."""
+        saved = self.saved
+        saved.provider = self.provider
+        if saved.transcript and saved.pid != note.pid and not saved.running:
+            # Whatever came in between ran unguarded, and is charged from the log.
+            self.offset = saved.offset = self.first_offset(note)
+        if saved.transcript and (saved.running or note.turn_id):
+            await self.read(self.position_of(note))
+        if note.event == "UserPromptSubmit":
+            self.attended = self._is_at_a_terminal(note.pid)
+        lost_prompt = self._name_turn(note)
+        self._name_call(note)
+        if note.turn_id and note.turn_id not in saved.turns:
+            self._end_earlier_turn(note)
+            saved.turn_at, saved.turn_offset = note.began or note.at, note.offset
+            self.is_cut = self.unanswered = self.stop_ignored = self.stop_shown = False
+            self.sent_back = 0
+            with suppress(OSError):  # so that another outage is told of
+                self._file.with_suffix(".told").unlink()
+        await super().hear(note)
+        self._bare_requests, self.stepping = 0, False
+        self.unanswered |= note.event == "Step"
+        self.is_cut = note.event == "CutOff" or (self.is_cut and note.event not in WORK)
+        if lost_prompt:
+            self.report(wire.Gap(**self.stamp(note.at), lost=1))
+
+    async def catch_up(self, note: Note) -> None:
+        """Starts the turn first. If its prompt's hook was lost, what is logged already belongs to it."""
+        if note.turn_id:
+            self.start_turn(note.turn_id, note.at)
+        await self.read(self.position_of(note))
+
+    def charge(self, at: int, model: str, **fields: Any) -> None:
+        """Reports a request's usage. Calls that are still open by a step's reply will have no further hook."""
+        self.heard_at = now_ms()
+        if not fields.get("purpose"):
+            self.model, self.unanswered, self.stop_ignored = model or self.model, False, bool(self.stop)
+            for name, call in list(self.calls.items()):
+                if call.started < at:
+                    self.close(name, call.last_outcome, at)
+            self._bare_requests += 1
+            self.stepping |= self._bare_requests >= BARE_REQUESTS and bool(self.saved.running)
+        self.report(wire.ModelDone(**self.stamp(at), model=model or self.model, provider=self.provider, **fields))
+
+    def report_changes(self, note: Note) -> None:
+        """Names the call by its id. The checkpoint recorder knows it as the hook does, by its digest."""
+        for fields in note.changes:
+            if fields["call"] and note.call.startswith(fields["call"]):
+                fields["call"] = note.call
+        super().report_changes(note)
+
+    def go_on(self) -> None:
+        """Expects the hook that the harness fires for our text, as if a person had typed it."""
+        super().go_on()
+        self.saved.own_prompt, self.sent_back = self.saved.running, self.sent_back + 1
+        self.save()
+
+    def follow_up(self, followup: wire.Command) -> None:
+        """Ends a turn that was cut off, and begins the one that continues it."""
+        self.end_turn("max-tokens", at := now_ms())
+        if restart := self.saved.restart:
+            restart.verdict, restart.launched, self.is_cut = followup, at, False
+            self.start_turn(f"after {at}", at)
+        self.go_on()
+
+    def run_again(self, text: str) -> None:
+        """Has the job start the harness again with a prompt, in what is the same turn to the daemon."""
+        waiting = wire.Command(0, "hold")
+        self.saved.restart = Restart(self.saved.running, "aborted", now_ms(), verdict=waiting, interrupted=True)
+        self.next_prompt = text
+        self.end_turn("aborted", now_ms())
+
+    def finish(self, at: int, reason: str) -> None:
+        """Ends the running turn for good."""
+        if self.saved.running:
+            self.end_turn("error" if self.unanswered else "max-tokens" if self.is_cut else reason, at)
+            self.end_restart()
+            self.save()
+
+    def _name_turn(self, note: Note) -> bool:
+        """Fills in the hook's turn. Returns whether that is one whose prompt's hook was lost."""
+        saved, same_process = self.saved, self.saved.pid == note.pid
+        if note.turn_id:
+            if saved.running and saved.own_prompt == saved.running and same_process:
+                note.turn_id = saved.running
+            return False
+        if note.event in (*WORK, "Stop"):
+            saved.own_prompt = ""
+        is_new = note.event in WORK and not (same_process and (saved.running or self.stop))
+        is_new |= note.event in ("PostToolUse", "Stop", "SubagentStop") and not saved.turns
+        note.turn_id = f"at {note.began}" if is_new else next(reversed(saved.turns), "")
+        return is_new and not (same_process or saved.parent)
+
+    def _name_call(self, note: Note) -> None:
+        """Pairs a hook with the oldest open call that has its arguments, or else its tool: a person may edit them."""
+        own = f"{note.call}.{note.began}"
+        if note.event == "PreToolUse":
+            note.call = own
+        elif note.event == "PostToolUse":
+            same_tool = [name for name, call in self.calls.items() if call.tool == note.tool]
+            note.call = min(same_tool, key=lambda name: not name.startswith(note.call), default=own)
+        elif note.event == "PermissionRequest":
+            note.tool = next((call.tool for call in reversed(self.calls.values())), "")
+
+    def _end_earlier_turn(self, note: Note) -> None:
+        if self.saved.running and not note.command:
+            self.end_turn("aborted" if self.saved.pid == note.pid else "interrupted", note.at)
+
+    def _is_at_a_terminal(self, pid: int) -> bool:
+        with suppress(psutil.Error):
+            process, stdin = psutil.Process(pid), f"/proc/{pid}/fd/0"
+            is_piped = os.path.exists(stdin) and os.path.realpath(stdin) != process.terminal()  # noqa: PTH110
+            return bool(process.terminal()) and not (is_piped or self.dialect.is_headless(process.cmdline()))
+        return False
+
+
+class HookLedAdapter(HookAdapter):
+    async def _judge(self, hook: Hook, thread: Thread, *, saved: bool) -> str:
+        if hook.note.event == "Step":
+            verdict = await self._ask_through_hold(hook, thread, thread.step())
+            thread.step_began = now_ms()
+            return await self._stop_at(hook, thread, verdict) if verdict.command == "stop" else ""
+        if hook.note.event == "Gate" and thread.stop:
+            for call in thread.calls.values():
+                call.undecided = True
+            return thread.stop.text
+        return await super()._judge(hook, thread, saved=saved)
+
+    async def _judge_prompt(self, hook: Hook, thread: Thread) -> str:
+        is_ours = hook.note.turn_id == thread.saved.running and cast("HookLedThread", thread).sent_back
+        if is_ours or "step" in self.traits.abilities:
+            return ""
+        if (verdict := await self._ask_through_hold(hook, thread, thread.step())).command != "stop":
+            return ""
+        thread.refuse(verdict)
+        await hook.say("refusal", for_person(verdict))
+        return for_person(verdict)
+
+    async def _stop_at(self, hook: Hook, thread: Thread, stop: wire.Command) -> str:
+        """Stops a turn with an answer where that works, and otherwise as `stopping.py` describes."""
+        assert isinstance(thread, HookLedThread)
+        thread.refuse(stop)
+        event = thread.stopping_hook(hook.note)
+        told = "" if thread.stop_shown else stop.remedy if event == hook.note.event else for_person(stop)
+        thread.stop_shown = True
+        if event == hook.note.event:
+            hook.shown += [told] if told else []
+            return stop.text
+        if told:
+            await hook.say("tell", told)
+        return "" if event and not thread.stop_ignored else await super()._stop_at(hook, thread, stop)
+
+    async def _send_back(self, hook: Hook, thread: Thread) -> str:
+        """Continues a reply that was cut off, or else waits for the job's check."""
+        assert isinstance(thread, HookLedThread)
+        if thread.unanswered or not thread.saved.running:
+            return ""
+        can_block = thread.sent_back < thread.max_sent_back
+        if thread.is_cut:
+            return await self._continue(hook, thread) if can_block else ""
+        text = await super()._send_back(hook, thread)
+        if text and not can_block:
+            if await self._restarter.can_restart(thread):
+                thread.run_again(text)
+            return ""
+        return text
+
+    async def _continue(self, hook: Hook, thread: HookLedThread) -> str:
+        with suppress(UnansweredError):
+            verdict = thread.stop or await self._ask(thread, wire.CutOff(**thread.stamp(), id=0), hook.until)
+            if verdict.command == "stop":
+                thread.refuse(verdict)
+            elif verdict.command == "followup":
+                await hook.say("wait", verdict.delay_ms + 2 * self.deadline_ms(hook.note.cwd))
+                await asyncio.sleep(verdict.delay_ms / 1000)
+                if await self._may_go_on(hook, thread):
+                    thread.follow_up(verdict)
+                    return verdict.text
+                thread.applied(verdict, "cancelled")
+        return ""
+
+    async def _settle(self, thread: Thread, note: Note, *, stopped: bool = False) -> None:
+        """Ends the turn that a hook has ended, and the turns of the subagents that cannot be running any more."""
+        assert isinstance(thread, HookLedThread)
+        if stopped or note.event in ("Stop", "SubagentStop", "SessionEnd"):
+            thread.finish(max(note.at, thread.step_began), "interrupted" if note.event == "SessionEnd" else "completed")
+        if not (thread.calls or thread.subagents_outlive_calls):
+            for other in list(self._threads.by_id.values()):
+                if isinstance(other, HookLedThread) and other.saved.parent == thread.saved.id and other.saved.running:
+                    await other.read()
+                    other.finish(note.at, "completed")
+
+    def _with_subagents(self, hook: Hook, thread: Thread) -> list[str]:
+        """Repeats nothing, since the person sees what a subagent's hooks show."""
+        return hook.shown
+
+    def _carries_notices(self, note: Note, deny: str) -> bool:
+        """A call's first hook can tell the model something only as part of a denial."""
+        return note.event == "PostToolUse" or (note.event == "PreToolUse" and bool(deny))
