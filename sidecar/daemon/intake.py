@@ -1,6 +1,6 @@
 """Decodes frames, runs the engine on them, commits, and then replies. A resent frame gets the same reply."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
 
@@ -61,13 +61,13 @@ def follows_withdrawal(frame: Decoded, latest: int, withdrawn: bool) -> bool:
 class Intake:
     """Turns frames into replies, and tracks whether the store is failing."""
 
-    def __init__(self, engine: Engine, committed: Callable[[Judgement], None]) -> None:
+    def __init__(self, engine: Engine, commit: Callable[[Judgement], Awaitable[None]]) -> None:
         self.store_fault = ""
         self.refusals = self.store_failures = 0
         self.clocks = Clocks()
         self._retry_at = 0.0
         self._damaged = False
-        self._engine, self._committed = engine, committed
+        self._engine, self._commit = engine, commit
         self._throttle = Throttle()
 
     async def start(self) -> None:
@@ -136,10 +136,9 @@ class Intake:
             reply = _encode(wire.Reply(frame.seq, commands, withdrawn=frame.withdrawn))
             store.cache.put(rows[bridge], ENGINE, rows[bridge].get(ENGINE, Acknowledged).then(frame, reply))
             replies.append((bridge, reply))
-        await store.commit(judgement.changes)
+        await self._commit(judgement)
         if batches and self.store_fault and not self._damaged:  # a commit that missed the damage has not mended it
             await self._set_fault("")
-        self._committed(judgement)
         return replies
 
     def _sort(self, frames: Frames, stored: dict[str, Acknowledged]) -> tuple[Frames, Replies]:

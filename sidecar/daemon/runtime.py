@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from policies.record import TurnRecord
 from sidecar.daemon.decision_log import DecisionLog
+from sidecar.daemon.ended_prompts import EndedPrompts
 from sidecar.daemon.inbox import Inbox
 from sidecar.daemon.intake import Intake
 from sidecar.daemon.keep_awake import KeepAwake
@@ -17,7 +17,6 @@ from sidecar.protocol.live import Trouble as Trouble
 from sidecar.settings import Settings
 
 WAITING_ORDERS = 4096
-WAITING_TURNS = 1024
 
 
 class Runtime:
@@ -29,7 +28,8 @@ class Runtime:
         """Held by whoever uses the engine, its state or its connection to the store."""
         self.inbox = Inbox()
         self.decision_log = DecisionLog()
-        self.intake = Intake(engine, self._committed)
+        self.ended_prompts = EndedPrompts(engine)
+        self.intake = Intake(engine, self.commit)
         self.status = StatusKeeper(engine)
         self.facts = SharedFacts(engine, self.lock)
         self.troubles: dict[str, Trouble] = {}
@@ -37,8 +37,6 @@ class Runtime:
         self.orders: asyncio.Queue[tuple[str, wire.Order]] = asyncio.Queue(WAITING_ORDERS)
         """Each with its bridge, for the transport to publish."""
         self.alerts_due = asyncio.Event()
-        self.ended_turns: asyncio.Queue[TurnRecord] = asyncio.Queue(WAITING_TURNS)
-        """Those that may have finished a long prompt."""
         self.night_lock = asyncio.Lock()
         """Held, before `lock`, by whoever changes the night or uses `awake`."""
         self.awake = KeepAwake()
@@ -55,19 +53,13 @@ class Runtime:
         return self.engine.settings
 
     async def commit(self, judgement: Judgement) -> None:
-        """Commits a judgement that no frame caused, such as a timer's. Call it with the lock held."""
+        """Commits a judgement, and wakes whoever acts on it. Call it with the lock held."""
+        await self.ended_prompts.add_from(judgement)
         await self.store.commit(judgement.changes)
-        self._committed(judgement)
+        self.decision_log.note(judgement)
+        if judgement.changes.alerts:
+            self.alerts_due.set()
 
     def give_order(self, bridge: str, order: wire.Order) -> None:
         with suppress(asyncio.QueueFull):  # a cancel is given again, and a held question is asked again anyway
             self.orders.put_nowait((bridge, order))
-
-    def _committed(self, judgement: Judgement) -> None:
-        self.decision_log.note(judgement)
-        if judgement.changes.alerts:
-            self.alerts_due.set()
-        if judgement.changes.records and "finished" in self.settings.alert_topics():
-            for _, turn in judgement.changes.records:
-                if turn.reason == "completed" and not (turn.job or self.ended_turns.full()):
-                    self.ended_turns.put_nowait(turn)

@@ -231,6 +231,17 @@ def test_only_a_long_prompt_that_has_really_ended_is_alerted_as_finished(sidecar
     assert "check still failed" in json.dumps(sidecar.json("summary")[0])
 
 
+def test_a_crash_just_after_a_prompts_end_does_not_lose_its_alert(sidecar, start, receiver):
+    agent = Agent(start(f"{alerts_to(receiver)}finished_after_ms = 3000"), "done", workspace="/code/done")
+    agent.end("aborted").turn += 1
+    then = round(time.time() * 1000) - 3_600_000
+    agent.send("turn_start", at=then).send("message", kind="person", at=then).end()
+    sidecar.kill()
+    sidecar.start()
+
+    assert alert(receiver, 1)[0] == "done: the work is finished"
+
+
 @pytest.mark.parametrize(
     ("now", "typed", "end"),
     [
