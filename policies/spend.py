@@ -58,6 +58,10 @@ class Cap(Struct, frozen=True):
         usd = getattr(settings, self.key)
         return 0 if usd is None else to_nano(Decimal(str(usd)))
 
+    def granted(self, ctx: Context) -> int:
+        """Returns how far past the cap the prompt may spend, in billionths of a dollar."""
+        return ctx.grant.shared_money if self.shared else ctx.grant.money
+
     def tally_key(self, day: str) -> str:
         return day[:7] if self.period == "month" else day if self.period else ""
 
@@ -149,15 +153,11 @@ def _prompt_of(ctx: Context) -> int:
     return digest(f"{ctx.origin.host}/{ctx.root}/{ctx.prompt}")
 
 
-def _grant(cap: Cap, ctx: Context) -> int:
-    return ctx.grant.shared_money if cap.shared else ctx.grant.money
-
-
 def _charge(cap: Cap, limit: int, tally: Tally, event: ModelDone) -> tuple[Tally, Commands]:
     ctx = event.ctx
     if event.cost:
         granted, past = tally.granted, tally.spent + cap.spent_elsewhere(ctx) + event.cost - limit
-        if limit and past > 0 and (grant := _grant(cap, ctx)):
+        if limit and past > 0 and (grant := cap.granted(ctx)):
             # A call that overshoots one grant takes nothing from the next.
             used = min(grant, granted.get(_prompt_of(ctx), 0) + min(past, event.cost))
             granted = remember(granted, _prompt_of(ctx), used, GRANTS_KEPT)
@@ -200,7 +200,7 @@ class _CapCheck:
         self.limit = limit
         self.used = f"about {dollars(to_usd(spent))} of {dollars(to_usd(limit))} spent by {cap.spender}"
         self.figures: Figures = {"cap": cap.key, "spent_usd": f"{to_usd(spent):f}", "limit_usd": f"{to_usd(limit):f}"}
-        if grant := _grant(cap, event.ctx):
+        if grant := cap.granted(event.ctx):
             self.used += f", with {dollars(to_usd(grant))} more granted"
             self.figures["granted_usd"] = f"{to_usd(grant):f}"
         if estimated:
@@ -226,9 +226,9 @@ class _CapCheck:
             return replace(tally, told=tally.told | {session}), (notice, *alerts)
         # A harness that does not ask before a model step can be held to a cap only at its next call.
         acts_here = isinstance(event, Step) or "step" not in ctx.origin.abilities
-        if not acts_here or tally.granted.get(_prompt_of(ctx), 0) < _grant(self.cap, ctx):
+        if not acts_here or tally.granted.get(_prompt_of(ctx), 0) < self.cap.granted(ctx):
             return tally, alerts
-        if grant := _grant(self.cap, ctx):  # whoever gave it takes the work to be going on
+        if grant := self.cap.granted(ctx):  # whoever gave it takes the work to be going on
             text = f"Spend cap reached again, with the grant used up: {self.used} ({self.cap.key})."
             tally, again = self._alert_once(tally, _prompt_of(ctx) ^ grant, "cap", text)
             alerts += again

@@ -6,7 +6,7 @@ import threading
 from playwright.sync_api import expect
 
 from sidecar.demo.model import Reply, calls
-from sidecar.demo.tools import write
+from sidecar.demo.tools import subagent, write
 from tests.gui.looks import check_readable
 from tests.gui.web import GO_ON, PATIENT, button, shows
 from tests.support.dsh import ROOT
@@ -49,7 +49,7 @@ def test_a_stop_at_a_cap_tells_of_a_refused_settings_file_and_the_button_grants_
     guard.configure(PATIENT + "[spend]\nmax_usd_per_day = $10")
     again = gui.send(model.script("again", [calls(write("more.txt"))]))
     shows(again, "stopped: spend cap", "Your settings file was refused", f"{guard.paths.settings}: not valid TOML")
-    shows(again, "line 4")
+    shows(again, "line 6")
     check_readable(again)
     expect(button(card, GO_ON)).to_have_count(0)
 
@@ -59,6 +59,35 @@ def test_a_stop_at_a_cap_tells_of_a_refused_settings_file_and_the_button_grants_
     shows(again, "allowed more: 12 files, 24 changes, $1.00")
     assert written(dsh) == ["costly.txt", "more.txt"]
 
+    guard.configure(PATIENT + "[spend]\nmax_usd_per_day = 5")
+    expect(card).not_to_contain_text("sidecar config set", use_inner_text=True)
+
+
+def test_the_button_outlasts_a_subagents_report_and_grants_once_while_another_runs(guard, gui, model):
+    guard.configure(PATIENT + "[budget]\nmax_files = 1")
+    page, quick, slow = gui.open(), threading.Event(), threading.Event()
+    helpers = [
+        subagent(model.script(name, [after(lambda go=go: go.wait(200), Reply("done"))]))
+        for name, go in (("quick", quick), ("slow", slow))
+    ]
+    first = gui.send(model.script("share", [calls(write("a.txt"), write("b.txt"), *helpers)]))
+    shows(first, GO_ON)
+    quick.set()
+    report = gui.next_card()
+    shows(report, "Whole prompt", "Denied change budget · b.txt", GO_ON)
+
+    button(report, GO_ON).press("Enter")
+    last = gui.next_card()
+    shows(last, "4 turns · 1 subagent")
+    expect(report).to_be_focused()
+    expect(button(page, GO_ON)).to_have_count(0)
+    assert [decision["command"] for decision in guard.decisions()].count("grant") == 1
+
+    shows(gui.send("something else"), "Turn 4")
+    slow.set()
+    shows(last, "5 turns · 2 subagents")
+    gui.next_card()
+
 
 def test_a_held_step_shows_while_it_lasts_and_the_button_frees_it(guard, gui, model):
     guard.configure(PATIENT + '[spend]\nmax_usd_per_prompt = 0.01\nat_cap = "wait"')
@@ -67,10 +96,39 @@ def test_a_held_step_shows_while_it_lasts_and_the_button_frees_it(guard, gui, mo
     shows(gui.dock, "The work is on hold. This prompt spent about $", "and the cap is $0.01")
     check_readable(gui.dock)
 
-    button(gui.dock, GO_ON).click()
-    shows(gui.next_card(), "Held", "This prompt was allowed more")
+    ledger = gui.ledger()
+    row = ledger.get_by_role("region", name="Running now").get_by_role("button", name="Turn 1")
+    shows(row, "held", "est. $0.09")
+    guard.kill()
+    shows(gui.dock, "The work is on hold. It stays held until the sidecar is back")
+    row.click()
+    shows(ledger, "Its decisions could not be loaded, because the sidecar is away")
+    guard.start()
+    shows(gui.card(1), "Held work goes on once more is allowed")
+    button(ledger, "Open the conversation").click()
+    expect(ledger).to_have_count(0)
+
+    button(gui.dock, GO_ON).press("Enter")
+    card = gui.next_card()
+    shows(card, "Held", "This prompt was allowed more")
+    expect(card).not_to_contain_text("Held work goes on")
     expect(gui.dock).to_have_count(0)
+    expect(gui.page.locator(".sidecar-dock")).to_be_focused()
     assert [record["reason"] for record in guard.turns(1)] == ["completed"]
+
+
+def test_a_held_subagent_is_freed_from_its_own_view(guard, gui, model):
+    guard.configure(PATIENT + '[spend]\nmax_usd_per_prompt = 0.01\nat_cap = "wait"')
+    page = gui.open()
+    gui.send(model.script("delegate", [calls(subagent(model.script("help", [after(lambda: guard.turns(1), COSTLY)])))]))
+    shows(gui.dock, "The work is on hold.")
+    page.get_by_role("button", name="1 subagent").click()
+    page.get_by_role("treeitem", name="A helper").last.click()
+    expect(page.get_by_role("button", name="Scripted session", exact=True)).to_be_visible()  # the way back up
+
+    button(gui.dock, GO_ON).click()
+    assert [record["reason"] for record in guard.turns(3)] == ["completed"] * 3
+    assert [decision["command"] for decision in guard.decisions()].count("grant") == 1
 
 
 def test_a_resume_shows_while_it_waits_and_a_failed_turn_gives_its_cause(guard, gui, model):

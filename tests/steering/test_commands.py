@@ -109,6 +109,7 @@ def test_allow_frees_a_held_step_for_as_much_as_it_grants(sidecar, start, cap):
         assert [agent.step(cents) for cents in (40, 40, 40)] == ["allow", "allow", "hold"]
     assert len(sidecar.json("decisions", "--command", "hold")) == 3
     assert "with $1.00 more granted" in agent.text
+    assert sidecar.ask("statusline", session="s")["details"][-1].endswith("of $1.00, with $1.00 more granted")
 
 
 def test_the_gui_sees_a_held_subagent_and_its_repeated_press_adds_nothing(sidecar, start):

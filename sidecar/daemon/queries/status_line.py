@@ -8,7 +8,7 @@ from pathlib import PurePath
 from msgspec import Struct
 
 from policies import spend
-from policies.units import counted, dollars
+from policies.units import counted, dollars, to_usd
 from sidecar.daemon.queries.present import budget_shares, caps_of, describe_prompt, reached_caps
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.timers import running_sessions
@@ -92,5 +92,8 @@ def _line_of(runtime: Runtime, prompts: list[list[Session]], now: int) -> Status
 def _details(members: list[Session], now: int) -> Iterator[str]:
     if shares := budget_shares(members):
         yield "Budget: " + ", ".join(f"{each.used:,} of {each.limit:,} {UNITS[name]}" for name, each in shares.items())
+    ctx = members[0].context()
+    granted = {cap.key: cap.granted(ctx) for cap in spend.CAPS}
     for cap in caps_of(members[0], now):
-        yield f"{cap.cap}: {dollars(cap.spent_usd)} of {dollars(cap.limit_usd)}"
+        more = f", with {dollars(to_usd(granted[cap.cap]))} more granted" if granted[cap.cap] else ""
+        yield f"{cap.cap}: {dollars(cap.spent_usd)} of {dollars(cap.limit_usd)}{more}"
