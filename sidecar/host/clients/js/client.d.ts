@@ -12,6 +12,7 @@ export interface Command {
   decisions?: number[]
   show?: boolean
   remedy?: string
+  clears_step?: boolean
 }
 
 export interface ToolFields {
@@ -35,6 +36,8 @@ export interface Settings {
 export interface Reply extends Recorded {
   /** The checkpoint is still being taken. */
   pending?: boolean
+  /** The request was not taken, since its call needs a checkpoint first. */
+  may_write?: boolean
   /** Why the daemon has not taken the request. */
   fault?: string
   /** The gateway sends the question on by itself, although it had no answer. */

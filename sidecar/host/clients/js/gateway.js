@@ -36,6 +36,8 @@ export class Gateway {
   post = (path, body, timeoutMs) => this.#post(path, body, timeoutMs)
   /** Why the latest request failed, if it did. */
   fault = ''
+  /** Counts the reports that may change the verdict on a step. The result of a call that was allowed does not. */
+  news = 0
   /** @type {WireEvent[]} */
   #backlog = []
   /** @type {{until?: number | null, settings?: Partial<import('./client.js').Settings>}} */
@@ -99,12 +101,13 @@ export class Gateway {
     this.#backlog.push({ ...event, ...count })
     this.#timer ??= setTimeout(() => this.send(), FLUSH_MS)
     this.#reported += 1
+    if (event.type !== 'tool_done' || event.outcome === 'denied' || event.unchecked) this.news += 1
     if (this.#reported <= EAGER_EVENTS) void Promise.resolve().then(() => (this.#timer ? this.send() : undefined))
   }
 
   /**
    * Sends the backlog, and a question or a request for a turn's summary line if there is one. It never rejects.
-   * @param {{question?: WireEvent, line?: {session: string, turn: number}}} [more]
+   * @param {{question?: WireEvent, if_reads?: object, line?: {session: string, turn: number}}} [more]
    * @param {number} [deadline]
    * @returns {Promise<Reply>}
    */
@@ -118,6 +121,7 @@ export class Gateway {
     // A request that overlapped the one that timed out may have been answered since.
     const backsOff = this.fault && began < this.#backOffUntil
     const reply = backsOff ? { fault: this.fault } : await this.#post('', body, deadline + GRACE_MS)
+    if (reply.may_write) return reply
     const ended = performance.now()
     if (reply.stamp === undefined && ended - began >= deadline) this.#backOffUntil = ended + BACK_OFF_MS
     if (reply.stamp ? reply.stamp !== this.#stamp : !this.fault) await this.#readSettings()
