@@ -93,11 +93,11 @@ class LogWatch:
                 await _interrupt_outrun(runtime, self._silent)
 
     def _is_reported(self, state: LogState) -> bool:
-        """Whether a bridge is reporting the turn that the log holds. Each harness puts the session's id in the path."""
+        """Whether a bridge is reporting the turn that the log holds. The path has the session's id, or its start."""
         return any(
             session not in self._silent or state.modified <= (at + OUTRUN_MS) * 1_000_000
             for session, at in self._heard.items()
-            if session in str(state.path)
+            if session in str(state.path) or state.path.stem.endswith(f"-{session[:8]}")
         )
 
     async def _read(self, home: LogHome) -> None:

@@ -48,6 +48,8 @@ REGISTRY = (
     Entry("claude_code", "ClaudeCode", "Claude Code", "$CLAUDE_CONFIG_DIR (~/.claude)", "claude -p", "claude --resume"),
     Entry("codex", "Codex", "Codex", "$CODEX_HOME (~/.codex)", "codex exec", "codex resume"),
     Entry("opencode", "Opencode", "opencode", "$XDG_CONFIG_HOME/opencode", "opencode run", "opencode --session"),
+    Entry("gemini", "Gemini", "Gemini CLI", "$GEMINI_CLI_HOME/.gemini (~/.gemini)", "gemini -p", "gemini --resume"),
+    Entry("copilot", "Copilot", "Copilot CLI", "$COPILOT_HOME (~/.copilot)", "copilot -p", "copilot --resume"),
 )
 """The first is assumed for a bridge that names no harness."""
 

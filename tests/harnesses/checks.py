@@ -10,7 +10,7 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 from tests.support.waiting import until
 
 PATIENT = "[bridge]\ndeadline_ms = 20000\n"
-MODELS = ("claude-opus-5-6", "gpt-6.3-astra", "gpt-5.5", "deepseek-flash", "deepseek-v4-flash")
+MODELS = ("claude-opus-5-6", "gpt-6.3-astra", "gpt-5.5", "gemini-2.5-pro", "deepseek-flash", "deepseek-v4-flash")
 PRICES = "".join(
     f'[prices.models."{model}"]\ninput = 1000\noutput = 0\ncache_read = 0\ncache_write = 0\n' for model in MODELS
 )

@@ -45,6 +45,8 @@ class Driver(ExitStack, ABC):
     """Its log says which call was denied."""
     no_questions = ()
     """The flags with which its terminal puts no question to the person."""
+    logs_subagents_within = False
+    """A subagent has no log of its own."""
     prompt_mark = ""
     """What its terminal shows when it is ready."""
 

@@ -1,4 +1,4 @@
-"""A scripted model on loopback that speaks Anthropic's Messages and OpenAI's Responses."""
+"""A scripted model on loopback that speaks Anthropic's Messages, OpenAI's Responses and the Gemini API."""
 
 import json
 import sys
@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 USAGE = {"input": 100, "output": 20, "cache_read": 0, "cache_write": 0, "cache_write_1h": 0}
+NO_CACHE_WRITES = {"cache_write": 0, "cache_write_1h": 0}
+"""The Gemini API has none."""
 
 
 @dataclass
@@ -72,7 +74,7 @@ class Model(ThreadingHTTPServer):
             self.requests.append(body)
             step = self._scripts[marker].pop(0) if self._scripts[marker] else Step("The script has run out.")
             if step.status == 200:
-                self.served.update(USAGE | step.usage)
+                self.served.update(USAGE | step.usage | (NO_CACHE_WRITES if "contents" in body else {}))
         return step
 
 
@@ -95,8 +97,10 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET  # noqa: N815
 
     def do_POST(self):
-        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
-        stream = {"/v1/messages": _messages, "/v1/responses": _responses}.get(self.path.partition("?")[0])
+        raw, path = self.rfile.read(int(self.headers.get("content-length", 0))), self.path.partition("?")[0]
+        model, _, verb = path.rpartition("/")[2].partition(":")
+        streams = {"/v1/messages": _messages, "/v1/responses": _responses, "streamGenerateContent": _gemini}
+        stream = streams.get(verb or path)
         if not stream:
             return self.do_GET()
         body = json.loads(raw)
@@ -105,6 +109,9 @@ class _Handler(BaseHTTPRequestHandler):
         if step.status != 200:
             error = {"type": "error", "error": {"type": "api_error", "message": f"scripted {step.status}"} | step.error}
             return self.reply(step.status, "application/json", json.dumps(error), step.headers)
+        if stream is _gemini:
+            chunk = _gemini(step, model, USAGE | step.usage, body)
+            return self.reply(200, "text/event-stream", f"data: {json.dumps(chunk)}\n\n", step.headers)
         events = stream(step, body["model"], USAGE | step.usage)
         if stream is _messages and not body.get("stream"):  # as after a stream that broke off
             return self.reply(200, "application/json", json.dumps(_whole_message(events)), step.headers)
@@ -123,11 +130,13 @@ def _asks_for_title(body):
 
 
 def _prompts(body):
+    for item in body.get("contents", ()):
+        yield from (part.get("text", "") for part in item["parts"] if item["role"] == "user")
     for item in body.get("messages") or body.get("input") or []:
         if item.get("role") == "user" or item.get("type") == "agent_message":
             content = item.get("content")
             for part in [{"text": content}] if isinstance(content, str) else content or []:
-                yield part.get("text") or part.get("encrypted_content") or ""
+                yield (part.get("text") or part.get("encrypted_content") or "").split("</current_datetime>\n\n")[-1]
 
 
 def _messages(step, model, used):
@@ -175,6 +184,27 @@ def _whole_message(events):
         elif event["type"] == "message_delta":
             message |= event["delta"] | {"usage": message["usage"] | event["usage"]}
     return message
+
+
+def _gemini(step, model, used, body):
+    """Returns the one chunk of a reply. Half of its output is thoughts."""
+    calls, offered = (
+        step.calls,
+        [tool["name"] for each in body.get("tools", ()) for tool in each["functionDeclarations"]],
+    )
+    if not calls and "complete_task" in offered:  # a subagent can end only with this call
+        calls = [("complete_task", {"result": {"response": step.text}})]
+    parts = [{"text": step.text}] * bool(step.text) + [{"functionCall": {"name": n, "args": a}} for n, a in calls]
+    prompt, thoughts = used["input"] + used["cache_read"], used["output"] // 2
+    usage = {
+        "promptTokenCount": prompt,
+        "cachedContentTokenCount": used["cache_read"],
+        "candidatesTokenCount": used["output"] - thoughts,
+        "thoughtsTokenCount": thoughts,
+        "totalTokenCount": prompt + used["output"],
+    }
+    reply = {"content": {"role": "model", "parts": parts}, "finishReason": "MAX_TOKENS" if step.cut else "STOP"}
+    return {"responseId": _id("resp"), "modelVersion": model, "candidates": [reply], "usageMetadata": usage}
 
 
 def _responses(step, model, used):

@@ -22,7 +22,7 @@ def test_a_cap_ends_the_run_and_refuses_the_next(agent):
     again = agent.run(agent.writes(9))
 
     assert (again.stdout + again.stderr).count("spend cap reached") == 1
-    assert (run.returncode, again.returncode) == (1, 1)
+    assert (run.returncode, again.returncode) == (1, 1) or "exit_status" in agent.traits.lacks
     assert (len(agent.model.requests), sidecar.turns(2)[1]["reason"]) == (asked, "stopped")
     assert float(sidecar.turns(2)[1]["costUsd"]) < 0.2  # at most a title
 

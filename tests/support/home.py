@@ -13,10 +13,12 @@ DROPPED = (
     "OPENCODE",
     "XDG_",
     "SIDECAR_",
+    "GEMINI_",
+    "COPILOT_",
     "NOTIFY_",
     "PG",
 )
-HIDDEN_PROGRAMS = ("claude", "codex", "opencode")
+HIDDEN_PROGRAMS = ("claude", "codex", "opencode", "gemini", "copilot")
 
 
 def scratch_environment(home):
