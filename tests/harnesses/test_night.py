@@ -87,6 +87,7 @@ def test_one_total_holds_over_all_harnesses_across_midnight_summer_time_and_a_cr
     until(lambda: inhibitor.holds, "the machine to be kept awake")
 
     recorded = round(sum(float(turn["costUsd"]) for turn in turns), 2)
+    assert recorded == steps / 10
     set_clock("2026-03-29T07:00:01+02:00")
     assert nights_alert(receiver)["title"].endswith(f" things need you, ${recorded:.2f}")
     lines = sidecar.json("summary")

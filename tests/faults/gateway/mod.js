@@ -85,6 +85,7 @@ export class Mod {
     this.call.started = mono()
     this.session.closeCall(this.call, { outcome: 'ok', digest: describeCall('result', id).digest })
     this.session.takeNotices()
+    await this.sessions.gateway.flush()
   }
 
   endStep() {}

@@ -72,13 +72,18 @@ export function register(on) {
   on('prompt.submit', ($, event, next) => turns($).submit(event, next))
 
   on('turn.start', async ($, event, next) => {
-    if (!turns($).isClosingTurn(event)) await turns($).runningAgent(event)
+    if (!turns($).isClosingTurn(event)) await turns($).inHook(() => turns($).runningAgent(event))
     return next(event)
   })
 
   on('turn.step', async function* ($, event, next) {
     if (turns($).isClosingTurn(event)) return yield* next(event)
-    return yield* guardStep(turns($), await turns($).runningAgent(event), event, next)
+    const leave = turns($).enterHook()
+    try {
+      return yield* guardStep(turns($), await turns($).runningAgent(event), event, next)
+    } finally {
+      await leave()
+    }
   })
 
   on(
@@ -106,11 +111,13 @@ export function register(on) {
     return next(event)
   })
 
-  on('classic.Stop', async ($, event, next) => turns($).stopping(event, await next(event), next.signal))
+  on('classic.Stop', async ($, event, next) =>
+    turns($).inHook(async () => turns($).stopping(event, await next(event), next.signal)),
+  )
 
   on('tool.call', async ($, event, next) => {
     if (event.tool === 'AskUserQuestion' && next.origin.plugin === PLUGIN) return next(event)
-    return guardCall(turns($).host, await turns($).runningAgent(event), event, next)
+    return turns($).inHook(async () => guardCall(turns($).host, await turns($).runningAgent(event), event, next))
   })
 
   on('classic.PermissionRequest', async ($, event, next) => {
@@ -152,6 +159,7 @@ export function register(on) {
       return result
     } finally {
       if (idle) agent.endTurn('completed')
+      await turns($).gateway.flush()
     }
   })
 

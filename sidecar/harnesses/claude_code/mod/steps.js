@@ -72,8 +72,6 @@ async function* request(turns, agent, step, next) {
   } finally {
     endStep()
     await report(turns, agent, step, reply, record, next.signal.aborted)
-    // The record may have gone to a new load of the mod. This load then sends nothing more by itself.
-    if (!record && turns.requests.recorded) void turns.gateway.send()
     agent.speaking = undefined
     spoken()
   }

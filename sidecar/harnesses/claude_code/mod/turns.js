@@ -59,6 +59,8 @@ export class Turns extends Sessions {
   #hasGoal = false
   /** The `http.fetch` hook has been shown a reply's headers. */
   #seesHeaders = false
+  /** How many hooks that report events are running. */
+  #hooks = 0
 
   /** @param {import('./mod.js').Host} host */
   constructor(host) {
@@ -69,6 +71,28 @@ export class Turns extends Sessions {
       const [, port] = /^https?:\/\/(?:localhost|127\.0\.0\.1|\[::1\]):(\d+)/.exec(url ?? '') ?? []
       this.provider = LOCAL_PROVIDERS[port] ?? this.provider
     })
+  }
+
+  /**
+   * Notes that a hook has begun that may report events. Returns the function to await before the hook returns.
+   * After a reload, Claude Code ends this load's timers and requests with its last hook, and gives no notice of that.
+   */
+  enterHook() {
+    this.#hooks += 1
+    return async () => {
+      this.#hooks -= 1
+      if (!this.#hooks) await this.gateway.flush()
+    }
+  }
+
+  /**
+   * Runs the work of a hook that may report events.
+   * @template T
+   * @param {() => Promise<T>} work
+   */
+  inHook(work) {
+    const leave = this.enterHook()
+    return work().finally(leave)
   }
 
   /** The text of the stop that is ending the main agent's turn, if there is one. */

@@ -5,11 +5,6 @@ import { useDigestKey } from './digests.js'
 import { forDisk } from './shell_text.js'
 
 const FLUSH_MS = 100
-/**
- * The first events go at once. A harness may reload a plugin soon after loading it, and that ends the plugin's timers.
- * One does so when the plugin's files are newer than the clock.
- */
-const EAGER_EVENTS = 32
 /** The gateway's own answer to a missed deadline names the cause better, so it gets this long to arrive. */
 const GRACE_MS = 250
 /** After a request has timed out, questions fail at once for this long. */
@@ -45,7 +40,6 @@ export class Gateway {
   /** How far each session's events are numbered, and under which name. @type {Map<string, {source: string, place: number}>} */
   #counts = new Map()
   #draft = `${randomName()}.part`
-  #reported = 0
   /** The harness's process. */
   pid = 0
   #stamp = 0
@@ -100,9 +94,12 @@ export class Gateway {
     if (this.#counts.size > MAX_COUNTS) this.#counts.delete([...this.#counts.keys()][0])
     this.#backlog.push({ ...event, ...count })
     this.#timer ??= setTimeout(() => this.send(), FLUSH_MS)
-    this.#reported += 1
     if (event.type !== 'tool_done' || event.outcome === 'denied' || event.unchecked) this.news += 1
-    if (this.#reported <= EAGER_EVENTS) void Promise.resolve().then(() => (this.#timer ? this.send() : undefined))
+  }
+
+  /** Waits until all that has been reported is with the daemon, or saved. It never rejects. */
+  async flush() {
+    await (this.#backlog.length ? this.send() : this.#saving)
   }
 
   /**
