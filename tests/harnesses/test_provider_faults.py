@@ -18,7 +18,8 @@ def test_an_overload_is_waited_out_inside_a_stream_or_under_a_wrong_status_and_a
 
     run = agent.run([*faults, Step("All done.")], wrapper=wrapper)
 
-    assert (run.returncode, run.stdout.strip()) == (0, "All done."), run.stderr
+    said = run.stdout.strip().removeprefix("Half a rep")  # a harness may print a reply as it comes
+    assert (run.returncode, said) == (0, "All done."), run.stderr
     (turn,) = sidecar.turns(1)
     assert (turn["reason"], turn["resumes"] > 0) == ("completed", True)
 

@@ -9,7 +9,7 @@ from tests.harnesses.model import Step
 class Copilot(Driver):
     name, prompt_mark = "copilot", "/ commands"
     settings_files = ("hooks/dsh-sidecar.json",)
-    retries_need_a_job, own_retries = True, 5
+    retries_need_a_job = True
     logs_subagents_within = True
 
     def find_program(self):
