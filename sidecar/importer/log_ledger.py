@@ -12,7 +12,7 @@ from policies.units import to_nano
 from sidecar.engine.logged_spend import running_turn
 from sidecar.engine.prices import Tariff
 from sidecar.importer.logged_turns import LoggedTurn, record_of
-from sidecar.importer.mending import mend
+from sidecar.importer.mending import mend, without_titles
 from sidecar.importer.target import Counts, Result, Target
 from sidecar.importer.turns import FUTURE_MS
 from sidecar.store.logs import LogFile, Logs, same_work
@@ -127,8 +127,7 @@ class Ledger:
                 if result == "new" and not (is_running or saved.parent):
                     self.found.unseen[saved.session] = saved
             elif result == "metered" and not is_running and (live := _live_record_of(record, known[record.session])):
-                remainders = turn.remainders()
-                own = record_of(turn, self._harness, self._tariff, copies | remainders) if remainders else record
+                own = record_of(without_titles(turn), self._harness, self._tariff, copies | turn.remainders())
                 parts.setdefault((live.session, live.started_at), (live, []))[1].append(own)
         return lacking + [mended for live, logged in parts.values() if (mended := self._mend(live, logged))]
 

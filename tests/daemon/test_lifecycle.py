@@ -74,6 +74,7 @@ def test_anonymous_and_wrong_logins_are_refused(broker, sidecar):
 
 
 def test_the_daemon_prunes_old_records_and_closes_the_turns_of_silent_bridges(sidecar, peer):
+    sidecar.configure("[retention]\nrecord_days = 400")
     old = {"session": "old", "at": now_ms() - 401 * DAY_MS}
     peer.send(*opening(**old), event("turn_end", reason="completed", **old), *opening(session="left open"))
     sidecar.stop()

@@ -78,7 +78,8 @@ def test_each_way_of_falling_short_has_its_exit_status(job, sidecar, model):
     limits = ("--set", "budget.max_files=2", "--set", "budget.max_mutations=2")
     short = job(model.script("short", [calls(*map(write, "abc"))]), *limits)
     assert (short.returncode, short.summary["denials"], short.summary["commandStatus"]) == (91, {"budget": 1}, 0)
-    assert "`sidecar exec --set budget.max_files=4 --set budget.max_mutations=4`" in str(model.requests[-1]["messages"])
+    assert "`sidecar exec --set budget.max_files=4 --set budget.max_mutations=4`" in short.err
+    assert "sidecar exec" not in str(model.requests[-1]["messages"])
 
     stuck = job(model.script("stuck", [calls(read("gone"))] * 20))
     assert (stuck.returncode, stuck.summary["stops"]) == (91, {"stop": 1})

@@ -18,6 +18,13 @@ OFTEN = "[harness_logs]\ninterval_ms = 500"
 CACHED = {"cache_read": 500, "cache_write": 30}
 
 
+def skip_titles(agent):
+    """Turns off dsh's request for a title, whose tokens an import can only estimate."""
+    if agent.name == "dsh":
+        agent.patches = [agent.home / "no-titles.yml"]
+        agent.patches[0].write_text('[{"id": "session-title-llm", "disabled": true}]')
+
+
 def work(agent):
     """Three writes, a command that fails over and over, and where the mode has one, a subagent."""
     writes = [Step(calls=[agent.write(f"{n}.txt", "secret")], usage=CACHED | {"output": n + 1}) for n in range(3)]
@@ -35,6 +42,7 @@ def commands(rows):
 
 @pytest.mark.each_mode
 def test_an_import_alone_gives_the_served_tokens_through_a_resume_and_a_fork(agent):
+    skip_titles(agent)
     sidecar, count = agent.sidecar, work(agent)
     sidecar.configure(BUDGET)
 
@@ -80,6 +88,7 @@ def test_an_import_doubles_no_live_record_and_replay_gives_the_live_denials(agen
 
 def test_imported_history_counts_towards_the_cap_and_a_running_turn_gives_way_to_its_live_record(agent):
     sidecar = agent.sidecar
+    skip_titles(agent)
     settings = f"[spend]\nmax_usd_per_day = 10.55\n{PRICES}"
     sidecar.configure(settings)
     agent.run([Step("before the sidecar came", usage={"input": 10_000})])
@@ -112,6 +121,7 @@ def test_imported_history_counts_towards_the_cap_and_a_running_turn_gives_way_to
 def test_the_daemon_reads_the_logs_of_an_installed_harness_only_and_tells_of_no_guarded_session(agent):
     sidecar = agent.sidecar
     sidecar.configure(f"{OFTEN}\n{PATIENT}")
+    skip_titles(agent)
     other = ClaudeLog(at=now_ms()) if agent.name != "claude-code" else CodexLog(at=now_ms())
     other.prompt().reply().save(agent.home / (".claude" if agent.name != "claude-code" else ".codex"))
     agent.run([Step("before the sidecar came")])

@@ -38,3 +38,16 @@ def test_an_import_gives_the_live_figures_and_doubles_no_live_record(guard, dsh,
     assert "Turns: 0 added, 4 that the sidecar recorded itself." in guard.cli("import", "--logs").stdout
     assert guard.turns() == live
     assert imported(dsh, tmp_path / "afresh") == figures(live)
+
+
+def test_a_title_is_estimated_from_its_request_but_never_in_place_of_its_live_figures(guard, dsh, model, tmp_path):
+    model.aside = Reply("A title", usage={"input_tokens": 3, "output_tokens": 1})
+    dsh.headless(model.script("work", [calls(write("a"))]))
+    (live,) = guard.turns(1)
+
+    guard.cli("import", "--logs")
+
+    assert guard.turns() == [live] and not live["estimated"]
+    ((*_, steps, _, _, tokens, cost),) = imported(dsh, tmp_path / "afresh")
+    assert (steps, tokens["output"]) == (live["modelCalls"], live["tokens"]["output"] - 1 + 20)
+    assert 50 < tokens["input"] - live["tokens"]["input"] < 1000 and cost > live["costUsd"]

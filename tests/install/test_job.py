@@ -91,7 +91,9 @@ def test_exactly_one_bridge_guards_a_job_whatever_is_installed(sidecar, dsh, mod
     command = headless_command(model.script("work", [calls(write("a"), write("b"))]))
     done = dsh.run(*guarded(sidecar, command, tmp_path / "job"))
 
-    assert (done.returncode, done.stdout, done.stderr) == (0, "done\n", "")
+    assert (done.returncode, done.stdout) == (0, "done\n")
+    (remedy,) = done.stderr.splitlines()
+    assert remedy.startswith("dsh-sidecar: To go past the change budget, run `sidecar allow ")
     assert [path.name for path in dsh.workspace.iterdir()] == ["a"]
     assert [turn["modelCalls"] for turn in sidecar.turns(1)] == [2]
     assert [(d["command"], d["status"]) for d in sidecar.decisions()] == [("deny", "applied")]

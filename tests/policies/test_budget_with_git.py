@@ -48,7 +48,7 @@ class Agent:
         if verdict.command == "inspect":
             self.looks += 1
             verdict = self.ask(replace(question, **self.inspect(verdict.paths, self.timeout_ms)._asdict()))
-        return self.session.finish(Answer(verdict.command, verdict.text, [], call=question.call))
+        return self.session.finish(Answer(verdict.command, verdict.text, [], call=question.call, remedy=verdict.remedy))
 
     def fill(self):
         assert not any(self.call(write(f"f{n}")).denied for n in range(12))
@@ -74,8 +74,8 @@ def test_a_removal_move_or_copy_counts_the_files_in_a_folder(agent, tmp_path):
     }
     for command, files in reach.items():
         assert f"files would reach {files}/12" in agent.call(bash(command)).text, command
-    assert "larger than a whole budget" in (text := agent.call(bash("rm -rf a")).text)
-    assert "`sidecar allow root --files 58`" in text
+    assert "larger than a whole budget" in (denial := agent.call(bash("rm -rf a"))).text
+    assert "`sidecar allow root --files 58`" in denial.remedy and "sidecar allow" not in denial.text
 
 
 def test_a_folder_past_the_length_of_a_listing_is_counted_in_full(agent):

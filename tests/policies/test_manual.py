@@ -3,7 +3,9 @@
 import doctest
 import re
 
-from sidecar.demo.tools import read, write
+from policies.calls import Loss
+from sidecar.demo.tools import bash, read, write
+from sidecar.protocol import wire
 from sidecar.settings import parse
 from tests.support.dsh import ROOT
 
@@ -16,6 +18,14 @@ def test_the_texts_are_exact(rig):
     writer = rig.session("SESSION")
     said.append([writer.call(write(f"f{n}.txt")) for n in range(1, 14)][-1].text)
 
+    sweeper = rig.session("sweeper")
+    sweep = sweeper.ask(bash("make format"))
+    sweeper.send(wire.Changes, call=sweep.call, paths=[f"f{n}" for n in range(70)], more=700, undo="3f9a01c2")
+    sweeper.finish(sweep)
+    said += sweeper.step().notices
+
+    said.append(rig.session("cleaner").ask(bash("git clean -fdx"), losses=[Loss("too_large", "data.db")]).text)
+
     stubborn = rig.session("stubborn")
     for _ in range(7):
         stubborn.step(text_chars=20)
@@ -25,7 +35,8 @@ def test_the_texts_are_exact(rig):
     rig.configure("[spend]\nmax_usd_per_day = 1")
     spender = rig.session("spender")
     spender.step(output=1_000_000)
-    said.append(spender.step().text)
+    stop = spender.step()
+    said.append(f"{stop.text} {stop.remedy.removeprefix('dsh-sidecar: ')}")
 
     shown = re.findall(r"(?s)```text\n(.*?)```", MANUAL)
     assert [text.split() for text in shown] == [text.split() for text in said]

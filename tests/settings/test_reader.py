@@ -67,7 +67,7 @@ def test_no_file_means_the_defaults_unless_it_was_named(paths):
         ('budget.max_files = "12"', 'budget.max_files = "12" is not allowed; use a whole number from 1'),
         ("budget.max_files = true", "budget.max_files = true is not allowed"),
         ("budget.max_files = 1.5", "budget.max_files = 1.5 is not allowed"),
-        ('budget.action = "block"', 'budget.action = "block" is not allowed; use one of "deny", "off", "warn"'),
+        ('budget.action = "block"', 'budget.action = "block" is not allowed; use one of "ask", "deny", "off", "warn"'),
         ('budget.enabled = "no"', 'budget.enabled = "no" is not allowed; use true or false'),
         ("budget = 12", "budget = 12 is not allowed; use a table"),
         (

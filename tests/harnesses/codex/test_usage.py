@@ -47,6 +47,15 @@ def test_the_terminal_s_request_for_a_title_is_estimated_once(codex):
     figures = [(turn["tokens"]["input"], turn["modelCalls"], turn["estimated"]) for turn in turns]
     assert figures == [(22_000, 1, True), (100, 1, False)]
 
+    terminal.tmux("kill-server")
+    sidecar.stop()
+    for file in sidecar.home.glob(f"{sidecar.paths.store.name}*"):
+        file.unlink()
+    sidecar.cli("import", "--logs")
+    assert [(turn["tokens"], turn["estimated"], turn["fromLog"]) for turn in sidecar.turns()] == [
+        (turn["tokens"], turn["estimated"], True) for turn in turns
+    ]
+
 
 @pytest.mark.parametrize(("limits", "model"), [('{"used_percent":3}', "gpt-5.6-luna"), ("null", "gpt-5.5")])
 def test_a_subscriber_s_title_is_charged_at_the_small_model(tmp_path, limits, model):

@@ -24,8 +24,10 @@ class Dsh(Driver):
         self.sidecar.env["PKG_NATIVE_CACHE_PATH"] = str(UNPACKED)
         return self.sidecar.env | offline(self.model.url)
 
+    patches = ()
+
     def command(self, prompt, flags):
-        *launch, task = headless_command(prompt)
+        *launch, task = headless_command(prompt, self.patches)
         return [*launch, *flags, task]
 
     def resume(self, session):

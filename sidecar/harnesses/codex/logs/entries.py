@@ -28,6 +28,7 @@ class Entry(Part):
     timestamp: Annotated[datetime, Meta(tz=True)]
     type: str
     payload: Raw = Raw(b"{}")
+    ordinal: int | None = None
 
 
 class Header(Part):
@@ -38,6 +39,8 @@ class Header(Part):
     forked_from_id: Name | None = None
     parent_thread_id: Name | None = None
     source: Any = None
+    subagent_history_start_ordinal: int | None = None
+    """The lines before this one are copies of the parent's."""
 
     @property
     def parent(self) -> str | None:
@@ -46,6 +49,11 @@ class Header(Part):
         for key in ("subagent", "thread_spawn", "parent_thread_id"):
             found = found.get(key) if isinstance(found, dict) else None
         return self.parent_thread_id or (found[:256] if isinstance(found, str) else None)
+
+    @property
+    def gets_title(self) -> bool:
+        """Whether Codex asks a model for this session's title, as it does for a new one in the terminal."""
+        return self.originator == "codex-tui" and not (self.parent or self.forked_from_id)
 
     @property
     def reviews_approvals(self) -> bool:
@@ -223,6 +231,7 @@ class Line(NamedTuple):
     at: int
     data: Part | None
     """None for a kind of line that is not read."""
+    ordinal: int | None = None
 
 
 _PAYLOADS: dict[str, Decoder[Any]] = {
@@ -257,7 +266,7 @@ def decode_line(line: bytes) -> Line | None:
             raise
         return None
     decoder = _PAYLOADS.get(decode(_KIND, entry.payload).type if entry.type in WRAPPERS else entry.type)
-    return Line(to_ms(entry.timestamp), decode(decoder, entry.payload) if decoder else None)
+    return Line(to_ms(entry.timestamp), decode(decoder, entry.payload) if decoder else None, entry.ordinal)
 
 
 def decode_header(first: bytes) -> tuple[Header, int]:

@@ -9,6 +9,7 @@ from msgspec.json import Decoder, encode
 from sidecar.harnesses.codex.logs import calls, entries, scripts
 from sidecar.harnesses.codex.logs.entries import Usage
 from sidecar.harnesses.codex.logs.polls import Polls
+from sidecar.harnesses.codex.logs.title import estimate_title
 from sidecar.harnesses.log_lines import Lines
 from sidecar.harnesses.log_reader import Rewind, Tools, Transcript, place_of
 from sidecar.protocol import wire
@@ -30,6 +31,8 @@ class _State(Struct, array_like=True):
     """It has `task_started` lines. In older versions a person's message begins a turn."""
     provider: str = ""
     tier: str = ""
+    has_message: bool = False
+    """It has a `UserMessage` item. The first one brings the request for a title."""
 
 
 _STATE = Decoder(_State)
@@ -43,7 +46,8 @@ class CodexTranscript(Transcript):
         self._created = self._at = self._active = self._step_began = began
         self._cwd = header.cwd
         self._inherits = bool(header.forked_from_id or self._parent) and not state
-        self._running = self._answered = False
+        self._running = self._answered = self._title_due = self._has_windows = False
+        self._context_tokens = 0
         self._text_chars = self._searches = 0
         self._calls: dict[str, tuple[str, int]] = {}
         self._items: dict[str, entries.Item] = {}
@@ -54,6 +58,8 @@ class CodexTranscript(Transcript):
 
     def read(self, line: bytes) -> None:
         if not (entry := entries.decode_line(line)):
+            return
+        if entry.ordinal is not None and entry.ordinal < (self._header.subagent_history_start_ordinal or 0):
             return
         if self._inherits and entry.at - max(self._at, self._created) >= COPYING_MS:
             self._inherits = False
@@ -101,9 +107,12 @@ class CodexTranscript(Transcript):
         self._end("completed" if self._answered and not self._state.has_bounds else otherwise, self._active)
 
     def _end(self, reason: str, at: int) -> None:
+        if self._running and self._title_due:
+            title = estimate_title(self._header, self._state.model, self._context_tokens, has_windows=self._has_windows)
+            self._emit(wire.ModelDone, at, provider=self._route()["provider"], **title)
         if self._running:
             self._emit(wire.TurnEnd, at, reason=reason)
-        self._running = False
+        self._running = self._title_due = False
         self._calls.clear()
         self._items.clear()
         self._scripts.clear()
@@ -114,6 +123,7 @@ class CodexTranscript(Transcript):
     def _count(self, data: entries.TokenCount) -> None:
         """Charges a request from the running total. The line is repeated, so only a changed total counts."""
         state, before = self._state, self._state.total
+        self._has_windows |= self._title_due and b'"used_percent":' in bytes(data.rate_limits)
         if state.has_records or not (data.info and (total := data.info.total_token_usage)) or total == before:
             return
         state.total = total
@@ -148,7 +158,7 @@ class CodexTranscript(Transcript):
     def _charge(self, usage: Usage, model: str) -> None:
         if not self._running:
             self._start(mark=False)
-        route = self._route()
+        route, self._context_tokens = self._route(), usage.input_tokens + usage.output_tokens
         if self._tools is not None:
             self._emit(wire.Step, self._step_began, id=0, model=model, provider=route["provider"])
         self._emit(
@@ -198,6 +208,8 @@ class CodexTranscript(Transcript):
         item = data.item
         if item.type == "UserMessage":
             self._emit(wire.Message, kind="task" if self._parent else "person")
+            self._title_due |= self._header.gets_title and not self._state.has_message
+            self._state.has_message = True
         elif item.type == "AgentMessage" and self._tools is not None:
             self._text_chars += item.text_chars
         elif item.id in self._calls:

@@ -195,6 +195,12 @@ class Search(Part):
     body: Source
 
 
+class TitleRequest(Part):
+    route: Source
+    system: Raw = Raw(b'""')
+    messages: Raw = Raw(b"[]")
+
+
 class NewDirectory(Part):
     cwd: Directory
 

@@ -195,6 +195,9 @@ class DshTranscript(Transcript):
             self._emit(wire.ModelDone, model=model, **usage.SEARCH)
         self._searches.clear()
 
+    def _charge_title(self, data: entries.TitleRequest) -> None:
+        self._emit(wire.ModelDone, **usage.estimate_title(data))
+
     def _compact(self, data: entries.Compaction) -> None:
         if data.usage:
             self._model_done(data, data.usage, purpose="compaction")
@@ -302,6 +305,7 @@ _READERS: dict[str, tuple[type[entries.Part], Callable[[DshTranscript, Any], Non
     "step/start": (entries.Part, DshTranscript._begin_request),
     "step/end": (entries.Part, DshTranscript._charge_searches),
     "web/deepseek-search-llm-request": (entries.Search, DshTranscript._note_search),
+    "session/title-llm-request": (entries.TitleRequest, DshTranscript._charge_title),
     "llm/retry-started": (entries.Part, DshTranscript._begin_request),
     "compaction/start": (entries.Part, DshTranscript._begin_request),
     "user/message": (entries.UserMessage, DshTranscript._user_message),

@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec.json import Decoder
 
-from sidecar.harnesses.dsh.logs.entries import StreamItem, Tokens
+from sidecar.harnesses.dsh.logs.entries import StreamItem, TitleRequest, Tokens
 from sidecar.harnesses.log_lines import decode
 
 BYTES_PER_TOKEN = 4
+TITLE_TOKENS = 20
 FAILED = ("error", "aborted")
 SEARCH: dict[str, Any] = {
     "provider": "deepseek-official",
@@ -30,6 +31,13 @@ def has_counts(tokens: Tokens | None, finish: str) -> bool:
 def was_taken(finish: str, *, streamed: bool) -> bool:
     """Whether the provider accepted the request. Of one that failed before its first chunk, a log does not tell."""
     return streamed or finish != "error"
+
+
+def estimate_title(request: TitleRequest) -> dict[str, Any]:
+    """Returns the fields of a `wire.ModelDone` for a title. A log holds its request, but not its usage."""
+    size, route = len(request.system) + len(request.messages), request.route
+    counts = {"input": ceil(size / BYTES_PER_TOKEN), "output": TITLE_TOKENS}
+    return {"model": route.model, "provider": route.provider, "purpose": "session-title", "estimated": True, **counts}
 
 
 def estimate(baseline: Tokens, stream: list[StreamItem]) -> Tokens:
