@@ -133,7 +133,8 @@ def test_the_daemon_reads_the_logs_of_an_installed_harness_only_and_tells_of_no_
     count = 1 + work(agent)
 
     sidecar.turns(1 + count)
-    until(lambda: len(sidecar.sql("SELECT file FROM log_files")) == 1 + count, "every log to be read")
+    logs = 2 if agent.logs_subagents_within else 1 + count
+    until(lambda: len(sidecar.sql("SELECT file FROM log_files")) == logs, "every log to be read")
     assert {(turn["fromLog"], turn["mendedUsd"]) for turn in sidecar.turns()[1:]} == {(False, None)}
     assert tokens(sidecar.turns()) == served(agent.model)
     assert not [decision for decision in sidecar.decisions() if "unguarded" in decision["text"]]
