@@ -39,8 +39,6 @@ class Driver(ExitStack, ABC):
     """A headless run goes on after a fault only under `sidecar exec`."""
     own_retries = 0
     """How often it tries a failed request again, where that cannot be turned off."""
-    interrupt_keys = ("Escape",)
-    """What interrupts a turn in its terminal."""
     logs_denials = True
     """Its log says which call was denied."""
     no_questions = ()
@@ -171,6 +169,9 @@ class Driver(ExitStack, ABC):
         )
         terminal.wait_for(self.prompt_mark)
         return terminal
+
+    def interrupt(self, terminal):
+        terminal.tmux("send-keys", "Escape")
 
     def files(self):
         return sorted(file.name for file in self.workspace.glob("*.txt"))

@@ -141,8 +141,7 @@ def test_a_turn_that_is_interrupted_fails_or_is_stopped_is_undone_with_the_harne
     terminal.type("first prompt")
     until(lambda: not (root / "src").exists(), "the command", timeout=60)
 
-    for key in agent.interrupt_keys:
-        terminal.tmux("send-keys", key)
+    agent.interrupt(terminal)
 
     until(lambda: undo(agent, check=False).returncode == 0, "the prompt to end", timeout=30)
     assert contents(root) == before

@@ -32,7 +32,7 @@ const FOLDER = {folder}
 export async function DshSidecar(instance) {{
   if ((process.env.{variable} || FOLDER) !== FOLDER) return {{}}
   try {{
-    return (await import('./{name}/plugin.js')).hooks(instance, FOLDER)
+    return (await import('./{name}/plugin.js')).hooks(instance, FOLDER, {abilities})
   }} catch (error) {{
     console.error(`dsh-sidecar is not guarding: ${{error}}. Run \\`sidecar install --harness opencode\\`.`)
     return {{}}
@@ -139,7 +139,8 @@ def _inline_config(plugin: str) -> str:
 
 def _files(hook_folder: HookFolder) -> dict[str, bytes]:
     """Returns the plugin's files, the loader last. opencode runs each file of its folder, but none of a subfolder."""
-    loader = LOADER.format(folder=json.dumps(str(hook_folder.path)), variable=JOBS_FOLDER, name=NAME)
+    path, abilities = json.dumps(str(hook_folder.path)), json.dumps(sorted(TRAITS.abilities))
+    loader = LOADER.format(folder=path, abilities=abilities, variable=JOBS_FOLDER, name=NAME)
     modules = {f"{NAME}/{file.name}": file.read_bytes() for folder in SOURCES for file in folder.glob("*.js")}
     return modules | {f"{NAME}.js": loader.encode()}
 

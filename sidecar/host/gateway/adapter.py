@@ -143,8 +143,9 @@ class Adapter(ABC):
         return int(self._projects.get(workspace, {}).get("deadline_ms", self.settings.deadline_ms))
 
     def describe(self, session: wire.Session) -> wire.Session:
-        """Adds to a session's announcement what only the gateway knows."""
-        session.harness, session.abilities = self.traits.name, sorted(self.traits.abilities)
+        """Adds to a session's announcement what only the gateway knows. A client may name fewer abilities."""
+        abilities = self.traits.abilities.intersection(session.abilities or self.traits.abilities)
+        session.harness, session.abilities = self.traits.name, sorted(abilities)
         session.project = project_of(session.workspace)
         return session
 

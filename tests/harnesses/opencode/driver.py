@@ -23,7 +23,6 @@ class Opencode(Driver):
     name, prompt_mark = "opencode", "Ask anything"
     settings_files = ("plugins",)
     own_retries = 5
-    interrupt_keys = ("Escape", "Escape")
 
     def find_program(self):
         return from_npm("opencode-*-*64/bin/opencode")
@@ -76,6 +75,11 @@ class Opencode(Driver):
 
     def interactive(self):
         return [self.binary]
+
+    def interrupt(self, terminal):
+        super().interrupt(terminal)
+        terminal.wait_for("again to interrupt")
+        super().interrupt(terminal)
 
     def resume(self, session):
         return ("--session", session)

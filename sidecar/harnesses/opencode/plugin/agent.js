@@ -9,6 +9,7 @@ import { mono, Session } from './session.js'
 const COMMAND = /^("?)\/sidecar(?:\s+([^\n]*))?\1$/
 /** opencode retries an error whose text looks like a provider's fault, as some amounts do. So this has none. */
 const STOPPED = 'Stopped by dsh-sidecar.'
+const NEW_MESSAGE = 'The person has gone on by themselves.'
 const OWN = { sidecar: true }
 /** @type {Record<string, string | undefined>} */
 const FINISHES = { length: 'max-tokens', 'tool-calls': 'tool-calls' }
@@ -61,6 +62,11 @@ export class Agent extends Session {
     this.instance = instance
   }
 
+  /** @type {Session['report']} */
+  report(type, fields) {
+    super.report(type, type === 'session' ? { ...fields, abilities: this.agents.abilities } : fields)
+  }
+
   /** Does some work after all that is queued. @param {() => Promise<unknown>} work */
   queue(work) {
     this.settled = this.settled.then(work).catch((error) => this.agents.tellOfBug(error))
@@ -80,7 +86,7 @@ export class Agent extends Session {
     if (command) return this.#runCommand(command[2] ?? '', choices)
     this.#choices = choices
     if (said.length) this.#message = { kind: this.parent ? 'task' : 'person', chars: text.length }
-    if (this.#deciding) this.interrupter.abort()
+    if (this.#deciding) this.interrupter.abort(NEW_MESSAGE)
     await this.settled
   }
 
@@ -148,9 +154,11 @@ export class Agent extends Session {
       const goesOn = parts && !this.interrupter.signal.aborted && !this.stop
       this.#deciding = false
       if (goesOn && (await this.#goOn(parts))) return
-      this.#end(aborted || (mayGoOn && this.interrupter.signal.aborted && !this.#message))
-      if (mayGoOn && !this.#message) await this.abort() // which makes an idle session say so
-      await this.#sumUp()
+      const { signal } = this.interrupter
+      const followed = signal.reason === NEW_MESSAGE
+      this.#end(aborted || (mayGoOn && signal.aborted && !followed))
+      if (mayGoOn && !followed) await this.abort() // which makes an idle session say so
+      if (!followed) await this.#sumUp()
     })
   }
 
@@ -231,7 +239,7 @@ export class Agent extends Session {
   async #sumUp() {
     if (this.parent || (await this.gateway.host.isHeadless())) return
     const told = this.agents.told.splice(0).join('\n')
-    if (told && !this.#message) await this.#note(told, this.#choices)
+    if (told) await this.#note(told, this.#choices)
     const summing = this.gateway.send({ line: { session: this.id, turn: this.turn } })
     void summing.then(({ line }) => this.agents.toast(line ?? '', 'info', 5000))
   }

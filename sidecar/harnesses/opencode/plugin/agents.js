@@ -26,8 +26,9 @@ export class Agents extends Sessions {
   /**
    * @param {Instance} instance The folder that was heard of last.
    * @param {string} folder
+   * @param {string[]} abilities
    */
-  constructor(instance, folder) {
+  constructor(instance, folder, abilities) {
     const latest = { instance }
     super(
       {
@@ -42,6 +43,7 @@ export class Agents extends Sessions {
       folder,
     )
     this.latest = latest
+    this.abilities = abilities.filter((ability) => this.byPerson || ability !== 'command')
   }
 
   /**

@@ -1,7 +1,7 @@
 // The plugin's hooks. `sidecar install` copies the client, from `host/clients`, beside these files.
 import { Refusal } from './agent.js'
 import { Agents, SESSION } from './agents.js'
-import { afterCall, beforeCall, failCall } from './tools.js'
+import { addNotices, afterCall, beforeCall, failCall } from './tools.js'
 
 const COMMAND = { template: '/sidecar $ARGUMENTS', description: 'status | allow | stop | diff | undo | redo' }
 
@@ -13,9 +13,10 @@ let shared
 /**
  * @param {import('./agent.js').Instance} instance
  * @param {string} folder The hook folder.
+ * @param {string[]} abilities Those of the traits.
  */
-export function hooks(instance, folder) {
-  shared ??= new Agents(instance, folder)
+export function hooks(instance, folder, abilities) {
+  shared ??= new Agents(instance, folder, abilities)
   const agents = shared
   /** @type {string[]} */
   let servers = []
@@ -30,6 +31,7 @@ export function hooks(instance, folder) {
     'chat.params': async (input) => (await agentOf(input)).beginStep(input),
     'tool.execute.before': async (input, { args }) => beforeCall(await agentOf(input), input, args, servers),
     'tool.execute.after': async (input, result) => afterCall(await agentOf(input), input, result),
+    'experimental.chat.messages.transform': async (_, { messages }) => addNotices(messages),
     'shell.env': async ({ sessionID }, { env }) => {
       if (sessionID) env[SESSION] = agents.byId.get(sessionID)?.root ?? sessionID
     },

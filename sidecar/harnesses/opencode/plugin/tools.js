@@ -46,8 +46,17 @@ export async function afterCall(agent, { tool, callID, args }, result) {
   await agent.finishCall(call, { outcome: result ? 'ok' : 'error', ...describeText(text), exit, echoed })
   for (const notice of result ? agent.takeNotices() : []) {
     if (Array.isArray(result.content)) result.content.push({ type: 'text', text: notice })
-    else result.output += `\n\n${notice}`
+    else result.metadata = { ...result.metadata, sidecar: `${result.metadata?.sidecar ?? ''}\n\n${notice}` }
   }
+}
+
+/**
+ * Adds each notice to its result as the model is sent it. In the result itself, opencode would print it too.
+ * @param {Untyped[]} messages Read anew for each request.
+ */
+export function addNotices(messages) {
+  for (const { state } of messages.flatMap((message) => message.parts))
+    if (state?.status === 'completed' && state.metadata?.sidecar) state.output += state.metadata.sidecar
 }
 
 /**
