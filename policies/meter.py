@@ -114,6 +114,11 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
     if running and ctx.mode != "enforce" and ctx.mode not in state.unenforced and not isinstance(event, TurnStart):
         state = replace(state, unenforced=state.unenforced | {ctx.mode})
     match event:
+        # These two are nearly all events, and each case that is tried takes time.
+        case ToolDone():
+            return _tool(state, event) if running else state, ()
+        case ModelDone() if running:
+            return _model(_charge(state, event), event), ()
         case TurnStart():
             fresh = State(ctx.turn, started_at=ctx.at, started=ctx.mono, latest=ctx.mono, continued=state.continuing)
             if not state.turn:
@@ -122,7 +127,7 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
                 ), ()
             return fresh, (Record(record(state, ctx, "interrupted")),) if running else ()
         # A title or a compaction can finish between turns. Its cost goes to the turn before, or else to the first.
-        case ModelDone() if not running:
+        case ModelDone():
             state = _charge(state, event)
             return state, (Record(record(state, ctx, state.reason)),) if state.turn else ()
         case Gap() if event.lost and state.reason:
@@ -140,10 +145,6 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
             return replace(state, continuing=True), ()
         case _ if not running:
             return state, ()
-        case ToolDone():
-            return _tool(state, event), ()
-        case ModelDone():
-            return _model(_charge(state, event), event), ()
         case ModelRetry():
             return replace(state, retries=state.retries + 1, resumes=state.resumes + event.resumed), ()
         case Gap():
@@ -168,15 +169,19 @@ def decide(settings: Settings, state: State, event: Event) -> tuple[State, Comma
 
 
 def _charge(state: State, event: ModelDone) -> State:
-    shares = {(share.model, share.provider): share for share in state.shares}
-    name = (event.model, event.provider)
-    if name not in shares and len(shares) >= MODELS:
+    shares, name = state.shares, (event.model, event.provider)
+    names = [(share.model, share.provider) for share in shares]
+    if name not in names and len(names) >= MODELS:
         name = ("", "")
-    share = shares.get(name) or Share(*name)
-    shares[name] = Share(*name, share.calls + 1, share.usage + event.usage, _add(share.cost, event.cost))
-    usage, cost = state.usage + event.usage, _add(state.cost, event.cost)
+    at = names.index(name) if name in names else len(names)
+    share = shares[at] if at < len(shares) else Share()
+    share = Share(*name, share.calls + 1, share.usage + event.usage, _add(share.cost, event.cost))
     return replace(
-        state, usage=usage, cost=cost, shares=tuple(shares.values()), estimated=state.estimated or event.estimated
+        state,
+        usage=state.usage + event.usage,
+        cost=_add(state.cost, event.cost),
+        shares=(*shares[:at], share, *shares[at + 1 :]),
+        estimated=state.estimated or event.estimated,
     )
 
 
@@ -216,14 +221,15 @@ def _tool(state: State, event: ToolDone) -> State:
         return state
     if event.unchecked:
         state = replace(state, unchecked=state.unchecked + 1)
-    if event.outcome == "ok" and not event.call.measured:
-        state = _changed(state, event.call.changed)
-    if event.call.nested:
+    call = event.call
+    if (call.writes or call.touched) and event.outcome == "ok" and not call.measured:
+        state = _changed(state, call.changed)
+    if call.nested:
         return state
     spans, added = _cover(state.spans, event.started, event.started + event.ms)
     slowest = state.slowest
     if len(slowest) < SLOWEST or event.ms > slowest[-1][0]:
-        slowest = tuple(sorted((*slowest, (event.ms, event.call.tool)), reverse=True)[:SLOWEST])
+        slowest = tuple(sorted((*slowest, (event.ms, call.tool)), reverse=True)[:SLOWEST])
     return replace(
         state,
         latest=event.ctx.mono,

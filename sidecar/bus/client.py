@@ -159,11 +159,13 @@ def _read_directly(client: aiomqtt.Client, receive: Receiver) -> None:
 def _write_at_once(client: aiomqtt.Client) -> None:
     """Writes each message at once. aiomqtt waits until the socket is writable: three turns of the event loop."""
     paho = client._client
-    when_writable = paho.on_socket_register_write
+    when_writable, when_written = paho.on_socket_register_write, paho.on_publish
 
     def write(paho: Any, userdata: Any, sock: Any) -> None:
         paho.loop_write()
-        if when_writable and paho.want_write() and paho.socket():
+        # Only a message that has to wait needs the callback, whose arguments take longer to make than the write.
+        paho.on_publish = when_written if (waits := paho.want_write()) else None
+        if when_writable and waits and paho.socket():
             when_writable(paho, userdata, sock)
 
     paho.on_socket_register_write = write

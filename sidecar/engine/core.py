@@ -231,6 +231,9 @@ class Engine:
             call = event.call.id if isinstance(event, events.ToolCall) else ""
             posted.opened = session.state.calls.get(call)
             self._unjudged.add((session.id, call))
+            if type(question) is wire.ToolCall and question.look_ahead:
+                for scope, _ in session.profile.rules.listeners[events.Step]:
+                    session.row(scope)  # it is loaded with the round's others
         self._round.append(posted)
         rows, answers = session.rows, posted.answers
         only = posted.opened.asked_by if posted.opened else ()
@@ -285,4 +288,14 @@ class Engine:
                 posted.opened.asked_by, posted.opened.offer = tuple(d.policy for d in verdict.reasons), verdict.offer
         if state.waiting != "approval":
             state.waiting = WAITS.get(verdict.command, "")
+        if type(question) is wire.ToolCall and question.look_ahead and verdict.command == "allow" and not deniers:
+            verdict.clears_step = self._ignores_step(session)
         judgement.verdicts.setdefault(posted.bridge, []).append(verdict)
+
+    def _ignores_step(self, session: Session) -> bool:
+        """Returns whether a question before a step would, just now, be allowed and leave no trace."""
+        step, rows = self.translator.step_of(session), session.rows
+        listeners = session.profile.rules.listeners[events.Step]
+        return not (session.halted or session.late) and all(
+            scope in rows and bound.ignores(step, rows[scope]) for scope, policies in listeners for bound in policies
+        )

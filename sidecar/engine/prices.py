@@ -144,6 +144,7 @@ class Tariff:
                     history = (*rates.earlier, (earlier.until, Rates.of(earlier.price)))
                     self._shipped[plain_name(model)] = rates._replace(earlier=history)
         self._own = lru_cache(CACHED)(self._without_vendors)
+        self._find = lru_cache(CACHED)(self._search)
         self._guess = lru_cache(CACHED)(self._by_family)
 
     def charge(self, ctx: Context, event: wire.ModelDone, *, guess: bool | None = None) -> ModelDone:
@@ -192,12 +193,12 @@ class Tariff:
         when = datetime.fromtimestamp(max(0, done.at - done.ms) / 1000, UTC)
         long_lived, tier = min(done.cache_write_1h, usage.cache_write), done.tier.lower()
         if isinstance(price, Rates):
-            rates = price.on(when.date())
-            cost, factor = rates.cost(usage, long_lived, peak=self._is_peak(when)), dict(rates.tiers).get(tier)
-            search = rates.search
+            rates = price.on(when.date()) if price.earlier else price
+            cost = rates.cost(usage, long_lived, peak=rates.off_peak == NANO or self._is_peak(when))
+            factor, search = dict(rates.tiers).get(tier) if tier else None, rates.search
         else:
-            listed = price.has_tier(tier, when)
-            cost, factor = price.cost(usage, long_lived, when, tier if listed else ""), 1 if listed else None
+            cost, listed = price.cost(usage, long_lived, when, tier)
+            factor = 1 if listed else None
             search = price.search(when) if done.searches else None
         if tier not in USUAL_TIERS:
             exact &= factor is not None
@@ -221,7 +222,7 @@ class Tariff:
         weekend = when.weekday() >= 5 and when.date() >= self._list.weekends_off_peak_since
         return when.hour in self._list.peak_hours and not weekend and when.date() not in self._holidays
 
-    def _find(self, provider: str, model: str) -> Found | None:
+    def _search(self, provider: str, model: str) -> Found | None:
         if rates := self._own(provider, model):
             return Found(rates)
         if not model or LOCAL_PROVIDER.search(provider):

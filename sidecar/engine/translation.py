@@ -62,6 +62,11 @@ class Translator:
         )
         return [*out, translated] if translated else out
 
+    def step_of(self, session: Session) -> events.Step:
+        """Returns the event for a step with the session's latest model."""
+        state = session.state
+        return events.Step(session.context(), state.model, not self._tariff.lacks(state.provider, state.model))
+
     async def _hear(self, session: Session, message: wire.Message) -> events.Reset | None:
         """Decides whether a message begins a new prompt, and returns the `Reset` if so. Only this defines a prompt."""
         state = session.state
@@ -91,7 +96,7 @@ class Translator:
                 return session.take_windows(event)
             case wire.Step():
                 state.provider, state.model = event.provider, event.model
-                return events.Step(session.context(), event.model, not self._tariff.lacks(event.provider, event.model))
+                return self.step_of(session)
             case wire.ModelDone():
                 if not event.purpose:
                     state.waiting = ""

@@ -16,6 +16,8 @@ from sidecar.engine.spellings import family_of, plain_name, spellings
 
 CACHED = 1024
 WIDEST_GATEWAY = "openrouter"
+FINER_DIGITS = 12
+"""Rates are whole numbers, with this many more digits than a cost has."""
 
 
 class Listing(NamedTuple):
@@ -26,23 +28,18 @@ class Listing(NamedTuple):
     is_own: bool = True
     """False if the seller's list lacks it, and refers to another's."""
 
-    def cost(self, usage: Usage, cache_write_1h: int, when: datetime, tier: str = "") -> int:
-        key = (id(self.model.get_prices(when)), *map(id, self._variants(tier, when)))
+    def cost(self, usage: Usage, cache_write_1h: int, when: datetime, tier: str) -> tuple[int, bool]:
+        """Returns a request's cost, and whether that is the listed price of its service tier."""
+        variants = self._variants(tier, when) if tier and self.model.price_variants else ()
+        key = (id(self.model.get_prices(when)), *map(id, variants))
         if key not in _BANDS:
-            _BANDS[key] = _bands_of(self.model.get_prices(when, _context(tier) if tier else None))
+            _BANDS[key] = _bands_of(self.model.get_prices(when, _context(tier) if variants else None))
         starts, bands = _BANDS[key]
-        band = bands[bisect_left(starts, usage.input + usage.cache_read + usage.cache_write)]
-        return to_nano(
-            band.request
-            + band.input * usage.input
-            + band.output * usage.output
-            + band.cache_read * usage.cache_read
-            + band.cache_write * (usage.cache_write - cache_write_1h)
-            + band.cache_write_1h * cache_write_1h
-        )
-
-    def has_tier(self, tier: str, when: datetime) -> bool:
-        return bool(self._variants(tier, when))
+        prompt = usage.input + usage.cache_read + usage.cache_write
+        total, fresh, output, read, write, write_1h = bands[bisect_left(starts, prompt)]
+        total += fresh * usage.input + output * usage.output + read * usage.cache_read
+        total += write * (usage.cache_write - cache_write_1h) + write_1h * cache_write_1h
+        return round(total, -FINER_DIGITS) // 10**FINER_DIGITS, bool(variants)
 
     def search(self, when: datetime) -> int | None:
         """Returns the price of one web search, if it is listed."""
@@ -51,11 +48,11 @@ class Listing(NamedTuple):
 
     def _variants(self, tier: str, when: datetime) -> list[PriceVariant]:
         """Returns the listed prices of a service tier that hold at a time."""
-        listed = self.model.price_variants if tier else None
+        named = _context(tier).items()
         return [
             each
-            for each in listed or ()
-            if each.when.items() <= _context(tier).items() and (not each.constraint or each.constraint.active(when))
+            for each in self.model.price_variants or ()
+            if each.when.items() <= named and (not each.constraint or each.constraint.active(when))
         ]
 
 
@@ -65,14 +62,14 @@ def _context(tier: str) -> dict[str, str]:
 
 
 class _Band(NamedTuple):
-    """Dollars for a request and for each token, while the prompt's length is within some range."""
+    """The price of a request and of each token, while the prompt's length is within some range."""
 
-    request: Decimal
-    input: Decimal
-    output: Decimal
-    cache_read: Decimal
-    cache_write: Decimal
-    cache_write_1h: Decimal
+    request: int
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    cache_write_1h: int
 
 
 _BANDS: dict[tuple[int, ...], tuple[list[int], list[_Band]]] = {}
@@ -89,8 +86,9 @@ def _bands_of(price: ModelPrice) -> tuple[list[int], list[_Band]]:
 def _band_at(price: ModelPrice, prompt: int) -> _Band:
     """Derives the rates for one length of prompt. genai-prices is too slow to ask for each request."""
 
-    def total(more: int = 0, **kinds: int) -> Decimal:
-        return price.calc_price(genai_prices.Usage(input_tokens=prompt + more, **kinds))["total_price"]
+    def total(more: int = 0, **kinds: int) -> int:
+        usd = price.calc_price(genai_prices.Usage(input_tokens=prompt + more, **kinds))["total_price"]
+        return to_nano(usd * 10**FINER_DIGITS)
 
     least = total()
     fresh = total(1) - least

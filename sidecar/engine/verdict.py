@@ -38,6 +38,7 @@ class Verdict(Struct, gc=False):
     settings: dict[str, Any] = {}
     offer: events.Grant | None = None
     """With `ask`: what the person's consent grants."""
+    clears_step: bool = False
 
     def commands(self) -> list[wire.Command]:
         """Returns any notices, then the verdict's command. Call it once the decisions have their ids."""
@@ -47,6 +48,7 @@ class Verdict(Struct, gc=False):
         ids = [d.id for d in self.reasons if d.id]
         last = wire.Command(self.question, self.command, self.text, self.delay_ms, ids)
         last.paths, last.settings, last.remedy = self.paths, self.settings, self.remedy
+        last.clears_step = self.clears_step
         return [*out, last]
 
 

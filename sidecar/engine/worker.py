@@ -3,6 +3,7 @@
 import asyncio
 import traceback
 from collections import Counter, deque
+from contextlib import suppress
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -38,6 +39,19 @@ class BoundPolicy:
         self.enabled = self.table.enabled
         self.scope, self.events = policy.scope_for(self.table), policy.events_for(self.table)
         self.settings_json = msgspec.Raw(msgspec.json.encode(settings.shown_table(policy)))
+
+    def ignores(self, event: Event, row: Row) -> bool:
+        """Tries an event that has not happened, and returns whether the policy would neither answer nor change.
+
+        Only a built-in policy is tried: it is known to be quick, and a call's result never makes it object to a step.
+        """
+        policy = self.worker.policy
+        if self.worker.built_in:
+            with suppress(Exception):  # the real event will have it logged
+                before = row.get(policy.name, policy.state)
+                after, commands = policy.decide(self.table, before, event)
+                return after == before and not commands
+        return False
 
 
 class Answer(NamedTuple):

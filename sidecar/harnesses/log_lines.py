@@ -1,29 +1,27 @@
 """Reads a log's lines, plain or compressed with zstd, in bounded memory, from its start or from a mark."""
 
 import json
-import sys
+import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
-from io import BufferedIOBase, BufferedReader
+from io import BufferedReader, RawIOBase
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+import zstandard
 from msgspec import Raw, Struct
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 T = TypeVar("T")
 
 MAX_LINE_BYTES = 64 << 20
 BUFFER_BYTES = 1 << 18
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+COMPRESSED_BYTES = 1024
+"""Are decompressed at a time. They give 32 MiB at most."""
 FAULTS = (ValueError, RecursionError, OverflowError)
 """What decoding raises. msgspec's errors are ValueErrors."""
 
@@ -43,13 +41,61 @@ class Mark(Struct, gc=False, array_like=True):
     """What the harness's reader knew by then."""
 
 
+class _Decompressed(RawIOBase):
+    """The content of a file of zstd frames. Raises EOFError if the file ends inside one.
+
+    A log may have a frame for each line. The standard library's reader makes a new context for each, which takes
+    longer than decoding the line, and zstandard's own reader does not notice a torn frame.
+    """
+
+    def __init__(self, file: BufferedReader) -> None:
+        self._file, self._offset, self._rest = file, 0, memoryview(b"")
+        self._pieces = _decompress(file)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._offset
+
+    def readinto(self, buffer: Any) -> int:
+        rest = self._rest or memoryview(next(self._pieces, b""))
+        size = min(len(rest), len(buffer))
+        buffer[:size], self._rest = rest[:size], rest[size:]
+        self._offset += size
+        return size
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        """Reads again from the start, up to the offset. It knows no other `whence`."""
+        self._file.seek(0)
+        self._offset, self._rest, self._pieces = 0, memoryview(b""), _decompress(self._file)
+        while self._offset < offset and self.read(min(BUFFER_BYTES, offset - self._offset)):
+            pass
+        return self._offset
+
+
+def _decompress(file: BufferedReader) -> Iterator[bytes]:
+    context, frame = zstandard.ZstdDecompressor(), None
+    while compressed := file.read(COMPRESSED_BYTES):
+        while compressed:
+            frame = frame or context.decompressobj()
+            if piece := frame.decompress(compressed):
+                yield piece
+            compressed, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+    if frame:
+        raise EOFError
+
+
 class Lines:
     """An open log. Iterating goes on from the last line read, and yields all that it can before it raises LogError."""
 
     def __init__(self, file: BufferedReader) -> None:
         self.failed = False
         """The system could not read it, so another try may get further."""
-        self._file: BufferedIOBase = zstd.ZstdFile(file) if file.peek(4).startswith(ZSTD_MAGIC) else file
+        self._file = BufferedReader(_Decompressed(file)) if file.peek(4).startswith(ZSTD_MAGIC) else file
         self._lines = self._read(None)
         self.number = self._start = self.end = 0
         """The last line's number, and the offsets at which it starts and ends."""
@@ -78,7 +124,7 @@ class Lines:
         except OSError as error:
             self.failed = True
             raise LogError(f"cannot be read: {error.strerror or 'it is not a plain file'}") from None
-        except zstd.ZstdError:
+        except zstandard.ZstdError:
             raise LogError("damaged: a compressed frame cannot be read") from None
         except EOFError:
             raise LogError("torn: it ends inside a compressed frame") from None

@@ -1,6 +1,5 @@
 """Fills in a live record that is short, from what the harness's log tells of the same turn."""
 
-import dataclasses
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
@@ -9,8 +8,7 @@ from msgspec.structs import astuple, replace
 from policies.meter import SLOWEST
 from policies.record import ModelUse, Tokens, TurnRecord
 from policies.units import duration, to_usd
-from sidecar.importer.logged_turns import LoggedTurn
-from sidecar.protocol import wire
+from sidecar.importer.logged_turns import LoggedEvent, LoggedTurn
 from sidecar.store.totals import known_cost
 
 TITLES = ("title", "session-title")
@@ -18,8 +16,9 @@ TITLES = ("title", "session-title")
 
 def without_titles(turn: LoggedTurn) -> LoggedTurn:
     """Leaves out the estimate of a title, which must not take the place of what a bridge has measured."""
-    events = [(n, each) for n, each in turn.events if not (type(each) is wire.ModelDone and each.purpose in TITLES)]
-    return dataclasses.replace(turn, events=events)
+    titles = [LoggedEvent(reply, done) for reply, done in turn.requests() if done.purpose in TITLES]
+    events = [each for each in turn.events if each not in titles]
+    return replace(turn, events=events)
 
 
 def mend(live: TurnRecord, logged: Sequence[TurnRecord]) -> TurnRecord | None:

@@ -168,6 +168,8 @@ class ToolCall(Question, tag="tool_call", kw_only=True):
     """What the call would destroy that no checkpoint and no commit can bring back."""
     answer: PersonsAnswer = ""
     """Set when the question is asked again after `ask`."""
+    look_ahead: bool = False
+    """The bridge would like to be spared the question before the next step."""
 
 
 class ToolDone(Event, tag="tool_done", kw_only=True):
@@ -266,6 +268,8 @@ class Command(Struct, gc=False, omit_defaults=True):
     """On a verdict: those of the bridge's settings that differ for this session from the ones in the status."""
     remedy: str = ""
     """On a denial or a stop: how a person lifts the limit. It is shown to the person, and never to the model."""
+    clears_step: bool = False
+    """On an `allow`, after `look_ahead`: as things stand, no policy has anything to say to the next step."""
 
 
 class Order(Struct, omit_defaults=True):

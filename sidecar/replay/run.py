@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from policies import job, meter, resume, spend, watch
+from policies import discard, job, meter, night, prompt_files, resume, spend, watch
 from policies.facts import Facts
 from policies.guards import step_gate
 from policies.policy import Table
@@ -20,8 +20,8 @@ from sidecar.store.facts import GATE_REFRESH_MS, read_gate
 
 HOST = "replay"
 CACHED_ROWS = 256
-ONLY_LIVE = (resume.POLICY, job.POLICY)
-"""No log asks what to do about a provider's error, or names a job."""
+ONLY_LIVE = (resume.POLICY, job.POLICY, night.POLICY, discard.POLICY, prompt_files.POLICY)
+"""No log asks what to do about a provider's error, or tells of a job, a night or a checkpoint."""
 
 
 class Findings(NamedTuple):

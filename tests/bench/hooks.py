@@ -1,6 +1,7 @@
 """100 steps with a shell command each, in every harness that uses the gateway, against hooks that do nothing.
 
-The model answers at once. CALLS=10 in the environment makes a shorter run.
+The model answers at once, and each command only reads and has a new result.
+CALLS=10 in the environment makes a shorter run.
 """
 
 import os
@@ -23,7 +24,7 @@ TARGETS = {name: 1.06 if name == "codex" else 1.2 for name in DRIVERS if HARNESS
 
 
 def seconds_for(agent, calls):
-    steps = [Step(f"Now for number {n}.", [agent.shell(f"echo {n}")]) for n in range(calls)]
+    steps = [Step(f"Now for number {n}.", [agent.shell(f"basename folder/{n}")]) for n in range(calls)]
     began = time.perf_counter()
     run = agent.run([*steps, Step("done")])
     assert not run.returncode and "done" in run.stdout and "not guarding" not in run.stderr, run.stderr

@@ -68,12 +68,10 @@ def measure(logs, code=ROOT):
 
 
 def unpack_first_release(folder):
-    """Puts that release's packages, from git's history, and the one library that only it needs in a folder."""
+    """Puts that release's packages, from git's history in a folder."""
     folder.mkdir()
     archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "sidecar", "policies"], cwd=ROOT)
     subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    install = ["-m", "uv", "pip", "install", "--quiet", "--python", sys.executable, "--target", folder, "zstandard"]
-    subprocess.run([sys.executable, *install], check=True)
     subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
     return folder
 

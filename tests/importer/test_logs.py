@@ -245,6 +245,7 @@ def test_a_long_history_is_read_ahead_with_the_same_result(sidecar, import_logs,
         torn.write(b'{"type":"assi')
     alone = import_logs("--dry-run")
     monkeypatch.setattr(log_pieces, "WORTH_WORKERS_BYTES", 0)
+    monkeypatch.setattr(log_pieces, "GROUP_BYTES", files[2].stat().st_size - 1)
     monkeypatch.setattr(log_pieces, "AHEAD_BYTES", files[2].stat().st_size - 1)
 
     assert import_logs("--dry-run") == alone and "torn" in alone

@@ -2,7 +2,8 @@
 
 import json
 
-from sidecar.harnesses.log_lines import zstd
+import zstandard
+
 from tests.support.rig import PEAK, millis
 
 MODEL = "deepseek-v4-flash"
@@ -76,5 +77,5 @@ class Log:
         lines = [f"{line}\n".encode() for line in self.lines]
         path = folder / "--repo--" / self.session / f"session.v{self.version}.jsonl{'.zstd' if compressed else ''}"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(b"".join(map(zstd.compress, lines) if compressed else lines))
+        path.write_bytes(b"".join(map(zstandard.compress, lines) if compressed else lines))
         return path

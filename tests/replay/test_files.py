@@ -7,12 +7,12 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+import zstandard
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sidecar.demo.tools import read, write
 from sidecar.harnesses import log_lines
-from sidecar.harnesses.log_lines import zstd
 from sidecar.replay import progress
 from tests.replay.logs import Log
 
@@ -28,8 +28,8 @@ def denied_sessions(printed):
 @pytest.mark.parametrize(
     "saved",
     [
-        zstd.compress,
-        lambda log: b"".join(zstd.compress(log[n : n + 7]) for n in range(0, len(log), 7)),
+        zstandard.compress,
+        lambda log: b"".join(zstandard.compress(log[n : n + 7]) for n in range(0, len(log), 7)),
         lambda log: b"\xef\xbb\xbf" + log.replace(b"\n", b"\r\n") + b"\r\n\r\n",
         lambda log: log.rstrip(),
         lambda log: log + b'{"type":"from/the-future","time":1,"data":[1]}\n',
@@ -78,7 +78,7 @@ def test_a_bad_log_is_named_and_the_rest_go_on(replay, compressed, spoil, messag
 
 def test_a_dead_link_and_an_endless_line_are_named(replay):
     path = looping().save(replay.logs, compressed=True)
-    path.write_bytes(path.read_bytes() + zstd.compress(bytes(1 << 20)) * (2 + (log_lines.MAX_LINE_BYTES >> 20)))
+    path.write_bytes(path.read_bytes() + zstandard.compress(bytes(1 << 20)) * (2 + (log_lines.MAX_LINE_BYTES >> 20)))
     (replay.logs / "gone.jsonl").symlink_to("nowhere")
     printed = replay(args=["--json"])
     assert "gone.jsonl: cannot be read" in printed.err and "longer than the limit of 64 MiB" in printed.err

@@ -48,4 +48,4 @@ def test_importing_the_traits_loads_no_installer_or_log_reader():
     code = "import sys, sidecar.harnesses; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
-    assert not {"ruamel.yaml", "backports.zstd", "sidecar.harnesses.harness"} & set(loaded)
+    assert not {"ruamel.yaml", "zstandard", "sidecar.harnesses.harness"} & set(loaded)

@@ -12,6 +12,8 @@ import psutil
 from aiohttp import web
 from msgspec import Meta, Struct
 
+from policies.events import Scalar
+from policies.tools import Tool
 from policies.traits import Traits
 from policies.units import counted, dollars, duration, remember
 from policies.windows import percent
@@ -20,6 +22,7 @@ from sidecar.errors import SidecarError
 from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, has_left
 from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.host.link.link import Link
+from sidecar.host.workspace.recorder import classify
 from sidecar.protocol import wire
 
 POLL_S = 2
@@ -34,6 +37,13 @@ class _Turn(Struct):
     turn: wire.Count
 
 
+class _Use(Struct):
+    """A tool and its arguments, as the checkpoint recorder takes them."""
+
+    writer: Tool
+    text: dict[str, Scalar]
+
+
 class _Request(Struct):
     pid: Annotated[int, Meta(ge=0, lt=2**31)]
     wait_ms: wire.Millis = 0
@@ -41,6 +51,8 @@ class _Request(Struct):
     events: list[wire.AnyEvent] = []
     question: wire.Step | wire.ToolCall | wire.CutOff | wire.ModelError | None = None
     line: _Turn | None = None
+    if_reads: _Use | None = None
+    """The request is taken only if this call only reads. Any other needs its checkpoint before it is judged."""
 
 
 @dataclass
@@ -64,7 +76,10 @@ class Relay(Adapter):
         asked = msgspec.json.decode(await request.read(), type=_Request)
         if has_left(request):
             return web.json_response({"fault": LATE})
+        if (use := asked.if_reads) and not classify(use.writer, use.text).only_reads:
+            return web.json_response({"may_write": True})
         reply = await (self._await_orders(asked) if request.path.endswith("/orders") else self._answer(asked))
+        reply |= {"only_reads": True} if use else {}
         return web.Response(body=msgspec.json.encode(reply | {"stamp": self.stamp}), content_type="application/json")
 
     def obey(self, order: wire.Order) -> None:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -75,6 +75,24 @@ class Reply(Struct, omit_defaults=True):
     """For the person."""
 
 
+class Classified(NamedTuple):
+    """A call's tool, its command, and what that shows."""
+
+    tool: Tool
+    command: str
+    script: shell.Script
+    only_reads: bool
+
+
+def classify(writer: Tool, text: dict[str, Scalar]) -> Classified:
+    """Finds whether a call only reads. It is quick, and takes no lock or file."""
+    tool = writer.variants.get(str(text.get(writer.selector)), OTHER) if writer.selector else writer
+    command = str(text.get(tool.command, ""))
+    script = shell.read(command, bash=tool.syntax == "bash")
+    reading_command = tool.kind == "shell" and script.only_reads and not tool.terminal
+    return Classified(tool, command, script, tool.kind == "read" or reading_command)
+
+
 def record(data: Path, request: Request) -> Reply:
     """Carries out one request. It blocks, and never raises."""
     recording = _Recording(data, request)
@@ -106,21 +124,15 @@ class _Recording:
         for name, call in calls.items():
             self._tree(call.folder).before(self._prompt(state), name)
 
-    def classify(self) -> tuple[Tool, str, shell.Script]:
-        """Finds whether a call only reads, with no lock or file. Returns its tool, its command and what that shows."""
-        request = self.request
-        tool = request.writer
-        tool = tool.variants.get(str(request.text.get(tool.selector)), OTHER) if tool.selector else tool
-        command = str(request.text.get(tool.command, ""))
-        script = shell.read(command, bash=tool.syntax == "bash")
-        reading_command = tool.kind == "shell" and script.only_reads and not tool.terminal
-        self.reply.only_reads = tool.kind == "read" or reading_command
-        return tool, command, script
+    def classify(self) -> Classified:
+        found = classify(self.request.writer, self.request.text)
+        self.reply.only_reads = found.only_reads
+        return found
 
     def before(self) -> None:
         request = self.request
-        tool, command, script = self.classify()
-        if self.reply.only_reads:
+        tool, command, script, only_reads = self.classify()
+        if only_reads:
             return
         cwd = Path(request.workspace, request.cwd, str(request.text.get(tool.workdir, "")))
         named = str(request.text.get(tool.path, ""))

@@ -51,17 +51,18 @@ export class Checkpoints {
    * @returns {Promise<Checkpoint | undefined>}
    */
   async before({ call, tool, input, cwd }, signal) {
-    const { tools } = this.#owner.settings()
-    const fields = Object.hasOwn(tools, tool) ? tools[tool] : undefined
-    // An MCP server's tool that the settings do not describe may write anywhere.
-    const writer = fields ? fields.writer : tool.startsWith('mcp__') && {}
-    if (!writer) return undefined
-    const named = (fields?.text ?? []).filter((name) => ['string', 'boolean'].includes(typeof input?.[name]))
-    const text = Object.fromEntries(named.map((name) => [name, input[name]?.toWellFormed?.() ?? input[name]]))
-    const request = { op: 'before', call, cwd, writer, text }
+    const described = this.#describe(tool, input)
+    if (!described) return undefined
+    const request = { op: 'before', call, cwd, ...described }
     this.#active = true
     const { saved, losses } = await unlessAborted(this.#save(request), signal)
     return saved || losses ? { request, at: performance.now(), losses } : undefined
+  }
+
+  /** Describes a call to a shell, which may turn out only to read. @param {{tool: string, input: any}} use */
+  commandOf({ tool, input }) {
+    const described = this.#describe(tool, input)
+    return described?.writer.kind === 'shell' ? described : undefined
   }
 
   /** Call it as the tool starts, after any hold or approval. @param {Checkpoint} [checkpoint] */
@@ -82,6 +83,23 @@ export class Checkpoints {
   /** Forgets a call that did not run. @param {Checkpoint} [checkpoint] */
   cancel(checkpoint) {
     if (checkpoint) this.#queue({ op: 'cancel', call: checkpoint.request.call })
+  }
+
+  /**
+   * Returns what the recorder needs to know of a call, or nothing if its tool changes no file.
+   * @param {string} tool
+   * @param {any} input
+   * @returns {{writer: {kind?: string}, text: Fields} | undefined}
+   */
+  #describe(tool, input) {
+    const { tools } = this.#owner.settings()
+    const fields = Object.hasOwn(tools, tool) ? tools[tool] : undefined
+    // An MCP server's tool that the settings do not describe may write anywhere.
+    const writer = fields ? fields.writer : tool.startsWith('mcp__') && {}
+    if (!writer) return undefined
+    const named = (fields?.text ?? []).filter((name) => ['string', 'boolean'].includes(typeof input?.[name]))
+    const text = Object.fromEntries(named.map((name) => [name, input[name]?.toWellFormed?.() ?? input[name]]))
+    return { writer, text }
   }
 
   /** Takes a checkpoint after what is queued, which a command that only reads does not wait for. @param {Fields} request */

@@ -8,9 +8,12 @@ const MAX_NOTICES = 8
 const NAP_MS = 500
 const SETTLED = 'That question was settled already, by a grant or a stop from elsewhere, so this answer had no effect.'
 const NAPS_IN_A_BEAT = 10
+/** The answer about a call can clear a step that begins within this time. Other processes may spend meanwhile. */
+const CLEARED_MS = 250
 
 /** @typedef {import('./client.js').Command} Command */
 /** @typedef {import('./client.js').Fields} Fields */
+/** @typedef {import('./client.js').Reply} Reply */
 /** @typedef {import('./checkpoints.js').Checkpoint} Checkpoint */
 /** @typedef {{id: string, started: number, unchecked: boolean, checkpoint?: Checkpoint}} Call `started` is 0 until the tool runs. */
 
@@ -39,6 +42,10 @@ export class Session {
   /** The harness's id of the last turn that this process began, before it reloaded the plugin. */
   #turnBeforeReload = ''
   #heldFor = ''
+  /** The latest step's model and provider, as JSON. */
+  #route = ''
+  /** The next step needs no question, while there is no news. @type {{news: number, until: number} | undefined} */
+  #cleared
   #remedyShown = ''
   #workspace = ''
   checkpoints = new Checkpoints({
@@ -166,14 +173,16 @@ export class Session {
    * @param {string} type
    * @param {Fields} fields
    * @param {AbortSignal} signal
+   * @param {Reply} [first] The reply, if the question has been sent once already.
    * @returns {Promise<Command | undefined>}
    */
-  async ask(type, fields, signal) {
+  async ask(type, fields, signal, first) {
     /** @type {Command | undefined} */
     let hold
     while (!this.stop && !signal.aborted) {
       const wakes = this.wakes
-      const { fault, commands = [] } = await this.gateway.send({ question: this.#event(type, { id: 0, ...fields }) })
+      const { fault, commands = [] } = first ?? (await this.#send(type, fields))
+      first = undefined
       for (const command of commands) if (command.command === 'notice') await this.#notify(command)
       const [verdict] = STRONGEST_FIRST.flatMap((kind) => commands.filter(({ command }) => command === kind))
       if (verdict && verdict.command !== 'hold') {
@@ -207,6 +216,11 @@ export class Session {
       const cause = `every tool call in the last ${limit} model steps was denied (on_failure)`
       this.stop ??= { command: 'stop', text: `Stopped by dsh-sidecar: ${cause}. \`sidecar doctor\` shows what to do.` }
     }
+    const [cleared, route] = [this.#cleared, JSON.stringify(fields)]
+    const holds = cleared?.news === this.gateway.news && mono() < cleared.until && route === this.#route
+    this.#cleared = undefined
+    this.#route = route
+    if (holds && !this.stop && !signal.aborted) return undefined
     const verdict = await this.ask('step', fields, signal)
     return verdict?.command === 'stop' ? verdict : undefined
   }
@@ -221,13 +235,16 @@ export class Session {
    */
   async askCall(call, fields, input, signal) {
     this.calls.set(call.id, call)
-    call.checkpoint = await this.checkpoints.before(
-      { call: call.id, tool: fields.tool, input, cwd: fields.cwd },
-      signal,
-    )
-    const question = { call: call.id, ...fields, losses: call.checkpoint?.losses }
+    const use = { call: call.id, tool: fields.tool, input, cwd: fields.cwd }
+    const asked = { call: call.id, ...fields, look_ahead: Boolean(this.#route) }
+    // A command that only reads needs no checkpoint, so one request can find that out and ask.
+    const command = !this.stop && !signal.aborted && this.checkpoints.commandOf(use)
+    const early = command ? await this.#send('tool_call', asked, command) : {}
+    if (!early.only_reads) call.checkpoint = await this.checkpoints.before(use, signal)
+    const replies = early.only_reads || early.fault ? [early] : []
+    const question = { ...asked, losses: call.checkpoint?.losses }
     const verdict = await this.gateway.asker.verdictOn({
-      askDaemon: (answer) => this.ask('tool_call', answer ? { ...question, answer } : question, signal),
+      askDaemon: (answer) => this.ask('tool_call', answer ? { ...question, answer } : question, signal, replies.pop()),
       askPerson: (text) => this.#askPerson(text, signal),
       applied: (command, status) => this.applied(command, status),
     })
@@ -337,6 +354,19 @@ export class Session {
     if (!remedy || mark === this.#remedyShown) return
     this.#remedyShown = mark
     await this.gateway.host.show(remedy)
+  }
+
+  /**
+   * Sends a question once, and notes whether the answer clears the next step.
+   * @param {string} type
+   * @param {Fields} fields
+   * @param {object} [ifReads] The question is put only if this command only reads.
+   */
+  async #send(type, fields, ifReads) {
+    const cleared = { news: this.gateway.news, until: mono() + CLEARED_MS }
+    const reply = await this.gateway.send({ question: this.#event(type, { id: 0, ...fields }), if_reads: ifReads })
+    this.#cleared = reply.commands?.some((command) => command.clears_step) ? cleared : undefined
+    return reply
   }
 
   /** @param {Command} notice */

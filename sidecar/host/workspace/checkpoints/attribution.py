@@ -31,6 +31,7 @@ from sidecar.host.workspace.checkpoints.refs import GitsWork, Refs, read_refs, r
 from sidecar.host.workspace.checkpoints.scan import Scan
 from sidecar.host.workspace.checkpoints.snapshot import UNKNOWN, Snapshot
 from sidecar.host.workspace.checkpoints.store import Activity, OpenCall, Store
+from sidecar.host.workspace.checkpoints.watch import watch_of
 from sidecar.protocol.checkpoints import CheckpointSettings
 
 GRACE_S = 5
@@ -65,10 +66,12 @@ class Tree:
         self.objects.written = 0
         self.store.save(self.activity)
 
-    def look(self, ending: OpenCall | None = None) -> None:
-        """Looks at the whole tree."""
+    def look(self, ending: OpenCall | None = None, *, trust_watch: bool = False) -> None:
+        """Looks at the whole tree or, with `trust_watch`, at the folders that may have changed since the last look."""
+        if watch := watch_of(self.store.folder, self.store.root):
+            watch.begin_scan()
         with self._scan() as scan:
-            snapshot = scan.whole()
+            snapshot = scan.whole(watch, watch.untouched if watch and trust_watch else ())
         old, root = self.activity.refs, self.store.root
         refs = {path: read_refs(root / os.fsdecode(path), old.get(path), self.deadline) for path in scan.repositories}
         newer, unseen = self.activity.newer, {}
@@ -83,6 +86,8 @@ class Tree:
             self._attribute(self._mark_gits(changes, old, refs), moves, ending)
         if snapshot != self.snapshot:
             self.store.save(snapshot)
+        if watch:
+            watch.end_scan()
         self.snapshot, self.activity.refs, self.activity.newer = snapshot, refs, unseen
         self._forget_unseen()
 

@@ -251,7 +251,7 @@ class Checkpoints:
         if tree.activity.refused[0] > time.time():
             raise TooBigError(tree.activity.refused[1])
         try:
-            tree.look()
+            tree.look(trust_watch=True)
         except TooBigError as error:
             tree.activity.refused = time.time() + RETRY_S, str(error)
             raise

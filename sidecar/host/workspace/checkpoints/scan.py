@@ -8,6 +8,7 @@ import os
 import stat
 import time
 from binascii import unhexlify
+from collections.abc import Container
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +35,7 @@ from sidecar.host.workspace.checkpoints.records import (
     same,
 )
 from sidecar.host.workspace.checkpoints.snapshot import UNKNOWN, Folder, Snapshot, stamp_fields
+from sidecar.host.workspace.checkpoints.watch import Watch
 from sidecar.host.workspace.projects import git_folders
 
 MAX_FILES = 500_000
@@ -125,17 +127,28 @@ class Scan(ExitStack):
         self._created: set[bytes] = set()
         self._files = self._ignored_files = self._ignored_bytes = 0
 
-    def whole(self) -> Snapshot:
+    def whole(self, watch: Watch | None, skipped: Container[bytes]) -> Snapshot:
+        """Scans the tree, and has `watch` follow each folder. Those in `skipped` are known not to differ."""
         waiting = [(b"", self._repository(b""))]
         while waiting:
             path, repository = waiting.pop()
             self._check_limits()
+            was = self.old.folders.get(path)
+            # A repository's top folder is always listed, so that its refs are read.
+            if was and path in skipped and self.old.max_file == self.new.max_file and b".git" not in was.names:
+                self.new.folders[path] = was
+                self._files += was.names.count(b"/")
+                waiting += [(each, repository) for each in was.subfolders]
+                continue
             try:
-                listed, names, statuses = self._list(path)
+                listed, names, statuses = self._list(path, watch)
             except OSError:  # it is unreadable, or went just now: what it held is not known to be gone
                 self.new.folders.update(self.old.folders_under(path))
+                if watch:
+                    watch.note_contents(path, None)
                 continue
-            was = self.old.folders.get(path)
+            if watch:
+                watch.note_contents(path, statuses)
             if b".git" in names:
                 self.repositories.append(path)
                 repository = self._repository(path)
@@ -180,7 +193,7 @@ class Scan(ExitStack):
         ctime = status.st_ctime_ns
         return ctime > self._began - (20_000_000 if ctime % 10_000_000 else 2_000_000_000)
 
-    def _list(self, path: bytes) -> tuple[int, list[bytes], list[os.stat_result]]:
+    def _list(self, path: bytes, watch: Watch | None) -> tuple[int, list[bytes], list[os.stat_result]]:
         try:
             folder = os.open(self._base + path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         except FileNotFoundError:
@@ -188,6 +201,8 @@ class Scan(ExitStack):
                 raise
             return 0, [], []
         try:
+            if watch:
+                watch.add(path, folder)
             own, was, lstat = os.fstat(folder), self.old.folders.get(path), os.lstat
             listed = hash(stamp_fields(own))
             if was and was.listed == listed:
