@@ -39,7 +39,7 @@ class CopilotThread(HookLedThread):
     """How far the log has been read."""
 
     def stopping_hook(self, note: Note) -> str:
-        return "Gate" if note.tool in GATED_TOOLS else ""
+        return note.event if note.event == "Step" else "Gate" if note.tool in GATED_TOOLS else ""
 
     def position_of(self, note: Note) -> int:
         return note.at

@@ -37,6 +37,8 @@ def read_hook(payload: dict[str, Any]) -> dict[str, Any]:
     output, exit_code = result_of(tool, str(result.get("textResultForLlm") or payload.get("error") or ""))
     if name == "notification" and payload.get("notification_type") != "permission_prompt":
         event = "Notification"
+    if event == "UserPromptSubmit" and str(payload.get("prompt")).lstrip().startswith("<system_notification>"):
+        event = "Step"  # word that background work has ended. No person wrote it, so it refills no budget
     fields = {
         "event": OF_A_SUBAGENT.get(event, event) if parent else event,
         "thread": agent if agent and parent else root,

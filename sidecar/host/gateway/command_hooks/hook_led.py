@@ -2,7 +2,7 @@
 
 Its dialect gives a `turn_id` only for a prompt, and no call has an id. It may also give these events:
 
-- `Step`: a model request is about to be made. The harness has the ability `step`.
+- `Step`: a model request is about to be made. With the ability `step`, each has this hook.
 - `Gate`: a call that has had its `PreToolUse` is about to run, and only this hook can end the turn.
 - `CutOff`: the reply has reached its limit of tokens.
 - `SessionEnd`.
