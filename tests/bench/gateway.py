@@ -45,6 +45,11 @@ def cpu_ms(sidecar):
     return 1000 * sum(psutil.Process(sidecar.process.pid).cpu_times()[:2])
 
 
+def scheduled_s(sidecar):
+    """The seconds that the daemon's event loop has run, and that it has waited for a CPU."""
+    return [int(ns) / 1e9 for ns in Path(f"/proc/{sidecar.process.pid}/schedstat").read_text().split()[:2]]
+
+
 def count(turns, *facts):
     return sum(len(turn.all(fact)) for turn in turns for fact in facts)
 
@@ -75,14 +80,15 @@ def at_once(sessions, *, backlog=False):
     """Runs sessions until the day's cap stops them all. Returns the daemon's CPU for a step, and its memory."""
     cap = sessions * STEPS_EACH
     with site(f"[spend]\nmax_usd_per_day = {(cap + len(KINDS)) / 10}") as (sidecar, agents):
-        began = cpu_ms(sidecar)
+        began, before, started = cpu_ms(sidecar), scheduled_s(sidecar), time.monotonic()
         for number in range(sessions):
             agent = agents.start(KINDS[number % 2], turns=1, steps=10 * STEPS_EACH, pace_ms=PACE_MS)
             until(agent.truth.exists, "a session")
         if backlog:
             leave_backlog(sidecar)
         until(lambda: time.sleep(1) or any(agent.process.poll() is not None for agent in agents.all), timeout=300)
-        memory = rss(sidecar)
+        memory, took = rss(sidecar), time.monotonic() - started
+        ran, waited = ((now - then) / took for now, then in zip(scheduled_s(sidecar), before, strict=True))
         agents.wait(120)
         steps = count(turns := agents.turns(), "step")
         until(lambda: not any(sidecar.home.glob("gateway/*/missed/*.json")), "the missed events", timeout=120)
@@ -93,6 +99,7 @@ def at_once(sessions, *, backlog=False):
     assert not backlog or BACKLOG_FILES - 3 in [record["modelCalls"] for record in records]
     name = f"{sessions} sessions{f', and a backlog of {BACKLOG_FILES:,} files' if backlog else ''}"
     print(f"  {name}: {steps} steps under a cap of {cap}, {used / steps:.1f} ms of CPU each, {memory:.1f} MiB")
+    print(f"    the daemon ran for {ran:.0%} of {took:.0f} s, and waited for a CPU for {waited:.0%}")
     check(f"questions with no answer, in {count(turns, 'ran', 'denied')} calls", unanswered(turns).total(), "<=", 0, "")
     for cause, times in unanswered(turns).items():
         print(f"    {times}: {cause}")

@@ -1,6 +1,7 @@
 """What clients could not deliver, and the sessions that work while the gateway sends it on."""
 
 import asyncio
+import os
 
 from sidecar.days import steady_ms
 from sidecar.host.gateway.missed import BATCH_FILES, Missed
@@ -65,3 +66,40 @@ def test_one_sessions_backlog_holds_up_only_that_session(tmp_path):
     asyncio.run(scene())
     assert not (tmp_path / "9999-short.json").exists()
     assert len(list(tmp_path.iterdir())) > 7 * BATCH_FILES
+
+
+def test_sessions_that_wait_beside_a_backlog_share_a_listing(tmp_path, monkeypatch):
+    for order in range(2 * BATCH_FILES):
+        (tmp_path / f"{order}-long.json").write_text("x")
+    listings, listdir = [], os.listdir
+
+    async def scene():
+        daemon = Daemon()
+        missed = Missed(tmp_path, daemon.take, daemon.turns.acquire)
+        await missed.send_for("first", steady_ms())
+        (tmp_path / "9999-7.json").write_text("x")
+        monkeypatch.setattr(os, "listdir", lambda folder: listings.append(folder) or listdir(folder))
+        sent = await asyncio.gather(*(missed.send_for(str(owner), steady_ms() + 100) for owner in range(50)))
+        missed.close()
+        return [owner for owner, whole in enumerate(sent) if not whole]
+
+    assert asyncio.run(scene()) == [7]
+    assert len(listings) == 1
+
+
+def test_a_file_that_a_listing_has_passed_over_still_goes_before_its_owners_next(tmp_path, monkeypatch):
+    for order in range(1, 6):
+        (tmp_path / f"{order}-a.json").write_text("x")
+    growing, listdir = (
+        [["1-a.json"], ["1-a.json", "3-a.json"], ["1-a.json", "2-a.json", "3-a.json", "5-a.json"]],
+        os.listdir,
+    )
+    monkeypatch.setattr(os, "listdir", lambda folder: growing.pop(0) if growing else listdir(folder))
+
+    async def scene():
+        daemon = Daemon()
+        daemon.let(9)
+        await Missed(tmp_path, daemon.take, daemon.turns.acquire).send_all()
+        return [name for name, _ in daemon.taken]
+
+    assert asyncio.run(scene()) == [f"{order}-a" for order in range(1, 6)]

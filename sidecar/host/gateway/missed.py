@@ -7,7 +7,7 @@ content to the gateway, which holds it in memory, and may leave an empty `.lost`
 
 import asyncio
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +35,9 @@ class Missed:
         self._held_bytes = 0
         self._taken: dict[str, None] = {}
         """Names that were sent on, although a file may lie there: it could not be deleted, or its content was held."""
+        self._unsent: dict[str, set[str]] = {}
+        """By owner, the names of the latest listing that have not been sent since."""
+        self._listings = 0
         self._waiting: Counter[str] = Counter()
         self._task: asyncio.Task[None] | None = None
         self._progress = asyncio.Event()
@@ -60,15 +63,18 @@ class Missed:
         Everyone's is waited for at first, so that the caps know of it. After half of the time the owner's own goes
         first, and is enough: no session is left unguarded by the backlog of another.
         """
+        listings = self._listings
         if not (task := self._start()):
             return True
         await asyncio.wait([task], timeout=max(0, until - steady_ms()) / 2000)
+        if self._task and self._listings == listings:  # one listing serves all who came before it
+            self._list()
         self._waiting[owner] += 1
+        self._stale |= bool(self._unsent.get(owner))
         try:
-            while self._task and any(_owner_of(name) == owner for name in self._names()):
+            while self._task and self._unsent.get(owner):
                 if (left_ms := until - steady_ms()) <= 0:
                     return False
-                self._stale = True
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._progress.wait(), left_ms / 1000)
             return True
@@ -80,20 +86,37 @@ class Missed:
             self._task.cancel()
 
     def _start(self) -> asyncio.Task[None] | None:
-        if not self._task and self._names():
+        if not self._task and self._list():
             self._task = asyncio.create_task(self._send())
         return self._task
 
-    def _names(self) -> set[str]:
+    def _list(self) -> dict[str, set[str]]:
         names = set(self._held)
         with suppress(OSError):
             files = os.listdir(self._folder)  # noqa: PTH208
             names.update(file.rpartition(".")[0] for file in files if file.endswith((WHOLE, LOST)))
-        return {name for name in names if name not in self._taken}
+        self._unsent, self._listings = defaultdict(set), self._listings + 1
+        for name in names - self._taken.keys():
+            self._unsent[_owner_of(name)].add(name)
+        return self._unsent
+
+    def _due(self) -> list[str]:
+        """Returns the names to send, the first last.
+
+        A listing may miss a file that is added meanwhile, and yet hold its owner's next one. A second fills such holes.
+        """
+        last = {owner: max(map(_order_of, names)) for owner, names in self._list().items()}
+        due = [
+            (owner not in self._waiting, order, name)
+            for owner, names in self._list().items()
+            for name in names
+            if owner in last and (order := _order_of(name)) <= last[owner]
+        ]
+        return [name for *_, name in sorted(due, reverse=True)]
 
     async def _send(self) -> None:
         try:
-            while names := sorted(self._names(), key=self._priority, reverse=True):
+            while (names := self._due()) or self._unsent:
                 self._stale = False
                 while names and not self._stale:
                     await self._send_batch(names)
@@ -101,10 +124,6 @@ class Missed:
         finally:
             self._task = None
             self._note_progress()
-
-    def _priority(self, name: str) -> tuple[bool, int, str]:
-        order = name.partition("-")[0]
-        return _owner_of(name) not in self._waiting, len(order), name
 
     async def _send_batch(self, names: list[str]) -> None:
         """Sends the last few of the names, and takes them off the list."""
@@ -134,6 +153,7 @@ class Missed:
         if (held := self._held.get(name)) is not None and held is not content:
             return  # its client has added to it meanwhile
         self._held_bytes -= len(self._held.pop(name, b""))
+        self._unsent.get(_owner_of(name), set()).discard(name)
         may_stay = held is not None
         for ending in (WHOLE, LOST):
             try:
@@ -148,6 +168,10 @@ class Missed:
     def _note_progress(self) -> None:
         self._progress.set()
         self._progress = asyncio.Event()
+
+
+def _order_of(name: str) -> tuple[int, str]:
+    return len(name.partition("-")[0]), name
 
 
 def _owner_of(name: str) -> str:
