@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -193,15 +194,19 @@ def test_claude_code_without_its_mod_is_charged_to_the_caps_and_the_person_is_to
     assert "about $2.00 of $1.00" in claude.run([Step("never asked for")]).stdout and claude.model.left()
 
 
+def drop_unsent(sidecar):
+    waiting = [sidecar.home.glob("**/missed/*"), sidecar.home.glob("**/spool/*"), sidecar.dsh_home.glob("**/spool/*")]
+    for file in [file for files in waiting for file in files]:
+        file.unlink()
+
+
 def test_a_turn_whose_second_half_was_lost_is_mended_from_its_log_and_charged_to_the_cap(agent):
     sidecar = guard(agent, f"{OFTEN}\n[spend]\nmax_usd_per_day = 5\n{PRICES}", bridge="[bridge]\ndeadline_ms = 3000\n")
     steps = [Step(calls=[agent.shell(command)]) for command in ("ls", "pwd", "id", "sleep 1.1", "date")]
     steps[3].before = sidecar.kill
     agent.run([Step("a first turn, which may get a title")])
     agent.run([*steps, Step("done")], *agent.resume(sidecar.turns(1)[0]["session"]))
-    waiting = [sidecar.home.glob("**/missed/*"), sidecar.home.glob("**/spool/*"), sidecar.dsh_home.glob("**/spool/*")]
-    for file in [file for files in waiting for file in files]:
-        file.unlink()
+    drop_unsent(sidecar)
 
     sidecar.start()
 
@@ -213,3 +218,20 @@ def test_a_turn_whose_second_half_was_lost_is_mended_from_its_log_and_charged_to
     until(lambda: figures()[1:] == [(6, 5, False, False)], "a whole record")
     assert tokens(sidecar.turns()) == served(agent.model)
     assert [row["spentUsd"] for row in sidecar.json("report") if row["type"] == "cap"] == [0.7]
+
+
+def test_what_a_killed_harness_never_reported_is_mended_from_its_log(agent):
+    def kill():
+        time.sleep(2)  # a log is written in the background
+        process.kill()
+
+    sidecar = guard(agent, f"{OFTEN}\n{PRICES}", bridge="[bridge]\ndeadline_ms = 3000\n")
+    steps = [Step(calls=[agent.shell(command)]) for command in ("ls", "pwd", "sleep 1.1", "id", "date")]
+    steps[2].before, steps[4].before = sidecar.kill, kill
+    with agent.start(steps) as process:
+        process.wait()
+    drop_unsent(sidecar)
+
+    sidecar.start()
+
+    until(lambda: [(each["modelCalls"], each["toolCalls"]) for each in sidecar.turns()] == [(4, 4)], "the mending")

@@ -82,3 +82,19 @@ def test_a_command_of_20_mb_is_refused_and_leaves_another_session_guarded(codex)
     assert (len(codex.files()), (codex.workspace / "ran").exists()) == (12, False)
     assert ("too much to check" in runs, "not guarding" in runs) == (True, False)
     assert [turn["unchecked"] for turn in sidecar.turns(2)] == [0, 0]
+
+
+def test_a_call_whose_hooks_were_both_killed_is_mended_from_the_log(codex):
+    sidecar = guard(codex, "[harness_logs]\ninterval_ms = 500")
+    launcher = sidecar.home / "gateway/codex/sidecar_hook.sh"
+    whole = launcher.read_text()
+    steps = [*(Step(calls=[codex.shell(command)]) for command in ("ls", "pwd", "id")), Step("done")]
+    steps[1].before = lambda: launcher.write_text("#!/bin/sh\nkill -9 $$\n")
+    steps[2].before = lambda: launcher.write_text(whole)
+
+    codex.run(steps)
+
+    def figures():
+        return [(turn["toolCalls"], turn["incomplete"], turn["mendedUsd"] is not None) for turn in sidecar.turns()]
+
+    until(lambda: figures() == [(3, False, True)], "a mended record")
