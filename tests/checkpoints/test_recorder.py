@@ -7,7 +7,7 @@ import time
 import pytest
 
 from policies.tools import Tool
-from sidecar.host.workspace.checkpoints import review, undo
+from sidecar.host.workspace.checkpoints import Checkpoints, Prompt, review, undo
 from sidecar.host.workspace.recorder import START_SLACK_S, Request, record
 from sidecar.protocol.checkpoints import CheckpointSettings
 from tests.support.repository import make_files
@@ -203,3 +203,13 @@ def test_a_call_that_waits_for_approval_takes_no_change_from_one_that_runs(proje
     waited = project.ask("after", call="waits", ran_at=time.time() + 60)
 
     assert [event["paths"] for event in waited.changes + project.ask("after", call="runs").changes] == [[], ["a.md"]]
+
+
+def test_a_script_in_git_s_place_that_hangs_does_not_hold_a_call_past_the_time_limit(project, monkeypatch):
+    replace_git(project, monkeypatch, "sleep 60; exit 1")
+    began = time.monotonic()
+
+    saved = Checkpoints(project.home / "data", project.root, CheckpointSettings(), timeout_s=1).before(Prompt("p"), "1")
+
+    assert not saved.ok and "takes too long" in saved.notice
+    assert time.monotonic() - began < 50

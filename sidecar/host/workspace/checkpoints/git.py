@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import threading
 import time
@@ -53,11 +54,12 @@ class Git:
                 cwd="/",
                 env=inherited | GIT_ENV | (env or {}),
                 umask=0o077,
+                process_group=0,
             )
         except FileNotFoundError:
             raise UnprotectedError(NO_GIT) from None
         # Popen's own timeout waits by sleeping, which would add a millisecond to each run.
-        timer = threading.Timer(min(self.deadline - time.monotonic(), threading.TIMEOUT_MAX), process.kill)
+        timer = threading.Timer(min(self.deadline - time.monotonic(), threading.TIMEOUT_MAX), _kill, [process])
         timer.daemon = True
         timer.start()
         with suppress(BrokenPipeError), process:
@@ -67,7 +69,7 @@ class Git:
                 raise self.failure() from None
             finally:
                 timer.cancel()
-                process.kill()
+                _kill(process)
 
     def run(self, *arguments: str | bytes, stdin: bytes = b"", env: dict[str, str] | None = None) -> bytes:
         with self.start(*arguments, env=env) as process:
@@ -103,6 +105,13 @@ class Git:
             return bool(self.run("--literal-pathspecs", "ls-files", "-z", "--", path))
         except GitError:
             return False
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    """Kills git with its children. Where `git` is a script, the real one would live on and hold the pipes open."""
+    if process.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):  # macOS refuses for a group that has only a zombie
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 class Index:
