@@ -22,8 +22,9 @@ class Terminal:
         return " ".join(self.tmux("capture-pane", "-p", "-J", "-S", "-200").split())
 
     def wait_for(self, text):
+        """Backticks do not count, since some harnesses draw a message as Markdown."""
         try:
-            until(lambda: text in self.screen(), timeout=90)
+            until(lambda: text.replace("`", "") in self.screen().replace("`", ""), timeout=90)
         except AssertionError:
             pytest.fail(f"{text!r} is not on the screen:\n{self.screen()}")
 

@@ -92,7 +92,7 @@ def answer_for(event: str, *, deny: str = "", stop: bool = False, notice: str = 
     if event == "Gate":
         return {"behavior": "deny", "message": deny, "interrupt": True}
     if event == "PreToolUse":
-        return {"permissionDecision": "deny", "permissionDecisionReason": f"{deny}\n\n{notice}".strip()}
+        return {"permissionDecision": "deny", "permissionDecisionReason": deny}
     return consume(deny)
 
 

@@ -84,7 +84,7 @@ def answer_for(event: str, *, deny: str = "", stop: bool = False, notice: str = 
     if stop:
         return answer | {"continue": False, "stopReason": deny}
     if deny:
-        return answer | {"decision": "deny", "reason": f"{deny}\n\n{notice}".strip()}
+        return answer | {"decision": "deny", "reason": deny}
     if notice and event in ("UserPromptSubmit", "PostToolUse"):
         answer["hookSpecificOutput"] = {"additionalContext": notice}
     return answer

@@ -10,7 +10,7 @@ class Copilot(Driver):
     name, prompt_mark = "copilot", "/ commands"
     settings_files = ("hooks/dsh-sidecar.json",)
     retries_need_a_job = True
-    interrupt_keys = ("Escape", "Escape")
+    interrupt_keys = ("C-c",)
     logs_subagents_within = True
 
     def find_program(self):

@@ -181,7 +181,7 @@ class HookAdapter(Adapter):
         if note.event == "SubagentStart" or thread.restarts_itself:
             self.busy.set()
         notices: list[wire.Command] = []
-        if self._carries_notices(note, deny) and not thread.stop:
+        if self._carries_notices(note) and not thread.stop:
             notices, thread.notices = thread.notices, []
         for notice in notices:
             thread.applied(notice)
@@ -219,7 +219,7 @@ class HookAdapter(Adapter):
     async def _settle(self, thread: Thread, note: Note, *, stopped: bool = False) -> None:
         """Takes a hook that is over. `stopped` says that it was answered with a stop."""
 
-    def _carries_notices(self, note: Note, deny: str) -> bool:
+    def _carries_notices(self, note: Note) -> bool:
         """Whether the answer to a hook can tell the model something."""
         return note.event in ("PreToolUse", "PostToolUse", "UserPromptSubmit")
 

@@ -271,6 +271,6 @@ class HookLedAdapter(HookAdapter):
         """Repeats nothing, since the person sees what a subagent's hooks show."""
         return hook.shown
 
-    def _carries_notices(self, note: Note, deny: str) -> bool:
-        """A call's first hook can tell the model something only as part of a denial."""
-        return note.event == "PostToolUse" or (note.event == "PreToolUse" and bool(deny))
+    def _carries_notices(self, note: Note) -> bool:
+        """Only a call's result can carry a text for the model."""
+        return note.event == "PostToolUse"
