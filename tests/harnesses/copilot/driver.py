@@ -1,6 +1,7 @@
 """Drives the real Copilot CLI, in its offline mode."""
 
 import json
+import time
 
 from tests.harnesses.driver import KEY, NPM, Driver, from_npm
 from tests.harnesses.model import Step
@@ -10,7 +11,6 @@ class Copilot(Driver):
     name, prompt_mark = "copilot", "/ commands"
     settings_files = ("hooks/dsh-sidecar.json",)
     retries_need_a_job = True
-    interrupt_keys = ("C-c",)
     logs_subagents_within = True
 
     def find_program(self):
@@ -37,6 +37,11 @@ class Copilot(Driver):
     def interactive(self):
         (self.config_folder / "config.json").write_text(json.dumps({"trustedFolders": [str(self.workspace)]}))
         return [self.binary, "--allow-all"]
+
+    def interrupt(self, terminal):
+        super().interrupt(terminal)
+        time.sleep(0.4)  # two Escapes in one read are a single key
+        super().interrupt(terminal)
 
     def resume(self, session):
         return (f"--resume={session}",)
