@@ -43,6 +43,7 @@ class HookLedThread(Thread):
     """A `Step` has had no reply yet."""
     sent_back = _bare_requests = 0
     stop_ignored = stop_shown = False
+    """A hook has tried to stop the turn (`stop_shown`), and the model was asked again all the same."""
 
     def stopping_hook(self, note: Note) -> str:
         """Returns the event whose answer ends the turn: the hook's own, a `Gate` that follows it, or none."""
@@ -111,7 +112,7 @@ class HookLedThread(Thread):
         """Reports a request's usage. Calls that are still open by a step's reply will have no further hook."""
         self.heard_at = now_ms()
         if not fields.get("purpose"):
-            self.model, self.unanswered, self.stop_ignored = model or self.model, False, bool(self.stop)
+            self.model, self.unanswered, self.stop_ignored = model or self.model, False, self.stop_shown
             for name, call in list(self.calls.items()):
                 if call.started < at:
                     self.close(name, call.last_outcome, at)
