@@ -1,6 +1,7 @@
 """A harness's terminal interface, in tmux."""
 
 import subprocess
+import time
 
 import pytest
 
@@ -29,8 +30,11 @@ class Terminal:
             pytest.fail(f"{text!r} is not on the screen:\n{self.screen()}")
 
     def type(self, text):
+        shown = text in self.screen()
         self.tmux("send-keys", "-l", text)
         self.wait_for(text)
+        if shown:  # the wait has proved nothing, and Gemini CLI takes an Enter that comes with the text for a paste
+            time.sleep(1)
         self.tmux("send-keys", "End", "Enter")  # Codex takes an Enter right after fast typing for part of a paste
 
     def __enter__(self):
