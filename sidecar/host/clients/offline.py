@@ -26,6 +26,7 @@ NO_RECORDER = (
     "dsh-sidecar cannot take checkpoints, so `sidecar undo` will miss changes: its recorder did not answer. "
     "Run `sidecar install` again."
 )
+NOT_RUNNING = "`sidecar run` is not running"
 JOB_MARK = "job"
 """A file in the hook folder of a job's own hooks."""
 DEFAULTS = {"on_failure": "allow", "exempt": [], "tools": {}}
@@ -47,7 +48,7 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, harness: i
     denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
     note |= {"pid": harness, "job": os.environ.get("SIDECAR_JOB", ""), "denied": denied, "kept": kept}
     note["began"] = note["at"]
-    recorded = _record(folder, note, dialect.read_hook(hook).get("arguments"), settings)
+    recorded = _record(folder, note, dialect.read_hook(hook).get("arguments"), settings, yields=cause != NOT_RUNNING)
     note["changes"] = recorded.get("changes", [])
     news = [text for text in recorded.get("tell", ()) if _is_news(folder, text, f"{note['thread']} checkpoints")]
     warning = ""
@@ -68,13 +69,19 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, harness: i
     return json.dumps(dialect.answer_for(event, deny=reason if denied else "", notice=warning, show=shown)).encode()
 
 
-def _record(folder: Path, note: dict[str, Any], arguments: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    """Runs the checkpoint recorder as a program, and returns its reply."""
+def _record(
+    folder: Path, note: dict[str, Any], arguments: Any, settings: dict[str, Any], *, yields: bool
+) -> dict[str, Any]:
+    """Runs the checkpoint recorder as a program, and returns its reply.
+
+    With `yields` it runs at a low priority. The recorders of many sessions would keep a slow gateway from catching up.
+    """
     if not (request := recorder_request(note, arguments, settings, folder.name)):
         return {}
     line = json.dumps(request | {"op": "cancel"} if note["denied"] else request, ensure_ascii=False)
     try:
         command = _read(folder / "recorder.json")["command"]
+        os.nice(10 * yields)
         reply = subprocess.run(command, input=line.encode(errors="replace"), capture_output=True, timeout=RECORDER_S)
         return dict(json.loads(reply.stdout))
     except (OSError, ValueError, LookupError, subprocess.SubprocessError):

@@ -157,7 +157,9 @@ export class Gateway {
       this.#backOffUntil = performance.now() + BACK_OFF_MS
     }
     const { command } = JSON.parse(await this.host.read(`${this.folder}/recorder.json`))
-    return JSON.parse((await this.host.run(command, JSON.stringify(request))).stdout)
+    // The recorders of many sessions would keep a slow gateway from catching up.
+    const priority = performance.now() < this.#backOffUntil ? ['nice'] : []
+    return JSON.parse((await this.host.run([...priority, ...command], JSON.stringify(request))).stdout)
   }
 
   /** Waits for the daemon's orders to this process. Undefined if the gateway is away. */
