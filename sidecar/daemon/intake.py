@@ -8,6 +8,7 @@ import msgspec
 import structlog
 
 from sidecar.daemon.clocks import Clocks
+from sidecar.daemon.departures import Departures
 from sidecar.days import now_ms
 from sidecar.engine.core import Batch, Engine, Judgement
 from sidecar.logs import Throttle
@@ -64,7 +65,7 @@ class Intake:
     def __init__(self, engine: Engine, commit: Callable[[Judgement], Awaitable[None]]) -> None:
         self.store_fault = ""
         self.refusals = self.store_failures = 0
-        self.clocks = Clocks()
+        self.clocks, self.departures = Clocks(), Departures()
         self._retry_at = 0.0
         self._damaged = False
         self._engine, self._commit = engine, commit
@@ -85,6 +86,7 @@ class Intake:
                 continue
             if frame.faults:
                 self._throttle.warning("event_refused", bridge=bridge, count=len(frame.faults), cause=frame.faults[0])
+            frame.gone = self.departures.is_gone(bridge, says_so=frame.gone)
             if frame.gone and any(bridge == other for other, _ in frames):  # the engine hears of departures first
                 replies += await self._attempt(frames)
                 frames = []

@@ -45,6 +45,10 @@ class Runtime:
 
     async def start(self) -> None:
         await self.intake.start()
+        if not self.store.lease:  # the only daemon has started, so this machine's last gateway went with the last one
+            for host, _, bridge in await self.store.run(self.store.running.all):
+                if host == self.settings.broker.username:
+                    self.intake.departures.expect(bridge)
         await self.status.start()
         await self.facts.start()
 

@@ -18,6 +18,7 @@ from sidecar.store.file import File
 
 TROUBLE = "store/file"
 STOP_FIRST = "Stop the daemon before you delete, move or restore the store. A restart clears this warning."
+GONE = b'{"gone":true}'
 TICK_S = 0.5
 SPENDING_S = 1.0
 """How far the caps that several prefixes share may lag behind the others' spending."""
@@ -73,6 +74,8 @@ class Upkeep:
             runtime.status.review()
             await runtime.intake.retry_store()
             seen, self._outside_commits = self._outside_commits, await store.run(store.database.outside_commits)
+        for bridge in runtime.intake.departures.overdue():
+            runtime.inbox.put(bridge, GONE)
         if seen != self._outside_commits:  # another program, such as `sidecar import`, has written to the store
             await runtime.facts.refresh()
 
@@ -90,7 +93,7 @@ class Upkeep:
             store.cache.discard()  # lets go of pruned and idle sessions
             silent = await store.run(lambda: store.running.silent_bridges(now_ms() - SILENT_MS))
         for bridge in silent:
-            runtime.inbox.put(bridge, b'{"gone":true}')
+            runtime.inbox.put(bridge, GONE)
         if total:
             log.info("pruned", rows=total)
 

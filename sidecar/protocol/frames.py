@@ -8,6 +8,8 @@ import msgspec
 
 from sidecar.protocol import wire
 
+RESIDENT = "resident-"
+"""How the instance of a bridge begins whose harnesses outlive it, and whose successor takes over their turns."""
 MAX_BYTES = 4 << 20
 MAX_QUERY_BYTES = 64 << 10
 MAX_EVENTS = 1024

@@ -106,6 +106,7 @@ def test_the_terminal_waits_out_a_limit_across_a_restart_and_goes_on_from_a_hold
     until(lambda: states(sidecar) == ["resuming"], "the wait")
     sidecar.stop(signal.SIGTERM)
     sidecar.start()
+    assert not sidecar.turns()
     until(lambda: states(sidecar) == ["resuming"], "the wait, in the new daemon")
 
     terminal.wait_for("went on by itself")

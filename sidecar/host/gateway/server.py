@@ -28,10 +28,16 @@ class Server:
     """Use it in an `async with` block."""
 
     def __init__(
-        self, folder: Path, listener: Listener, adapters: Mapping[str, AdapterFactory], query: Query | None = None
+        self,
+        folder: Path,
+        listener: Listener,
+        adapters: Mapping[str, AdapterFactory],
+        query: Query | None = None,
+        *,
+        resident: bool = False,
     ) -> None:
-        """`query` reaches the daemon for a client whose harness has no link here."""
-        self._query = query
+        """`query` reaches the daemon for a client whose harness has no link here. `resident` is false for a job's."""
+        self._query, self._resident = query, resident
         self._folder, self._listener, self._adapters = folder, listener, adapters
         self._open: dict[str, tuple[Login, Adapter, AsyncExitStack]] = {}
         self._opening = asyncio.Lock()
@@ -130,7 +136,8 @@ class Server:
                     await self._open.pop(name)[2].aclose()
                 if login and settings and name not in self._open:
                     stack = AsyncExitStack()
-                    adapter = make(hooks, await stack.enter_async_context(Link(login, hooks.spool)), settings)
+                    link = Link(login, hooks.spool, resident=self._resident)
+                    adapter = make(hooks, await stack.enter_async_context(link), settings)
                     stack.push_async_callback(adapter.close)
                     stack.callback(asyncio.create_task(adapter.keep_polling()).cancel)
                     self._open[name] = (login, adapter, stack)

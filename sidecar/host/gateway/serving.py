@@ -28,7 +28,7 @@ async def serve(folder: Path, listener: Listener, adapters: Adapters, query: "Qu
     with closing(listener):  # or hooks would wait in the queue of a gateway that has failed
         from sidecar.host.gateway.server import Server
 
-        async with Server(folder, listener, adapters(), query):
+        async with Server(folder, listener, adapters(), query, resident=True):
             await asyncio.get_running_loop().create_future()
     raise AssertionError
 

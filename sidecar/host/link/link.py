@@ -37,7 +37,8 @@ Response = list[wire.Command] | str
 class Link:
     """The link to the daemon, which all of a harness's sessions share. Use it in an `async with` block."""
 
-    def __init__(self, login: Login, spool_folder: Path, deadline_ms: int = 1000) -> None:
+    def __init__(self, login: Login, spool_folder: Path, deadline_ms: int = 1000, *, resident: bool = False) -> None:
+        self._resident = resident
         self.deadline_ms = deadline_ms
         self.status = wire.Status(up=False)
         self.fault = ""
@@ -58,7 +59,7 @@ class Link:
         self._replies = 0
 
     async def __aenter__(self) -> Self:
-        instance = secrets.token_hex(9)
+        instance = frames.RESIDENT * self._resident + secrets.token_hex(9)
         self._connection = BridgeConnection(self._login, instance, self._on_message)
         self._spooler = Spooler(self._folder, instance)
         self._outbox = outbox = Outbox(self._connection.send_frame, self._spooler.spool)

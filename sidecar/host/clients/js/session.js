@@ -46,7 +46,8 @@ export class Session {
   #route = ''
   /** The next step needs no question, while there is no news. @type {{news: number, until: number} | undefined} */
   #cleared
-  #remedyShown = ''
+  /** The remedies shown since the root's turn began. A subagent shares its parent's. @type {Set<string>} */
+  remedies = new Set()
   #workspace = ''
   checkpoints = new Checkpoints({
     settings: () => this.gateway.settings,
@@ -104,6 +105,7 @@ export class Session {
     this.turn += 1
     this.turnId = turnId
     this.stop = undefined
+    if (!this.parent) this.remedies.clear()
     this.failure = this.#heldFor = ''
     this.#denials = { denied: 0, passed: 0, steps: 0 }
     this.report('turn_start')
@@ -350,9 +352,8 @@ export class Session {
 
   /** Shows the person how to lift a limit, unless they were just told. The model must not read it. @param {Command} verdict */
   async #showRemedy({ remedy }) {
-    const mark = `${this.turn}/${remedy}`
-    if (!remedy || mark === this.#remedyShown) return
-    this.#remedyShown = mark
+    if (!remedy || this.remedies.has(remedy)) return
+    this.remedies.add(remedy)
     await this.gateway.host.show(remedy)
   }
 

@@ -29,6 +29,7 @@ export class Sessions {
     const idle = this.byId.size >= MAX_SESSIONS && [...this.byId.values()].find((each) => !each.turnId)
     if (idle) this.byId.delete(idle.id)
     session.root = this.byId.get(session.parent ?? '')?.root ?? session.root
+    session.remedies = this.byId.get(session.parent ?? '')?.remedies ?? session.remedies
     if (!this.byId.has(session.id)) this.byId.set(session.id, session)
   }
 
@@ -47,9 +48,12 @@ export class Sessions {
     this.#listening = true
     const { host } = this.gateway
     const attended = !(await host.isHeadless())
+    let wasAway = false
     while ([...this.byId.values()].some((session) => session.turnId)) {
       if (attended) void this.#showStatus()
       const orders = await this.gateway.orders()
+      if (orders && wasAway) this.#reportRunning()
+      wasAway = !orders
       if (!orders) await pause(LISTEN_AGAIN_MS)
       for (const { order, session: id, turn, text, decisions = [] } of orders ?? []) {
         const session = this.byId.get(id)
@@ -60,6 +64,12 @@ export class Sessions {
     }
     this.#listening = false
     if (attended) host.setStatus()
+  }
+
+  /** Sends an event with no effect for each running turn, which tells a daemon that has restarted that it runs on. */
+  #reportRunning() {
+    for (const session of this.byId.values())
+      if (session.turnId) session.report('applied', { command: 'retry', decisions: [], status: 'issued' })
   }
 
   async #showStatus() {

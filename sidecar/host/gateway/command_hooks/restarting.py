@@ -14,7 +14,7 @@ from sidecar.host.gateway.adapter import Adapter, Rerun
 from sidecar.host.gateway.command_hooks.saved import Restart
 from sidecar.host.gateway.command_hooks.stopping import Stopper
 from sidecar.host.gateway.command_hooks.thread import Thread, for_person
-from sidecar.host.gateway.command_hooks.threads import Threads
+from sidecar.host.gateway.command_hooks.threads import Threads, report_running
 from sidecar.protocol import wire
 
 ANSWER_S = 5
@@ -114,10 +114,8 @@ class Restarter:
         if restart.verdict and steady_ms() - self._looked_at.get(thread.saved.id, -LOOK_MS) < LOOK_MS:
             return True
         self._looked_at[thread.saved.id] = steady_ms()
-        if restart.verdict:  # a daemon that has restarted learns from any event that the turn runs on
-            thread.report(
-                wire.Applied(**thread.stamp(), command=restart.verdict.command, decisions=[], status="issued")
-            )
+        if restart.verdict:
+            report_running(thread)
         return await self.can_restart(thread)
 
     async def _ask_about_ending(self, thread: Thread, restart: Restart) -> bool:

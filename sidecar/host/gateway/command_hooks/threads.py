@@ -35,6 +35,8 @@ class Threads:
                 stopper.recall(thread)
                 for done in saved.outcomes:
                     thread.report(done)
+        self._inherited = set(self.by_id)
+        """The last gateway's threads, until the daemon has been told which of them still run."""
 
     async def of(self, note: Note) -> Thread:
         """Returns the thread of a hook, brought up to its moment."""
@@ -73,6 +75,9 @@ class Threads:
                 del self._unclaimed[saved.id]
             if saved.running and saved.pid in gone and saved.id not in self._unclaimed:
                 thread.end_turn("stopped" if self._stopper.stop_of(thread) else "interrupted", thread.heard_at)
+            if saved.id in self._inherited and saved.running:
+                report_running(thread)
+            self._inherited.discard(saved.id)
             if not saved.running and (note := self._last_notes.pop(saved.id, None)) and saved.pid not in gone:
                 self._record_end(thread, note)
         reached = {thread: (thread.offset, thread.saved.outcomes) for thread in self.by_id.values()}
@@ -99,6 +104,11 @@ class Threads:
             start_recording(request).add_done_callback(
                 lambda done: thread.report_changes(msgspec.structs.replace(note, changes=done.result().changes))
             )
+
+
+def report_running(thread: Thread) -> None:
+    """Sends an event with no effect, which tells a daemon that has restarted that the turn runs on."""
+    thread.report(wire.Applied(**thread.stamp(), command="retry", decisions=[], status="issued"))
 
 
 def _is_alive(pid: int) -> bool:
