@@ -1,4 +1,4 @@
-# Mosquitto and the daemon, for a dsh on this host. See docs/service.md.
+# Mosquitto and the daemon, for a dsh on this host. See docs/operations.md#with-docker-compose.
 #   docker compose up --detach --wait
 #   docker compose exec -T daemon cat /run/login/password |
 #     sidecar install --url mqtt://127.0.0.1:18830 --password-file -

@@ -1,6 +1,6 @@
 """Events, commands, the policy interface and the built-in policies. Pure: no I/O, clock, asyncio or logging.
 
-`__all__` is the public API for a policy of your own, with `policies.testing.Trial`. docs/plugins.md describes it.
+`__all__` is the public API for a policy of your own, with `policies.testing.Trial`. docs/extending.md describes it.
 """
 
 from policies.commands import (

@@ -1,4 +1,4 @@
-"""Provides `Trial`, which runs a policy in a test with no daemon, broker or harness. See docs/plugins.md."""
+"""Provides `Trial`, which runs a policy in a test with no daemon, broker or harness. See docs/extending.md."""
 
 from typing import Any, Generic
 

@@ -72,7 +72,7 @@ PHRASES = {
         f"a mod {constant(f'{CLIENT}/gateway.js', 'MAX_UNSAVED'):,} events",
         f"A store of up to {sqlite.CHECKED_BYTES // MIB} MiB",
     ],
-    "plugins": [
+    "extending": [
         f"Takes over {worker.TIME_LIMIT_S * 1000:.0f} ms",
         f"not returned after {interrupt.LIMIT_S * 1000:.0f} ms",
         f"exits after {interrupt.EXIT_AFTER_S} s",

@@ -1,4 +1,4 @@
-// What the daemon sends. docs/protocol.md describes it.
+// What the daemon sends. docs/extending.md describes it.
 
 export interface ToolFields {
   text?: string[]

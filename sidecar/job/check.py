@@ -1,7 +1,7 @@
 """`sidecar exec --check`: runs a command when an agent says that it is done, and words what sends the agent back.
 
 A bridge asks at the end of a root agent's turn, on the socket that `SIDECAR_JOB_CHECK` names. It learns only a text, so
-the command, the rounds and the limits stay in this process. docs/protocol.md describes the request.
+the command, the rounds and the limits stay in this process. docs/extending.md describes the request.
 """
 
 import asyncio

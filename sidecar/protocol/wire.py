@@ -1,4 +1,4 @@
-"""The wire protocol, version 1: what a bridge and the daemon say to each other. docs/protocol.md describes it."""
+"""The wire protocol, version 1: what a bridge and the daemon say to each other. docs/extending.md describes it."""
 
 from typing import Annotated, Any, Literal
 

@@ -81,7 +81,7 @@ def test_the_example_acts_only_once_it_is_named_and_then_like_a_built_in_policy(
 def test_the_example_s_own_test_passes_and_the_docs_show_both(installed, tmp_path):
     command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", EXAMPLE / "test_protect.py"]
     assert "1 passed" in subprocess.run(command, env=installed.env, cwd=tmp_path, capture_output=True, text=True).stdout
-    page = (ROOT / "docs/plugins.md").read_text()
+    page = (ROOT / "docs/extending.md").read_text()
     assert (EXAMPLE / "sidecar_protect.py").read_text() in page
     assert (EXAMPLE / "test_protect.py").read_text() in page
 

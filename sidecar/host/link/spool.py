@@ -1,4 +1,4 @@
-"""One bridge's spool: a journal of what the daemon has not acknowledged. docs/protocol.md has the format.
+"""One bridge's spool: a journal of what the daemon has not acknowledged. docs/extending.md has the format.
 
 A frame is written down before it is sent. Whoever takes over sends the same events under the same name and number, and
 so the daemon can tell a copy. Of a call's text, only what `for_disk` keeps is written.
