@@ -39,6 +39,8 @@ class Driver(ExitStack, ABC):
     """A headless run goes on after a fault only under `sidecar exec`."""
     own_retries = 0
     """How often it tries a failed request again, where that cannot be turned off."""
+    prints_denials = False
+    """A headless run prints what the model is told of a denied call, and so any notice that goes with it."""
     logs_denials = True
     """Its log says which call was denied."""
     no_questions = ()

@@ -125,7 +125,7 @@ def test_the_budget_counts_true_changes_and_only_what_cannot_come_back_is_kept_f
     assert (root / "data.db").exists() and agent.files() == ["draft.txt", "third.txt"]
     (turn,) = sidecar.turns(1)
     assert (turn["denials"], turn["changedFiles"]) == ({"discard": 1, "budget": 1}, 23)
-    assert run.stderr.count("ran past the change budget: files reached 23/3") == 1
+    assert run.stderr.count("ran past the change budget: files reached 23/3") == 1 + agent.prints_denials
     command = run.stderr.partition("`sidecar undo ")[2].partition("`")[0]
     sidecar.cli("undo", command, "many", "--yes", cwd=root)
     assert (root / "many/0.md").read_text() == "x"

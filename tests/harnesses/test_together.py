@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -26,7 +25,8 @@ def wheel_command(folder):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     install = [tools / "uv", "pip", "install", "--offline", "--no-cache", "--no-deps", "--python", venv]
     subprocess.run([*install, *folder.glob("*.whl")], cwd=folder, check=True)
-    (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    borrowed = "\n".join(each for each in sys.path if each.endswith("site-packages"))
+    (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(borrowed)
     where = subprocess.check_output([venv / "bin/python", "-c", "import sidecar; print(sidecar.__file__)"], cwd=folder)
     assert where.decode().startswith(str(venv))
     return (venv / "bin/sidecar",)

@@ -23,6 +23,7 @@ class Opencode(Driver):
     name, prompt_mark = "opencode", "Ask anything"
     settings_files = ("plugins",)
     own_retries = 5
+    prints_denials = True
 
     def find_program(self):
         return from_npm("opencode-*-*64/bin/opencode")
