@@ -146,7 +146,7 @@ async def embedded_broker(login: Login) -> AsyncIterator[None]:
     except BrokerError as error:
         raise SidecarError(
             f"cannot listen on {host}:{port}: {error.__cause__ or error}. "
-            "Stop the program or daemon that has the port, or set another [broker] port and run `sidecar install`."
+            "Stop the program or daemon that has the port, or set another [broker] port and run `sidecar setup`."
         ) from None
     try:
         yield

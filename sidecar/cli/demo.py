@@ -46,4 +46,4 @@ def run_demo(options: argparse.Namespace) -> None:
         out.print("\nThe ledger of those turns, as `sidecar turns` shows it", style="bold cyan")
         with Store.open_to_read(paths.store) as store:
             print_turns(store.history.turns(Selection()), load(paths).zone())
-    out.print("\nTo guard your own dsh: `sidecar install`, then `sidecar run`.")
+    out.print("\nTo guard your own agents, run `sidecar setup`.")

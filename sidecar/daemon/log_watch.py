@@ -145,7 +145,7 @@ class LogWatch:
             decision = _unguarded(turn, runtime.settings.broker.username)
             remedy = (
                 f"If `sidecar doctor` finds no fault, {TITLES[turn.harness]} was started with a flag that leaves out "
-                "hooks and plugins or before `sidecar install`, or the daemon was away."
+                "hooks and plugins or before `sidecar setup`, or the daemon was away."
             )
             changes.decisions.append(decision)
             if sends and len(changes.alerts) < ALERTS_IN_A_PASS:

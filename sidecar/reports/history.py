@@ -75,7 +75,7 @@ class History:
         if self._joined:
             return f"The team's daemon has no {table} of this host yet. If there should be some, try `sidecar doctor`."
         return (
-            f"No {table} yet in {self.source.store.location}. Run `sidecar install` and `sidecar run`, then use dsh. "
+            f"No {table} yet in {self.source.store.location}. Run `sidecar setup`, then use your agent. "
             "If you have, try `sidecar doctor`, and check that the daemon uses this store."
         )
 

@@ -110,6 +110,7 @@ def test_the_budget_counts_true_changes_and_only_what_cannot_come_back_is_kept_f
     commit(root)
     git(root, "switch", "main")
     (root / "data.db").write_bytes(bytes(20_000))
+    before = contents(root)
     steps = [
         shell(agent, "git clean -fdx"),
         shell(agent, "git switch -q other && mkdir build && for n in 1 2 3 4; do echo x > build/$n; done"),
@@ -127,8 +128,9 @@ def test_the_budget_counts_true_changes_and_only_what_cannot_come_back_is_kept_f
     assert (turn["denials"], turn["changedFiles"]) == ({"discard": 1, "budget": 1}, 23)
     assert run.stderr.count("ran past the change budget: files reached 23/3") == 1 + agent.prints_denials
     command = run.stderr.partition("`sidecar undo ")[2].partition("`")[0]
-    sidecar.cli("undo", command, "many", "--yes", cwd=root)
-    assert (root / "many/0.md").read_text() == "x"
+    undone = sidecar.cli("undo", command, "--yes", cwd=root)
+    assert {path: content for path, content in contents(root).items() if not path.startswith("build")} == before
+    assert "symbolic-ref HEAD refs/heads/main" in undone.stdout
 
 
 @pytest.mark.needs("terminal")

@@ -116,7 +116,7 @@ def test_long_and_wide_names_fit_80_columns_and_none_is_cut_short(desk, command)
 def test_with_no_store_it_says_how_to_start_and_creates_nothing(desk, monkeypatch, command):
     monkeypatch.setenv("SIDECAR_HOME", str(desk.home / "new"))
 
-    assert "Run `sidecar install` and `sidecar run`" in desk.text(command)
+    assert "Run `sidecar setup`" in desk.text(command)
     assert [line for line in desk.json(command) if line != {**line, "type": "total", "turns": 0}] == []
     assert not (desk.home / "new").exists()
 

@@ -24,7 +24,7 @@ HAND_OVER_S = 0.25
 RECORDER_S = 120
 NO_RECORDER = (
     "dsh-sidecar cannot take checkpoints, so `sidecar undo` will miss changes: its recorder did not answer. "
-    "Run `sidecar install` again."
+    "Run `sidecar setup` again."
 )
 NOT_RUNNING = "`sidecar run` is not running"
 JOB_MARK = "job"

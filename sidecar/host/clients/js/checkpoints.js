@@ -139,7 +139,7 @@ export class Checkpoints {
 }
 
 const BROKEN =
-  'dsh-sidecar cannot take checkpoints, so `sidecar undo` will miss changes: its recorder did not answer. Run `sidecar install` again.'
+  'dsh-sidecar cannot take checkpoints, so `sidecar undo` will miss changes: its recorder did not answer. Run `sidecar setup` again.'
 
 /**
  * A harness may abort the requests of a call that is interrupted. That loses nothing: the turn's end settles the call.
