@@ -30,9 +30,10 @@ class Terminal:
             pytest.fail(f"{text!r} is not on the screen:\n{self.screen()}")
 
     def type(self, text):
-        shown = text in self.screen()
+        echo = text.removeprefix("!")  # a harness draws the mark of its shell mode apart from the command
+        shown = echo in self.screen()
         self.tmux("send-keys", "-l", text)
-        self.wait_for(text)
+        self.wait_for(echo)
         if shown:  # the wait has proved nothing, and Gemini CLI takes an Enter that comes with the text for a paste
             time.sleep(1)
         self.tmux("send-keys", "End", "Enter")  # Codex takes an Enter right after fast typing for part of a paste
