@@ -9,10 +9,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from sidecar.harnesses.codex.dialect import describe_patch
 from sidecar.harnesses.log_database import DatabaseReader, Select
 from sidecar.harnesses.log_lines import Lines, LogError, decode
 from sidecar.harnesses.log_reader import OWN_DENIAL, SessionLog, Tools, Transcript, place_of
+from sidecar.host.clients.notes import describe_patch
 from sidecar.protocol import digests, wire
 
 FINISHES = {"length": "max-tokens", "tool-calls": "tool-calls"}
@@ -147,7 +147,8 @@ class _Transcript(Transcript):
         described: dict[str, Any] = {"digest": 0}
         if self._tools is not None:
             described = digests.describe_call(part.tool, state.input, self._tools.get(part.tool))._asdict()
-            described |= describe_patch(part.tool, {"command": state.input.get("patchText")})
+            if part.tool == "apply_patch":
+                described |= describe_patch(str(state.input.get("patchText")))
         start, text = state.time.start, state.output or state.error
         self._emit(wire.ToolCall, start, id=0, call=part.call, tool=part.tool, cwd=self._log.directory, **described)
         if state.status not in ("completed", "error"):

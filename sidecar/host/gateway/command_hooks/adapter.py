@@ -1,4 +1,4 @@
-"""Answers a harness's command hooks with the daemon's verdicts. `sidecar_hook.py` describes the lines of an answer."""
+"""Answers a harness's command hooks with the daemon's verdicts."""
 
 import asyncio
 import os
@@ -11,22 +11,21 @@ from aiohttp import web
 from policies.traits import Traits
 from sidecar.days import now_ms, steady_ms
 from sidecar.host.clients.notes import MAX_TEXT_BYTES, note_of, read_digest_key, recorder_request
-from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, Rerun, has_left, verdict_of
+from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, Rerun, has_left
 from sidecar.host.gateway.command_hooks.approvals import Approvals
+from sidecar.host.gateway.command_hooks.asking import FOLLOW_S, Asker, UnansweredError
 from sidecar.host.gateway.command_hooks.check import ANSWER_MS, poll_check
-from sidecar.host.gateway.command_hooks.restarting import Restarter
+from sidecar.host.gateway.command_hooks.hook import Hook
 from sidecar.host.gateway.command_hooks.stopping import SPARE_STEP, Stopper
 from sidecar.host.gateway.command_hooks.thread import MAX_NOTICES, Note, Thread, for_person
 from sidecar.host.gateway.command_hooks.threads import Threads
 from sidecar.host.gateway.commands import Typed, run_command
 from sidecar.host.gateway.hook_folder import HookFolder
-from sidecar.host.gateway.recording import ALIVE_S, start_recording
+from sidecar.host.gateway.recording import start_recording
 from sidecar.host.link.link import Link
-from sidecar.host.workspace.recorder import Reply
 from sidecar.protocol import wire
 from sidecar.protocol.checks import CheckRequest
 
-FOLLOW_S = 0.2
 INTERRUPTED_MS = 2000
 """A stopped call's hook waits this long to be killed. Its denial would have the model asked again."""
 STILL_WAITING_MS = 1000
@@ -41,28 +40,6 @@ TOO_LONG = (
 )
 
 
-class UnansweredError(Exception):
-    """The daemon has given no verdict."""
-
-
-class Hook:
-    """One hook that waits for its answer."""
-
-    def __init__(self, note: Note, response: web.StreamResponse, until: int) -> None:
-        self.note, self.response, self.until = note, response, until
-        self.held = False
-        self.check = ""
-        """The socket of its job's check."""
-        self.shown: list[str] = []
-        """What the answer is to show the person."""
-        self.recording: dict[str, Any] = {}
-        """What it asks of the checkpoint recorder."""
-
-    async def say(self, word: str, text: object) -> None:
-        self.held |= word == "hold"
-        await self.response.write(f"{word} {' '.join(str(text).splitlines())}\n".encode())
-
-
 class HookAdapter(Adapter):
     def __init__(
         self, kind: type[Thread], traits: Traits, folder: HookFolder, link: Link, settings: wire.BridgeSettings
@@ -70,7 +47,7 @@ class HookAdapter(Adapter):
         super().__init__(traits, folder, link, settings)
         self._stopper = Stopper(traits.name)
         self._threads, self._dialect = Threads(self, kind, self._stopper), kind.dialect
-        self._restarter = Restarter(self, self._threads, self._stopper, self._ask_again)
+        self._asker = Asker(self, self._threads, self._stopper)
         self._approvals = Approvals()
         self._digest_key = read_digest_key(folder.path)
 
@@ -118,7 +95,7 @@ class HookAdapter(Adapter):
             self.busy.set()
 
     async def next_run(self) -> Rerun | None:
-        return await self._restarter.next_run()
+        return await self._asker.restarter.next_run()
 
     async def take_missed(self, name: str, content: bytes | None) -> None:
         if content is None:
@@ -141,12 +118,12 @@ class HookAdapter(Adapter):
     async def poll(self) -> float:
         """Reads on in the logs, and asks about the steps that fire no hook."""
         await self._threads.review()
-        await self._restarter.advance()
+        await self._asker.restarter.advance()
         self._approvals.look()
         threads = [thread for thread in self._threads.by_id.values() if thread.saved.running]
         for thread in threads:
             with suppress(UnansweredError):
-                if stop := await self._ask_step(thread, steady_ms() + self.deadline_ms(thread.saved.cwd)):
+                if stop := await self._asker.ask_step(thread, steady_ms() + self.deadline_ms(thread.saved.cwd)):
                     self._stopper.stop(thread, stop)
         return FOLLOW_S if threads else IDLE_S
 
@@ -160,7 +137,7 @@ class HookAdapter(Adapter):
             await thread.await_result(note)
             if hook.recording and (call := thread.calls.get(note.call)):
                 hook.recording["ran_at"] = call.ran_at / 1000
-        recorded = await self._record(hook)
+        recorded = await hook.record(self.deadline_ms(note.cwd))
         if note.event == "PermissionRequest" and hook.recording:
             self._approvals.follow(thread, hook.recording)
         note.losses, note.changes = recorded.losses, recorded.changes
@@ -240,19 +217,6 @@ class HookAdapter(Adapter):
             await hook.say("refusal", line)
         await hook.say("answer", msgspec.json.encode(self._dialect.consume(reply.text)).decode())
 
-    async def _record(self, hook: Hook, **changed: object) -> Reply:
-        """Waits for the checkpoint recorder. The time that it takes is not the daemon's."""
-        if not hook.recording:
-            return Reply()
-        work, deadline_ms = start_recording(hook.recording | changed), self.deadline_ms(hook.note.cwd)
-        while not work.done():
-            await hook.say("wait", deadline_ms + round(ALIVE_S * 1000))
-            await asyncio.wait([work], timeout=ALIVE_S)
-        await hook.say("wait", deadline_ms)
-        hook.until = steady_ms() + deadline_ms
-        hook.shown += work.result().tell
-        return work.result()
-
     async def _judge_saved_call(self, hook: Hook, thread: Thread, *, saved: bool) -> str:
         """Judges a call that may have a checkpoint. That is dropped if it does not run, and renewed after a wait."""
         began = steady_ms()
@@ -263,15 +227,15 @@ class HookAdapter(Adapter):
                 start_recording(hook.recording | {"op": "cancel"})
             raise
         if saved and deny:
-            await self._record(hook, op="cancel")
+            await hook.record(self.deadline_ms(hook.note.cwd), op="cancel")
         elif saved and steady_ms() - began > STALE_MS:
-            await self._record(hook, again=True)
+            await hook.record(self.deadline_ms(hook.note.cwd), again=True)
         return deny
 
     async def _tell_of_last_step(self, hook: Hook, thread: Thread) -> None:
         """Shows the person what the daemon says of a turn's last changes, since no call is left to carry it."""
         with suppress(UnansweredError):
-            await self._ask_step(thread, hook.until)
+            await self._asker.ask_step(thread, hook.until)
         for notice in [notice for notice in thread.notices if notice.show]:
             thread.notices.remove(notice)
             thread.applied(notice)
@@ -302,7 +266,7 @@ class HookAdapter(Adapter):
             thread.end_turn("aborted" if note.event == "Interrupt" else "completed", note.at)
 
     async def _judge_prompt(self, hook: Hook, thread: Thread) -> str:
-        verdict = await self._ask_through_hold(hook, thread, thread.step())
+        verdict = await self._asker.ask_through_hold(hook, thread, thread.step())
         if verdict.command != "stop":
             return ""
         thread.refuse(verdict)
@@ -314,7 +278,7 @@ class HookAdapter(Adapter):
     async def _judge_call(self, hook: Hook, thread: Thread) -> str:
         note, status = hook.note, self.link.status
         with suppress(UnansweredError):  # the call's own question will find the same
-            if stop := await self._ask_step(thread, hook.until):
+            if stop := await self._asker.ask_step(thread, hook.until):
                 thread.refuse(stop)
         if thread.stop or (note.too_long and status.mode == "enforce" and not status.paused):
             thread.report_unasked(note)
@@ -322,7 +286,7 @@ class HookAdapter(Adapter):
         else:
             question = thread.question_for(note)
             thread.calls[note.call].undecided = True
-            verdict = await self._ask_through_hold(hook, thread, question)
+            verdict = await self._asker.ask_through_hold(hook, thread, question)
         if verdict.command not in ("deny", "stop"):
             if call := thread.calls.get(note.call):
                 call.started, call.undecided = now_ms(), False
@@ -354,16 +318,16 @@ class HookAdapter(Adapter):
         hook.until = steady_ms() + self.deadline_ms(hook.note.cwd)
         if "step" not in self.traits.abilities:
             with suppress(UnansweredError):
-                if (verdict := await self._ask_through_hold(hook, thread, thread.step())).command == "stop":
+                if (verdict := await self._asker.ask_through_hold(hook, thread, thread.step())).command == "stop":
                     thread.refuse(verdict)
         return not thread.stop
 
     async def _judge_round(self, hook: Hook, thread: Thread) -> None:
         """Keeps the next round of a goal from starting, if the one that ends was held or stopped."""
         with suppress(UnansweredError):
-            verdict = await self._ask_step(thread, hook.until) or thread.stop
+            verdict = await self._asker.ask_step(thread, hook.until) or thread.stop
             if not verdict and thread.due_hold:
-                verdict = await self._ask_through_hold(hook, thread, thread.step())
+                verdict = await self._asker.ask_through_hold(hook, thread, thread.step())
             if verdict and verdict.command == "stop":
                 await self._stop_at(hook, thread, verdict)
 
@@ -388,84 +352,3 @@ class HookAdapter(Adapter):
             await asyncio.sleep(STILL_WAITING_MS / 1000)
             if patience_ms and steady_ms() - began >= patience_ms and await self._stopper.terminate(thread):
                 return
-
-    async def _ask_step(self, thread: Thread, until: int) -> wire.Command | None:
-        """Asks about the step that has begun, and returns the stop if it gets one.
-
-        It is under way, so a hold is left to its first call. A step gets past one by making no call that has a
-        hook, or because the harness has given up waiting. Then it is paused, or the daemon told that it cannot hold.
-        """
-        if not thread.stepping or thread.saved.restart:
-            return None
-        thread.stepping = False
-        if not (verdict := thread.stop):
-            got_past = bool(thread.due_hold or thread.held_hooks)
-            pauses = got_past and not thread.unpausable and await self._restarter.can_restart(thread)
-            thread.announce_holding(works=pauses or not got_past)
-            verdict = await self._ask(thread, thread.step(), until)
-            if pauses and verdict.command == "hold" and await self._restarter.pause(thread, verdict):
-                thread.settle_hold("applied")
-            thread.settle_hold("cancelled")
-        thread.saved.refused_steps = thread.saved.refused_steps + 1 if verdict.command == "stop" else 0
-        if verdict.command == "hold":
-            thread.due_hold = verdict
-        elif verdict.command != "stop":
-            thread.announce_holding(works=True)
-        return verdict if verdict.command == "stop" else None
-
-    async def _ask_through_hold(self, hook: Hook, thread: Thread, question: wire.Question) -> wire.Command:
-        thread.woken.clear()
-        verdict = thread.stop or await self._ask(thread, question, hook.until)
-        thread.settle_hold("applied" if verdict.command == "hold" else "cancelled")
-        if verdict.command != "hold":
-            return verdict
-        thread.applied(verdict)
-        thread.held_hooks += 1
-        try:
-            await hook.say("tell", verdict.text)
-            return await self._wait_out(hook, thread, question, verdict)
-        finally:
-            thread.held_hooks -= 1
-
-    async def _wait_out(
-        self, hook: Hook, thread: Thread, question: wire.Question, verdict: wire.Command
-    ) -> wire.Command:
-        """Waits until a hold is over, and returns the verdict that ends it.
-
-        Policies count a call each time that they are asked about it. So while a step would be held as well, it is the
-        step that is asked about again.
-        """
-        by_step = isinstance(question, wire.ToolCall)
-        while verdict.command == "hold":
-            hold = verdict
-            await hook.say("hold", hold.delay_ms + 2 * self.deadline_ms(thread.saved.cwd))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(thread.woken.wait(), max(FOLLOW_S, hold.delay_ms / 1000))
-            thread.woken.clear()
-            if by_step:
-                verdict = await self._ask_again(thread, thread.step()) or hold
-                by_step = verdict.command != "allow"
-                is_impatient = verdict.command == "hold" and thread.patience_ms(hook.note)
-                if is_impatient and await self._restarter.pause(thread, verdict):
-                    thread.close(hook.note.call, "refused", now_ms())
-            if not by_step:
-                verdict = await self._ask_again(thread, msgspec.structs.replace(question, **thread.stamp())) or hold
-        return verdict
-
-    async def _ask_again(self, thread: Thread, question: wire.Question) -> wire.Command | None:
-        """Repeats a held question. Returns None while the daemon is away, since a hold outlasts that."""
-        if not (thread.stop or self.link.fault):
-            with suppress(UnansweredError):
-                verdict = await self._ask(thread, question, steady_ms() + self.deadline_ms(thread.saved.cwd))
-                return thread.stop or verdict
-        return thread.stop
-
-    async def _ask(self, thread: Thread, question: wire.Question, until: int) -> wire.Command:
-        commands = await self.ask(question, thread.saved.cwd, until)
-        if isinstance(commands, str):
-            raise UnansweredError(commands)
-        for notice in (command for command in commands if command.command == "notice"):
-            thread.notify(notice)
-        if not (verdict := verdict_of(commands)):
-            raise UnansweredError("the daemon gave no verdict that this gateway knows")
-        return verdict

@@ -17,7 +17,9 @@ from typing import Any, ClassVar, cast
 import psutil
 
 from sidecar.days import now_ms
-from sidecar.host.gateway.command_hooks.adapter import Hook, HookAdapter, UnansweredError
+from sidecar.host.gateway.command_hooks.adapter import HookAdapter
+from sidecar.host.gateway.command_hooks.asking import UnansweredError
+from sidecar.host.gateway.command_hooks.hook import Hook
 from sidecar.host.gateway.command_hooks.saved import Restart
 from sidecar.host.gateway.command_hooks.thread import Note, Program, Thread, for_person
 from sidecar.protocol import wire
@@ -195,7 +197,7 @@ class HookLedThread(Thread):
 class HookLedAdapter(HookAdapter):
     async def _judge(self, hook: Hook, thread: Thread, *, saved: bool) -> str:
         if hook.note.event == "Step":
-            verdict = await self._ask_through_hold(hook, thread, thread.step())
+            verdict = await self._asker.ask_through_hold(hook, thread, thread.step())
             thread.step_began = now_ms()
             return await self._stop_at(hook, thread, verdict) if verdict.command == "stop" else ""
         if hook.note.event == "Gate" and thread.stop:
@@ -208,7 +210,7 @@ class HookLedAdapter(HookAdapter):
         is_ours = hook.note.turn_id == thread.saved.running and cast("HookLedThread", thread).sent_back
         if is_ours or "step" in self.traits.abilities:
             return ""
-        if (verdict := await self._ask_through_hold(hook, thread, thread.step())).command != "stop":
+        if (verdict := await self._asker.ask_through_hold(hook, thread, thread.step())).command != "stop":
             return ""
         thread.refuse(verdict)
         await hook.say("refusal", for_person(verdict))
@@ -238,14 +240,14 @@ class HookLedAdapter(HookAdapter):
             return await self._continue(hook, thread) if can_block else ""
         text = await super()._send_back(hook, thread)
         if text and not can_block:
-            if await self._restarter.can_restart(thread):
+            if await self._asker.restarter.can_restart(thread):
                 thread.run_again(text)
             return ""
         return text
 
     async def _continue(self, hook: Hook, thread: HookLedThread) -> str:
         with suppress(UnansweredError):
-            verdict = thread.stop or await self._ask(thread, wire.CutOff(**thread.stamp(), id=0), hook.until)
+            verdict = thread.stop or await self._asker.ask(thread, wire.CutOff(**thread.stamp(), id=0), hook.until)
             if verdict.command == "stop":
                 thread.refuse(verdict)
             elif verdict.command == "followup":
