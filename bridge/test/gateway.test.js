@@ -10,7 +10,7 @@ function client(t) {
   let now = 0
   t.mock.method(performance, 'now', () => now)
   const host = {
-    post: () => new Promise((resolve, reject) => requests.push({ resolve, reject })),
+    post: (_socket, _path, body) => new Promise((resolve, reject) => requests.push({ body, resolve, reject })),
     read: () => Promise.reject(new Error('no such file')),
     root: async () => '/',
     show: async () => {},
@@ -73,4 +73,20 @@ test('an answer to the wait for orders ends the back-off', async (t) => {
   await (await start(() => gateway.orders())).answer({ orders: [] })
 
   assert.ok((await start()).request)
+})
+
+test('a request of an interrupted hook is no outage, and its events go with the next', async (t) => {
+  const { gateway, start } = client(t)
+  const show = t.mock.method(gateway.host, 'show')
+  gateway.host.isInterrupted = async () => true
+  gateway.report({ type: 'tool_done', session: 's' })
+  await (await start()).fail(0)
+  assert.deepEqual([gateway.fault, show.mock.callCount()], ['', 0])
+
+  const next = await start()
+  assert.deepEqual(
+    JSON.parse(next.request.body).events.map(({ type }) => type),
+    ['tool_done'],
+  )
+  await next.answer()
 })

@@ -1,5 +1,7 @@
 """Claude Code's terminal."""
 
+import re
+
 from tests.harnesses.checks import PRICES, guard
 from tests.harnesses.model import Step
 
@@ -21,6 +23,9 @@ def test_claude_code_shows_a_line_after_each_turn_and_escape_ends_a_hold(claude)
     terminal.wait_for("1 step · 0 tool calls")
     assert [turn["prompt"] for turn in sidecar.turns(3)] == [1, 2, 3]
 
-    claude.model.script([*claude.delegate("SUB work"), Step("done")], SUB=[Step("worked", usage={"input": 10})])
+    spawn = ("Agent", {"description": "work", "prompt": "SUB work", "run_in_background": True})
+    after_the_turn = Step("worked", usage={"input": 10}, before=lambda: sidecar.turns(4))
+    claude.model.script([Step(calls=[spawn]), Step("waiting"), Step("done")], SUB=[after_the_turn])
     terminal.type("fourth prompt")
-    terminal.wait_for("270 tokens · about $0.21, for the whole prompt, with 1 subagent")
+    terminal.wait_for("390 tokens · about $0.31, for the whole prompt, with 1 subagent")
+    assert not re.search("cannot spool|not guarding|answers again", terminal.screen()), terminal.screen()

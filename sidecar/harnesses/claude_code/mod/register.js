@@ -35,8 +35,14 @@ function turns($) {
     list: (path) => $.fs.list(path),
     run: (argv, stdin) => $.process.run(argv, { stdin }),
     sleep: (ms) => $.process.run(['sleep', `${ms / 1000}`]), // a timer would use up a hook's ten seconds
+    // After Escape, Claude Code fails a hook's requests, renames and programs, and those of the timers that it set.
+    isInterrupted: () =>
+      $.process.run(['true']).then(
+        () => false,
+        (/** @type {unknown} */ error) => /\baborted$/.test(`${error}`),
+      ),
     show: async (text) => {
-      $.ui.log(text.replace(/^dsh-sidecar: /, '')) // Claude Code puts the mod's name first
+      $.ui.log(text.replace(/^dsh-sidecar(:| is)? /, '')) // Claude Code puts the mod's name first
       if (!(await $.session.surfaces()).length)
         await $.process.run(['sh', '-c', TO_STDERR, 'sh', text, HOOK_FOLDER]).catch(() => {})
     },

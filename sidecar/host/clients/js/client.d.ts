@@ -59,6 +59,8 @@ export interface Host {
   list(path: string): Promise<{ name: string }[]>
   run(argv: string[], stdin?: string): Promise<{ stdout: string }>
   sleep(ms: number): Promise<unknown>
+  /** The calling hook has been interrupted, in a harness that then fails the hook's requests. It never rejects. */
+  isInterrupted?(): Promise<boolean>
   /** Shows a line to the person. */
   show(text: string): Promise<void>
   /** Puts a policy's question to the person, with the labels in `CHOICES`. It never rejects. */

@@ -120,6 +120,10 @@ export class Gateway {
     const reply = backsOff ? { fault: this.fault } : await this.#post('', body, deadline + GRACE_MS)
     if (reply.may_write) return reply
     const ended = performance.now()
+    if (reply.fault && (await this.host.isInterrupted?.())) {
+      if (more.question && !reply.kept) this.report({ ...more.question, expired: true })
+      return reply // this is no outage, and the backlog goes with the turn's end
+    }
     if (reply.stamp === undefined && ended - began >= deadline) this.#backOffUntil = ended + BACK_OFF_MS
     if (reply.stamp ? reply.stamp !== this.#stamp : !this.fault) await this.#readSettings()
     this.#stamp = reply.stamp ?? this.#stamp
@@ -152,6 +156,7 @@ export class Gateway {
       const reply = await this.#post('/record', request, timeoutMs + GRACE_MS)
       if (reply.pending) continue
       if (!reply.fault) return reply
+      if (await this.host.isInterrupted?.()) return {} // the turn's end settles the call
       if (performance.now() - began < timeoutMs) break
       this.fault = reply.fault
       this.#backOffUntil = performance.now() + BACK_OFF_MS
@@ -215,7 +220,8 @@ export class Gateway {
       this.#missedFiles += 1
       this.#unsavedAs = ''
     } catch {
-      await this.#keepUnsaved(events, name)
+      if (await this.host.isInterrupted?.()) this.#backlog.unshift(...events)
+      else await this.#keepUnsaved(events, name)
     }
   }
 

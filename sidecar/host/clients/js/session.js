@@ -192,6 +192,7 @@ export class Session {
         await this.#showRemedy(verdict)
         return verdict
       }
+      if (!verdict && signal.aborted) break
       if (!verdict && !hold) return this.#unanswered(fault ?? 'the daemon gave no verdict that this client knows')
       if (verdict && !this.#heldFor) {
         this.#heldFor = `${verdict.text}`
