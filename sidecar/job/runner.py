@@ -136,15 +136,19 @@ class Job:
                 again = resume_command(self._command, self._harnesses, *rerun)
                 assert again
                 status = await run_child(guard_command(again, self._harnesses, folder), environment, started)
+            if not self._joined:
+                with suppress(SidecarError):  # the ending says that its cost is unknown
+                    # It may have been killed meanwhile. The gateway is still open, to send what it has missed.
+                    await ensure_daemon(self._paths, self._login)
             return status
 
     async def _settle(self, folder: Path) -> JobSummary | None:
         summary = None
         try:
-            if not self._joined:
-                await ensure_daemon(self._paths, self._login)  # it may have been killed meanwhile
             await self._drain(self._spools(folder))
             summary = await self._summary_once(lambda summary: not summary.running)
+            if summary.running:  # the end of a turn has not arrived
+                summary = msgspec.structs.replace(summary, incomplete=True)
         except SidecarError:
             pass  # the ending says that its cost is unknown
         finally:

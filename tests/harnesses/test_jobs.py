@@ -32,6 +32,22 @@ def test_exec_caps_one_run_and_charges_it_once(agent, installed, folder):
     assert settings_files(agent) == before
 
 
+def test_a_job_whose_daemon_died_is_charged_in_full_in_its_own_summary(agent, folder):
+    sidecar = agent.sidecar
+    sidecar.configure(f"{PRICES}\n{PATIENT}")
+    sidecar.start()
+    steps = [*agent.writes(2), Step("done")]
+    steps[1].before = sidecar.kill
+
+    run = agent.run(steps, wrapper=[*sidecar.command, "exec", "--summary", folder / "summary.json", "--"])
+
+    summary = json.loads((folder / "summary.json").read_text())
+    assert (run.returncode, summary["ending"]) == (93, "completed"), run.stderr
+    (turn,) = sidecar.turns(1)
+    assert tokens([turn]) == served(agent.model)
+    assert float(summary["costUsd"]) == float(turn["costUsd"])
+
+
 def job_with_script(agent, script, *flags):
     """The words that run the harness's command line through a script, as a job."""
     agent.sidecar.configure(f"{PRICES}\n{PATIENT}")

@@ -70,12 +70,16 @@ class Server:
 
     async def finish(self) -> None:
         """Sends on all that the harnesses have left, if the daemon takes it soon enough."""
+
+        async def send_rest(adapter: Adapter) -> None:
+            await adapter.link.recovered()
+            if not await adapter.fault():
+                await adapter.poll()
+                await adapter.link.drained()
+
         with suppress(TimeoutError):
             async with asyncio.timeout(LAST_WORK_S):
-                for _, adapter, _ in self._open.values():
-                    if not await adapter.fault():
-                        await adapter.poll()
-                        await adapter.link.drained()
+                await asyncio.gather(*(send_rest(adapter) for _, adapter, _ in self._open.values()))
 
     def _query_for(self, harness: str) -> Query:
         if opened := self._open.get(harness):

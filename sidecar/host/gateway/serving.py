@@ -47,9 +47,9 @@ async def serving(folder: Path, adapters: Adapters) -> AsyncIterator["Server"]:
                 yield server
                 await server.finish()
     finally:
-        for hooks in _hook_folders(folder):
+        for name in adapters():  # not every folder: no gateway would send what a bridge with its own link has left
             with suppress(OSError, SidecarError):
-                _hand_over(hooks, HookFolder(gateway_folder(locate()) / hooks.path.name))
+                _hand_over(HookFolder(folder / name), HookFolder(gateway_folder(locate()) / name))
 
 
 def _hook_folders(folder: Path) -> list[HookFolder]:

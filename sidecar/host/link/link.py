@@ -55,6 +55,7 @@ class Link:
         self._lost: dict[str, Entry] = {}
         """The gap that is still to be sent, by session."""
         self._started, self._start_cause = asyncio.Event(), ""
+        self._recovered = asyncio.Event()
         self._caught_up: asyncio.Event | None = None
         self._replies = 0
 
@@ -154,6 +155,12 @@ class Link:
                 await asyncio.wait_for(self._started.wait(), self.deadline_ms / 1000)
             except TimeoutError:
                 self._give_up(self.deadline_ms)
+
+    async def recovered(self) -> None:
+        """Waits for as long as the link has a fault."""
+        while self.fault:
+            self._recovered.clear()
+            await self._recovered.wait()
 
     async def drained(self) -> None:
         """Waits until the daemon has acknowledged all that has been reported so far."""
@@ -262,6 +269,7 @@ class Link:
         self._started.set()
         if self.fault:
             self.fault, self._caught_up = "", self._when_drained()
+            self._recovered.set()
             self._outbox.flush()
         if self._caught_up and self._caught_up.is_set():
             self._caught_up = None
