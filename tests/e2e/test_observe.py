@@ -65,6 +65,7 @@ def test_observing_enforces_nothing_and_replay_gives_the_same_commands(guard, ds
     assert {(row["policy"], row["command"]) for row in guard.decisions()} == {
         *((policy, "deny") for policy in ("budget", "retry", "loop")),
         *(("stop", "stop"), ("spend", "stop"), ("spend", "alert"), ("step_gate", "notice"), ("continue", "followup")),
+        *(("budget", "alert"), ("budget", "notice")),
     }
     turns = guard.turns()
     assert turns[0]["wouldDeny"] == {"budget": 2} and not any(turn["blocked"] for turn in turns)
@@ -72,7 +73,8 @@ def test_observing_enforces_nothing_and_replay_gives_the_same_commands(guard, ds
     assert "would" in guard.cli("decisions").stdout.lower() and "would" in guard.cli("report").stdout.lower()
 
     live = recorded(guard)
-    assert commands(guard.json("replay")) == live
+    # Only checkpoints show that a command ran past the budget, and no log holds them.
+    assert commands(guard.json("replay")) == [command for command in live if command[-1].get("rule") != "overrun"]
     printed = guard.cli("replay")
     assert f"Replayed {len(turns)} turns of 3 sessions" in printed.stdout
     assert f"Estimated cost: {dollars(sum(Decimal(str(turn['costUsd'])) for turn in turns))}." in printed.stdout

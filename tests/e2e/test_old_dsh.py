@@ -13,6 +13,7 @@ from tests.install.test_job import guarded
 from tests.support.dsh import ROOT, headless_command
 
 OLD_DSH = ROOT / ".venv/dsh-0.1.5/bin/dsh"
+REMEDY = "dsh-sidecar: To go past the change budget"
 pytestmark = pytest.mark.skipif(not OLD_DSH.exists(), reason="dsh 0.1.5 is not installed; `make test` installs it")
 
 
@@ -53,8 +54,8 @@ def test_dsh_0_1_5_is_guarded_metered_resumed_and_known_to_the_doctor(guard, dsh
     done = dsh.headless(model.script("work", steps), [untitled], program=OLD_DSH)
 
     assert (done.returncode, done.stdout) == (0, "half and half\n"), done.stderr
-    assert done.stderr.count("\n") == 1, done.stderr
-    assert "the provider failed (SERVER, HTTP 503)" in done.stderr
+    remedy, retrying = done.stderr.splitlines()
+    assert remedy.startswith(REMEDY) and "the provider failed (SERVER, HTTP 503)" in retrying
     assert [path.name for path in dsh.workspace.iterdir()] == ["a"]
     first, second = guard.turns(2)
     assert (first["blocked"], first["resumes"], second["reason"]) == (1, 1, "completed")
@@ -69,4 +70,5 @@ def test_dsh_0_1_5_is_guarded_metered_resumed_and_known_to_the_doctor(guard, dsh
 
     command = headless_command(model.script("job", [calls(write("c"), write("d"))]), [untitled], program=OLD_DSH)
     job = dsh.run(*guarded(guard, command, tmp_path / "job"))
-    assert (job.returncode, job.stderr, guard.turns(3)[-1]["blocked"]) == (0, "", 1)
+    (remedy,) = job.stderr.splitlines()
+    assert (job.returncode, remedy.startswith(REMEDY), guard.turns(3)[-1]["blocked"]) == (0, True, 1)

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from sidecar.demo.model import Reply
 from sidecar.demo.tools import read, subagent
-from tests.support.dsh import said_by, stop_message
+from tests.support.dsh import events, said_by, stop_message
 from tests.support.waiting import after
 
 # A cent a token at every hour, so that no figure depends on when the test runs.
@@ -52,12 +52,15 @@ def test_the_model_is_told_at_80_percent_and_raising_the_cap_takes_effect_at_onc
     result = session.run(model.script("work", work(dsh, 10)))
     [notice] = said_by(result, "sidecar")
     assert "about $0.80 of $1.00" in notice and len(model.requests) == 10
-    assert "`sidecar config set spend.max_usd_per_session 2`" in stop_message(result)
+    assert "about $1.00 of $1.00" in stop_message(result)
+    [remedy] = events(result, "command/done")
+    assert "`sidecar config set spend.max_usd_per_session 2`" in remedy["text"]
 
     assert stop_message(session.run("are you there?")) and len(model.requests) == 10
     guard.configure(f"{PRICES}[spend]\nmax_usd_per_session = 2")
     assert session.run(model.script("finish", [costing(1)])).finish_reason == "completed"
     assert "are you there?" in str(model.requests[-1]["messages"])
+    assert "config set" not in str(model.requests[-1]["messages"])
 
 
 def test_titles_and_compactions_are_charged_once(guard, dsh, model):
