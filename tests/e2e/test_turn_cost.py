@@ -30,7 +30,8 @@ def test_the_model_reads_its_turns_and_days_and_is_told_of_bad_arguments_and_an_
     assert re.fullmatch(r"Turn 2 \(running\): .*; 120 tokens; estimated cost \$0\.\d+; denied calls: 0\.", running)
     assert re.fullmatch(
         rf"Turn 1 \(completed\): {TIME} = model {TIME} \(2 calls\) \+ tools {TIME} \(1 call\) \+ idle {TIME}; "
-        rf"240 tokens; estimated cost \$0\.\d+; slowest tool: write {TIME}; denied calls: 1 \(budget 1\)\.",
+        rf"240 tokens; estimated cost \$0\.\d+; 1 file changed; "
+        rf"slowest tool: write {TIME}; denied calls: 1 \(budget 1\)\.",
         finished,
     )
     assert advice == f"Advice, from turn 1: {guard.turns()[0]['suggestion']}"

@@ -3,7 +3,11 @@
 import { appendFileSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { Recorder } from '../../bridge/src/recorder.js'
 import { Harness } from '../../bridge/test/harness.js'
+
+// The deadline is the daemon's, and begins after a call's checkpoint. Even with checkpoints off, the recorder is asked.
+Recorder.prototype.record = async () => ({})
 
 const AGENTS = 4
 const SLACK_MS = 50

@@ -25,7 +25,6 @@ def run_leg(folder, broker, on_failure, *, seed, decisions, kills):
     """Returns the leg's figures, and the breaches that it found. `broker` is `embedded`, `mosquitto` or `team`."""
     random, seen = Random(f"{seed} {broker} {on_failure}"), Seen()
     settings = f'[bridge]\ndeadline_ms = {DEADLINE_MS}\non_failure = "{on_failure}"'
-    settings += "\n[checkpoints]\nenabled = false"  # the deadline is the daemon's, and begins after a call's checkpoint
     with ExitStack() as stack:
         site = Team(stack, folder, settings) if broker == "team" else Alone(stack, folder, broker, settings)
         relays = [stack.enter_context(Relay(port, Random(random.random()), LONG_S, seen=seen)) for port in site.ports]
