@@ -57,6 +57,17 @@ class Opencode(Hooked):
     def _plugins(self) -> Path:
         return self.home / "plugins"
 
+    @property
+    def _places_file(self) -> Path:
+        """Lists the folders that have the plugin, since `$XDG_CONFIG_HOME` may differ when it is removed."""
+        return self.hook_folder.path / "plugin-folders.json"
+
+    def _places(self) -> list[Path]:
+        noted: list[str] = []
+        with suppress(OSError, ValueError):
+            noted = [str(place) for place in json.loads(self._places_file.read_bytes())]
+        return list(dict.fromkeys([self._plugins, *map(Path, noted)]))
+
     def is_named(self, name: str) -> bool:
         return name in ("opencode", "opencode-ai")
 
@@ -67,18 +78,17 @@ class Opencode(Hooked):
         except OSError as error:
             raise SidecarError(f"{self._plugins}: cannot write the plugin there: {error.strerror}") from None
         self.hook_folder.set_up(login, settings, joined=joined)
+        write_atomically(self._places_file, json.dumps(list(map(str, self._places()))).encode())
         return [f"Installed the plugin in {self._plugins}. Restart any opencode that is running."]
 
     def uninstall(self) -> list[str]:
-        self.hook_folder.login_file.unlink(missing_ok=True)
-        loader, folder = self._plugins / f"{NAME}.js", self._plugins / NAME
-        if not (loader.exists() or folder.exists()):
+        """Removes every copy of the plugin, since they share one login."""
+        homes = [str(plugins.parent) for plugins in self._places() if _remove_plugin(plugins)]
+        for file in (self.hook_folder.login_file, self._places_file):
+            file.unlink(missing_ok=True)
+        if not homes:
             return [f"The plugin is not installed in {self.home}."]
-        loader.unlink(missing_ok=True)
-        shutil.rmtree(folder, ignore_errors=True)
-        with suppress(OSError):  # it holds other plugins
-            self._plugins.rmdir()
-        return [f"Removed the plugin from {self.home}. Restart any opencode that is running."]
+        return [f"Removed the plugin from {' and '.join(homes)}. Restart any opencode that is running."]
 
     def prepare_job(self, folder: Path, login: Login, settings: wire.BridgeSettings) -> dict[str, str]:
         hook_folder, plugins = HookFolder(folder / self.traits.name), folder / "opencode-plugins"
@@ -143,6 +153,18 @@ def _files(hook_folder: HookFolder) -> dict[str, bytes]:
     loader = LOADER.format(folder=path, abilities=abilities, variable=JOBS_FOLDER, name=NAME)
     modules = {f"{NAME}/{file.name}": file.read_bytes() for folder in SOURCES for file in folder.glob("*.js")}
     return modules | {f"{NAME}.js": loader.encode()}
+
+
+def _remove_plugin(plugins: Path) -> bool:
+    """Returns whether it was there."""
+    loader, folder = plugins / f"{NAME}.js", plugins / NAME
+    if not (loader.exists() or folder.exists()):
+        return False
+    loader.unlink(missing_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # it holds other plugins
+        plugins.rmdir()
+    return True
 
 
 def _write_plugin(plugins: Path, hook_folder: HookFolder) -> None:

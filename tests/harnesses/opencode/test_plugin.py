@@ -68,3 +68,14 @@ def test_a_title_is_estimated_and_a_plugin_that_is_broken_or_switched_off_is_nam
     run = opencode.run([*opencode.writes(1), Step("done")])
     assert (run.returncode, opencode.files()) == (0, ["0.txt"])
     assert "dsh-sidecar is not guarding" in run.stderr and "the plugin is not in" in failures(sidecar)
+
+
+def test_uninstalling_all_removes_a_plugin_from_another_config_folder_too(opencode):
+    sidecar, other = opencode.sidecar, opencode.home / "other"
+    usual, sidecar.env = sidecar.env, sidecar.env | {"XDG_CONFIG_HOME": str(other)}
+    opencode.install()
+    assert list(other.rglob("dsh-sidecar.js"))
+    sidecar.env = usual
+
+    assert str(other) in sidecar.cli("uninstall", "--all").stdout
+    assert not list(opencode.home.rglob("dsh-sidecar.js"))
