@@ -71,7 +71,7 @@ def test_an_import_alone_gives_the_served_tokens_through_a_resume_and_a_fork(age
 
 @pytest.mark.each_mode
 def test_an_import_doubles_no_live_record_and_replay_gives_the_live_denials(agent):
-    sidecar = guard(agent, BUDGET)
+    sidecar = guard(agent, f"{BUDGET}[harness_logs]\nenabled = false")  # or the daemon may read a log first
     root, *_ = sidecar.turns(count := work(agent))
     flags = agent.fork(root["session"]) or agent.resume(root["session"])
     run = agent.run([Step("again", usage=CACHED)], *flags)
