@@ -94,6 +94,17 @@ class OwnHookFiles(CommandHooked):
         return next(iter(self.own_files())).parent
 
 
+def resumed(arguments: list[str], first_run_only: re.Pattern[str], session: str, text: str) -> list[str]:
+    """Returns the arguments that resume a session with a prompt, less the options that match and their values."""
+    kept: list[str] = []
+    dropped = ""
+    for word in arguments:
+        is_value = dropped in ("-p", "--prompt") or (dropped and "=" not in dropped and not word.startswith("-"))
+        dropped = word if not is_value and first_run_only.fullmatch(word) else ""
+        kept += [] if is_value or dropped else [word]
+    return [f"--resume={session}", f"--prompt={text}", *kept]
+
+
 def write_json_files(files: dict[Path, Any]) -> None:
     for file, content in files.items():
         try:

@@ -37,6 +37,8 @@ class Driver(ExitStack, ABC):
     """How many more steps than the one under way it may take after a cap is reached."""
     retries_need_a_job = False
     """A headless run goes on after a fault only under `sidecar exec`."""
+    retries_need_a_reply = False
+    """It does not go on if its very first request fails."""
     own_retries = 0
     """How often it tries a failed request again, where that cannot be turned off."""
     prints_denials = False

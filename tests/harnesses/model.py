@@ -100,7 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
         raw, path = self.rfile.read(int(self.headers.get("content-length", 0))), self.path.partition("?")[0]
         model, _, verb = path.rpartition("/")[2].partition(":")
         streams = {"/v1/messages": _messages, "/v1/responses": _responses, "streamGenerateContent": _gemini}
-        stream = streams.get(verb or path)
+        stream = _gemini if verb == "generateContent" else streams.get(verb or path)
         if not stream:
             return self.do_GET()
         body = json.loads(raw)
@@ -108,10 +108,14 @@ class _Handler(BaseHTTPRequestHandler):
         step.before()
         if step.status != 200:
             error = {"type": "error", "error": {"type": "api_error", "message": f"scripted {step.status}"} | step.error}
+            error["error"] |= {"code": step.status} if stream is _gemini else {}
             return self.reply(step.status, "application/json", json.dumps(error), step.headers)
         if stream is _gemini:
             chunk = _gemini(step, model, USAGE | step.usage, body)
-            return self.reply(200, "text/event-stream", f"data: {json.dumps(chunk)}\n\n", step.headers)
+            if verb == "generateContent":
+                return self.reply(200, "application/json", json.dumps(chunk))
+            fault = json.dumps({"error": {"code": 503, "message": step.error["message"]}}) if step.error else ""
+            return self.reply(200, "text/event-stream", f"data: {json.dumps(chunk)}\n\n{fault}", step.headers)
         events = stream(step, body["model"], USAGE | step.usage)
         if stream is _messages and not body.get("stream"):  # as after a stream that broke off
             return self.reply(200, "application/json", json.dumps(_whole_message(events)), step.headers)
@@ -190,7 +194,7 @@ def _gemini(step, model, used, body):
     """Returns the one chunk of a reply. Half of its output is thoughts."""
     calls, offered = (
         step.calls,
-        [tool["name"] for each in body.get("tools", ()) for tool in each["functionDeclarations"]],
+        [tool["name"] for each in body.get("tools", ()) for tool in each.get("functionDeclarations", ())],
     )
     if not calls and "complete_task" in offered:  # a subagent can end only with this call
         calls = [("complete_task", {"result": {"response": step.text}})]
@@ -204,6 +208,8 @@ def _gemini(step, model, used, body):
         "totalTokenCount": prompt + used["output"],
     }
     reply = {"content": {"role": "model", "parts": parts}, "finishReason": "MAX_TOKENS" if step.cut else "STOP"}
+    if step.error:  # the stream breaks off
+        return {"candidates": [{"content": reply["content"]}]}
     return {"responseId": _id("resp"), "modelVersion": model, "candidates": [reply], "usageMetadata": usage}
 
 

@@ -1,6 +1,8 @@
 """The harnesses whose command hooks are in files of our own, and which take a failed hook for a denial."""
 
 import json
+import threading
+import time
 
 import pytest
 
@@ -10,6 +12,7 @@ from tests.harnesses.checks import PRICES, failures, guard, served, tokens
 from tests.harnesses.drivers import DRIVERS
 from tests.harnesses.model import Step
 from tests.support.home import adopt
+from tests.support.waiting import until
 
 SWITCHES = {
     "gemini": [
@@ -19,6 +22,7 @@ SWITCHES = {
     ],
     "copilot": [(".github/copilot/settings.json", {"disableAllHooks": True}, "disableAllHooks is set")],
 }
+QUESTIONS = {"gemini": "Allow execution", "copilot": "Do you want"}
 
 
 @pytest.fixture(params=[name for name, make in HARNESSES.items() if isinstance(make(), OwnHookFiles)])
@@ -67,3 +71,35 @@ def test_a_job_on_github_actions_goes_on_after_a_cut_off_and_is_checked(hooked):
     assert ({turn["reason"] for turn in earlier}, last["reason"]) == ({"max-tokens"}, "completed")
     assert {(turn["prompt"], bool(turn["job"])) for turn in turns} == {(1, True)}
     assert tokens(turns) == served(hooked.model)
+
+
+def test_an_edit_during_an_approval_stays_the_person_s_and_an_interrupted_request_is_estimated(hooked):
+    sidecar, root, interrupted = guard(hooked, PRICES), hooked.workspace, threading.Event()
+    asking = hooked.interactive()[:1]
+    hooked.interactive = lambda: asking
+    commands = ("touch first.txt", "touch second.txt; sleep 3")
+    hanging = Step("too late", before=lambda: interrupted.wait(60))
+    hooked.model.script([*(Step(calls=[hooked.shell(command)]) for command in commands), hanging])
+    terminal = hooked.terminal()
+
+    terminal.type("first prompt")
+    for name in ("first", "second"):
+        terminal.wait_for(f"touch {name}.txt")
+        terminal.wait_for(QUESTIONS[hooked.name])
+        time.sleep(2)  # the question is on the screen before its hook is heard
+        (root / f"before-{name}.txt").write_text("mine")
+        time.sleep(4)
+        terminal.tmux("send-keys", "Enter")
+        until((root / f"{name}.txt").exists, "the command")
+    until(lambda: not hooked.model.left(), "the last request", timeout=60)
+    for _ in range(4):  # under load, two Escapes may pass for one
+        if not sidecar.turns():
+            hooked.interrupt(terminal)
+            time.sleep(3)
+    (turn,) = sidecar.turns(1)
+    interrupted.set()
+
+    assert (turn["reason"], turn["estimated"]) == ("aborted", True)
+    assert tokens([turn]) == {"input": 200, "output": 40, "cacheRead": 120}
+    until(lambda: sidecar.cli("undo", "--yes", cwd=root, check=False).returncode == 0, "the prompt to end")
+    assert hooked.files() == ["before-first.txt", "before-second.txt"]

@@ -16,7 +16,7 @@ def test_an_overload_is_waited_out_inside_a_stream_or_under_a_wrong_status_and_a
     wrapper = agent.job() if agent.retries_need_a_job else ()
     faults = [Step("Half a rep", error=OVERLOADED), *[Step(status=400, error=OVERLOADED)] * (1 + agent.own_retries)]
 
-    run = agent.run([*faults, Step("All done.")], wrapper=wrapper)
+    run = agent.run([*agent.writes(int(agent.retries_need_a_reply)), *faults, Step("All done.")], wrapper=wrapper)
 
     said = run.stdout.strip().removeprefix("Half a rep")  # a harness may print a reply as it comes
     assert (run.returncode, said) == (0, "All done."), run.stderr

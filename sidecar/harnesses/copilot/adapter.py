@@ -37,6 +37,12 @@ class CopilotThread(HookLedThread):
     subagents_outlive_calls = True
     _logged = 0
     """How far the log has been read."""
+    _replied_at = 0
+
+    async def hear(self, note: Note) -> None:
+        await super().hear(note)
+        if note.event == "UserPromptSubmit":  # a prompt that is interrupted before any reply is cut out of the log
+            self._logged = min(self._logged, note.offset)
 
     def stopping_hook(self, note: Note) -> str:
         return note.event if note.event == "Step" else "Gate" if note.tool in GATED_TOOLS else ""
@@ -93,12 +99,16 @@ class CopilotThread(HookLedThread):
         if purpose:
             self.report(wire.Compaction(**self.stamp(at), key=self.offset))
         else:
-            self.is_cut = usage.finish_reason == "length"
+            self.is_cut, self._replied_at = usage.finish_reason == "length", at
 
     def _take_entry(self, entry: Entry) -> None:
         saved = self.saved
         is_own = entry.agent == (saved.id if saved.parent else "") or (entry.type == "abort" and not entry.agent)
-        if entry.type in ENDINGS and is_own and saved.running and entry.at >= saved.turn_at:
+        if not (is_own and saved.running and entry.at >= saved.turn_at):
+            return
+        if entry.type in ("assistant.turn_start", "session.usage_record") and entry.at > self._replied_at:
+            self.requesting = entry.type == "assistant.turn_start"
+        elif entry.type in ENDINGS:
             failure = entry.data.failure(entry.at) if entry.type == "session.error" else None
             self.end_turn(ENDINGS[entry.type], entry.at, failure=failure)
 

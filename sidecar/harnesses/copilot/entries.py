@@ -13,7 +13,7 @@ from sidecar.protocol import wire
 
 ENDINGS = {"abort": "aborted", "session.error": "error"}
 READ = {"session.start", "session.resume", "user.message", "session.usage_record", "session.compaction_complete"}
-READ |= {"tool.execution_start", "tool.execution_complete", *ENDINGS}
+READ |= {"assistant.turn_start", "tool.execution_start", "tool.execution_complete", *ENDINGS}
 
 
 class Usage(Struct, rename="camel"):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
-from sidecar.harnesses.command_hooked import LONGEST_HOOK_S, OwnHookFiles, read_settings, write_json_files
+from sidecar.harnesses.command_hooked import LONGEST_HOOK_S, OwnHookFiles, read_settings, resumed, write_json_files
 from sidecar.harnesses.copilot import dialect
 from sidecar.harnesses.copilot.traits import TRAITS
 from sidecar.harnesses.finding import Finding
@@ -66,13 +66,7 @@ class Copilot(OwnHookFiles):
     def resume_arguments(self, arguments: list[str], session: str, text: str) -> list[str] | None:
         if not dialect.is_headless(arguments) or any(word.startswith(("--worktree", "-w")) for word in arguments):
             return None
-        kept: list[str] = []
-        dropped = ""
-        for word in arguments:
-            is_value = dropped in ("-p", "--prompt") or (dropped and "=" not in dropped and not word.startswith("-"))
-            dropped = word if not is_value and _FIRST_RUN_ONLY.fullmatch(word) else ""
-            kept += [] if is_value or dropped else [word]
-        return [f"--resume={session}", f"--prompt={text}", *kept]
+        return resumed(arguments, _FIRST_RUN_ONLY, session, text)
 
     def adapter(self) -> "AdapterFactory":
         from sidecar.harnesses.copilot.adapter import ADAPTER

@@ -1,23 +1,48 @@
 """What the gateway does for Gemini CLI besides answering its hooks: it reads usage from each agent's transcript."""
 
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import ClassVar
 
 from policies.units import digest
 from sidecar.harnesses.gemini import dialect
 from sidecar.harnesses.gemini.entries import PROVIDER, Entry, decode_line
+from sidecar.harnesses.gemini.faults import reported_failure, reports_folder
 from sidecar.harnesses.gemini.traits import TRAITS
+from sidecar.harnesses.gemini.unlogged import ROUTING, ROUTING_MODEL, Unlogged, routes
 from sidecar.harnesses.log_tail import follow, mapped
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.hook_led import HookLedAdapter, HookLedThread
+from sidecar.host.gateway.command_hooks.saved import Failure
 from sidecar.host.gateway.command_hooks.thread import Note
 
 
 class GeminiThread(HookLedThread):
     dialect: ClassVar[Dialect] = dialect
     provider = PROVIDER
+    forgets_prompt = True
+    """Until the first reply, since a prompt whose request fails is taken out of the session."""
     _last_reply = ""
+    _routed_at = 0
+    """When the latest turn began whose first step has been heard. One that a hook sends back keeps its model."""
+    _reports: Path | None = None
+
+    @cached_property
+    def _unlogged(self) -> Unlogged:
+        return Unlogged()
+
+    async def hear(self, note: Note) -> None:
+        """Charges the request that has chosen the model for a prompt's first step."""
+        await super().hear(note)
+        saved = self.saved
+        if note.event == "Step" and saved.running and self._routed_at != saved.turn_at:
+            self._routed_at, self._reports = saved.turn_at, reports_folder(note.pid)
+            if not (saved.parent or self.sent_back) and routes(note.pid, note.cwd, note.transcript):
+                self.charge(note.at, ROUTING_MODEL, key=digest(f"routing {saved.running}", 6), **ROUTING)
+
+    def failure(self) -> Failure | None:
+        return reported_failure(self._reports, self.step_began) if self._reports else None
 
     def first_offset(self, note: Note) -> int:
         """Goes back to the turn's prompt, if that hook was lost. All of a subagent's transcript is one turn."""
@@ -37,13 +62,16 @@ class GeminiThread(HookLedThread):
                     self._take(entry)
 
     def _take(self, entry: Entry) -> None:
+        for name, model, usage in self._unlogged.requests(entry):
+            self.charge(entry.at, model, key=digest(name, 6), **usage)
         if entry.tokens and entry.id != self._last_reply:
-            self._last_reply = entry.id
+            self._last_reply, self.forgets_prompt = entry.id, False
             fields = {"ms": max(0, entry.at - (self.step_began or entry.at)), "text_chars": entry.text_chars}
             once = {"place": self.offset, "key": digest(entry.id, 6)}
             self.charge(entry.at, entry.model or "", **fields, **once, **entry.tokens.counts())
         elif entry.ending and self.saved.running and entry.at >= self.saved.turn_at:
             self.unanswered = False
+            self.requesting &= entry.ending != "error"
             self.finish(entry.at, entry.ending)
 
 

@@ -56,6 +56,11 @@ class Entry(Struct, rename="camel"):
         return self.type == "user" and not start.startswith((b'[{"functionResponse"', b'[{"text":"<session_context>'))
 
     @property
+    def ends_summary(self) -> bool:
+        """Whether it is the answer that the harness makes up for the summary of a compaction."""
+        return self.type == "gemini" and self._start.startswith(b'[{"text":"Got it. Thanks for the additional context!')
+
+    @property
     def ending(self) -> str:
         """The reason for which this line ends the turn, if it does. Only the terminal writes such lines."""
         if self.type == "info" and self._start.startswith(b'"Request cancelled'):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
-from sidecar.harnesses.command_hooked import LONGEST_HOOK_S, OwnHookFiles, read_settings, write_json_files
+from sidecar.harnesses.command_hooked import LONGEST_HOOK_S, OwnHookFiles, read_settings, resumed, write_json_files
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.gemini import dialect
 from sidecar.harnesses.gemini.traits import TRAITS
@@ -29,6 +29,7 @@ NAME, JOB_NAME = "dsh-sidecar", "dsh-sidecar-job"
 SYSTEM_FOLDER = Path("/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli")
 ONLY_IF_CUT = """payload=$(cat); [[ $payload == *'"finishReason":"MAX_TOKENS"'* ]] || exit 0; {} <<<"$payload\""""
 """`AfterModel` fires for each chunk of a reply, so bash lets only the one that matters start our hook."""
+_FIRST_RUN_ONLY = re.compile(r"(-p|--prompt|-r|--resume|--session-id|--session-file)(=.*)?", re.S)
 
 
 class Gemini(OwnHookFiles):
@@ -88,6 +89,12 @@ class Gemini(OwnHookFiles):
         ours = f"--extensions={JOB_NAME}"
         chooses = any(word.partition("=")[0] in ("-e", "--extensions") for word in options)
         return [ours, *arguments] if chooses and ours not in options else arguments
+
+    def resume_arguments(self, arguments: list[str], session: str, text: str) -> list[str] | None:
+        flags = {word.partition("=")[0] for word in arguments}
+        if not dialect.is_headless(arguments) or flags & {"--worktree", "-w"}:
+            return None
+        return resumed(arguments, _FIRST_RUN_ONLY, session, text)
 
     def adapter(self) -> "AdapterFactory":
         from sidecar.harnesses.gemini.adapter import ADAPTER

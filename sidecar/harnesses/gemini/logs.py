@@ -11,6 +11,7 @@ from msgspec.json import Decoder
 
 from sidecar.harnesses.gemini.dialect import result_of
 from sidecar.harnesses.gemini.entries import PROVIDER, ToolCall, decode_line
+from sidecar.harnesses.gemini.unlogged import Unlogged
 from sidecar.harnesses.log_agent import LoggedAgent
 from sidecar.harnesses.log_lines import FAULTS, Lines, LogError, decode, to_ms
 from sidecar.harnesses.log_reader import LogReader, SessionLog, Tools, Transcript
@@ -54,6 +55,7 @@ class _GeminiTranscript(Transcript):
     def __init__(self, log: _GeminiLog, tools: Tools, turn: int) -> None:
         self.events, self._log = [], log
         self._agent = LoggedAgent(self.events, tools, log.session, log.parent, log.workspace, log.began, turn)
+        self._unlogged = Unlogged()
         self._seen: set[str] = set()
         """The ids of the running turn's prompt, replies and calls."""
 
@@ -70,6 +72,8 @@ class _GeminiTranscript(Transcript):
             self._seen.add(entry.id)
             counts = entry.tokens.counts()
             agent.reply(entry.id, entry.at, entry.model or "", PROVIDER, text_chars=entry.text_chars, **counts)
+        for name, model, fields in self._unlogged.requests(entry):
+            agent.reply(name, entry.at, model, PROVIDER, **fields)
         for call in entry.tool_calls if agent.running else ():
             if call.name != LAST_CALL and call.status in OUTCOMES and call.id not in self._seen:
                 self._seen.add(call.id)

@@ -23,6 +23,8 @@ TRAITS = Traits(
     home=".gemini",
     own_files=("{home}/tmp/*.md",),
     phrases=Phrases(run_in_background="with is_background, and collect its output with read_background_output"),
-    abilities=frozenset({"deny", "notice", "stop", "step", "hold", "cancel", "followup", "task", "inspect", "command"}),
-    lacks=frozenset({"ask", "retry", "windows", "exit_status"}),
+    abilities=frozenset(
+        {"deny", "notice", "stop", "step", "hold", "cancel", "retry", "followup", "task", "inspect", "command"}
+    ),
+    lacks=frozenset({"ask", "windows", "exit_status"}),
 )

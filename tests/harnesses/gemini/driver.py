@@ -19,6 +19,7 @@ SETTINGS = {
 class Gemini(Driver):
     name, prompt_mark = "gemini", "Type your message"
     settings_files = ("settings.json", "extensions/dsh-sidecar/hooks/hooks.json")
+    retries_need_a_job = retries_need_a_reply = True
 
     def find_program(self):
         return from_npm(".bin/gemini")
@@ -32,7 +33,14 @@ class Gemini(Driver):
         if not (node := self.home / "bin/node").exists():
             node.symlink_to(shutil.which("node"))
         model = {"GOOGLE_GEMINI_BASE_URL": self.model.url, "GEMINI_API_KEY": KEY, "GEMINI_MODEL": "gemini-2.5-pro"}
+        model["TMPDIR"] = str(self.home)  # for its reports of errors
         return model | {"GEMINI_CLI_NO_RELAUNCH": "1"}  # or it would load all of its code twice
+
+    def configure(self, table, **keys):
+        (self.config_folder / "settings.json").write_text(json.dumps(SETTINGS | {table: SETTINGS[table] | keys}))
+
+    def fail_fast(self):
+        self.configure("general", maxAttempts=1)
 
     def command(self, prompt, flags):
         return [self.binary, "--approval-mode", "yolo", *flags, "-p", prompt]

@@ -75,6 +75,8 @@ class HookAdapter(Adapter):
             return hook.response
         try:
             thread = await self._threads.of(note)
+            if note.event == "PermissionRequest":  # only the thread may know which tool it is about
+                hook.recording = recorder_request(msgspec.structs.asdict(note), None, settings, self.traits.name)
             thread.saved.born = program.process.create_time() if program.process else 0
             await hook.say("answer", msgspec.json.encode(await self._answer(hook, thread), order="sorted").decode())
         except UnansweredError as error:
@@ -122,6 +124,7 @@ class HookAdapter(Adapter):
         self._approvals.look()
         threads = [thread for thread in self._threads.by_id.values() if thread.saved.running]
         for thread in threads:
+            thread.follow_approval()
             with suppress(UnansweredError):
                 if stop := await self._asker.ask_step(thread, steady_ms() + self.deadline_ms(thread.saved.cwd)):
                     self._stopper.stop(thread, stop)
@@ -261,6 +264,7 @@ class HookAdapter(Adapter):
         elif note.event == "PermissionRequest":
             if call := thread.calls.get(thread.call_to_approve(note)):
                 call.asked_person = True
+                thread.follow_approval()
             thread.report(wire.Approval(**thread.stamp(note.at), waiting=True))
         elif note.event in ("Stop", "SubagentStop", "Interrupt") and not note.transcript:
             thread.end_turn("aborted" if note.event == "Interrupt" else "completed", note.at)

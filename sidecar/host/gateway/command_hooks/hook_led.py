@@ -16,11 +16,13 @@ from typing import Any, ClassVar, cast
 
 import psutil
 
+from policies.units import digest
 from sidecar.days import now_ms
 from sidecar.host.gateway.command_hooks.adapter import HookAdapter
 from sidecar.host.gateway.command_hooks.asking import UnansweredError
+from sidecar.host.gateway.command_hooks.estimate import FIRST_REQUEST_TOKENS
 from sidecar.host.gateway.command_hooks.hook import Hook
-from sidecar.host.gateway.command_hooks.saved import Restart
+from sidecar.host.gateway.command_hooks.saved import Failure, Restart
 from sidecar.host.gateway.command_hooks.thread import Note, Program, Thread, for_person
 from sidecar.protocol import wire
 
@@ -28,6 +30,10 @@ BARE_REQUESTS = 3
 """This many requests in a row with no hook show that something keeps a turn going."""
 BIRTH_SLACK_MS = 1000
 """Linux dates a process from the time of booting, which it gives in whole seconds."""
+REPORTING_MS = 1000
+"""A command that ran between two looks at the harness's processes has begun its last hook within this time."""
+SETTLING_MS = 5000
+"""A process that has been gone this long with no hook was not a call's command."""
 WORK = ("Step", "PreToolUse")
 
 
@@ -43,7 +49,11 @@ class HookLedThread(Thread):
     """The latest reply was cut off."""
     unanswered = False
     """A `Step` has had no reply yet."""
-    sent_back = _bare_requests = 0
+    requesting = False
+    """A request has been sent, and has had neither a reply nor an error."""
+    context = 0
+    """The tokens of the latest step, which the next one reads again."""
+    sent_back = _bare_requests = _command_seen_at = 0
     stop_ignored = stop_shown = False
     """A hook has tried to stop the turn (`stop_shown`), and the model was asked again all the same."""
 
@@ -69,13 +79,25 @@ class HookLedThread(Thread):
     def _end_commands(self, harness: psutil.Process) -> None:
         """Kills what the harness has started since a command that is still running was allowed, hooks aside."""
         running = [call.started for call in list(self.calls.values()) if call.is_shell and not call.undecided]
-        for child in harness.children() if running else ():
+        for child, is_hook in _children_since(harness, min(running)) if running else ():
             with suppress(psutil.Error):
-                is_new = child.create_time() * 1000 >= min(running) - BIRTH_SLACK_MS
-                if is_new and "sidecar_hook" not in " ".join(child.cmdline()):
-                    for process in (child, *child.children(recursive=True)):
-                        with suppress(psutil.Error):
-                            process.kill()
+                for process in () if is_hook else (child, *child.children(recursive=True)):
+                    with suppress(psutil.Error):
+                        process.kill()
+
+    def follow_approval(self) -> None:
+        """Moves the open calls' `ran_at` on, for as long as the harness has started no command."""
+        calls, now = self.calls.values(), now_ms()
+        if not (any(call.asked_person for call in calls) and any(call.is_shell for call in calls)):
+            return
+        with suppress(psutil.Error):
+            children = _children_since(psutil.Process(self.saved.pid), min(call.started for call in calls))
+            if not all(is_hook for _, is_hook in children):
+                self._command_seen_at = now
+            for call in calls:
+                is_settled = self._command_seen_at < max(call.started, now - SETTLING_MS)
+                if is_settled and not (children and call.ran_at):
+                    call.ran_at = now - REPORTING_MS
 
     async def hear(self, note: Note) -> None:
         """Gives the hook its turn and its call an id, and brings the thread up to its moment."""
@@ -100,6 +122,7 @@ class HookLedThread(Thread):
         await super().hear(note)
         self._bare_requests, self.stepping = 0, False
         self.unanswered |= note.event == "Step"
+        self.requesting &= note.event != "Step"  # a failed request is tried again
         self.is_cut = note.event == "CutOff" or (self.is_cut and note.event not in WORK)
         if lost_prompt:
             self.report(wire.Gap(**self.stamp(note.at), lost=1))
@@ -115,12 +138,29 @@ class HookLedThread(Thread):
         self.heard_at = now_ms()
         if not fields.get("purpose"):
             self.model, self.unanswered, self.stop_ignored = model or self.model, False, self.stop_shown
+            self.context = sum(fields.get(name, 0) for name in ("input", "cache_read", "cache_write", "output"))
+            self.requesting = False
             for name, call in list(self.calls.items()):
                 if call.started < at:
                     self.close(name, call.last_outcome, at)
             self._bare_requests += 1
             self.stepping |= self._bare_requests >= BARE_REQUESTS and bool(self.saved.running)
         self.report(wire.ModelDone(**self.stamp(at), model=model or self.model, provider=self.provider, **fields))
+
+    def end_turn(
+        self, reason: str, at: int, turn_id: str | None = None, place: int = 0, failure: Failure | None = None
+    ) -> None:
+        """Estimates a request that was interrupted, of which no usage is logged: the conversation, read once more."""
+        if self.requesting and self.saved.running and not failure:
+            counts = {"cache_read": self.context} if self.context else {"input": FIRST_REQUEST_TOKENS}
+            key = digest(f"interrupted {self.saved.running}", 6)
+            self.charge(at, "", key=key, purpose="interrupted", estimated=True, **counts)
+        self.requesting = False
+        super().end_turn(reason, at, turn_id, place, failure)
+
+    def failure(self) -> Failure | None:
+        """Returns why the latest request has had no reply, if the provider is known to have failed it."""
+        return None
 
     def report_changes(self, note: Note) -> None:
         """Names the call by its id. The checkpoint recorder knows it as the hook does, by its digest."""
@@ -151,10 +191,13 @@ class HookLedThread(Thread):
         self.end_turn("aborted", now_ms())
 
     def finish(self, at: int, reason: str) -> None:
-        """Ends the running turn for good."""
+        """Ends the running turn. Only after a provider's fault may it go on."""
         if self.saved.running:
-            self.end_turn("error" if self.unanswered else "max-tokens" if self.is_cut else reason, at)
-            self.end_restart()
+            failure = self.failure() if self.requesting else None
+            reason = "error" if self.unanswered else "max-tokens" if self.is_cut else reason
+            self.end_turn(reason, at, failure=failure)
+            if not failure:
+                self.end_restart()
             self.save()
 
     def _name_turn(self, note: Note) -> bool:
@@ -194,11 +237,22 @@ class HookLedThread(Thread):
         return False
 
 
+def _children_since(harness: psutil.Process, at: int) -> list[tuple[psutil.Process, bool]]:
+    """Returns the processes that the harness has started since then, each with whether it is one of our hooks."""
+    found = []
+    for child in harness.children():
+        with suppress(psutil.Error):
+            if child.create_time() * 1000 >= at - BIRTH_SLACK_MS and (words := child.cmdline()):
+                found.append((child, "sidecar_hook" in " ".join(words)))
+    return found
+
+
 class HookLedAdapter(HookAdapter):
     async def _judge(self, hook: Hook, thread: Thread, *, saved: bool) -> str:
         if hook.note.event == "Step":
             verdict = await self._asker.ask_through_hold(hook, thread, thread.step())
             thread.step_began = now_ms()
+            cast("HookLedThread", thread).requesting = verdict.command != "stop"
             return await self._stop_at(hook, thread, verdict) if verdict.command == "stop" else ""
         if hook.note.event == "Gate" and thread.stop:
             for call in thread.calls.values():
@@ -211,6 +265,7 @@ class HookLedAdapter(HookAdapter):
         if is_ours or "step" in self.traits.abilities:
             return ""
         if (verdict := await self._asker.ask_through_hold(hook, thread, thread.step())).command != "stop":
+            cast("HookLedThread", thread).requesting = True
             return ""
         thread.refuse(verdict)
         await hook.say("refusal", for_person(verdict))

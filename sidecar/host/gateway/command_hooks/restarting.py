@@ -42,7 +42,7 @@ class Restarter:
         self._next_run: asyncio.Future[Rerun] | None = None
 
     async def can_restart(self, thread: Thread) -> bool:
-        if thread.saved.parent or not thread.saved.transcript:
+        if thread.saved.parent or thread.forgets_prompt or not thread.saved.transcript:
             return False
         program = self._stopper.program_of(thread)
         return thread is self._job_thread() or bool(program and await _in_time(thread.can_restart(program)))

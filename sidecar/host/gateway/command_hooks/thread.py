@@ -107,6 +107,8 @@ class Thread(ABC):
     """The latest turn that has had a hook other than one of our commands."""
     next_prompt = ""
     """The text with which a turn that waits is to go on, if not the usual one. It is never saved."""
+    forgets_prompt = False
+    """The harness would not know the person's prompt if it were resumed now."""
 
     def __init__(self, adapter: Adapter, saved: Saved, file: Path) -> None:
         self.saved, self._adapter, self._file = saved, adapter, file
@@ -154,6 +156,10 @@ class Thread(ABC):
 
     async def await_result(self, note: Note) -> None:
         """Waits for whatever a call's `PostToolUse` hook does not say of its result."""
+        return
+
+    def follow_approval(self) -> None:
+        """Dates the start of the calls that wait for approval, where the harness's log will not."""
         return
 
     def first_offset(self, note: Note) -> int:
