@@ -27,7 +27,8 @@ class Traits(Struct, frozen=True):
     lacks: frozenset[str] = frozenset()
     """What the harness cannot do with any bridge: abilities, `terminal` if it has no interface there, and `windows`
     if it is told of no usage windows. With `interrupted_usage`, the step whose command a stop has ended
-    is estimated, and with `exit_status` a headless run exits with 0 after a stop.
+    is estimated, and with `exit_status` a headless run exits with 0 after a stop. With `earlier_clock`, the harness
+    itself sends no request in a session whose last message is later than the clock.
     Only these excuse it from a test of the conformance suite."""
     home: str = ""
     """The usual name of the harness's own folder."""

@@ -69,8 +69,8 @@ export const TEXTS = {
 
   limits: ['Caps and usage', '上限与用量'],
   'limits.none': [
-    'No cap is set. `sidecar config set spend.max_usd_per_day 10` sets one for each day.',
-    '尚未设置上限。运行 `sidecar config set spend.max_usd_per_day 10` 可设置每日上限。',
+    'No daily cap is set. `sidecar config set spend.max_usd_per_day 10` sets one.',
+    '尚未设置每日上限。运行 `sidecar config set spend.max_usd_per_day 10` 可设置每日上限。',
   ],
   'cap.max_usd_per_prompt': ['Prompt’s cap', '请求上限'],
   'cap.max_usd_per_session': ['Session’s cap', '会话上限'],

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from sidecar.harnesses import HARNESSES
+from sidecar.harnesses import HARNESSES, TRAITS
 from sidecar.host.gateway.hook_folder import gateway_answers
 from tests.harnesses.checks import PATIENT, PRICES, guard, served, tokens
 from tests.harnesses.drivers import DRIVERS
@@ -13,8 +13,10 @@ from tests.harnesses.test_outages import charged
 from tests.support.machine import Clock, small_disk
 from tests.support.waiting import until
 
+HOOKED = [name for name, make in HARNESSES.items() if make().through_gateway]
 
-@pytest.fixture(params=[name for name, make in HARNESSES.items() if make().through_gateway])
+
+@pytest.fixture(params=HOOKED)
 def hooked(request, sidecar):
     with DRIVERS[request.param](sidecar) as program:
         yield program
@@ -27,6 +29,9 @@ def disk(sidecar):
         yield mounted
 
 
+@pytest.mark.parametrize(
+    "hooked", [name for name in HOOKED if "earlier_clock" not in TRAITS[name].lacks], indirect=True
+)
 def test_a_session_that_is_resumed_after_the_clock_was_put_back_is_guarded_and_charged(hooked, folder):
     clock = Clock(folder)
     hooked.env |= clock.env

@@ -61,6 +61,6 @@ def test_one_day_cap_holds_over_all_harnesses_and_the_page_shows_it(wheel_comman
     no_node = {"PATH": str(wheel_command[0].parent)}
     with serving(sidecar, env=no_node) as address, chromium() as browser, opened(browser, address) as page:
         expect(section(page, "Caps and usage")).to_contain_text("of $1.20")
-        expect(section(page, "Needs you").get_by_role("listitem").first).to_contain_text("stopped at a spend cap")
+        expect(section(page, "Needs you").get_by_role("listitem").first).to_contain_text("Spend cap reached")
         page.get_by_role("link", name="Spending").click()
         expect(section(page, "By harness").get_by_role("link")).to_have_count(len(agents))

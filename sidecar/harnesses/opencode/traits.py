@@ -23,5 +23,5 @@ TRAITS = Traits(
     abilities=frozenset(
         {"deny", "notice", "stop", "followup", "step", "hold", "retry", "cancel", "task", "inspect", "command"}
     ),
-    lacks=frozenset({"ask", "windows", "interrupted_usage"}),
+    lacks=frozenset({"ask", "windows", "interrupted_usage", "earlier_clock"}),
 )
