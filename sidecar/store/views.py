@@ -88,14 +88,16 @@ class Views(Table):
         where = _OF_TURNS.format(f"{_IN_PROMPT} AND session != root")
         return self._decisions(where, (turn.root, turn.prompt, host))
 
+    def latest_grant(self, host: str, turn: TurnRecord) -> int:
+        """Returns the id of the last grant to the turn's prompt, or 0."""
+        statement = f"SELECT max(id) FROM decisions WHERE {_OF_TURNS.format(_IN_PROMPT)} AND command = 'grant'"
+        return int(self._db.execute(statement, (turn.root, turn.prompt, host)).fetchone()[0] or 0)
+
     def open_refusals(self, host: str, turn: TurnRecord) -> list[Repeated]:
         """Returns the enforced denials and stops in any turn of this turn's prompt that no grant has followed."""
         where, values = _OF_TURNS.format(_IN_PROMPT), (turn.root, turn.prompt, host)
-        [grant] = self._db.execute(
-            f"SELECT max(id) FROM decisions WHERE {where} AND command = 'grant'", values
-        ).fetchone()
         enforced = "command IN ('deny', 'stop') AND status IN ('issued', 'applied')"
-        return self._decisions(f"{where} AND {enforced} AND +id > ?", (*values, grant or 0))
+        return self._decisions(f"{where} AND {enforced} AND +id > ?", (*values, self.latest_grant(host, turn)))
 
     def latest_wait(self, host: str, session: str, turn: int) -> Decision | None:
         """Returns the last hold or retry that the turn was given."""

@@ -65,6 +65,7 @@ async def card(runtime: Runtime, host: str, args: CardArgs) -> dict[str, Any]:
         return {
             "totals": _totals(store.views.totals_of_prompt(host, record)),
             "subagents": group_decisions(store.views.decisions_of_subagents(host, record), runtime.settings),
+            "latestGrant": store.views.latest_grant(host, record),
             "refusals": group_decisions(store.views.open_refusals(host, record), runtime.settings),
         }
 
