@@ -47,7 +47,8 @@ def model():
 
 
 def test_dsh_0_1_5_is_guarded_metered_resumed_and_known_to_the_doctor(guard, dsh, model, tmp_path):
-    guard.configure("[bridge]\ndeadline_ms = 20000\n[budget]\nmax_files = 1\n[resume]\nfirst_wait_ms = 50")
+    settings = "[bridge]\ndeadline_ms = 20000\n[budget]\nmax_files = 1\n[resume]\nfirst_wait_ms = 50"
+    guard.configure(f"{settings}\n[harness_logs]\nenabled = false")  # or the daemon may import the log first
     untitled = patch(tmp_path, {"id": "session-title-llm", "disabled": True})  # the wheel lacks that package
     outage = [Reply(status=503)] * 6
     steps = [calls(write("a"), write("b")), *outage, calls(read("a")), Reply("half ", cut_off=True), Reply("and half")]

@@ -119,8 +119,11 @@ def _answers(sidecar):
         "forget": {"project": "/repo"},
     }
     answers = {query: sidecar.ask(query, **args) for query, args in queries.items()}
-    before = sidecar.ask("ledger", limit=1)["before"]
-    return answers | {"ledger's next page": sidecar.ask("ledger", limit=1, before=before)}
+    # The turns' order depends on the replay's pace, and their fields differ, so the pages hold every turn.
+    newest_at, _ = sidecar.ask("ledger", limit=1)["before"]
+    page = sidecar.ask("ledger", limit=1, before=[newest_at + 1, 0])
+    page["days"] += sidecar.ask("ledger", limit=100, before=page["before"])["days"]
+    return answers | {"ledger's next page": page}
 
 
 def _misbehave(sidecar):

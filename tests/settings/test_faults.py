@@ -58,8 +58,9 @@ def test_a_link_that_is_remade_and_later_saved_slowly_never_brings_back_the_defa
     file.rename(target)
     file.symlink_to(target)
     monkeypatch.setattr(reload, "monotonic", lambda: clock[0])
-    reloader = reload.Reloader(SimpleNamespace(paths=sidecar.paths), reload.stamp_of(file))
+    reloader = reload.Reloader(SimpleNamespace(paths=sidecar.paths, reload_due=False), reload.stamp_of(file))
     monkeypatch.setattr(reloader, "reload", lambda: asyncio.sleep(0, readings.append(file.read_text())))
+    monkeypatch.setattr(reloader, "_turns_out_an_agents", lambda: asyncio.sleep(0, False))
 
     steps = [file.unlink, lambda: file.symlink_to(target), lambda: file.write_text(""), lambda: file.write_text("#")]
     for step, seconds in zip(steps, (0.3, 60, 0.3, 0), strict=True):
