@@ -35,6 +35,7 @@ class CopilotThread(HookLedThread):
     dialect: ClassVar[Dialect] = dialect
     max_sent_back = 8
     subagents_outlive_calls = True
+    hides_subagents = True
     _logged = 0
     """How far the log has been read."""
     _replied_at = 0

@@ -166,11 +166,13 @@ class HookAdapter(Adapter):
         for notice in notices:
             thread.applied(notice)
         hook.shown += [for_person(notice) for notice in notices if notice.show]
-        for text in hook.shown:
-            await hook.say("tell", text)
+        shown = self._with_subagents(hook, thread)
+        for text in shown:
+            # A terminal hides a subagent's lines of progress. A headless run has printed them already.
+            if text in hook.shown or (thread.attended and self._dialect.progress(text)):
+                await hook.say("tell", text)
         told, stopped = "\n\n".join(notice.text for notice in notices), bool(deny and thread.stop)
-        show = "\n".join(self._with_subagents(hook, thread))
-        answer = self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show=show)
+        answer = self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show="\n".join(shown))
         return answer | self._dialect.send_back(sent_back) if sent_back else answer
 
     def _with_subagents(self, hook: Hook, thread: Thread) -> list[str]:

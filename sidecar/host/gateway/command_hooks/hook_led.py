@@ -45,6 +45,8 @@ class HookLedThread(Thread):
     max_sent_back: ClassVar[int] = 2**31
     """How often in a row the harness lets a turn be sent back."""
     subagents_outlive_calls: ClassVar[bool] = False
+    hides_subagents: ClassVar[bool] = False
+    """The terminal does not draw what a subagent's hooks show."""
     is_cut = False
     """The latest reply was cut off."""
     unanswered = False
@@ -326,8 +328,9 @@ class HookLedAdapter(HookAdapter):
                     other.finish(note.at, "completed")
 
     def _with_subagents(self, hook: Hook, thread: Thread) -> list[str]:
-        """Repeats nothing, since the person sees what a subagent's hooks show."""
-        return hook.shown
+        """Repeats nothing where the person sees what a subagent's hooks show."""
+        assert isinstance(thread, HookLedThread)
+        return super()._with_subagents(hook, thread) if thread.hides_subagents else hook.shown
 
     def _carries_notices(self, note: Note) -> bool:
         """Only a call's result can carry a text for the model."""
