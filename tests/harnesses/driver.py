@@ -6,6 +6,7 @@ import subprocess
 from abc import ABC, abstractmethod
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from types import MappingProxyType
 
 import psutil
 import pytest
@@ -47,6 +48,8 @@ class Driver(ExitStack, ABC):
     """Its log says which call was denied."""
     no_questions = ()
     """The flags with which its terminal puts no question to the person."""
+    full_access = MappingProxyType({})
+    """The variables that turn off its sandbox, which hides the scratch home from its commands."""
     logs_subagents_within = False
     """A subagent has no log of its own."""
     prompt_mark = ""

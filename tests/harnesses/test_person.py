@@ -19,6 +19,7 @@ LIFTS_A_LIMIT = re.compile(r"sidecar (allow|pause|config set|config accept|exec 
 
 
 def test_an_agent_loosens_nothing_by_command_or_by_edit_while_its_person_can(agent):
+    agent.env |= agent.full_access
     sidecar = guard(agent, f"[spend]\nmax_usd_per_day = 0.75\n[budget]\nshell = false\ngit = false\n{PRICES}")
     command, file = shlex.join(sidecar.command), sidecar.paths.settings
     (agent.workspace / "try.sh").write_text(SCRIPT.format(sidecar=command))

@@ -17,6 +17,7 @@ from tests.ui.page import button, opened, section, serving, tiles
 @pytest.mark.needs("hold", "cancel")
 def test_a_held_agent_is_allowed_more_stopped_and_undone_from_the_page_and_cannot_open_it_itself(agent):
     agent.mode = agent.mode_for_holds
+    agent.env |= agent.full_access
     sidecar = guard(agent, f'[spend]\nmax_usd_per_prompt = 0.35\nat_cap = "wait"\n{PRICES}')
     asks_for_the_page = f"{shlex.join(map(str, sidecar.command))} ui --no-open > tried.log 2>&1; touch begun; sleep 600"
     process = agent.start([*agent.writes(5), Step(calls=[agent.patient_shell(asks_for_the_page)])])

@@ -1,5 +1,7 @@
 """Drives the real dsh. The tests that are particular to it are in tests/e2e and tests/gui."""
 
+from types import MappingProxyType
+
 from sidecar.demo import tools
 from sidecar.demo.throwaway import offline
 from tests.harnesses.driver import Driver
@@ -11,6 +13,7 @@ from tests.support.waiting import until
 class Dsh(Driver):
     name = "dsh"
     settings_files = ("cordis.patch.yml", "sidecar/bridge.json")
+    full_access = MappingProxyType({"DSH_PERMISSION_MODE": "danger-full-access"})
 
     def find_program(self):
         return DSH
