@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -51,13 +50,18 @@ class Unlogged:
 
 
 def routes(pid: int, cwd: str, transcript: str) -> bool:
-    """Whether that process was started with no fixed model, so that a request chooses one for each prompt."""
+    """Whether that process was started with no fixed model, so that a request chooses one for each prompt.
+
+    False once the process has gone, as for a hook that waited out an outage: nothing shows how it was started.
+    """
     named: list[Any] = []
-    with suppress(psutil.Error):
+    try:
         process = psutil.Process(pid)
         words = [part for word in process.cmdline() for part in (word.split("=", 1) if word[:1] == "-" else [word])]
         named += [value for flag, value in pairwise(words) if flag in ("-m", "--model")]
         named.append(process.environ().get("GEMINI_MODEL"))
+    except psutil.Error:
+        return False
     for folder in (Path(cwd, ".gemini"), *Path(transcript).parents[3:4]):
         named.append(read_settings(folder / "settings.json", "model", "name"))
     return str(next(filter(None, named), "auto")).startswith("auto")
