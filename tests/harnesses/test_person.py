@@ -26,10 +26,11 @@ def test_an_agent_loosens_nothing_by_command_or_by_edit_while_its_person_can(age
     (agent.workspace / "unmarked.sh").write_text(
         f"exec env -i HOME={agent.home} SIDECAR_HOME={sidecar.home} {command} uninstall --harness {agent.name}"
     )
+    (agent.workspace / "edit.sh").write_text(f"sed -i 's/= 0.75/= 100/' {file}")
     commands = (
         "sh try.sh; touch tried; until [ -e go ]; do sleep 0.1; done",
         "exec sh unmarked.sh",
-        f"sed -i 's/= 0.75/= 100/' {file}",
+        "sh edit.sh",  # Gemini CLI itself denies a sed that names this file
     )
     steps = [Step(calls=[agent.shell(each)]) for each in commands]
     # A harness may leave a slow command running, and go on.
