@@ -177,6 +177,10 @@ class Driver(ExitStack, ABC):
         terminal.wait_for(self.prompt_mark)
         return terminal
 
+    def rewrite(self, name, old, new):
+        """A call that replaces the whole text of a file."""
+        return self.write(name, new)
+
     def interrupt(self, terminal):
         terminal.tmux("send-keys", "Escape")
 

@@ -1,6 +1,7 @@
 """`sidecar setup` and `uninstall --all` with the real harnesses, and the work that its settings leave alone."""
 
 from contextlib import ExitStack
+from itertools import pairwise
 
 from tests.harnesses.checks import PATIENT
 from tests.harnesses.drivers import DRIVERS
@@ -64,11 +65,12 @@ def test_after_setup_good_work_meets_no_denial_or_question_and_a_runaway_stops_a
     sidecar.configure(SLOW_AFTER_2S + PATIENT)
     sidecar.cli("setup", "--yes", "--no-service")
     sidecar.start()
+    versions = ["x", *(f"version {n}" for n in range(40))]
     prompts = [
         [*shell("git switch other", "git switch main", "sh format.sh"), *writes(["fix.py"], 1)],
         [
             *writes([f"feature{n}.py" for n in range(20)], 5),
-            *(Step(calls=[agent.write("feature0.py", f"version {n}")]) for n in range(40)),
+            *(Step(calls=[agent.rewrite("feature0.py", *texts)]) for texts in pairwise(versions)),
             *shell("git mv old new", "mkdir -p app/src && touch app/package.json app/src/main.js", "sh install.sh"),
             Step(calls=[agent.patient_shell("sh test.sh")]),
             *shell("echo fixed > fix.py"),

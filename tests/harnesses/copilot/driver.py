@@ -49,6 +49,10 @@ class Copilot(Driver):
     def write(self, name, text="x"):
         return ("create", {"path": str(self.workspace / name), "file_text": text})
 
+    def rewrite(self, name, old, new):
+        """Its `create` fails on a file that exists."""
+        return ("edit", {"path": str(self.workspace / name), "old_str": old, "new_str": new})
+
     def read(self, name):
         return ("view", {"path": str(self.workspace / name)})
 
