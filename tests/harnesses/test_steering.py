@@ -135,7 +135,7 @@ def test_a_person_s_commands_run_with_no_model_call(agent):
     terminal.type("sidecar undo seems to work, so go on")
     terminal.wait_for("done again")
     assert len(agent.files()) == 4
-    heard = str(agent.model.requests[-1])
+    heard = agent.model.heard()
     assert ("dsh-sidecar's undo" in heard, "Budget:" in heard) == (True, False)
     assert [turn["prompt"] for turn in sidecar.turns(2)] == [1, 2]
 
