@@ -3,7 +3,8 @@
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -76,6 +77,15 @@ class Hooked(Harness):
             remedy = "After a turn, see that `sidecar turns` lists it."
             return Finding(name, "warn", f"{detail}; the sidecar is tested with {self.tested}", remedy)
         return Finding(name, "ok", detail)
+
+
+def read_present(folder: Path, names: Iterable[str]) -> dict[str, bytes]:
+    """Returns the content of those files that can be read. What an earlier release installed may lack some."""
+    found = {}
+    for name in names:
+        with suppress(OSError):
+            found[name] = (folder / name).read_bytes()
+    return found
 
 
 def _output_of(command: list[str]) -> str:

@@ -15,7 +15,7 @@ from sidecar.errors import SidecarError
 from sidecar.harnesses.claude_code import switches
 from sidecar.harnesses.claude_code.traits import TRAITS
 from sidecar.harnesses.finding import Finding
-from sidecar.harnesses.hooked import JS_CLIENT, Hooked
+from sidecar.harnesses.hooked import JS_CLIENT, Hooked, read_present
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.host.gateway.hook_folder import HookFolder, socket_in
 from sidecar.paths import write_atomically
@@ -94,14 +94,11 @@ class ClaudeCode(Hooked):
         return arguments
 
     def check_bridge(self, expected: Login | None) -> Finding:
-        try:
-            current = all(
-                (self._folder / name).read_bytes() == content for name, content in _files(self.hook_folder).items()
-            )
-        except OSError:
+        files = _files(self.hook_folder)
+        if not (found := read_present(self._folder, files)):
             remedy = f"{self.reinstall} For another folder, set CLAUDE_CONFIG_DIR."
             return Finding("bridge", "fail", f"the mod is not in {self._folder}", remedy)
-        if not current:
+        if found != files:
             return Finding("bridge", "fail", "the mod differs from the one that this command ships", self.reinstall)
         fault = self.check_hook_folder(expected) or next(self._obstacles(), None)
         return fault or Finding("bridge", "ok", f"the mod in {self._folder}")

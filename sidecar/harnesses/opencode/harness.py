@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from sidecar.bus.login import Login
 from sidecar.errors import SidecarError
 from sidecar.harnesses.finding import Finding
-from sidecar.harnesses.hooked import JS_CLIENT, Hooked
+from sidecar.harnesses.hooked import JS_CLIENT, Hooked, read_present
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.harnesses.opencode.traits import TRAITS
 from sidecar.host.gateway.hook_folder import HookFolder, socket_in
@@ -106,14 +106,12 @@ class Opencode(Hooked):
         return arguments
 
     def check_bridge(self, expected: Login | None) -> Finding:
-        try:
-            current = all(
-                (self._plugins / name).read_bytes() == data for name, data in _files(self.hook_folder).items()
-            )
-        except OSError:
+        files = _files(self.hook_folder)
+        found = read_present(self._plugins, files)
+        if found.keys() <= {f"{NAME}.js"}:  # the loader alone is no plugin
             remedy = f"{self.reinstall} For another folder, set XDG_CONFIG_HOME."
             return Finding("bridge", "fail", f"the plugin is not in {self._plugins}", remedy)
-        if not current:
+        if found != files:
             return Finding("bridge", "fail", "the plugin differs from the one that this command ships", self.reinstall)
         if _is_pure():
             return Finding("bridge", "fail", "OPENCODE_PURE is set, so opencode loads no plugin", "Unset it.")
