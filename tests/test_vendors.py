@@ -30,4 +30,4 @@ def test_every_listed_model_costs_what_the_library_says_on_both_sides_of_each_ti
             )
             expected = to_nano(model.calc_price(counted, seller, genai_request_timestamp=when).total_price)
             usage = Usage(prompt - cached, output, cached - written, written)
-            assert Listing(seller, model).cost(usage, hour, when) == expected, (seller.id, model.id, usage)
+            assert Listing(seller, model).cost(usage, hour, when, "") == (expected, False), (seller.id, model.id, usage)
