@@ -19,7 +19,8 @@ def on_windows(imports, call):
 def test_a_wheel_installs_without_uvloop_and_its_command_names_wsl():
     needed = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     assert [each.name for each in needed if each.marker and not each.marker.evaluate({"sys_platform": "win32"})] == [
-        "uvloop"
+        "inotify-simple",
+        "uvloop",
     ]
 
     run = on_windows("from sidecar.cli import main", "main(['run'])")
