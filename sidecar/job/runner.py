@@ -122,6 +122,14 @@ class Job:
                     watching = asyncio.create_task(Watchdog(self._paths, folder, self._harnesses).watch(pid))
                     stack.callback(watching.cancel)
 
+            async def run(words: list[str]) -> int:
+                status = await run_child(words, environment, started)
+                if not self._joined:
+                    with suppress(SidecarError):  # the ending says that its cost is unknown
+                        # It may have been killed meanwhile. The gateway is still open, to send what it has missed.
+                        await ensure_daemon(self._paths, self._login)
+                return status
+
             adapter = None
             if not gateway_later:
                 server = await stack.enter_async_context(gateway(folder))
@@ -131,15 +139,11 @@ class Job:
             if self._check:
                 environment |= await stack.enter_async_context(self._check.serving(folder))
             lay_job_variables(folder, environment)
-            status = await run_child(command, environment, started)
+            status = await run(command)
             while adapter and (rerun := await unless_signalled(adapter.next_run())):
                 again = resume_command(self._command, self._harnesses, *rerun)
                 assert again
-                status = await run_child(guard_command(again, self._harnesses, folder), environment, started)
-            if not self._joined:
-                with suppress(SidecarError):  # the ending says that its cost is unknown
-                    # It may have been killed meanwhile. The gateway is still open, to send what it has missed.
-                    await ensure_daemon(self._paths, self._login)
+                status = await run(guard_command(again, self._harnesses, folder))
             return status
 
     async def _settle(self, folder: Path) -> JobSummary | None:

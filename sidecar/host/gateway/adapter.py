@@ -27,6 +27,7 @@ STRONGEST_FIRST = ("stop", "deny", "hold", "retry", "followup", "inspect", "allo
 MAX_PROJECTS = 256
 IDLE_S = 1.0
 SESSION_FILE_LASTS_S = 90 * 86_400
+RECOVERY_S = 5
 CATCHING_UP = "the gateway is still catching up on this session"
 LATE = "the gateway did not answer in time"
 
@@ -129,6 +130,16 @@ class Adapter(ABC):
         elif not await self.missed.send_for(owner, until):
             return self.explain(self.link.fault or CATCHING_UP)
         return self.link.fault and self.explain(self.link.fault)
+
+    async def catch_up(self) -> bool:
+        """Gives a daemon that is away a moment to return, and sends it the missed events. Returns whether none is left.
+
+        A log must not be read past a hook that is still to be heard, or its calls and its ending would be misjudged.
+        """
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.link.recovered(), RECOVERY_S)
+        await self.fault()
+        return self.missed.is_empty()
 
     def explain(self, cause: str) -> str:
         """Adds to the cause of an outage that the gateway cannot spool, if so. The client tells the person."""

@@ -53,6 +53,9 @@ class Missed:
         self._taken.pop(name, None)
         return True
 
+    def is_empty(self) -> bool:
+        return not self._list()
+
     async def send_all(self) -> None:
         if task := self._start():
             await asyncio.wait([task])

@@ -64,8 +64,7 @@ class Restarter:
 
     async def next_run(self) -> Rerun | None:
         """Waits until the job's harness, which has exited, is to be run again. Returns None if it is not."""
-        await self._adapter.fault()
-        if not (thread := self._job_thread()):
+        if not await self._adapter.catch_up() or not (thread := self._job_thread()):
             return None
         await thread.read()
         self._next_run = due = asyncio.get_running_loop().create_future()
