@@ -27,6 +27,8 @@ from sidecar.protocol import wire
 DATABASE = "session-store.db"
 GATED_TOOLS = ("bash", "create", "edit", "apply_patch")
 """Only their calls fire `permissionRequest`, whose answer can end a turn."""
+SUBAGENT_LAG_MS = 5000
+"""A subagent does not wait for its row to be written, and the row has the time of the write."""
 USAGE = "model, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, duration_ms, finish_reason"
 OWN_ROWS = "FROM assistant_usage_events WHERE session_id = ? AND agent_id IS ? AND id > ?"
 
@@ -41,7 +43,10 @@ class CopilotThread(HookLedThread):
     _replied_at = 0
 
     async def hear(self, note: Note) -> None:
+        self.lag_ms = SUBAGENT_LAG_MS if self.saved.parent else 0
         await super().hear(note)
+        if note.event in ("Stop", "SubagentStop"):  # the reply has come, even if its row has not
+            self.requesting, self._replied_at = False, max(self._replied_at, note.at)
         if note.event == "UserPromptSubmit":  # a prompt that is interrupted before any reply is cut out of the log
             self._logged = min(self._logged, note.offset)
 
@@ -100,7 +105,7 @@ class CopilotThread(HookLedThread):
         if purpose:
             self.report(wire.Compaction(**self.stamp(at), key=self.offset))
         else:
-            self.is_cut, self._replied_at = usage.finish_reason == "length", at
+            self.is_cut, self._replied_at = usage.finish_reason == "length", max(self._replied_at, at)
 
     def _take_entry(self, entry: Entry) -> None:
         saved = self.saved

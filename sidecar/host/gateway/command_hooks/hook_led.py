@@ -47,6 +47,8 @@ class HookLedThread(Thread):
     subagents_outlive_calls: ClassVar[bool] = False
     hides_subagents: ClassVar[bool] = False
     """The terminal does not draw what a subagent's hooks show."""
+    lag_ms = 0
+    """How long after a reply its usage may be dated."""
     is_cut = False
     """The latest reply was cut off."""
     unanswered = False
@@ -143,7 +145,7 @@ class HookLedThread(Thread):
             self.context = sum(fields.get(name, 0) for name in ("input", "cache_read", "cache_write", "output"))
             self.requesting = False
             for name, call in list(self.calls.items()):
-                if call.started < at:
+                if call.started < at - self.lag_ms:
                     self.close(name, call.last_outcome, at)
             self._bare_requests += 1
             self.stepping |= self._bare_requests >= BARE_REQUESTS and bool(self.saved.running)
