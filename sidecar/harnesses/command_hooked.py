@@ -58,11 +58,8 @@ class OwnHookFiles(CommandHooked):
     def install(self, login: Login, settings: wire.BridgeSettings, *, joined: bool) -> list[str]:
         self.lay_hook(self.hook_folder, login, settings, joined=joined)
         write_json_files(self.own_files())
-        lines = [f"Added the hooks in {self._place}. Restart any {self.title} that is running."]
-        for finding in (self.switched_off(), self.check_version()):
-            if finding and finding.status == "fail":
-                lines.append(f"The hooks cannot run, so {self.title} is unguarded: {finding.detail}. {finding.remedy}")
-        return lines
+        done = f"Added the hooks in {self._place}. Restart any {self.title} that is running."
+        return [done, *self.warnings("The hooks cannot run", [self.switched_off()])]
 
     def uninstall(self) -> list[str]:
         found = [file for file in self.own_files() if file.exists()]

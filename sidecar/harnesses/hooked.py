@@ -1,10 +1,10 @@
 """What the harnesses that are guarded through the gateway share: a folder each beside its socket, and their checks."""
 
+import os
 import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -15,8 +15,6 @@ from sidecar.host.gateway.hook_folder import HookFolder, gateway_answers, gatewa
 from sidecar.paths import locate
 
 VERSION_S = 20
-JS_CLIENT = Path(__file__).parents[1] / "host" / "clients" / "js"
-"""The gateway's client, for a harness that loads JavaScript. It is copied beside that harness's plugin."""
 
 
 class Hooked(Harness):
@@ -53,6 +51,11 @@ class Hooked(Harness):
             return Finding("bridge", "fail", detail, self.reinstall)
         return None
 
+    def warnings(self, effect: str, obstacles: Iterable[Finding | None]) -> list[str]:
+        """Returns a line for each reason why the bridge that was just installed will not work."""
+        failures = (each for each in (*obstacles, self.check_version()) if each and each.status == "fail")
+        return [f"{effect}, so {self.title} is unguarded: {each.detail}. {each.remedy}" for each in failures]
+
     def check_program(self) -> Iterator[Finding]:
         yield self.check_version()
         folder = self.hook_folder.path.parent
@@ -79,13 +82,10 @@ class Hooked(Harness):
         return Finding(name, "ok", detail)
 
 
-def read_present(folder: Path, names: Iterable[str]) -> dict[str, bytes]:
-    """Returns the content of those files that can be read. What an earlier release installed may lack some."""
-    found = {}
-    for name in names:
-        with suppress(OSError):
-            found[name] = (folder / name).read_bytes()
-    return found
+def home_from(variable: str, usual: str) -> Path:
+    """Returns the folder that a variable names, with its links resolved, or else the usual one in the user's home."""
+    given = os.environ.get(variable, "").strip()
+    return Path(given).expanduser().resolve() if given else Path.home() / usual
 
 
 def _output_of(command: list[str]) -> str:

@@ -61,14 +61,6 @@ def answer_for(event: str, *, deny: str = "", stop: bool = False, notice: str = 
     return answer | ({"hookSpecificOutput": {"hookEventName": event, **own}} if own else {})
 
 
-def send_back(text: str) -> dict[str, Any]:
-    return {"decision": "block", "reason": text}
-
-
-def consume(text: str) -> Any:
-    return {"decision": "block", "reason": text}
-
-
 def progress(text: str) -> Any:
     return None
 

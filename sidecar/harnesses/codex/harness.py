@@ -1,7 +1,6 @@
 """Installs, removes and checks the command hooks that guard Codex."""
 
 import json
-import os
 import re
 import shutil
 import stat
@@ -19,6 +18,7 @@ from sidecar.harnesses.codex.app_server import list_hooks
 from sidecar.harnesses.codex.traits import TRAITS
 from sidecar.harnesses.command_hooked import CommandHooked
 from sidecar.harnesses.finding import Finding
+from sidecar.harnesses.hooked import home_from
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.host.clients import hook_command
 from sidecar.host.gateway.hook_folder import HookFolder
@@ -67,8 +67,7 @@ class Codex(CommandHooked):
 
     @property
     def home(self) -> Path:
-        given = os.environ.get("CODEX_HOME", "").strip()
-        return Path(given).expanduser().resolve() if given else Path.home() / ".codex"
+        return home_from("CODEX_HOME", ".codex")
 
     @property
     def _hooks(self) -> Path:

@@ -93,15 +93,7 @@ def answer_for(event: str, *, deny: str = "", stop: bool = False, notice: str = 
         return {"behavior": "deny", "message": deny, "interrupt": True}
     if event == "PreToolUse":
         return {"permissionDecision": "deny", "permissionDecisionReason": deny}
-    return consume(deny)
-
-
-def send_back(text: str) -> dict[str, Any]:
-    return {"decision": "block", "reason": text}
-
-
-def consume(text: str) -> Any:
-    return {"decision": "block", "reason": text}
+    return notes.block(deny)
 
 
 def progress(text: str) -> Any:

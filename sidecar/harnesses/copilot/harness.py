@@ -1,6 +1,5 @@
 """Installs, removes and checks the file of hooks that guards Copilot CLI."""
 
-import os
 import re
 from itertools import takewhile
 from pathlib import Path
@@ -12,6 +11,7 @@ from sidecar.harnesses.command_hooked import LONGEST_HOOK_S, OwnHookFiles, read_
 from sidecar.harnesses.copilot import dialect
 from sidecar.harnesses.copilot.traits import TRAITS
 from sidecar.harnesses.finding import Finding
+from sidecar.harnesses.hooked import home_from
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.host.clients import hook_command
 from sidecar.host.workspace.projects import project_of
@@ -36,8 +36,7 @@ class Copilot(OwnHookFiles):
 
     @property
     def home(self) -> Path:
-        given = os.environ.get("COPILOT_HOME", "").strip()
-        return Path(given).expanduser().resolve() if given else Path.home() / ".copilot"
+        return home_from("COPILOT_HOME", ".copilot")
 
     def own_files(self) -> dict[Path, Any]:
         return {self.home / "hooks/dsh-sidecar.json": _hooks(self.hook_folder.path)}

@@ -18,6 +18,7 @@ from sidecar.harnesses.command_hooked import LONGEST_HOOK_S, OwnHookFiles, read_
 from sidecar.harnesses.finding import Finding
 from sidecar.harnesses.gemini import dialect
 from sidecar.harnesses.gemini.traits import TRAITS
+from sidecar.harnesses.hooked import home_from
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.host.clients import hook_command
 from sidecar.protocol import wire
@@ -43,8 +44,7 @@ class Gemini(OwnHookFiles):
 
     @property
     def home(self) -> Path:
-        given = os.environ.get("GEMINI_CLI_HOME", "").strip()
-        return (Path(given).expanduser().resolve() if given else Path.home()) / ".gemini"
+        return home_from("GEMINI_CLI_HOME", "") / ".gemini"
 
     def is_named(self, name: str) -> bool:
         return name in ("gemini", "gemini.js", "gemini-cli")

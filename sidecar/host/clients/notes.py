@@ -49,12 +49,6 @@ class Dialect(Protocol):
     def answer_for(self, event: str, *, deny: str = "", stop: bool = False, notice: str = "", show: str = "") -> Any:
         """Returns the JSON to print. `stop` says that the denial ends the turn, and `show` is for the person."""
 
-    def send_back(self, text: str) -> dict[str, Any]:
-        """Returns what to add to the answer for `Stop`, so that the model reads that text and the turn goes on."""
-
-    def consume(self, text: str) -> Any:
-        """Returns the JSON that keeps a prompt from the model, and shows the person a text in its place."""
-
     def progress(self, text: str) -> Any:
         """Returns the JSON line that shows the person a text while the hook runs, or None."""
 
@@ -63,6 +57,11 @@ class Dialect(Protocol):
 
     def is_headless(self, argv: list[str]) -> bool:
         """Whether that command line is surely of a run that has no interface, and ends with its turn."""
+
+
+def block(text: str) -> dict[str, Any]:
+    """Returns the answer that keeps a prompt from the model and shows the text, or that sends a `Stop` back with it."""
+    return {"decision": "block", "reason": text}
 
 
 def hook_arguments(payload: dict[str, Any]) -> list[str]:

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sidecar.host.clients.notes import Dialect, note_of, read_digest_key, recorder_request
+    from sidecar.host.clients.notes import Dialect, block, note_of, read_digest_key, recorder_request
     from sidecar.protocol.shell_text import for_disk
 
     dialect: Dialect
 else:
     import dialect
-    from notes import note_of, read_digest_key, recorder_request
+    from notes import block, note_of, read_digest_key, recorder_request
     from shell_text import for_disk
 
 MAX_MISSED_FILES = 20_000
@@ -43,7 +43,7 @@ def answer_offline(path: str, payload: bytes, cause: str, at_ns: int, harness: i
     if "command" in note:
         text = f"That did not work: {cause}. `sidecar diff` and `sidecar undo` work without it, in a terminal."
         tell_refusal(text)
-        return json.dumps(dialect.consume(text)).encode()
+        return json.dumps(block(text)).encode()
     event, denies = note["event"], settings["on_failure"] == "deny"
     denied = event == "PreToolUse" and denies and note["tool"] not in settings["exempt"]
     note |= {"pid": harness, "job": os.environ.get("SIDECAR_JOB", ""), "denied": denied, "kept": kept}

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from policies.traits import Traits
 from sidecar.days import now_ms, steady_ms
-from sidecar.host.clients.notes import MAX_TEXT_BYTES, note_of, read_digest_key, recorder_request
+from sidecar.host.clients.notes import MAX_TEXT_BYTES, block, note_of, read_digest_key, recorder_request
 from sidecar.host.gateway.adapter import IDLE_S, LATE, Adapter, Rerun, has_left
 from sidecar.host.gateway.command_hooks.approvals import Approvals
 from sidecar.host.gateway.command_hooks.asking import FOLLOW_S, Asker, UnansweredError
@@ -173,7 +173,7 @@ class HookAdapter(Adapter):
                 await hook.say("tell", text)
         told, stopped = "\n\n".join(notice.text for notice in notices), bool(deny and thread.stop)
         answer = self._dialect.answer_for(note.event, deny=deny, stop=stopped, notice=told, show="\n".join(shown))
-        return answer | self._dialect.send_back(sent_back) if sent_back else answer
+        return answer | block(sent_back) if sent_back else answer
 
     def _with_subagents(self, hook: Hook, thread: Thread) -> list[str]:
         """Returns what an answer is to show. The person watches the root, so it repeats what its subagents showed."""
@@ -220,7 +220,7 @@ class HookAdapter(Adapter):
             thread.notify(wire.Command(0, "notice", reply.for_model))
         for line in reply.text.splitlines():
             await hook.say("refusal", line)
-        await hook.say("answer", msgspec.json.encode(self._dialect.consume(reply.text)).decode())
+        await hook.say("answer", msgspec.json.encode(block(reply.text)).decode())
 
     async def _judge_saved_call(self, hook: Hook, thread: Thread, *, saved: bool) -> str:
         """Judges a call that may have a checkpoint. That is dropped if it does not run, and renewed after a wait."""
