@@ -6,6 +6,7 @@ import msgspec
 
 from sidecar.harnesses.log_reader import OWN_DENIAL, Item, Reply, Tools, place_of
 from sidecar.host.clients.notes import describe_call, describe_output
+from sidecar.host.gateway.command_hooks.estimate import context_of
 from sidecar.protocol import wire
 
 
@@ -18,6 +19,8 @@ class LoggedAgent:
         self.turn, self.cwd, self.running = turn, cwd, False
         self.ending = "interrupted"
         """The reason that the running turn gets if nothing follows."""
+        self.model, self.context = "", 0
+        """Those of its latest step."""
         self._events, self._tools, self._session, self._parent = events, tools, session, parent
         self._active = at
         self._calls: dict[str, int] = {}
@@ -42,7 +45,7 @@ class LoggedAgent:
         route: dict[str, Any] = {"model": model, "provider": provider}
         step = None
         if not fields.get("purpose"):
-            self.ending = "completed"
+            self.ending, self.model, self.context = "completed", model, context_of(fields)
             step = wire.Step(**self._stamp(self._active), id=0, **route) if self._tools is not None else None
         fields.setdefault("ms", max(0, at - self._active))
         self._events.append(Reply(reply_id, wire.ModelDone(**self._stamp(at), **route, **fields), step))

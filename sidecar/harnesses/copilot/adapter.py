@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
+from policies.units import digest
 from sidecar.harnesses.copilot import dialect
 from sidecar.harnesses.copilot.entries import ENDINGS, Entry, Usage, decode_line
 from sidecar.harnesses.copilot.traits import TRAITS
@@ -20,6 +21,7 @@ from sidecar.harnesses.log_database import connect
 from sidecar.harnesses.log_lines import FAULTS, LogError, to_ms
 from sidecar.harnesses.log_tail import follow
 from sidecar.host.clients.notes import Dialect
+from sidecar.host.gateway.command_hooks.estimate import unfinished
 from sidecar.host.gateway.command_hooks.hook_led import HookLedAdapter, HookLedThread
 from sidecar.host.gateway.command_hooks.thread import Note
 from sidecar.protocol import wire
@@ -78,7 +80,8 @@ class CopilotThread(HookLedThread):
                 self.offset = number
                 self._take_row(_time_of(created), initiator, used)
             start = max(self._logged, saved.turn_offset)
-            async for offset, entry in follow(saved.transcript, start, None if saved.running else 0, decode_line):
+            is_over = saved.parent and not saved.running
+            async for offset, entry in follow(saved.transcript, start, 0 if is_over else None, decode_line):
                 if entry and end is not None and entry.at > end:
                     break
                 self._logged = offset
@@ -110,6 +113,8 @@ class CopilotThread(HookLedThread):
     def _take_entry(self, entry: Entry) -> None:
         saved = self.saved
         is_own = entry.agent == (saved.id if saved.parent else "") or (entry.type == "abort" and not entry.agent)
+        if is_own and entry.cancels_compaction:
+            self.charge(entry.at, "", key=digest(entry.id, 6), purpose="compaction", **unfinished(self.context))
         if not (is_own and saved.running and entry.at >= saved.turn_at):
             return
         if entry.type in ("assistant.turn_start", "session.usage_record") and entry.at > self._replied_at:

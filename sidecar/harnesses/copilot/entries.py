@@ -54,6 +54,7 @@ class Data(Struct, rename="camel"):
     arguments: Any = None
     result: Text | None = None
     error: Text | str | None = None
+    outcome: str | None = None
     message: str = ""
     error_type: str = ""
     status_code: int | None = None
@@ -81,6 +82,16 @@ class Entry(Struct):
     agent: str
     """Empty for the root."""
     data: Data
+
+    @property
+    def cancels_compaction(self) -> bool:
+        """Whether it ends a compaction that has no usage. One runs in the background, and the exit cancels it."""
+        data = self.data
+        return (
+            self.type == "session.compaction_complete"
+            and data.outcome == "cancelled"
+            and not data.compaction_tokens_used
+        )
 
 
 _LINE, _DATA = Decoder(_Line), Decoder(Data)

@@ -8,6 +8,7 @@ from sidecar.harnesses.copilot.entries import ENDINGS, Entry, Text, decode_line
 from sidecar.harnesses.log_agent import LoggedAgent
 from sidecar.harnesses.log_lines import FAULTS, Lines, LogError
 from sidecar.harnesses.log_reader import LogReader, SessionLog, Tools, Transcript
+from sidecar.host.gateway.command_hooks.estimate import unfinished
 
 _NEVER_RAN = re.compile(r"Tool '.{0,256}' does not exist|.{0,256}: Required")
 
@@ -51,6 +52,8 @@ class _CopilotTranscript(Transcript):
         elif usage := data.compaction_tokens_used:
             agent.reply(entry.id, entry.at, usage.model or "", "", purpose="compaction", **usage.counts())
             agent.compacted(entry.at)
+        elif entry.cancels_compaction:
+            agent.reply(entry.id, entry.at, agent.model, "", purpose="compaction", **unfinished(agent.context))
         elif entry.type == "tool.execution_start":
             tool = self._tool_of[data.tool_call_id] = data.tool_name
             agent.call(data.tool_call_id, entry.at, tool, data.arguments, describe_patch(tool, data.arguments))

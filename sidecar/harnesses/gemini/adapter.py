@@ -30,7 +30,7 @@ class GeminiThread(HookLedThread):
 
     @cached_property
     def _unlogged(self) -> Unlogged:
-        return Unlogged()
+        return Unlogged(self.saved.transcript, self.saved.cwd)
 
     async def hear(self, note: Note) -> None:
         """Charges the request that has chosen the model for a prompt's first step."""
@@ -43,6 +43,12 @@ class GeminiThread(HookLedThread):
 
     def failure(self) -> Failure | None:
         return reported_failure(self._reports, self.step_began) if self._reports else None
+
+    def reply_has_begun(self) -> bool:
+        with suppress(OSError):
+            mark = self._adapter.folder.sessions / f"{dialect.STREAMED}{self.saved.pid}"
+            return mark.stat().st_mtime * 1000 > self.step_began
+        return False
 
     def first_offset(self, note: Note) -> int:
         """Goes back to the turn's prompt, if that hook was lost. All of a subagent's transcript is one turn."""

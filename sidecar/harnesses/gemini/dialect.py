@@ -19,6 +19,8 @@ EVENTS = {
     "SessionEnd": "SessionEnd",
 }
 SHELL = "run_shell_command"
+STREAMED = "streamed-"
+"""With a process's id, names the file in the hook folder's `sessions` that each chunk of a reply touches."""
 CANDIDATES = 16
 TAIL_BYTES = 256 << 10
 

@@ -5,6 +5,7 @@ Hooks in the person's `settings.json` would not run in a folder that is not trus
 
 import os
 import re
+import shlex
 import sys
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -21,6 +22,7 @@ from sidecar.harnesses.gemini.traits import TRAITS
 from sidecar.harnesses.hooked import home_from
 from sidecar.harnesses.log_reader import LogReader
 from sidecar.host.clients import hook_command
+from sidecar.host.gateway.hook_folder import HookFolder
 from sidecar.protocol import wire
 
 if TYPE_CHECKING:
@@ -28,7 +30,8 @@ if TYPE_CHECKING:
 
 NAME, JOB_NAME = "dsh-sidecar", "dsh-sidecar-job"
 SYSTEM_FOLDER = Path("/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli")
-ONLY_IF_CUT = """payload=$(cat); [[ $payload == *'"finishReason":"MAX_TOKENS"'* ]] || exit 0; {} <<<"$payload\""""
+ONLY_IF_CUT = """echo 2>&- >{mark}$PPID; payload=$(cat)
+[[ $payload == *'"finishReason":"MAX_TOKENS"'* ]] || exit 0; {command} <<<"$payload\""""
 """`AfterModel` fires for each chunk of a reply, so bash lets only the one that matters start our hook."""
 _FIRST_RUN_ONLY = re.compile(r"(-p|--prompt|-r|--resume|--session-id|--session-file)(=.*)?", re.S)
 
@@ -123,8 +126,9 @@ class Gemini(OwnHookFiles):
 def _extension(home: Path, name: str, hook_folder: Path) -> dict[Path, Any]:
     """Returns the files of an extension. A status above 1 would deny, and 1 shows the person what went wrong."""
     command, hooks = hook_command(hook_folder, failed=1), {}
+    mark = shlex.quote(str(HookFolder(hook_folder).sessions / dialect.STREAMED))
     for event in dialect.EVENTS:
-        own = ONLY_IF_CUT.format(command) if event == "AfterModel" else command
+        own = ONLY_IF_CUT.format(mark=mark, command=command) if event == "AfterModel" else command
         hooks[event] = [
             {"hooks": [{"type": "command", "name": name, "command": own, "timeout": LONGEST_HOOK_S * 1000}]}
         ]

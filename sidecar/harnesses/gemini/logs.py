@@ -55,7 +55,7 @@ class _GeminiTranscript(Transcript):
     def __init__(self, log: _GeminiLog, tools: Tools, turn: int) -> None:
         self.events, self._log = [], log
         self._agent = LoggedAgent(self.events, tools, log.session, log.parent, log.workspace, log.began, turn)
-        self._unlogged = Unlogged()
+        self._unlogged = Unlogged(str(log.path.absolute()), log.workspace)
         self._seen: set[str] = set()
         """The ids of the running turn's prompt, replies and calls."""
 

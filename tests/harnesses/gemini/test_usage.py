@@ -21,3 +21,21 @@ def test_routing_a_search_and_a_compaction_are_estimated(sidecar):
         turns = sidecar.turns(2)
         assert [(turn["modelCalls"], turn["estimated"]) for turn in turns] == [(2, True), (1, True)]
         assert tokens(turns)["input"] == 600_200 + 2000 + 6000 + 840_000
+
+
+def test_a_loop_check_and_a_reply_that_broke_off_are_estimated_and_a_refused_request_is_free(sidecar):
+    with Gemini(sidecar) as gemini:
+        guard(gemini, "[budget]\nenabled = false")
+        gemini.configure("model", disableLoopDetection=False)
+        check = Step('{"unproductive_state_analysis": "", "unproductive_state_confidence": 0}')
+        reads = [Step(calls=[gemini.read(f"{n}.txt")]) for n in range(29)]
+        for n in range(29):
+            (gemini.workspace / f"{n}.txt").write_text(f"file {n}")
+        faults = [Step("Half a rep", error={"message": "Overloaded"}), Step(status=429, headers={"retry-after": 0})]
+
+        run = gemini.run([*reads, check, *faults, Step("done")])
+
+        assert (run.returncode, gemini.model.left()) == (0, 0), run.stderr
+        (turn,) = sidecar.turns(1)
+        assert (turn["modelCalls"], turn["estimated"]) == (30, True)
+        assert tokens([turn]) == {"input": 3000 + 1000, "output": 600 + 300, "cacheRead": 120}

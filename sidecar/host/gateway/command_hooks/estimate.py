@@ -9,6 +9,16 @@ REPLY_TOKENS = 300
 MAX_CONTEXT_TOKENS = 250_000
 
 
+def context_of(counts: dict[str, Any]) -> int:
+    """Returns the tokens of a step, which the next request reads again."""
+    return sum(counts.get(name, 0) for name in ("input", "cache_read", "cache_write", "output"))
+
+
+def unfinished(context: int) -> dict[str, Any]:
+    """Returns the fields of a `wire.ModelDone` for a request that was ended early: the conversation, read once more."""
+    return {"estimated": True} | ({"cache_read": context} if context else {"input": FIRST_REQUEST_TOKENS})
+
+
 class Estimate:
     """Takes each call for one request, which reads all earlier ones from the cache."""
 

@@ -20,7 +20,7 @@ from policies.units import digest
 from sidecar.days import now_ms
 from sidecar.host.gateway.command_hooks.adapter import HookAdapter
 from sidecar.host.gateway.command_hooks.asking import UnansweredError
-from sidecar.host.gateway.command_hooks.estimate import FIRST_REQUEST_TOKENS
+from sidecar.host.gateway.command_hooks.estimate import context_of, unfinished
 from sidecar.host.gateway.command_hooks.hook import Hook
 from sidecar.host.gateway.command_hooks.saved import Failure, Restart
 from sidecar.host.gateway.command_hooks.thread import Note, Program, Thread, for_person
@@ -126,7 +126,8 @@ class HookLedThread(Thread):
         await super().hear(note)
         self._bare_requests, self.stepping = 0, False
         self.unanswered |= note.event == "Step"
-        self.requesting &= note.event != "Step"  # a failed request is tried again
+        if note.event == "Step":  # a failed request is tried again
+            self._end_request(note.at, failed=True)
         self.is_cut = note.event == "CutOff" or (self.is_cut and note.event not in WORK)
         if lost_prompt:
             self.report(wire.Gap(**self.stamp(note.at), lost=1))
@@ -142,7 +143,7 @@ class HookLedThread(Thread):
         self.heard_at = now_ms()
         if not fields.get("purpose"):
             self.model, self.unanswered, self.stop_ignored = model or self.model, False, self.stop_shown
-            self.context = sum(fields.get(name, 0) for name in ("input", "cache_read", "cache_write", "output"))
+            self.context = context_of(fields)
             self.requesting = False
             for name, call in list(self.calls.items()):
                 if call.started < at - self.lag_ms:
@@ -154,13 +155,19 @@ class HookLedThread(Thread):
     def end_turn(
         self, reason: str, at: int, turn_id: str | None = None, place: int = 0, failure: Failure | None = None
     ) -> None:
-        """Estimates a request that was interrupted, of which no usage is logged: the conversation, read once more."""
-        if self.requesting and self.saved.running and not failure:
-            counts = {"cache_read": self.context} if self.context else {"input": FIRST_REQUEST_TOKENS}
-            key = digest(f"interrupted {self.saved.running}", 6)
-            self.charge(at, "", key=key, purpose="interrupted", estimated=True, **counts)
-        self.requesting = False
+        self._end_request(at, failed=bool(failure))
         super().end_turn(reason, at, turn_id, place, failure)
+
+    def _end_request(self, at: int, *, failed: bool) -> None:
+        """Estimates the request under way, of which no usage is logged. One that failed before any reply is free."""
+        if self.requesting and self.saved.running and (not failed or self.reply_has_begun()):
+            key = digest(f"interrupted {self.saved.running} {self.step_began}", 6)
+            self.charge(at, "", key=key, purpose="interrupted", **unfinished(self.context))
+        self.requesting = False
+
+    def reply_has_begun(self) -> bool:
+        """Whether a part of the latest request's reply is known to have come."""
+        return False
 
     def failure(self) -> Failure | None:
         """Returns why the latest request has had no reply, if the provider is known to have failed it."""

@@ -1,8 +1,9 @@
-"""Copilot CLI writes a subagent's usage late on a busy machine. Here the test writes the rows and the payloads."""
+"""The requests of which Copilot CLI writes the usage late, or never."""
 
 import json
 import sqlite3
 import subprocess
+import threading
 import time
 from contextlib import closing
 from datetime import UTC, datetime
@@ -10,6 +11,8 @@ from datetime import UTC, datetime
 from sidecar.harnesses.copilot.adapter import DATABASE, USAGE
 from tests.harnesses.checks import PRICES, guard, tokens
 from tests.harnesses.copilot.driver import Copilot
+from tests.harnesses.model import Step
+from tests.support.waiting import until
 
 SUBAGENT = {"agentId": "helper", "parentAgentId": "root"}
 
@@ -30,6 +33,7 @@ def write_row(agent):
 
 
 def test_a_row_that_is_written_while_a_call_runs_leaves_that_call_charged_to_the_budget(sidecar):
+    """A subagent's row is late only on a busy machine, so the test writes it, and the payloads too."""
     with Copilot(sidecar) as agent:
         guard(agent, f"[budget]\nmax_files = 1\n{PRICES}")
         (agent.config_folder / "session-state/root").mkdir(parents=True)
@@ -46,3 +50,27 @@ def test_a_row_that_is_written_while_a_call_runs_leaves_that_call_charged_to_the
         fire(agent, "agentStop", **SUBAGENT)
         (turn,) = sidecar.turns(1)
         assert (turn["blocked"], tokens([turn])) == (1, {"input": 100, "output": 20})
+
+
+def test_a_compaction_that_the_exit_cancels_is_estimated_live_and_in_an_import(sidecar, folder):
+    with Copilot(sidecar) as agent:
+        guard(agent)
+        asked, over, answer = threading.Event(), threading.Event(), agent.model.answer
+        summary = Step("too late", before=lambda: (asked.set(), over.wait(60)))
+        agent.model.answer = lambda body: summary if "being compacted" in str(body["messages"][-1]) else answer(body)
+        agent.env["COPILOT_PROVIDER_MAX_PROMPT_TOKENS"] = "128000"
+        long = {"input": 110_000}
+        steps = [
+            Step(calls=[agent.write("a.txt")], usage=long),
+            Step("done", usage=long, before=lambda: asked.wait(60)),
+        ]
+
+        agent.run(steps)
+        over.set()
+
+        expected = {"input": 220_000, "output": 40, "cacheRead": 110_020}
+        until(lambda: tokens(sidecar.turns(1)) == expected, "the estimate")
+        assert sidecar.turns()[0]["estimated"]
+        fresh = {"SIDECAR_HOME": str(folder / "fresh")}
+        sidecar.cli("import", "--logs", env=fresh)
+        assert tokens([json.loads(sidecar.cli("turns", "--json", env=fresh).stdout)]) == expected
