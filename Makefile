@@ -17,7 +17,8 @@ demo: .venv/.demo $(BRIDGE)
 
 test: .venv/.dev $(BRIDGE) $(HARNESSES) $(OLD_DSH)
 	cd bridge && npm test
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/python -m compileall -q sidecar policies
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 quick: lint
 	$(BIN)/pytest -n 2 -p tests.quick $(ARGS)

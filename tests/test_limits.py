@@ -7,9 +7,9 @@ import pytest
 
 from policies import contract, tools
 from policies.shell import outline, walk, words
-from sidecar import logs, receivers
+from sidecar import receivers
 from sidecar.bus import embedded
-from sidecar.daemon import flood_guard, inbox, query_queue
+from sidecar.daemon import flood_guard, inbox, log_output, query_queue
 from sidecar.engine import calls, interrupt, worker
 from sidecar.host.gateway import missed
 from sidecar.host.link import outbox, spool_folder
@@ -67,7 +67,7 @@ ROWS = {
 }
 PHRASES = {
     "operations": [
-        f"{logs.WAITING_BYTES // KIB} KiB of lines wait",
+        f"{log_output.WAITING_BYTES // KIB} KiB of lines wait",
         f"holds {missed.MAX_HELD_BYTES // MIB} MiB more in memory",
         f"a mod {constant(f'{CLIENT}/gateway.js', 'MAX_UNSAVED'):,} events",
         f"A store of up to {sqlite.CHECKED_BYTES // MIB} MiB",

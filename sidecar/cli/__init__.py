@@ -5,6 +5,7 @@ status. They are in `NAME.py`, or in the module that `MODULES` gives. Only that 
 """
 
 import argparse
+import atexit
 import gc
 import os
 import sys
@@ -59,6 +60,7 @@ def main(argv: list[str] | None = None) -> int:
         print("sidecar: it runs on Linux and macOS. On Windows, install it and your agents in WSL.", file=sys.stderr)
         return 1
     gc.set_threshold(20_000)  # imports and batches of events make thousands of objects, and hardly any garbage cycles
+    atexit.register(gc.freeze)  # or a sixth of a short command would go to collecting its modules
     options = _parse(sys.argv[1:] if argv is None else argv)
     try:
         status: int = options.run(options) or 0

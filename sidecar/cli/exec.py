@@ -13,7 +13,7 @@ from sidecar.encoding import encode_json
 from sidecar.errors import SidecarError
 from sidecar.harnesses import REGISTRY, adapters, listed
 from sidecar.job.on_demand import SERVE_FLAG, end_with_last_job
-from sidecar.job.runner import Job, log_faults_to_stderr
+from sidecar.job.runner import Job
 from sidecar.paths import Paths, locate
 from sidecar.person import require_person
 from sidecar.settings import load, parse_value
@@ -132,7 +132,6 @@ def _write(file: Path, content: bytes) -> None:
 def _gateway(folder: Path) -> AbstractAsyncContextManager["Server"]:
     from sidecar.host.gateway.serving import serving
 
-    log_faults_to_stderr()
     return serving(folder, adapters)
 
 

@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import structlog
 import uvloop
 
 from sidecar.errors import SidecarError
@@ -44,8 +43,6 @@ def run_replay(options: argparse.Namespace) -> None:
     harnesses = [make() for name, make in HARNESSES.items() if options.harness in (None, name)]
     known = [Source(each.log_reader(), each.traits, bridge_settings(settings, each.traits).tools) for each in harnesses]
     sources = _choose(known, options.path)
-    # The engine logs a policy's faults. Standard output is for the results.
-    structlog.configure([structlog.processors.LogfmtRenderer(key_order=["event"])], logger_factory=_log_to_stderr)
     progress = Progress()
     with (
         TemporaryDirectory(prefix="sidecar-replay-") as scratch,
@@ -92,7 +89,3 @@ def _nothing_to_replay(known: list[Source], path: Path | None) -> SidecarError:
     readers = [source.reader for source in known]
     kinds = " or ".join(f"{reader.title} ({reader.file_names})" for reader in readers)
     return SidecarError(f"{path}: found no session log of {kinds}") if path else no_logs(readers)
-
-
-def _log_to_stderr() -> structlog.PrintLogger:
-    return structlog.PrintLogger(sys.stderr)

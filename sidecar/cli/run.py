@@ -7,24 +7,21 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 
-import structlog
 import uvloop
 
-from sidecar import logs
 from sidecar.bus.login import Login
 from sidecar.client import ask, client_login, joined_login
-from sidecar.daemon import sd_notify
+from sidecar.daemon import log_output, sd_notify
 from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES, adapters
 from sidecar.host.gateway.hook_folder import gateway_folder
 from sidecar.host.gateway.listener import Listener
 from sidecar.host.gateway.serving import serve
 from sidecar.host.link.drainer import keep_draining
+from sidecar.logs import log
 from sidecar.paths import Paths, locate
 from sidecar.person import require_person
 from sidecar.settings import load
-
-log = structlog.get_logger()
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +46,7 @@ async def _daemon_and_gateway(paths: Paths) -> None:
 
 
 async def _gateway_alone(paths: Paths) -> None:
-    logs.configure(load(paths).log.level)
+    log_output.configure(load(paths).log.level)
     login, stop = client_login(paths), asyncio.create_task(_stop_signal().wait())
     async with _gateway(paths, login, required=True):
         log.info("ready", role="gateway", broker=login.url)

@@ -4,13 +4,12 @@ import asyncio
 from contextlib import suppress
 from time import monotonic
 
-import structlog
-
 from policies import watch
 from policies.facts import DAY_MS
 from sidecar.daemon.runtime import Runtime, Trouble
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
+from sidecar.logs import log
 from sidecar.receivers import Receiver, by_target, receivers_for
 from sidecar.reports.alert_text import compose
 from sidecar.store import StoreError
@@ -21,8 +20,6 @@ LAST_RETRY_S = 60.0
 LOOK_S = 30.0
 KEPT_MS = 7 * DAY_MS
 """An alert that a receiver has not taken by then is given up."""
-
-log = structlog.get_logger()
 
 
 class AlertSender:

@@ -5,8 +5,6 @@ from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING
 
-import structlog
-
 from sidecar.bus.client import BusError, LoginError
 from sidecar.bus.login import Login
 from sidecar.daemon import sd_notify
@@ -15,6 +13,7 @@ from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.tasks import race
 from sidecar.daemon.transport import MqttTransport
 from sidecar.errors import SidecarError
+from sidecar.logs import log
 from sidecar.protocol.status import describe
 from sidecar.store.errors import StoreError
 
@@ -24,8 +23,6 @@ if TYPE_CHECKING:
 RECONNECT_S = 0.25
 GIVE_WAY_S = 5
 """How long an active daemon may be off the bus before a standby, which may still reach it, has its turn."""
-
-log = structlog.get_logger()
 
 
 class Connector:

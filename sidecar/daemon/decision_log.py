@@ -3,17 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import structlog
-
 from policies.record import TurnRecord
 from sidecar.engine.core import Judgement
+from sidecar.logs import log
 from sidecar.store.totals import NOTHING, Totals, by_model, cause_of
 
 LABEL_SETS = 256
 """Of one metric. Bridges choose the names, so any further ones are counted together."""
 OTHER = "other"
-
-log = structlog.get_logger()
 
 
 class DecisionLog:

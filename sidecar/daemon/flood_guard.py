@@ -8,16 +8,13 @@ import asyncio
 from collections import Counter
 from time import monotonic
 
-import structlog
-
 from sidecar.bus.client import Connection
+from sidecar.logs import log
 
 EXCESS = 64
 """Messages dropped within a second. A daemon that wakes from a stall finds fewer copies of one frame than this."""
 BLOCK_S = 10
 KNOWN_BRIDGES = 1024
-
-log = structlog.get_logger()
 
 
 class FloodGuard:

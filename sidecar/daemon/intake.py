@@ -5,13 +5,12 @@ from contextlib import suppress
 from time import monotonic
 
 import msgspec
-import structlog
 
 from sidecar.daemon.clocks import Clocks
 from sidecar.daemon.departures import Departures
 from sidecar.days import now_ms
 from sidecar.engine.core import Batch, Engine, Judgement
-from sidecar.logs import Throttle
+from sidecar.logs import Throttle, log
 from sidecar.protocol import wire
 from sidecar.protocol.frames import WINDOW, Decoded, RefusedError, decode_frame, seq_of
 from sidecar.store import StoreError
@@ -26,7 +25,6 @@ Replies = list[tuple[str, bytes]]
 Frames = list[tuple[str, Decoded]]
 
 _encode = msgspec.json.Encoder().encode
-log = structlog.get_logger()
 
 
 class Acknowledged(msgspec.Struct, frozen=True, gc=False, array_like=True):

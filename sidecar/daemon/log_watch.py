@@ -10,7 +10,6 @@ from subprocess import PIPE
 from typing import NamedTuple
 
 import msgspec
-import structlog
 
 from policies import events, meter
 from policies.facts import DAY_MS
@@ -24,6 +23,7 @@ from sidecar.engine.logged_spend import running_turn
 from sidecar.errors import SidecarError
 from sidecar.harnesses import TITLES
 from sidecar.harnesses.log_homes import LogHome, LogRequest, log_homes
+from sidecar.logs import log
 from sidecar.settings.schema import Core
 from sidecar.store import Store, StoreError
 from sidecar.store.alerts import PendingAlert
@@ -39,8 +39,6 @@ ALERTS_IN_A_PASS = 3
 OUTRUN_MS = 1000
 """A log that goes on this long after its session's last event may have lost its bridge."""
 TOPIC = "unchecked"
-
-log = structlog.get_logger()
 
 
 class LogState(NamedTuple):

@@ -9,12 +9,9 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
 
-import structlog
-
 from policies import shell
-from sidecar import logs
 from sidecar.bus.login import login_for
-from sidecar.daemon import sd_notify
+from sidecar.daemon import log_output, sd_notify
 from sidecar.daemon.alert_sender import AlertSender
 from sidecar.daemon.connector import Connector
 from sidecar.daemon.finished import keep_telling
@@ -30,12 +27,11 @@ from sidecar.engine.core import Engine
 from sidecar.engine.interrupt import Interrupter
 from sidecar.errors import SidecarError
 from sidecar.harnesses import TRAITS
+from sidecar.logs import log
 from sidecar.paths import Paths
 from sidecar.settings import load
 from sidecar.store import Store
 from sidecar.store.file import File
-
-log = structlog.get_logger()
 
 
 async def serve(paths: Paths) -> None:
@@ -45,7 +41,7 @@ async def serve(paths: Paths) -> None:
     paths.data.mkdir(mode=0o700, parents=True, exist_ok=True)
     stamp = stamp_of(paths.settings)
     settings = load(paths, calls=())
-    logs.configure(settings.log.level)
+    log_output.configure(settings.log.level)
     login = login_for(settings.broker, paths)
     async with AsyncExitStack() as stack:
         stack.enter_context(_sole_daemon(paths, paths.data if settings.store.url else paths.store))

@@ -7,7 +7,6 @@ import asyncio
 from contextlib import suppress
 from time import monotonic
 
-import structlog
 from msgspec.structs import replace
 
 from policies import night as policy
@@ -18,6 +17,7 @@ from sidecar.daemon.runtime import Runtime, Trouble
 from sidecar.days import iso, now_ms
 from sidecar.engine.core import Judgement
 from sidecar.errors import SidecarError
+from sidecar.logs import log
 from sidecar.protocol.recap import NightNow
 from sidecar.reports.alert_text import NIGHT as TOPIC
 from sidecar.reports.night import night_now
@@ -33,8 +33,6 @@ LINGER_MS = 600_000
 RETRY_S = 60
 AWAKE = "night/awake"
 STAY_AWAKE = "Switch off sleep in the system's power settings for tonight."
-
-log = structlog.get_logger()
 
 
 async def keep_nights(runtime: Runtime) -> None:

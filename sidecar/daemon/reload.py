@@ -10,17 +10,17 @@ from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 
-import structlog
 from msgspec.structs import replace
 
 from policies.guards import step_gate
-from sidecar import logs
+from sidecar.daemon import log_output
 from sidecar.daemon.refusals import tell_of_edit
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.timers import running_sessions
 from sidecar.engine import agent_calls
 from sidecar.engine.prices import load_vendors
 from sidecar.errors import SidecarError
+from sidecar.logs import log
 from sidecar.paths import Paths
 from sidecar.settings import Settings, edits, load
 from sidecar.settings.schema import NEED_RESTART
@@ -34,8 +34,6 @@ HOLD_S = 0.05
 READ_S = 30
 
 Stamp = tuple[int, int, int, int]
-
-log = structlog.get_logger()
 
 
 def stamp_of(file: Path) -> Stamp:
@@ -161,7 +159,7 @@ class Reloader:
                 gate = await runtime.facts.gate_under(new)
         engine.configure(replace(new, **{name: getattr(old, name) for name in NEED_RESTART}))
         engine.settings_error = ""
-        logs.set_level(new.log.level)
+        log_output.set_level(new.log.level)
         engine.around.facts = replace(runtime.facts.current, gate=gate)
         runtime.status.review()
         runtime.alerts_due.set()  # the receivers may have changed

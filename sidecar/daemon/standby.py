@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING
 
-import structlog
 from msgspec.structs import replace
 
 from sidecar.bus.login import Login
@@ -15,6 +14,7 @@ from sidecar.daemon.reload import Reloader
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.tasks import race
 from sidecar.days import now_ms
+from sidecar.logs import log
 from sidecar.store.errors import RefusedError, StoreError
 
 if TYPE_CHECKING:
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 TRY_S = 0.25
 STOP_S = 3.5
 """What the active daemon is given to drain, however slow the database is."""
-
-log = structlog.get_logger()
 
 
 class Standby:

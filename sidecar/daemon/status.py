@@ -4,20 +4,18 @@ import asyncio
 import secrets
 from importlib.metadata import version
 
-import structlog
 from msgspec.structs import asdict, replace
 
 from sidecar.daemon import sd_notify
 from sidecar.days import iso, now_ms
 from sidecar.engine.core import Engine
 from sidecar.harnesses import TRAITS
+from sidecar.logs import log
 from sidecar.protocol import frames, wire
 from sidecar.protocol.status import describe
 from sidecar.settings.bridge import bridge_settings
 from sidecar.store.keys import ENGINE, GLOBAL
 from sidecar.store.pause import Pause
-
-log = structlog.get_logger()
 
 
 class StatusKeeper:

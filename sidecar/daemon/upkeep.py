@@ -4,15 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime
 
-import structlog
-
 from sidecar.daemon import sd_notify
 from sidecar.daemon.reload import Reloader
 from sidecar.daemon.runtime import Runtime, Trouble
 from sidecar.days import now_ms
 from sidecar.errors import SidecarError
 from sidecar.host.workspace.checkpoints.prune import prune
-from sidecar.logs import Throttle
+from sidecar.logs import Throttle, log
 from sidecar.store.facts import GATE_REFRESH_MS
 from sidecar.store.file import File
 
@@ -25,8 +23,6 @@ SPENDING_S = 1.0
 PRUNE_S = 3600
 SILENT_MS = 3_600_000
 """A bridge's will is lost if the daemon is away just then. After this long without a frame it counts as gone."""
-
-log = structlog.get_logger()
 
 
 class Upkeep:

@@ -8,13 +8,13 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 import msgspec
-import structlog
 
 from policies.commands import Command, Commands
 from policies.contract import ContractError, check_result
 from policies.events import Event
 from policies.policy import Policy, Table
 from sidecar.engine.interrupt import Interrupter, StuckError
+from sidecar.logs import log
 from sidecar.settings import Settings
 from sidecar.store.states import Row
 
@@ -24,8 +24,6 @@ FAILURES = 5
 """In a row. Then a plugin's policy is set aside, as one that keeps overrunning is."""
 OVERRUN_WINDOW_S = 60
 SUSPENSION_S = 300
-
-log = structlog.get_logger()
 
 
 class BoundPolicy:

@@ -65,12 +65,21 @@ class Hooked(Harness):
             remedy = "Start it with `sidecar run`, or for good with `sidecar service install`."
             yield Finding("gateway", "fail", f"nothing answers in {folder}, so {self.title} is unguarded", remedy)
 
+    def version_text(self, program: str) -> str:
+        """Returns a text that holds the program's version, or an empty one."""
+        try:
+            quiet = subprocess.DEVNULL
+            printed = subprocess.check_output([program, "--version"], stdin=quiet, stderr=quiet, timeout=VERSION_S)
+        except (OSError, subprocess.SubprocessError):
+            return ""
+        return printed.decode(errors="replace")
+
     def check_version(self) -> Finding:
         name, program = self.traits.name, shutil.which(self.program)
         if program is None:
             remedy = f"Put it on PATH, or see for yourself that the one you use is {self.oldest} or later."
             return Finding(name, "warn", f"no `{self.program}` is on PATH, so its version is unknown", remedy)
-        found = re.search(r"\d{1,9}\.\d{1,9}\.\d{1,9}", _output_of([program, "--version"]))
+        found = re.search(r"\d{1,9}\.\d{1,9}\.\d{1,9}", self.version_text(program))
         if found is None:
             return Finding(name, "fail", f"`{program} --version` gives no version", f"Install {self.title} anew.")
         detail = f"version {found[0]} at {program}"
@@ -86,14 +95,6 @@ def home_from(variable: str, usual: str) -> Path:
     """Returns the folder that a variable names, with its links resolved, or else the usual one in the user's home."""
     given = os.environ.get(variable, "").strip()
     return Path(given).expanduser().resolve() if given else Path.home() / usual
-
-
-def _output_of(command: list[str]) -> str:
-    try:
-        quiet = subprocess.DEVNULL
-        return subprocess.check_output(command, stdin=quiet, stderr=quiet, timeout=VERSION_S).decode(errors="replace")
-    except (OSError, subprocess.SubprocessError):
-        return ""
 
 
 def _numbers(version: str) -> tuple[int, ...]:

@@ -1,7 +1,6 @@
 """Runs one job: finds it a daemon, guards its command, and waits until the daemon has received all its events."""
 
 import asyncio
-import logging
 import secrets
 import shutil
 import sys
@@ -176,7 +175,6 @@ class Job:
         for spool in spools:
             from sidecar.host.link.drainer import drain  # most jobs leave nothing, and are spared its imports
 
-            log_faults_to_stderr()
             await drain(self._login, spool)
 
     def _keep_spool(self, folder: Path) -> None:
@@ -185,14 +183,3 @@ class Job:
             with suppress(OSError):
                 (self._paths.data / SPOOL).mkdir(mode=0o700, exist_ok=True)
                 shutil.move(file, self._paths.data / SPOOL)
-
-
-def log_faults_to_stderr() -> None:
-    """Sends this process's warnings to standard error. structlog is slow to import, so call it only when needed."""
-    import structlog
-
-    structlog.configure(
-        processors=[structlog.processors.KeyValueRenderer(key_order=["event"]), lambda _, __, line: f"sidecar: {line}"],
-        wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING),
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
-    )

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
-import structlog
 
 from policies.policy import Scope
 from sidecar.days import now_ms
+from sidecar.logs import log
 from sidecar.store.database import Db, Table, marks
 from sidecar.store.errors import MalformedError
 from sidecar.store.keys import StateKey, split_key
@@ -27,7 +27,6 @@ UNFIT = "#unfit/"
 _ROW = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.decode
-log = structlog.get_logger()
 
 
 class Row:

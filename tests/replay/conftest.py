@@ -2,7 +2,6 @@ import json
 from dataclasses import dataclass
 
 import pytest
-import structlog
 
 from sidecar.cli import main
 
@@ -46,5 +45,4 @@ def replay(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("SIDECAR_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("DSH_HOME", str(tmp_path / "dsh"))
     monkeypatch.setenv("COLUMNS", "80")
-    yield Replay(tmp_path, capsys)
-    structlog.reset_defaults()
+    return Replay(tmp_path, capsys)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-import structlog
 
 from sidecar.daemon.queries import (
     control,
@@ -21,6 +20,7 @@ from sidecar.daemon.queries import (
 )
 from sidecar.daemon.runtime import Runtime
 from sidecar.errors import SidecarError
+from sidecar.logs import log
 from sidecar.protocol import wire
 from sidecar.store import StoreError
 
@@ -50,8 +50,6 @@ QUERIES: dict[str, tuple[type[msgspec.Struct], Handler]] = {
     "turn_cost": (turn_cost.TurnCostArgs, turn_cost.turn_cost),
     "books": (turns.ReportArgs, turns.read_for_report),
 }
-
-log = structlog.get_logger()
 
 
 async def answer(runtime: Runtime, host: str, query: wire.Query) -> wire.Answer:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-import structlog
 from msgspec import Meta, Struct
 
 from policies.facts import DAY_MS, AdviceKind
 from policies.guards import slow
 from policies.units import counted
-from sidecar import logs
+from sidecar.daemon import log_output
 from sidecar.daemon.refusals import held_edits
 from sidecar.daemon.runtime import Runtime
 from sidecar.days import now_ms
+from sidecar.logs import log
 from sidecar.protocol import wire
 from sidecar.protocol.live import Trouble
 from sidecar.store.advice import LASTS_MS, AdviceAnswer, Verb
@@ -20,8 +20,6 @@ from sidecar.store.long_names import indexed
 from sidecar.store.pause import Pause
 
 MAX_NOTE_CHARS = 2000
-
-log = structlog.get_logger()
 
 
 class Nothing(Struct):
@@ -68,7 +66,7 @@ def _troubles(runtime: Runtime, asker: str) -> Iterator[Trouble]:
     for policy, cause in runtime.engine.suspended().items():
         remedy = "The other policies guard. Mend it, or take it out of `plugins`; the daemon's log has more."
         yield Trouble("policy", "fail", f"the policy {policy} is set aside: {cause}", remedy)
-    if dropped := logs.dropped_lines():
+    if dropped := log_output.dropped_lines():
         remedy = "See that its standard output is read, or that its disk has room. A restart clears this."
         yield Trouble("log", "warn", f"{counted(dropped, 'line')} of the daemon's log could not be written", remedy)
     if is_operator(runtime, asker):

@@ -3,7 +3,6 @@
 import asyncio
 from typing import Any
 
-import structlog
 from msgspec import Struct
 
 from sidecar.daemon.queries.control import Nothing, is_operator
@@ -11,10 +10,9 @@ from sidecar.daemon.refusals import tell_of_command
 from sidecar.daemon.runtime import Runtime
 from sidecar.daemon.timers import running_sessions
 from sidecar.errors import SidecarError
+from sidecar.logs import log
 from sidecar.protocol import wire
 from sidecar.settings import edits
-
-log = structlog.get_logger()
 
 
 class RefusedArgs(Struct):

@@ -52,6 +52,12 @@ class Gemini(OwnHookFiles):
     def is_named(self, name: str) -> bool:
         return name in ("gemini", "gemini.js", "gemini-cli")
 
+    def version_text(self, program: str) -> str:
+        """Reads npm's manifest where there is one, since `--version` takes seconds."""
+        manifest = Path(program).resolve().parent.parent / "package.json"
+        is_own = read_settings(manifest, "name") == "@google/gemini-cli"
+        return str(read_settings(manifest, "version")) if is_own else super().version_text(program)
+
     def own_files(self) -> dict[Path, Any]:
         return _extension(self.home, NAME, self.hook_folder.path)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import msgspec
-import structlog
 from aiohttp import web
 
 from policies.traits import Traits
@@ -21,6 +20,7 @@ from sidecar.host.gateway.missed import Missed
 from sidecar.host.link.link import Link
 from sidecar.host.workspace import git_files
 from sidecar.host.workspace.projects import project_of
+from sidecar.logs import log
 from sidecar.protocol import wire
 
 STRONGEST_FIRST = ("stop", "deny", "hold", "retry", "followup", "inspect", "allow")
@@ -30,8 +30,6 @@ SESSION_FILE_LASTS_S = 90 * 86_400
 RECOVERY_S = 5
 CATCHING_UP = "the gateway is still catching up on this session"
 LATE = "the gateway did not answer in time"
-
-log = structlog.get_logger()
 
 
 def verdict_of(commands: list[wire.Command]) -> wire.Command | None:

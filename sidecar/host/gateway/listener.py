@@ -8,15 +8,12 @@ from contextlib import suppress
 from io import BufferedWriter
 from pathlib import Path
 
-import structlog
-
 from sidecar.errors import SidecarError
 from sidecar.host.gateway.hook_folder import socket_in
+from sidecar.logs import log
 
 BACKLOG = 1024
 LOOK_S = 1.0
-
-log = structlog.get_logger()
 
 
 class Listener:

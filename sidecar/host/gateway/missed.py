@@ -12,17 +12,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-import structlog
-
 from sidecar.days import steady_ms
+from sidecar.logs import log
 
 BATCH_FILES = 64
 BATCH_BYTES = 1 << 20
 MAX_HELD = 20_000
 MAX_HELD_BYTES = 32 << 20
 WHOLE, LOST = ".json", ".lost"
-
-log = structlog.get_logger()
 
 
 class Missed:

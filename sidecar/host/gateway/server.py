@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import NoReturn, Self
 
-import structlog
 from aiohttp import web
 
 from sidecar.bus.login import Login
@@ -17,11 +16,10 @@ from sidecar.host.gateway.listener import BACKLOG, Listener
 from sidecar.host.gateway.person_routes import PersonRoutes
 from sidecar.host.gateway.recording import Recordings
 from sidecar.host.link.link import Link
+from sidecar.logs import log
 
 MAX_BODY_BYTES = 16 << 20
 LAST_WORK_S = 5
-
-log = structlog.get_logger()
 
 
 class Server:

@@ -6,21 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-import structlog
-
 from sidecar.bus.login import Login, read_login
 from sidecar.errors import SidecarError
 from sidecar.host.link import spool_folder
 from sidecar.host.link.connection import BridgeConnection, Message
 from sidecar.host.link.outbox import Outbox
 from sidecar.host.link.spool import Spool
+from sidecar.logs import log
 from sidecar.protocol import wire
 
 POLL_S = 1.0
 SILENCE_S = 10.0
 """After this long with no message from a daemon, the file is left for later."""
-
-log = structlog.get_logger()
 
 
 async def keep_draining(login: Login, folders: Iterable[Path]) -> NoReturn:

@@ -11,9 +11,9 @@ import os
 from contextlib import suppress
 
 import psutil
-import structlog
 
 from sidecar.host.gateway.command_hooks.thread import Program, Thread, for_person
+from sidecar.logs import log
 from sidecar.protocol import wire
 
 INTERRUPT_S = 5
@@ -22,8 +22,6 @@ SPARE_STEP = 2
 EXIT_S = 5
 TERMINAL_RESET = "\x1b[<u\x1b[?1049l\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l\x1b[0m"
 """Undoes a full-screen program's modes of the keyboard, screen, cursor, mouse and colour."""
-
-log = structlog.get_logger()
 
 
 class Stopper:
