@@ -17,6 +17,7 @@ from tests.harnesses.network import interfaces_up
 from tests.harnesses.terminal import Terminal
 
 NPM = Path(__file__).with_name("node_modules")
+IDLE_HOOK = "import posix, sys\ndef main():\n    sys.stdin.buffer.read()\n    posix._exit(0)\n"
 KEY = "dummy-key-for-a-scripted-model"
 
 
@@ -154,10 +155,10 @@ class Driver(ExitStack, ABC):
         return self.sidecar.cli("install", "--harness", self.name, "--trust", *flags)
 
     def install_idle(self):
-        """Installs hooks that do nothing, as a benchmark's rival: here ours, with an empty script. Not for a plugin."""
+        """Installs hooks that do nothing, as a benchmark's rival: here ours, with a script that only exits. Not for a plugin."""
         self.install()
         [script] = self.sidecar.home.rglob("sidecar_hook.py")
-        script.write_text("def main():\n    pass\n")
+        script.write_text(IDLE_HOOK)
 
     def start(self, steps, *flags, prompt="go", wrapper=(), **subagents):
         """Starts a headless run, for `finish`. Each further keyword is the script of a subagent."""

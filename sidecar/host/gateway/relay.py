@@ -53,6 +53,8 @@ class _Request(Struct):
     line: _Turn | None = None
     if_reads: _Use | None = None
     """The request is taken only if this call only reads. Any other needs its checkpoint before it is judged."""
+    hand_over: bool = False
+    """The client waits only until the gateway has the events. It keeps them too, and sends them again."""
 
 
 @dataclass
@@ -107,6 +109,8 @@ class Relay(Adapter):
         if fault := await self.fault(str(asked.pid), until):
             return {"fault": fault}
         process = self._report(asked)
+        if asked.hand_over:
+            return {"handed_over": True}
         if question := asked.question:
             process.running[question.session] = _heading(question)
             commands = await self.ask(question, process.workspace, until)

@@ -164,7 +164,9 @@ class Link:
 
     async def drained(self) -> None:
         """Waits until the daemon has acknowledged all that has been reported so far."""
-        await self._when_drained().wait()
+        if not (reached := self._when_drained()).is_set():
+            self._outbox.hurry()
+            await reached.wait()
 
     def _when_drained(self) -> asyncio.Event:
         self._drain_waiters.append((set(self._outbox.pending()), reached := asyncio.Event()))

@@ -68,10 +68,16 @@ class Outbox:
         self.backlog.queue.append(entry)
         self._bytes += entry.size
         self._spool.add(entry)
-        if entry.awaited and self._flushing:
+        if entry.awaited:
+            self.hurry()
+        elif not self._flushing:
+            self._flushing = self._loop.call_later(LINGER_S, self.flush)
+
+    def hurry(self) -> None:
+        """Sends what is queued in the event loop's next turn, since somebody waits for it."""
+        if self._flushing:
             self._flushing.cancel()
-        if entry.awaited or not self._flushing:
-            self._flushing = self._loop.call_later(0 if entry.awaited else LINGER_S, self.flush)
+        self._flushing = self._loop.call_soon(self.flush)
 
     def send_gone(self) -> None:
         """Sends the last will in a frame, which is acknowledged. Call it when the outbox is empty."""

@@ -38,6 +38,8 @@ export interface Reply extends Recorded {
   pending?: boolean
   /** The request was not taken, since its call needs a checkpoint first. */
   may_write?: boolean
+  /** The gateway has the events, and the daemon may not. */
+  handed_over?: boolean
   /** Why the daemon has not taken the request. */
   fault?: string
   /** The gateway sends the question on by itself, although it had no answer. */

@@ -93,18 +93,18 @@ export class Gateway {
     this.#counts.set(event.session, count)
     if (this.#counts.size > MAX_COUNTS) this.#counts.delete([...this.#counts.keys()][0])
     this.#backlog.push({ ...event, ...count })
-    this.#timer ??= setTimeout(() => this.send(), FLUSH_MS)
+    this.#sendSoon()
     if (event.type !== 'tool_done' || event.outcome === 'denied' || event.unchecked) this.news += 1
   }
 
-  /** Waits until all that has been reported is with the daemon, or saved. It never rejects. */
+  /** Waits until all that has been reported would outlast this client: the gateway has it, or it is saved. It never rejects. */
   async flush() {
-    await (this.#backlog.length ? this.send() : this.#saving)
+    await (this.#backlog.length ? this.send({ hand_over: true }) : this.#saving)
   }
 
   /**
    * Sends the backlog, and a question or a request for a turn's summary line if there is one. It never rejects.
-   * @param {{question?: WireEvent, if_reads?: object, line?: {session: string, turn: number}}} [more]
+   * @param {{question?: WireEvent, if_reads?: object, hand_over?: boolean, line?: {session: string, turn: number}}} [more]
    * @param {number} [deadline]
    * @returns {Promise<Reply>}
    */
@@ -118,7 +118,8 @@ export class Gateway {
     // A request that overlapped the one that timed out may have been answered since.
     const backsOff = this.fault && began < this.#backOffUntil
     const reply = backsOff ? { fault: this.fault } : await this.#post('', body, deadline + GRACE_MS)
-    if (reply.may_write) return reply
+    if (reply.handed_over) this.#sendSoon()
+    if (reply.may_write || reply.handed_over) return reply
     const ended = performance.now()
     if (reply.fault && (await this.host.isInterrupted?.())) {
       if (more.question && !reply.kept) this.report({ ...more.question, expired: true })
@@ -201,6 +202,10 @@ export class Gateway {
       const late = performance.now() - began >= timeoutMs - GRACE_MS
       return { fault: late ? `the gateway did not answer within ${timeoutMs - GRACE_MS} ms` : NOT_RUNNING }
     }
+  }
+
+  #sendSoon() {
+    this.#timer ??= setTimeout(() => this.send(), FLUSH_MS)
   }
 
   /** Moves the backlog to a file, which the gateway reads when it and the daemon are back. */
