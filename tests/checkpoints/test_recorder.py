@@ -121,6 +121,16 @@ def test_discarding_a_persons_edit_names_the_undo_command(project):
     assert f"`sidecar undo {event['undo']}`" in told
 
 
+@pytest.mark.parametrize("script", ["rm -rf .git .gitignore *", 'rm -rf "$PWD"'])
+def test_a_script_that_deletes_the_repository_too_has_discarded_all_of_the_persons_files(project, script):
+    (project.home / "clean.sh").write_text(script)
+    project.run("echo x > own.md")
+
+    (event,) = project.run("sh ~/clean.sh").changes
+
+    assert event["discarded"] == [".gitignore", "a.md", "b.md", "notes.md", "src/c.py"]
+
+
 def test_with_git_broken_a_delete_is_charged_and_not_taken_for_lost_work(project, monkeypatch):
     replace_git(project, monkeypatch, "exit 128")
 

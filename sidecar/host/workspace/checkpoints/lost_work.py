@@ -34,6 +34,9 @@ def lost_work(tree: Tree, changes: list[Change]) -> list[str]:
         if suspect and tree.earlier_refs[top].values:  # without them git has failed, and what is committed is unknown
             suspects.setdefault(top, []).append(change)
     lost: list[bytes] = []
+    if b"" in suspects and not os.path.lexists(tree.store.root / ".git"):  # it went too, so nothing is committed
+        deleted = [change for change in suspects.pop(b"") if not change.after]
+        lost += [path for path, (origin, _) in _origins(tree, b"", deleted).items() if as_file(origin)]
     with tree.objects.reader() as read:
         for top, found in suspects.items():
             with suppress(GitError, OSError):
@@ -51,14 +54,14 @@ class _Repository:
         stash = self.new.values.get(STASH, "")
         places = (self.old.commit, self.new.commit, stash, stash and f"{stash}^3")
         blobs = self._blobs([(place, change.path) for change in changes for place in places])
-        discarded = {
-            change.path: change
+        discarded = [
+            change
             for change in changes
             if not self._is_among(change.before, [blobs[place, change.path] for place in places])
             and (not as_file(change.after) or self._is_among(change.after, [blobs[self.new.commit, change.path]]))
             and not self._was_committed_after_an_edit(change, blobs)
-        }
-        origins = self._origins(discarded) if discarded else {}
+        ]
+        origins = _origins(self.tree, self.top, discarded) if discarded else {}
         then = self._blobs([(commit, path) for path, (_, commit) in origins.items()])
         for path, (origin, commit) in origins.items():
             committed = blobs[self.old.commit, path]
@@ -93,13 +96,14 @@ class _Repository:
         pointer = LFS_POINTER % (hashlib.sha256(content).hexdigest().encode(), len(content))
         return blob_id(content.replace(b"\r\n", b"\n")) in blobs or blob_id(pointer) in blobs
 
-    def _origins(self, discarded: dict[bytes, Change]) -> dict[bytes, tuple[Entry | None, str]]:
-        """Returns each file as it was before agents changed it, with the commit of that time."""
-        origins = {path: (change.before, self.old.commit) for path, change in discarded.items()}
-        for journal in self.tree.store.journals()[: -JOURNALS - 1 : -1]:
-            for step in reversed([record for record in journal.records() if isinstance(record, Step)]):
-                for change in step.changes:
-                    origin = origins.get(change.path, (None,))[0]
-                    if origin and same(change.after, origin) and change.after and change.after.stamp == origin.stamp:
-                        origins[change.path] = change.before, step.commits.get(self.top, "")
-        return origins
+
+def _origins(tree: Tree, top: bytes, discarded: list[Change]) -> dict[bytes, tuple[Entry | None, str]]:
+    """Returns each file as it was before agents changed it, with the commit of that time."""
+    origins = {change.path: (change.before, tree.earlier_refs[top].commit) for change in discarded}
+    for journal in tree.store.journals()[: -JOURNALS - 1 : -1]:
+        for step in reversed([record for record in journal.records() if isinstance(record, Step)]):
+            for change in step.changes:
+                origin = origins.get(change.path, (None,))[0]
+                if origin and same(change.after, origin) and change.after and change.after.stamp == origin.stamp:
+                    origins[change.path] = change.before, step.commits.get(top, "")
+    return origins
