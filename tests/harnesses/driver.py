@@ -155,7 +155,7 @@ class Driver(ExitStack, ABC):
         return self.sidecar.cli("install", "--harness", self.name, "--trust", *flags)
 
     def install_idle(self):
-        """Installs hooks that do nothing, as a benchmark's rival: here ours, with a script that only exits. Not for a plugin."""
+        """Installs hooks that do nothing, for a benchmark: ours, with a script that only exits. Not for a plugin."""
         self.install()
         [script] = self.sidecar.home.rglob("sidecar_hook.py")
         script.write_text(IDLE_HOOK)

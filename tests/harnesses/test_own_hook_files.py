@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -22,6 +23,8 @@ SWITCHES = {
     ],
     "copilot": [(".github/copilot/settings.json", {"disableAllHooks": True}, "disableAllHooks is set")],
 }
+THINKING_S = 5
+"""The person's pause before they approve. An edit in its last seconds cannot be told from the command's."""
 QUESTIONS = {"gemini": "Allow execution", "copilot": "Do you want"}
 
 
@@ -86,16 +89,17 @@ def test_an_edit_during_an_approval_stays_the_person_s_and_an_interrupted_reques
     for name in ("first", "second"):
         terminal.wait_for(f"touch {name}.txt")
         terminal.wait_for(QUESTIONS[hooked.name])
-        time.sleep(2)  # the question is on the screen before its hook is heard
+        until(lambda: "approval" in str(sidecar.json("status")), "the question's hook")
         (root / f"before-{name}.txt").write_text("mine")
-        time.sleep(4)
+        time.sleep(THINKING_S)
         terminal.tmux("send-keys", "Enter")
         until((root / f"{name}.txt").exists, "the command")
     until(lambda: not hooked.model.left(), "the last request", timeout=60)
     for _ in range(4):  # under load, two Escapes may pass for one
-        if not sidecar.turns():
-            hooked.interrupt(terminal)
-            time.sleep(3)
+        hooked.interrupt(terminal)
+        with suppress(AssertionError):
+            until(sidecar.turns, timeout=5)
+            break
     (turn,) = sidecar.turns(1)
     interrupted.set()
 

@@ -17,7 +17,8 @@ from sidecar.harnesses.log_tail import follow
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.adapter import HookAdapter
 from sidecar.host.gateway.command_hooks.estimate import FIRST_REQUEST_TOKENS
-from sidecar.host.gateway.command_hooks.thread import Note, Program, Thread
+from sidecar.host.gateway.command_hooks.note import Note
+from sidecar.host.gateway.command_hooks.thread import Program, Thread
 from sidecar.protocol import wire
 
 OUR_TRIGGER = "dsh-sidecar"

@@ -23,7 +23,7 @@ from sidecar.harnesses.log_tail import follow
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.estimate import unfinished
 from sidecar.host.gateway.command_hooks.hook_led import HookLedAdapter, HookLedThread
-from sidecar.host.gateway.command_hooks.thread import Note
+from sidecar.host.gateway.command_hooks.note import Note
 from sidecar.protocol import wire
 
 DATABASE = "session-store.db"

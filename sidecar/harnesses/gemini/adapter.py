@@ -14,8 +14,8 @@ from sidecar.harnesses.gemini.unlogged import ROUTING, ROUTING_MODEL, Unlogged, 
 from sidecar.harnesses.log_tail import follow, mapped
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.hook_led import HookLedAdapter, HookLedThread
+from sidecar.host.gateway.command_hooks.note import Note
 from sidecar.host.gateway.command_hooks.saved import Failure
-from sidecar.host.gateway.command_hooks.thread import Note
 
 
 class GeminiThread(HookLedThread):

@@ -2,6 +2,7 @@
 
 const COMMAND_MS = 120_000
 const LOOK_MS = 3000
+const SETTLED = 'That question was settled already, by a grant or a stop from elsewhere, so this answer had no effect.'
 
 /** @typedef {{session: string, cwd: string}} Place */
 /** @typedef {{text: string, failed?: boolean, confirm?: string, for_model?: string}} Outcome */
@@ -35,4 +36,24 @@ export async function runCommand(post, typed, agree) {
  */
 export async function describePrompt(post, what, place) {
   return (await post(`/${what}`, place, LOOK_MS)).text
+}
+
+/**
+ * Waits for the person's answer. The question is withdrawn at a stop, or when more is granted from elsewhere.
+ * @param {import('./session.js').Session} session
+ * @param {string} question
+ * @param {AbortSignal} signal
+ * @returns {Promise<import('./asker.js').Said>}
+ */
+export async function awaitAnswer(session, question, signal) {
+  const { host, post } = session.gateway
+  const { wakes } = session
+  const changed = !(await host.isHeadless()) && (await describePrompt(post, 'changed', session.place))
+  const answered = new AbortController()
+  const waiting = session.wait(Infinity, AbortSignal.any([signal, answered.signal]), wakes)
+  const asked = host.askPerson([changed, question].filter(Boolean).join('\n'))
+  const said = await Promise.race([asked, waiting.then(() => ({ answer: '' }))]).finally(() => answered.abort())
+  // A harness may have no way to close its dialog.
+  if (!said.answer) void asked.then(() => host.show(SETTLED)).catch(() => {})
+  return said
 }

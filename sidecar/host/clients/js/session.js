@@ -1,12 +1,11 @@
 // One session, the main agent's or a subagent's: reports its turns and calls, asks the daemon, and applies the verdicts.
 import { Checkpoints } from './checkpoints.js'
 import { wellFormed } from './digests.js'
-import { describePrompt } from './person.js'
+import { awaitAnswer } from './person.js'
 
 const STRONGEST_FIRST = ['stop', 'deny', 'hold', 'ask', 'retry', 'followup', 'allow']
 const MAX_NOTICES = 8
 const NAP_MS = 500
-const SETTLED = 'That question was settled already, by a grant or a stop from elsewhere, so this answer had no effect.'
 const NAPS_IN_A_BEAT = 10
 /** The answer about a call can clear a step that begins within this time. Other processes may spend meanwhile. */
 const CLEARED_MS = 250
@@ -248,7 +247,7 @@ export class Session {
     const question = { ...asked, losses: call.checkpoint?.losses }
     const verdict = await this.gateway.asker.verdictOn({
       askDaemon: (answer) => this.ask('tool_call', answer ? { ...question, answer } : question, signal, replies.pop()),
-      askPerson: (text) => this.#askPerson(text, signal),
+      askPerson: (text) => awaitAnswer(this, text, signal),
       applied: (command, status) => this.applied(command, status),
     })
     call.unchecked = !verdict
@@ -303,27 +302,6 @@ export class Session {
   /** Where its prompt runs. */
   get place() {
     return { session: this.root, cwd: this.#workspace }
-  }
-
-  /**
-   * Waits for the person's answer. The question is withdrawn at a stop, or when more is granted from elsewhere.
-   * @param {string} question
-   * @param {AbortSignal} signal
-   * @returns {Promise<import('./asker.js').Said>}
-   */
-  async #askPerson(question, signal) {
-    const { host, post } = this.gateway
-    const wakes = this.wakes
-    const changed = !(await host.isHeadless()) && (await describePrompt(post, 'changed', this.place))
-    const answered = new AbortController()
-    const withdrawn = this.wait(Infinity, AbortSignal.any([signal, answered.signal]), wakes).then(() => ({
-      answer: '',
-    }))
-    const asked = host.askPerson([changed, question].filter(Boolean).join('\n'))
-    const said = await Promise.race([asked, withdrawn]).finally(() => answered.abort())
-    // A harness may have no way to close its dialog.
-    if (!said.answer) void asked.then(() => host.show(SETTLED)).catch(() => {})
-    return said
   }
 
   takeNotices() {

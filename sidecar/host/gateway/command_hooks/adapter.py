@@ -16,8 +16,9 @@ from sidecar.host.gateway.command_hooks.approvals import Approvals
 from sidecar.host.gateway.command_hooks.asking import FOLLOW_S, Asker, UnansweredError
 from sidecar.host.gateway.command_hooks.check import ANSWER_MS, poll_check
 from sidecar.host.gateway.command_hooks.hook import Hook
+from sidecar.host.gateway.command_hooks.note import Note
 from sidecar.host.gateway.command_hooks.stopping import SPARE_STEP, Stopper
-from sidecar.host.gateway.command_hooks.thread import MAX_NOTICES, Note, Thread, for_person
+from sidecar.host.gateway.command_hooks.thread import MAX_NOTICES, Thread, for_person
 from sidecar.host.gateway.command_hooks.threads import Threads
 from sidecar.host.gateway.commands import Typed, run_command
 from sidecar.host.gateway.hook_folder import HookFolder

@@ -6,7 +6,7 @@ from typing import Any
 from aiohttp import web
 
 from sidecar.days import steady_ms
-from sidecar.host.gateway.command_hooks.thread import Note
+from sidecar.host.gateway.command_hooks.note import Note
 from sidecar.host.gateway.recording import ALIVE_S, start_recording
 from sidecar.host.workspace.recorder import Reply
 

@@ -22,8 +22,9 @@ from sidecar.host.gateway.command_hooks.adapter import HookAdapter
 from sidecar.host.gateway.command_hooks.asking import UnansweredError
 from sidecar.host.gateway.command_hooks.estimate import context_of, unfinished
 from sidecar.host.gateway.command_hooks.hook import Hook
+from sidecar.host.gateway.command_hooks.note import Note
 from sidecar.host.gateway.command_hooks.saved import Failure, Restart
-from sidecar.host.gateway.command_hooks.thread import Note, Program, Thread, for_person
+from sidecar.host.gateway.command_hooks.thread import Program, Thread, for_person
 from sidecar.protocol import wire
 
 BARE_REQUESTS = 3

@@ -9,9 +9,10 @@ import psutil
 from sidecar.days import now_ms, steady_ms
 from sidecar.host.clients.notes import RECORDER_OPS, recorder_request
 from sidecar.host.gateway.adapter import Adapter
+from sidecar.host.gateway.command_hooks.note import Note
 from sidecar.host.gateway.command_hooks.saved import Saved
 from sidecar.host.gateway.command_hooks.stopping import Stopper
-from sidecar.host.gateway.command_hooks.thread import FOLLOWED, RESTING, Note, Thread
+from sidecar.host.gateway.command_hooks.thread import FOLLOWED, RESTING, Thread
 from sidecar.host.gateway.recording import start_recording
 from sidecar.protocol import wire
 
