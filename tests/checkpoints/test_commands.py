@@ -241,6 +241,13 @@ def test_an_agent_may_look_but_not_undo_redo_or_clear(project, run, monkeypatch)
     assert (project.state(), len(changes(run))) == (after, 2)
 
 
+def test_what_the_person_has_staged_is_not_the_prompts_for_a_change_of_mode(project, run):
+    project.sh("echo mine >> run.sh; git add run.sh")
+    project.agent("chmod -x run.sh")
+
+    assert "staged" not in run("undo", "--yes")
+
+
 @pytest.mark.parametrize("own", ["", "notes.md\n"])
 def test_a_staged_move_counts_once_and_the_command_that_undo_names_unstages_it_alone(project, run, own):
     project.sh("touch src/__init__.py; git add src; git commit -qm second" + "; git add notes.md" * bool(own))

@@ -113,8 +113,11 @@ def test_what_the_agent_made_itself_or_pushed_is_no_loss(project):
     assert project.losses("rm -r own.db ~/own; git branch -D other") == []
 
 
-def test_discarding_a_persons_edit_names_the_undo_command(project):
-    reply = project.run("git reset -q --hard; rm a.md")
+@pytest.mark.parametrize(
+    "command", ["git reset -q --hard; rm a.md", "git show HEAD:notes.md > notes.md; echo x > a.md"]
+)
+def test_discarding_a_persons_edit_names_the_undo_command(project, command):
+    reply = project.run(command)
 
     (event,), (told,) = reply.changes, reply.tell
     assert event["discarded"] == ["notes.md"]

@@ -16,6 +16,8 @@ from sidecar.host.workspace.checkpoints.records import IGNORED, Change, Entry, S
 from sidecar.host.workspace.checkpoints.refs import STASH, Refs
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %d\n"
+FEW_CHANGES = 100
+"""More files than this are read only if git has written its index, as it does when it puts files back."""
 JOURNALS = 50
 """How many prompts back a file is followed, to learn whether an agent wrote it."""
 
@@ -27,8 +29,9 @@ def lost_work(tree: Tree, changes: list[Change]) -> list[str]:
         old, top = as_file(change.before), repository_of(change.path, tree.earlier_refs)
         if top is None or not old or not old.oid or old.flags & IGNORED or change.unsure:
             continue
-        if change.after:  # git writes its index when it puts a file back
-            suspect = old.oid != change.after.oid and tree.earlier_refs[top] != tree.activity.refs.get(top)
+        if change.after:
+            by_git = tree.earlier_refs[top] != tree.activity.refs.get(top)
+            suspect = old.oid != change.after.oid and (by_git or len(changes) <= FEW_CHANGES)
         else:
             suspect = old.oid not in added and not change.path.endswith(b"/.git")
         if suspect and tree.earlier_refs[top].values:  # without them git has failed, and what is committed is unknown
@@ -57,8 +60,8 @@ class _Repository:
         discarded = [
             change
             for change in changes
-            if not self._is_among(change.before, [blobs[place, change.path] for place in places])
-            and (not as_file(change.after) or self._is_among(change.after, [blobs[self.new.commit, change.path]]))
+            if (not as_file(change.after) or self._is_among(change.after, [blobs[self.new.commit, change.path]]))
+            and not self._is_among(change.before, [blobs[place, change.path] for place in places])
             and not self._was_committed_after_an_edit(change, blobs)
         ]
         origins = _origins(self.tree, self.top, discarded) if discarded else {}

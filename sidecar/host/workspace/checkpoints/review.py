@@ -190,9 +190,10 @@ class Recorded:
         repositories = {top for step in self.steps(call) for top in step.commits}
         written: dict[bytes, dict[bytes, bytes]] = {}
         for change in self.changes(call=call):
-            if (top := next((each for each in (*parents(change.path), b"") if each in repositories), None)) is not None:
-                after = as_file(change.after)
-                written.setdefault(top, {})[change.path[len(top) :].lstrip(b"/")] = after.oid if after else b""
+            top = next((each for each in (*parents(change.path), b"") if each in repositories), None)
+            before, after = (entry.oid if entry else b"" for entry in map(as_file, (change.before, change.after)))
+            if top is not None and not (after and after == before):  # or else the person may have staged that content
+                written.setdefault(top, {})[change.path[len(top) :].lstrip(b"/")] = after
         return advice + [each for top, blobs in written.items() for each in advise_on_index(self.full(top), blobs)]
 
 
