@@ -21,8 +21,8 @@ from sidecar.store.decisions import Decision
 from sidecar.store.sums import TAKEN
 from sidecar.terminal import plain
 
-LIMITS = {"budget": "the change budget", "spend": "a spend cap"}
-"""The policies that a grant gets past."""
+LIMITS = {"budget": "the change budget", "spend": "a spend cap", "quota": "the quota", "night": "the night's total"}
+"""The policies that a grant gets past, or for which `allow` names the way."""
 
 
 class Candidate(NamedTuple):

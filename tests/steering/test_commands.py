@@ -96,6 +96,17 @@ def test_a_grant_after_the_turn_has_ended_is_for_the_persons_next_message_alone(
     assert [admitted(kind) for kind in ("schedule", "person", "person")] == [(1, "stop"), (2, "allow"), (1, "stop")]
 
 
+def test_a_bare_allow_after_a_stop_at_the_prompts_cap_gives_the_next_prompt_more_money(sidecar, start):
+    agent = Agent(start("[spend]\nmax_usd_per_prompt = 1"))
+    assert [agent.step(100), agent.step()] == ["allow", "stop"]
+    agent.end("stopped")
+
+    assert "and $1.00 more" in sidecar.cli("allow").stdout
+
+    agent.prompt()
+    assert [agent.step(100), agent.step(100), agent.step()] == ["allow", "allow", "stop"]
+
+
 @pytest.mark.parametrize("cap", ["prompt", "day"])
 def test_allow_frees_a_held_step_for_as_much_as_it_grants(sidecar, start, cap):
     agent = Agent(start(f"{WAITING}max_usd_per_{cap} = 1"))

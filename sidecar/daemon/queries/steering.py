@@ -90,8 +90,9 @@ async def allow(runtime: Runtime, host: str, args: AllowArgs) -> dict[str, Any]:
         await runtime.store.load()
         ahead = args.or_next and not tree
         renewed = {cap.key for cap in spend.CAPS if ahead and cap.scope == "prompt"}
-        reached = [cap.cap for cap in reached_caps(session, now) if cap.cap not in renewed]
-        more = _grant(args, session, at_cap=bool(reached), shared=is_operator(runtime, host))
+        met = reached_caps(session, now)
+        reached = [cap.cap for cap in met if cap.cap not in renewed]
+        more = _grant(args, session, at_cap=bool(met), shared=is_operator(runtime, host))
         shared = {cap.key for cap in spend.CAPS if cap.shared}
         held_by = [cap for cap in reached if not (more.shared_money if cap in shared else more.money)]
         text = f"Granted {'the next' if ahead else 'this'} prompt {control.spelled(more)} more."
