@@ -22,18 +22,18 @@ HEAD_WORDS = 4
 _SKIMMED_CHARS = 65_536
 _MAX_INLINE = 16
 
-_CD = re.compile(r"""\s*+cd\s++(?:"[^"]*+"|'[^']*+'|\\.|[^\s;&|"'\\]++|[ \t]++)++&&""")
-_VARIABLES = re.compile(
-    r"""(?:\s*+(?:(?:env|export|sudo)\s++)*+\w++=(?:"[^"]*+"|'[^']*+'|\$\([^)]*+\)|\\.|[^\s;&])*+[\s;&\\]*+)*+"""
-)
+_CD = re.compile(r"""\s*+cd\s++(?>(?:"[^"]*+"|'[^']*+'|\\.|[^\s;&|"'\\]++|[ \t]++)+)&&""")
+_VALUE = r"""(?>(?:"[^"]*+"|'[^']*+'|\$\([^)]*+\)|\\.|[^\s;&])*)"""
+_VARIABLES = re.compile(rf"(?>(?:\s*+(?>(?:(?:env|export|sudo)\s++)*)\w++={_VALUE}[\s;&\\]*+)*)")
 _MOVES = frozenset({"cd", "pushd", "popd", "exit"})
 _EVERYDAY = frozenset({"cat", "cd", "echo", "git", "ls", "mkdir", "printf", "pushd"})
 _NAME = re.compile(r"[\w.+-]{1,40}")
 _SETUP = frozenset({"cd", "pushd", "export", "unset", "set", "source", "."})
 
-_PS_STRING = re.compile(r"""@'.*?(?:\n'@|\Z)|@".*?(?:\n"@|\Z)|'[^']*+'?|"(?:[^"`]++|`.)*+"?|#[^\n]*+""", re.DOTALL)
+_PS_STRING = re.compile(r"""@'.*?(?:\n'@|\Z)|@".*?(?:\n"@|\Z)|'[^']*+'?|"(?>(?:[^"`]++|`.)*)"?|#[^\n]*+""", re.DOTALL)
 _PS_PROGRAM = re.compile(
-    r"(?:\s*+(?:cd|Set-Location)\s[^;&\n]*+(?:;|&&|\n))?+\s*+(?:& )?(?:[\w.:-]*+[\\/])*+([\w.+-]{1,40}+)(?![^\s;|])",
+    r"(?>(?:\s*+(?:cd|Set-Location)\s[^;&\n]*+(?:;|&&|\n))?)"
+    r"\s*+(?:& )?(?>(?:[\w.:-]*+[\\/])*)([\w.+-]{1,40}+)(?![^\s;|])",
     re.IGNORECASE,
 )
 _PS_SLEEP = re.compile(r"(?:^|[;&|{(\n])[ \t]*+(?:start-)?sleep(?![^\s(])", re.IGNORECASE)
