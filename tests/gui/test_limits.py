@@ -98,7 +98,7 @@ def test_a_held_step_shows_while_it_lasts_and_the_button_frees_it(guard, gui, mo
 
     ledger = gui.ledger()
     row = ledger.get_by_role("region", name="Running now").get_by_role("button", name="Turn 1")
-    shows(row, "held", "est. $0.09")
+    shows(row, "held", re.compile(r"est\. \$0\.(09|18)"))  # twice as much in DeepSeek's peak hours
     guard.kill()
     shows(gui.dock, "The work is on hold. It stays held until the sidecar is back")
     row.click()
