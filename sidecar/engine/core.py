@@ -178,8 +178,7 @@ class Engine:
             if type(event) is wire.Applied:
                 settled = Settled(batch.host, event.session, event.turn, event.decisions, event.status)
                 judgement.changes.settled.append(settled)
-            # A lower number with a later time is a count that began again. But no earlier turn's end ends this turn.
-            if event.turn < session.state.turn and (event.at < session.state.turn_at or kind is wire.TurnEnd):
+            if event.turn < session.state.turn and await session.is_of_earlier_turn(event):
                 session = await session.for_late_events()
                 session.release()
             if type(event) is wire.Session:

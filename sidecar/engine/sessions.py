@@ -190,6 +190,25 @@ class Session:
         store.cache.changed.add(row)
         store.cache.evictable.add(row.key)
 
+    async def is_of_earlier_turn(self, event: wire.Event) -> bool:
+        """Returns whether an event with a lower turn number is late, rather than of a count that began again.
+
+        An earlier time shows that it is late. A later one shows nothing, since the clock may have been put back.
+        """
+        if event.at < self.state.turn_at:
+            return True
+        match event:
+            case wire.Session() | wire.TurnStart():
+                return False
+            case wire.TurnEnd() | wire.ToolCall(expired=True):
+                return True
+            case wire.ToolDone():
+                return event.call not in self.state.calls
+        row = await self._shared.store.row(state_key("session", self.host, LATE + self.id))
+        self._shared.store.cache.evictable.add(row.key)
+        unfinished = row.get(ENGINE, SessionState)
+        return unfinished.running and unfinished.turn == event.turn
+
     async def for_late_events(self) -> "Session":
         """Returns a stand-in session for late events of earlier turns, which count without changing this turn."""
         row = await self._shared.store.row(state_key("session", self.host, LATE + self.id))

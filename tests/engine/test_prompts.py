@@ -87,6 +87,33 @@ def test_earlier_turns_that_come_late_are_charged_and_leave_the_running_one_alon
     assert found == [(1, 30, 0, False), (2, 40, 1, False), (3, 5, 0, False)]
 
 
+def test_a_turn_that_goes_on_after_a_dead_process_began_the_next_keeps_its_steps_and_calls(rig):
+    session = rig.session()
+    session.step(model="cent", input=10)
+    session.prompt().end("interrupted")
+    session.turn, rig.now = 1, rig.now + 1000
+
+    session.step(model="cent", input=20)
+    session.call(write("a"))
+    session.end()
+
+    assert [(turn.turn, turn.tokens.total, turn.tool_calls) for turn in rig.turns()] == [(1, 30, 1), (2, 0, 0)]
+
+
+def test_a_late_call_does_not_count_in_the_running_turn_although_the_clock_was_put_back(rig):
+    session = rig.session()
+    call = session.question(write("x"), expired=True)
+    done = session.event(wire.ToolDone, call=call.call, outcome="ok", unchecked=True)
+    session.end("interrupted")
+    rig.now -= 600_000
+    session.prompt()
+
+    rig.send(call, done)
+    session.end()
+
+    assert [turn.tool_calls for turn in rig.turns() if turn.turn == 2] == [0]
+
+
 def test_a_bridge_that_came_back_and_went_for_good_leaves_all_its_calls_on_record(rig):
     session = rig.session()
     session.step(input=1)
