@@ -127,3 +127,25 @@ def test_a_hook_that_outlives_its_process_does_not_end_the_turn_of_the_next(side
     until(lambda: any(turn["session"] == "witness" for turn in sidecar.turns()), "the end of the brief processes")
 
     assert [row["session"] for row in sidecar.sql("SELECT session FROM running")] == ["s"]
+
+
+def test_the_missed_prompt_of_a_dead_process_does_not_displace_the_turn_of_the_next(sidecar, folder):
+    def run_hook(event, turn, *launcher):
+        payload = {"hook_event_name": event, "session_id": "s", "turn_id": turn, "cwd": "/"}
+        command = [*launcher, "/bin/sh", "-c", agents.hook]
+        subprocess.run(command, input=json.dumps(payload).encode(), capture_output=True, env=sidecar.env, check=True)
+
+    sidecar.configure(PATIENT)
+    with Agents(sidecar, folder / "agents") as agents:
+        agents.install()
+    run_hook("UserPromptSubmit", "orphan", "/bin/sh", "-c", '"$@"; true', "parent")
+    (missed,) = sidecar.home.glob("gateway/codex/missed/*.json")
+    held_back = missed.rename(folder / missed.name)
+    sidecar.start()
+    run_hook("UserPromptSubmit", "resumed")
+
+    held_back.rename(missed)
+    run_hook("Stop", "resumed")
+
+    assert [(turn["turn"], turn["reason"]) for turn in sidecar.turns(1)] == [(1, "completed")]
+    assert not missed.exists() and not sidecar.sql("SELECT * FROM running")

@@ -55,6 +55,13 @@ class Threads:
             del self._last_notes[note.thread]
         return thread
 
+    def is_overtaken(self, note: Note) -> bool:
+        """Whether a hook is the prompt of a process that has died, in a session that another one has resumed since."""
+        saved = thread.saved if (thread := self.by_id.get(note.thread)) else None
+        if not (saved and saved.running) or note.event != "UserPromptSubmit" or note.turn_id in saved.turns:
+            return False
+        return _is_alive(saved.pid) and not _is_alive(note.pid)
+
     async def mark_loss(self, thread_id: str, offset: int) -> None:
         """Marks as short the turn in which a hook was lost. `offset` is how long the transcript was then."""
         file = self._adapter.folder.sessions / f"{thread_id.encode().hex()}{RESTING}"
