@@ -88,6 +88,11 @@ def test_a_resumed_turn_outlives_the_last_process_and_a_call_with_no_hook_marks_
     sidecar.start()
     until(lambda: sidecar.turns() and followed()["offset"] == (folder / "agents/s.jsonl").stat().st_size, "the log")
     assert followed()["running"] == "resumed"
+    sidecar.kill()
+    log("event_msg", type="token_count")
+    sidecar.start()
+    until(lambda: followed()["offset"] == (folder / "agents/s.jsonl").stat().st_size, "the next gateway")
+    assert followed()["running"] == "resumed"
 
     log("event_msg", type="item_completed", item={"type": "CommandExecution", "id": "unheard", "exit_code": 0})
     log("event_msg", type="task_complete")

@@ -106,7 +106,7 @@ class HookAdapter(Adapter):
             await self._threads.mark_loss(bytes.fromhex(thread_id).decode(), int(offset))
             return
         note = msgspec.json.decode(content, type=Note)
-        if self._threads.is_overtaken(note):  # it led to no work, and must not displace the running turn
+        if await self._threads.is_overtaken(note):  # it led to no work, and must not displace the running turn
             return
         thread = await self._threads.of(note)
         if note.event in ("PreToolUse", "UserPromptSubmit"):

@@ -71,6 +71,8 @@ class Saved(Struct):
     """Our numbers for the harness's ids, the latest last."""
     running: str = ""
     """The harness's id of the running turn."""
+    heard_turn: str = ""
+    """The turn of the latest hook. A later one, known from the log alone, may be another process's."""
     calls: dict[str, Call] = {}
     """The open ones."""
     hooked: list[str] = []

@@ -161,6 +161,7 @@ class Thread(ABC):
     async def hear(self, note: Note) -> None:
         """Brings the thread up to the moment of a hook."""
         saved, self.heard_at, self.model = self.saved, now_ms(), note.model or self.model
+        saved.heard_turn = note.turn_id
         is_late = saved.turns.get(note.turn_id, self.turn) < self.turn  # a hook can outlive its killed process
         is_new = (saved.cwd, saved.job, saved.pid, saved.transcript) != (note.cwd, note.job, note.pid, note.transcript)
         if is_new and not is_late:

@@ -34,6 +34,8 @@ class Threads:
             if saved := _load(file):
                 self.by_id[saved.id] = thread = kind(adapter, saved, file)
                 stopper.recall(thread)
+                if saved.running not in ("", saved.heard_turn):
+                    self._unclaimed[saved.id] = steady_ms()
                 for done in saved.outcomes:
                     thread.report(done)
         self._inherited = set(self.by_id)
@@ -55,12 +57,18 @@ class Threads:
             del self._last_notes[note.thread]
         return thread
 
-    def is_overtaken(self, note: Note) -> bool:
+    async def is_overtaken(self, note: Note) -> bool:
         """Whether a hook is the prompt of a process that has died, in a session that another one has resumed since."""
-        saved = thread.saved if (thread := self.by_id.get(note.thread)) else None
-        if not (saved and saved.running) or note.event != "UserPromptSubmit" or note.turn_id in saved.turns:
+        thread = self.by_id.get(note.thread)
+        if not (thread and thread.saved.running and note.event == "UserPromptSubmit"):
             return False
-        return _is_alive(saved.pid) and not _is_alive(note.pid)
+        saved = thread.saved
+        if note.pid == saved.pid or _is_alive(note.pid):
+            return False
+        if note.turn_id and note.transcript:  # a turn is logged before its hook, so a later one is among those read
+            await thread.read(note.offset)
+            return note.turn_id not in saved.turns
+        return note.turn_id not in saved.turns and _is_alive(saved.pid)
 
     async def mark_loss(self, thread_id: str, offset: int) -> None:
         """Marks as short the turn in which a hook was lost. `offset` is how long the transcript was then."""
