@@ -93,6 +93,8 @@ def test_a_locked_store_fails_the_round_trip(guard):
 def test_a_newer_or_damaged_store_is_reported_and_left_as_it_is(guard):
     guard.stop()
     store = guard.paths.store
+    with closing(sqlite3.connect(store, timeout=30)) as db:  # or the write-ahead log may hide the pages that change
+        assert db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] == 0
     sound = store.read_bytes()
     newer = sound[:60] + (99).to_bytes(4) + sound[64:]
     damaged = sound[:8192] + b"\xff" * 4096 + sound[12288:]
