@@ -12,6 +12,8 @@ import aiohttp
 from sidecar.days import now_ms
 from tests.faults.gateway.agents import PRICES, Agents
 from tests.harnesses.checks import PATIENT, held_session
+from tests.support.machine import small_disk
+from tests.support.sidecar import Sidecar
 from tests.support.waiting import until
 
 
@@ -154,3 +156,17 @@ def test_the_missed_prompt_of_a_dead_process_does_not_displace_the_turn_of_the_n
 
     assert [(turn["turn"], turn["reason"]) for turn in sidecar.turns(1)] == [(1, "completed")]
     assert not missed.exists() and not sidecar.sql("SELECT * FROM running")
+
+
+def test_a_resumed_session_repeats_no_number_of_a_turn_that_ran_on_a_full_disk(folder):
+    with small_disk(folder / "sidecar-home") as disk, Sidecar(folder) as sidecar:
+        sidecar.configure(PATIENT)
+        with Agents(sidecar, folder / "agents") as agents:
+            agents.install()
+            for prepare, turns in ((disk.free, 1), (disk.fill, 2), (disk.free, 1)):
+                prepare()
+                agents.start("claude-code", "s", turns=turns, steps=1, calls=1, pace_ms=1)
+                agents.wait(60)
+        sidecar.start()
+
+        assert [turn["turn"] for turn in sidecar.turns(2)] == [1, 4]

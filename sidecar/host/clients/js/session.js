@@ -73,7 +73,7 @@ export class Session {
   async announce() {
     const { host, job, pid } = this.gateway
     const [count, lastPid, lastId] = this.turn ? [] : (await host.read(this.#turnFile).catch(() => '')).split(' ')
-    this.turn ||= Number(count) || 0
+    this.turn ||= await this.#countOn(Number(count) || 0)
     if (lastId && Number(lastPid) === pid) this.#turnBeforeReload = lastId
     this.reloaded ||= Boolean(this.#turnBeforeReload)
     this.#workspace = wellFormed(await host.root(this.id))
@@ -84,6 +84,14 @@ export class Session {
   /** It holds the count of turns, so that a resumed session goes on from it, and a reloaded plugin with its turn. */
   get #turnFile() {
     return `${this.gateway.folder}/sessions/${encodeURIComponent(this.id)}`
+  }
+
+  /** Adds the turns that began on a full disk, which each left an empty file. @param {number} count @returns {Promise<number>} */
+  #countOn(count) {
+    return this.gateway.host.read(`${this.#turnFile}.${count + 1}`).then(
+      () => this.#countOn(count + 1),
+      () => count,
+    )
   }
 
   /** @param {string} turnId */
@@ -100,6 +108,7 @@ export class Session {
     await host
       .write(draft, `${this.turn + 1} ${pid} ${turnId}`)
       .then(() => host.rename(draft, this.#turnFile))
+      .catch(() => host.write(`${this.#turnFile}.${this.turn + 1}`, ''))
       .catch(() => {})
     this.turn += 1
     this.turnId = turnId
