@@ -73,7 +73,8 @@ export class Session {
   async announce() {
     const { host, job, pid } = this.gateway
     const [count, lastPid, lastId] = this.turn ? [] : (await host.read(this.#turnFile).catch(() => '')).split(' ')
-    this.turn ||= await this.#countOn(Number(count) || 0)
+    const counted = this.turn || (await this.#countOn(Number(count) || 0))
+    this.turn ||= counted
     if (lastId && Number(lastPid) === pid) this.#turnBeforeReload = lastId
     this.reloaded ||= Boolean(this.#turnBeforeReload)
     this.#workspace = wellFormed(await host.root(this.id))
