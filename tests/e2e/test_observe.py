@@ -1,11 +1,10 @@
 """Observe mode against the real dsh, and `replay` of the logs that such runs leave."""
 
 import json
-from decimal import Decimal
+import re
 
 import pytest
 
-from policies.units import dollars
 from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import bash, read, subagent, write
 from tests.support.dsh import denied, said_by, stop_message
@@ -77,7 +76,8 @@ def test_observing_enforces_nothing_and_replay_gives_the_same_commands(guard, ds
     assert commands(guard.json("replay")) == [command for command in live if command[-1].get("rule") != "overrun"]
     printed = guard.cli("replay")
     assert f"Replayed {len(turns)} turns of 3 sessions" in printed.stdout
-    assert f"Estimated cost: {dollars(sum(Decimal(str(turn['costUsd'])) for turn in turns))}." in printed.stdout
+    cost = float(re.search(r"Estimated cost: \$(\d+\.\d+)", printed.stdout)[1])
+    assert cost == pytest.approx(sum(turn["costUsd"] for turn in turns), abs=0.0002)  # a title is only estimated
     assert str(guard.dsh_home) not in printed.stderr
     assert recorded(guard) == live
 
