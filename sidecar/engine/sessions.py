@@ -185,7 +185,7 @@ class Session:
     async def keep_unfinished_turn(self) -> None:
         """Copies the session's row as it is in a turn whose end is missing, in case the rest of that turn comes."""
         store = self._shared.store
-        row = await store.row(state_key("session", self.host, LATE + self.id))
+        row = await self._late_row()
         row.values = {owner: msgspec.Raw(msgspec.msgpack.encode(v)) for owner, v in self.rows["session"].values.items()}
         store.cache.changed.add(row)
         store.cache.evictable.add(row.key)
@@ -204,14 +204,14 @@ class Session:
                 return True
             case wire.ToolDone():
                 return event.call not in self.state.calls
-        row = await self._shared.store.row(state_key("session", self.host, LATE + self.id))
+        row = await self._late_row()
         self._shared.store.cache.evictable.add(row.key)
         unfinished = row.get(ENGINE, SessionState)
         return unfinished.running and unfinished.turn == event.turn
 
     async def for_late_events(self) -> "Session":
         """Returns a stand-in session for late events of earlier turns, which count without changing this turn."""
-        row = await self._shared.store.row(state_key("session", self.host, LATE + self.id))
+        row = await self._late_row()
         if not row.get(ENGINE, SessionState).root:
             cleared = {"turn": 0, "running": False, "calls": {}, "shells": {}, "prompt": 0, "waiting": ""}
             row.values[ENGINE] = msgspec.structs.replace(self.state, **cleared)
@@ -222,6 +222,9 @@ class Session:
     def release(self) -> None:
         """Lets the session's rows leave the cache, since it needs no memory between turns."""
         self._shared.store.cache.evictable.update((self.rows["session"].key, self._key("tree"), self._key("prompt")))
+
+    async def _late_row(self) -> Row:
+        return await self._shared.store.row(state_key("session", self.host, LATE + self.id))
 
     def _note_sharing(self) -> None:
         if self.state.parent and self.state.prompt > self.tree.shared:
