@@ -16,7 +16,6 @@ from aiohttp import web
 
 from sidecar.errors import SidecarError
 from sidecar.job.check_command import Result, run_check
-from sidecar.job.child import PASSED
 from sidecar.job.ending import CheckOutcome
 from sidecar.protocol.checks import SOCKET_VARIABLE, CheckAnswer, CheckRequest
 
@@ -68,16 +67,15 @@ class Check:
                 task.cancel()
             await asyncio.gather(*rounds, return_exceptions=True)
 
-    async def conclude(self, *, again: bool) -> None:
+    async def conclude(self, signalled: asyncio.Future[int], *, again: bool) -> None:
         """Checks the finished job, unless the latest result stands. `again` says that a script may have gone on."""
         if not (self._worked_on or (again and not self.outcome.fault)):
             return
-        loop, run = asyncio.get_running_loop(), asyncio.create_task(run_check(self._command, self._timeout_ms))
-        for number in PASSED:
-            loop.add_signal_handler(number, run.cancel)
+        run = asyncio.create_task(run_check(self._command, self._timeout_ms))
+        signalled.add_done_callback(lambda _: run.cancel())
+        if signalled.done():  # the callback would come only after the check has begun
+            run.cancel()
         await asyncio.wait([run])
-        for number in PASSED:
-            loop.remove_signal_handler(number)
         self._latest = Result("was interrupted") if run.cancelled() else run.result()
         self._rounds, self._worked_on = max(1, self._rounds), False
 

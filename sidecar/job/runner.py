@@ -20,7 +20,7 @@ from sidecar.errors import SidecarError
 from sidecar.harnesses import HARNESSES
 from sidecar.host.clients import lay_job_variables
 from sidecar.host.link.spool_folder import next_abandoned
-from sidecar.job.child import run_child, unless_signalled
+from sidecar.job.child import Child
 from sidecar.job.command_line import find_harness, guard_command, resume_command
 from sidecar.job.ending import Ending
 from sidecar.job.on_demand import ensure_daemon, keeping_daemon
@@ -64,19 +64,20 @@ class Job:
                 environment = self._prepare(folder, await self._register())
             except SidecarError as error:
                 raise SidecarError(f"{error}\nThe command was not started.") from None
-            command_status = await self._run_guarded(command, environment, folder, gateway)
-            summary, report = await self._settle(folder), read_report(folder)
-            # A command that failed to start keeps its own status.
-            explained = report.loaded or report.refused or (summary and summary.turns) or command_status
-            unguarded = report.unguarded or ("" if explained else NO_BRIDGE)
-            capped = bool(self._settings.get(JOB_CAP))
-            return await self._conclude(Ending(self.id, command_status, summary, unguarded, capped, report.refused))
+            with Child() as child:
+                status = await self._run_guarded(child, command, environment, folder, gateway)
+                summary, report = await self._settle(folder), read_report(folder)
+                # A command that failed to start keeps its own status.
+                explained = report.loaded or report.refused or (summary and summary.turns) or status
+                unguarded = report.unguarded or ("" if explained else NO_BRIDGE)
+                capped = bool(self._settings.get(JOB_CAP))
+                return await self._conclude(child, Ending(self.id, status, summary, unguarded, capped, report.refused))
 
-    async def _conclude(self, ending: Ending) -> Ending:
+    async def _conclude(self, child: Child, ending: Ending) -> Ending:
         """Adds the check's outcome to the ending, and has the daemon store it."""
         if self._check:
             if ending.ended_by_itself:
-                await self._check.conclude(again=not find_harness(self._command, self._harnesses))
+                await self._check.conclude(child.signalled, again=not find_harness(self._command, self._harnesses))
             ending = replace(ending, check=self._check.outcome)
         if ending.summary:  # or else the daemon is away
             with suppress(SidecarError):
@@ -105,7 +106,7 @@ class Job:
         return environment | {"PATH": write_shims(folder, self._harnesses)}
 
     async def _run_guarded(
-        self, command: list[str], environment: dict[str, str], folder: Path, gateway: Gateway
+        self, child: Child, command: list[str], environment: dict[str, str], folder: Path, gateway: Gateway
     ) -> int:
         found = find_harness(command, self._harnesses)
         # The gateway is slow to start. A harness with a link of its own needs it only for one that it starts itself.
@@ -122,7 +123,7 @@ class Job:
                     stack.callback(watching.cancel)
 
             async def run(words: list[str]) -> int:
-                status = await run_child(words, environment, started)
+                status = await child.run(words, environment, started)
                 if not self._joined:
                     with suppress(SidecarError):  # the ending says that its cost is unknown
                         # It may have been killed meanwhile. The gateway is still open, to send what it has missed.
@@ -139,7 +140,7 @@ class Job:
                 environment |= await stack.enter_async_context(self._check.serving(folder))
             lay_job_variables(folder, environment)
             status = await run(command)
-            while adapter and (rerun := await unless_signalled(adapter.next_run())):
+            while adapter and (rerun := await adapter.next_run(child.signalled)):
                 again = resume_command(self._command, self._harnesses, *rerun)
                 assert again
                 status = await run(guard_command(again, self._harnesses, folder))

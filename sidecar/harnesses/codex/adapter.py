@@ -13,7 +13,7 @@ from sidecar.harnesses.codex.logs import entries, limits, tail
 from sidecar.harnesses.codex.logs.polls import Polls
 from sidecar.harnesses.codex.title import title_request
 from sidecar.harnesses.codex.traits import TRAITS
-from sidecar.harnesses.log_tail import follow
+from sidecar.harnesses.log_tail import follow, length_of
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.adapter import HookAdapter
 from sidecar.host.gateway.command_hooks.estimate import FIRST_REQUEST_TOKENS
@@ -78,7 +78,10 @@ class CodexThread(Thread):
     def _is_spawned(self) -> bool:
         return bool(self.saved.parent) and not self._is_review
 
-    async def read(self, end: int | None = None) -> None:
+    def log_end(self) -> int:
+        return length_of(self.saved.transcript)
+
+    async def read(self, end: int) -> None:
         path = self.saved.transcript
         async with self.reading:
             if not self._header and (header := tail.header_of(path)):
@@ -95,7 +98,7 @@ class CodexThread(Thread):
             if not (call and call.is_shell and note.transcript) or call.exit is not None:
                 return
             await asyncio.sleep(0.005)
-            await self.read()
+            await self.read_on()
 
     async def interrupt(self, program: Program) -> bool:
         """Signals `codex exec` or `codex review`, or else asks the server that the terminals share.

@@ -5,6 +5,7 @@ A thread's `offset` is the id of a row, and the `end` that it reads up to is a t
 """
 
 import asyncio
+import sys
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -14,6 +15,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from policies.units import digest
+from sidecar.days import now_ms
 from sidecar.harnesses.copilot import dialect
 from sidecar.harnesses.copilot.entries import ENDINGS, Entry, Usage, decode_line
 from sidecar.harnesses.copilot.traits import TRAITS
@@ -68,21 +70,25 @@ class CopilotThread(HookLedThread):
             return int(max((number for number, _ in earlier), default=self.offset))
         return int(max((number - 1 for number, initiator in earlier if initiator == "user"), default=self.offset))
 
-    async def read(self, end: int | None = None) -> None:
+    def log_end(self) -> int:
+        """Sets no end while the clock is put back, or what was logged before that would have to wait."""
+        return now if (now := now_ms()) >= max(self._replied_at, self.saved.turn_at) else sys.maxsize
+
+    async def read(self, end: int) -> None:
         saved = self.saved
         if not saved.transcript:
             return
         async with self.reading:
             columns = f"id, created_at, initiator, {USAGE}"
             for number, created, initiator, *used in await asyncio.to_thread(self._rows, saved.transcript, columns):
-                if end is not None and _time_of(created) > end:
+                if _time_of(created) > end:
                     break
                 self.offset = number
                 self._take_row(_time_of(created), initiator, used)
             start = max(self._logged, saved.turn_offset)
             is_over = saved.parent and not saved.running
             async for offset, entry in follow(saved.transcript, start, 0 if is_over else None, decode_line):
-                if entry and end is not None and entry.at > end:
+                if entry and entry.at > end:
                     break
                 self._logged = offset
                 if entry:

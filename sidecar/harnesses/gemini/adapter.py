@@ -11,7 +11,7 @@ from sidecar.harnesses.gemini.entries import PROVIDER, Entry, decode_line
 from sidecar.harnesses.gemini.faults import reported_failure, reports_folder
 from sidecar.harnesses.gemini.traits import TRAITS
 from sidecar.harnesses.gemini.unlogged import ROUTING, ROUTING_MODEL, Unlogged, routes
-from sidecar.harnesses.log_tail import follow, mapped
+from sidecar.harnesses.log_tail import follow, length_of, mapped
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.hook_led import HookLedAdapter, HookLedThread
 from sidecar.host.gateway.command_hooks.note import Note
@@ -60,7 +60,10 @@ class GeminiThread(HookLedThread):
                 return content.rfind(b"\n", 0, prompt) + 1 if prompt >= 0 else note.offset
         return note.offset
 
-    async def read(self, end: int | None = None) -> None:
+    def log_end(self) -> int:
+        return length_of(self.saved.transcript)
+
+    async def read(self, end: int) -> None:
         async with self.reading:
             async for offset, entry in follow(self.saved.transcript, self.offset, end, decode_line):
                 self.offset = offset

@@ -98,8 +98,8 @@ class Adapter(ABC):
     async def poll(self) -> float:
         """Does the work that no request triggers, if the daemon is there. Returns the seconds until it is due."""
 
-    async def next_run(self) -> Rerun | None:
-        """Waits until the job's harness, which has exited, is to be run again. Returns None if it is not."""
+    async def next_run(self, signalled: asyncio.Future[int]) -> Rerun | None:
+        """Waits until the job's harness, which has exited, is to be run again. None if it is not, or at a signal."""
         return None
 
     async def keep_polling(self) -> NoReturn:

@@ -53,6 +53,9 @@ class Missed:
     def is_empty(self) -> bool:
         return not self._list()
 
+    def has_any_of(self, owner: str) -> bool:
+        return bool(self._list().get(owner))
+
     async def send_all(self) -> None:
         if task := self._start():
             await asyncio.wait([task])

@@ -95,8 +95,9 @@ class Relay(Adapter):
             self._report(msgspec.json.decode(content, type=_Request))
 
     async def poll(self) -> float:
-        """Ends the turns of a harness that was killed."""
-        for pid in [pid for pid in self._processes if pid and not psutil.pid_exists(pid)]:
+        """Ends the turns of a harness that was killed, once all that it has left has been heard."""
+        gone = [pid for pid in self._processes if pid and not psutil.pid_exists(pid)]
+        for pid in [pid for pid in gone if not self.missed.has_any_of(str(pid))]:
             for last in self._processes.pop(pid).running.values():
                 end = wire.TurnEnd(
                     session=last.session, turn=last.turn, at=last.at, mono=last.mono, reason="interrupted"

@@ -97,8 +97,8 @@ class HookAdapter(Adapter):
             thread.refuse(stop)
             self.busy.set()
 
-    async def next_run(self) -> Rerun | None:
-        return await self._asker.restarter.next_run()
+    async def next_run(self, signalled: asyncio.Future[int]) -> Rerun | None:
+        return await self._asker.restarter.next_run(signalled)
 
     async def take_missed(self, name: str, content: bytes | None) -> None:
         if content is None:
@@ -323,7 +323,7 @@ class HookAdapter(Adapter):
 
     async def _may_go_on(self, hook: Hook, thread: Thread) -> bool:
         """Asks about the request that follows when a turn is sent back, unless that will have a hook of its own."""
-        await thread.read()
+        await thread.read_on()
         hook.until = steady_ms() + self.deadline_ms(hook.note.cwd)
         if "step" not in self.traits.abilities:
             with suppress(UnansweredError):

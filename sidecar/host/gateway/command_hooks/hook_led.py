@@ -334,7 +334,7 @@ class HookLedAdapter(HookAdapter):
         if not (thread.calls or thread.subagents_outlive_calls):
             for other in list(self._threads.by_id.values()):
                 if isinstance(other, HookLedThread) and other.saved.parent == thread.saved.id and other.saved.running:
-                    await other.read()
+                    await other.read(other.log_end())
                     other.finish(note.at, "completed")
 
     def _with_subagents(self, hook: Hook, thread: Thread) -> list[str]:

@@ -62,20 +62,20 @@ class Restarter:
             if restart := thread.saved.restart:
                 await (self._interrupt if thread.saved.running else self._advance)(thread, restart)
 
-    async def next_run(self) -> Rerun | None:
-        """Waits until the job's harness, which has exited, is to be run again. Returns None if it is not."""
+    async def next_run(self, signalled: asyncio.Future[int]) -> Rerun | None:
+        """Waits until the job's harness, which has exited, is to be run again. None if it is not, or at a signal."""
         if not await self._adapter.catch_up() or not (thread := self._job_thread()):
             return None
-        await thread.read()
+        await thread.read_on()
         self._next_run = due = asyncio.get_running_loop().create_future()
         self._adapter.busy.set()
         heard_at = now_ms()
         try:
-            while (restart := thread.saved.restart) and not restart.launched:
+            while (restart := thread.saved.restart) and not (restart.launched or signalled.done()):
                 heard_at = heard_at if self._adapter.link.fault else now_ms()
                 if now_ms() > max(heard_at, restart.due) + AWAY_MS:
                     break
-                await asyncio.wait([due], timeout=0.2)
+                await asyncio.wait([due, signalled], timeout=0.2, return_when=asyncio.FIRST_COMPLETED)
             return due.result() if due.done() else None
         finally:
             self._next_run = None
@@ -143,7 +143,8 @@ class Restarter:
         is_job = thread is self._job_thread()
         if (is_job and not self._next_run) or not (verdict := await self._ask(thread, thread.step())):
             return True
-        await thread.read()
+        if not await thread.read_on():
+            return True
         if thread.saved.restart is not restart or thread.stop:
             return False
         if verdict.command == "stop":

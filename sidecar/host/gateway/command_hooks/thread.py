@@ -82,8 +82,12 @@ class Thread(ABC):
         self._estimate = Estimate()
 
     @abstractmethod
-    async def read(self, end: int | None = None) -> None:
+    async def read(self, end: int) -> None:
         """Reports what the harness has logged since `offset`, up to `end`, and moves `offset` past it."""
+
+    @abstractmethod
+    def log_end(self) -> int:
+        """Returns the `end` up to which `read` has to go for all that is logged by now."""
 
     @abstractmethod
     async def interrupt(self, program: Program) -> bool:
@@ -178,6 +182,17 @@ class Thread(ABC):
         await self.read(note.offset)
         if note.turn_id and note.event != "Interrupt":
             self.start_turn(note.turn_id, note.at)
+
+    async def read_on(self) -> bool:
+        """Reads all that is logged by now. Returns False instead if a missed hook has to be heard first.
+
+        The end is taken before the look, since the gateway may be frozen in between while the harness goes on.
+        """
+        end = self.log_end()
+        if self._adapter.missed.has_any_of(self.saved.id.encode().hex()):
+            return False
+        await self.read(end)
+        return True
 
     def step(self) -> wire.Step:
         return wire.Step(**self.stamp(), id=0, model=self.model, provider=self.saved.provider)

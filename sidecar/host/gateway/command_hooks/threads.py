@@ -84,7 +84,8 @@ class Threads:
         gone = {pid for pid in {each.saved.pid for each in self.by_id.values()} if not _is_alive(pid)}
         for thread in list(self.by_id.values()):
             saved, turn = thread.saved, thread.turn
-            await thread.read()
+            if not await thread.read_on():
+                return
             if thread.turn != turn and not _is_alive(saved.pid):
                 self._unclaimed[saved.id] = steady_ms()
             if saved.id in self._unclaimed and steady_ms() - self._unclaimed[saved.id] > FIRST_HOOK_MS:
