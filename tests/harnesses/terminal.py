@@ -2,10 +2,13 @@
 
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 
 from tests.support.waiting import program, until
+
+ESCAPE_AGAIN = "again to interrupt"
 
 
 class Terminal:
@@ -22,6 +25,11 @@ class Terminal:
     def screen(self):
         return " ".join(self.tmux("capture-pane", "-p", "-J", "-S", "-200").split())
 
+    def shows(self, *texts):
+        """Whether any of the texts is in view, and not only in the lines that have scrolled away."""
+        view = " ".join(self.tmux("capture-pane", "-p", "-J").split())
+        return any(text in view for text in texts)
+
     def wait_for(self, text):
         """Backticks do not count, since some harnesses draw a message as Markdown."""
         try:
@@ -37,6 +45,20 @@ class Terminal:
         if shown:  # the wait has proved nothing, and Gemini CLI takes an Enter that comes with the text for a paste
             time.sleep(1)
         self.tmux("send-keys", "End", "Enter")  # Codex takes an Enter right after fast typing for part of a paste
+
+    def escape_twice(self, working):
+        """Interrupts a turn that shows the hint `working`. The second key may come too late, so it tries again."""
+
+        def has_ended():
+            with suppress(AssertionError):
+                self.tmux("send-keys", "Escape")
+                until(lambda: self.shows(ESCAPE_AGAIN), timeout=5)
+                self.tmux("send-keys", "Escape")
+                until(lambda: not self.shows(working, ESCAPE_AGAIN), timeout=10)
+            return not self.shows(working, ESCAPE_AGAIN)
+
+        until(lambda: self.shows(working), working)
+        until(has_ended, "the interrupt", timeout=60)
 
     def __enter__(self):
         return self

@@ -3,7 +3,6 @@
 import json
 import threading
 import time
-from contextlib import suppress
 
 import pytest
 
@@ -95,11 +94,7 @@ def test_an_edit_during_an_approval_stays_the_person_s_and_an_interrupted_reques
         terminal.tmux("send-keys", "Enter")
         until((root / f"{name}.txt").exists, "the command")
     until(lambda: not hooked.model.left(), "the last request", timeout=60)
-    for _ in range(4):  # under load, two Escapes may pass for one
-        hooked.interrupt(terminal)
-        with suppress(AssertionError):
-            until(sidecar.turns, timeout=5)
-            break
+    hooked.interrupt(terminal)
     (turn,) = sidecar.turns(1)
     interrupted.set()
 

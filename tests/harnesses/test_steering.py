@@ -15,23 +15,19 @@ ASKING = f'[budget]\naction = "ask"\nmax_files = 2\n{PRICES}'
 QUESTION = "Allow 2 more files"
 
 
-def is_shown(terminal, text):
-    return text in " ".join(terminal.tmux("capture-pane", "-p", "-J").split())
-
-
 def choose(terminal, question, label):
     """Moves to a label of an open dialog and takes it. A dialog ignores keys that follow others too closely."""
 
     def press():
         time.sleep(0.3)
-        if not is_shown(terminal, question):
+        if not terminal.shows(question):
             return True
         on_it = label == "Escape" or re.search(rf"❯ \d\. {label}", terminal.tmux("capture-pane", "-p"))
         terminal.tmux("send-keys", "Escape" if label == "Escape" else "Enter" if on_it else "Down")
         time.sleep(0.7)
         return False
 
-    until(lambda: is_shown(terminal, question), question, timeout=90)
+    until(lambda: terminal.shows(question), question, timeout=90)
     until(press, "the dialog to close", timeout=60)
 
 

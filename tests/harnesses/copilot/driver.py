@@ -1,7 +1,6 @@
 """Drives the real Copilot CLI, in its offline mode."""
 
 import json
-import time
 
 from tests.harnesses.driver import KEY, NPM, Driver, from_npm
 from tests.harnesses.model import Step
@@ -39,9 +38,7 @@ class Copilot(Driver):
         return [self.binary, "--allow-all"]
 
     def interrupt(self, terminal):
-        super().interrupt(terminal)
-        time.sleep(0.4)  # two Escapes in one read are a single key
-        super().interrupt(terminal)
+        terminal.escape_twice(working="esc esc interrupt")
 
     def resume(self, session):
         return (f"--resume={session}",)

@@ -78,9 +78,7 @@ class Opencode(Driver):
         return [self.binary]
 
     def interrupt(self, terminal):
-        super().interrupt(terminal)
-        terminal.wait_for("again to interrupt")
-        super().interrupt(terminal)
+        terminal.escape_twice(working="esc interrupt")
 
     def resume(self, session):
         return ("--session", session)
