@@ -22,6 +22,7 @@ ON_BOTH = ("store", "engine", "reports", "queries")
 def pytest_configure(config):
     config.addinivalue_line("markers", "sqlite_only: is about SQLite's file, and so does not run on PostgreSQL too")
     config.addinivalue_line("markers", "needs(*abilities): leaves out the harnesses whose traits list one in `lacks`")
+    config.addinivalue_line("markers", "usual_deadline: is about the deadline, which `guard` otherwise makes long")
     config.addinivalue_line("markers", "each_mode: runs in each of a harness's ways of calling tools")
 
 
@@ -77,8 +78,11 @@ def broker(request):
 
 
 @pytest.fixture
-def guard(sidecar):
+def guard(sidecar, request):
     """A running daemon with its bridge installed."""
+    if "dsh" in request.fixturenames and not request.node.get_closest_marker("usual_deadline"):
+        sidecar.patient = True
+        sidecar.configure("")
     sidecar.cli("install")
     return sidecar.start()
 

@@ -61,12 +61,12 @@ def test_the_daemon_and_a_bridge_move_on_when_their_node_dies(cluster, tmp_path)
         with playing(sidecar, "on_cue") as process:
             said(process)
             cluster.nodes[0].kill()
-            until(lambda: len(sidecar.logged("ready")) > 1, "the daemon's move", timeout=90)
+            until(lambda: len(sidecar.logged("ready")) > 1, "the daemon's move")
             for _ in range(3):
                 print(file=process.stdin, flush=True)
                 said(process)
             process.wait(60)
-        until(lambda: not any((folder_of(sidecar) / "spool").iterdir()), "the spool to drain", timeout=90)
+        until(lambda: not any((folder_of(sidecar) / "spool").iterdir()), "the spool to drain")
 
         [turn] = sidecar.turns()
         assert (turn["modelCalls"], turn["toolCalls"], turn["reason"]) == (4, 4, "completed")

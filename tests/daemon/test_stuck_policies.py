@@ -60,7 +60,7 @@ def test_one_that_no_signal_reaches_ends_the_daemon_and_the_next_one_sets_it_asi
     frame = [*opening(), *(write(f"f{n}") for n in range(7))]
     with Peer(login := start_with(sidecar, tmp_path, "sum(itertools.repeat(1))")) as peer:
         peer.publish(json.dumps({"seq": 1, "events": frame}))
-        until(lambda: not sidecar.running, "the daemon to give up", timeout=60)
+        until(lambda: not sidecar.running, "the daemon to give up")
     sidecar.start()
     with Peer(login) as peer:
         assert_set_aside(sidecar, peer.send(*frame), "it did not return")

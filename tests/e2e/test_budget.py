@@ -78,7 +78,7 @@ def test_a_subagent_has_its_own_budget_unless_the_scope_is_the_prompt(guard, dsh
 
 
 def test_git_counts_a_folder_and_frees_what_it_ignores_and_what_the_prompt_made(sandbox, guard, dsh, model):
-    guard.configure("[bridge]\ndeadline_ms = 30000\n[budget]\nmax_files = 2")
+    guard.configure("[budget]\nmax_files = 2")
     make_repository(dsh.workspace)
     steps = [bash("rm -rf a b c d e"), write("new/1"), write("new/2"), write("3"), bash("rm -rf node_modules new")]
     result = dsh.sdk().run(model.script("tidy", [calls(step) for step in steps]))
@@ -89,7 +89,7 @@ def test_git_counts_a_folder_and_frees_what_it_ignores_and_what_the_prompt_made(
 
 
 def test_what_is_typed_into_a_terminal_counts(sandbox, guard, dsh, model):
-    guard.configure("[bridge]\ndeadline_ms = 30000\n[budget]\nmax_files = 2")
+    guard.configure("[budget]\nmax_files = 2")
     (dsh.workspace / "sub").mkdir()
     typed = [("terminal_send", {"sessionId": "pty-1", "text": f"echo x > f{n}"}) for n in range(5)]
     polls = [("terminal_read", {"sessionId": "pty-1"})] * 6
@@ -103,7 +103,7 @@ def test_what_is_typed_into_a_terminal_counts(sandbox, guard, dsh, model):
 
 
 def test_a_shell_that_keeps_its_directory_is_followed(sandbox, guard, dsh, model):
-    guard.configure("[bridge]\ndeadline_ms = 30000\n[budget]\nmax_files = 2")
+    guard.configure("[budget]\nmax_files = 2")
     steps = []
     for folder in (dsh.workspace / name for name in "abcde"):
         folder.mkdir()

@@ -116,7 +116,7 @@ def test_a_signal_reaches_the_command(job, model):
     asked, ended = threading.Event(), threading.Event()
     process = job.start(model.script("hung", [after(lambda: (asked.set(), ended.wait()), Reply("late"))]))
     try:
-        until(asked.is_set, "the model call", timeout=90, process=process)
+        until(asked.is_set, "the model call", process=process)
         process.send_signal(signal.SIGTERM)
         assert job.finish(process).summary["turns"] == 1
     finally:
@@ -124,7 +124,6 @@ def test_a_signal_reaches_the_command(job, model):
     assert "late" not in process.out
 
 
-@pytest.mark.timeout(400)
 def test_ten_jobs_at_once_share_one_daemon_and_each_keeps_its_own_cap(job, sidecar, model):
     model.aside = Reply("A title", usage={"input_tokens": 0, "output_tokens": 1})
 

@@ -64,7 +64,7 @@ def until_held(guard, times):
     def held():
         return [d["status"] for d in guard.decisions() if d["command"] == "hold"] == ["applied"] * times
 
-    until(held, f"hold {times}", timeout=90)
+    until(held, f"hold {times}")
 
 
 def test_a_held_step_goes_on_after_a_grant_and_a_raised_cap_and_outlasts_the_daemon(guard, dsh, model):
@@ -123,7 +123,7 @@ def test_stop_ends_a_hung_turn_with_its_subagents_and_its_goal(guard, dsh, model
     goal = calls(("create_goal", {"objective": "Never finish"}))
     session = dsh.sdk().start_session()
     run = in_background(session.run, model.script("work", [goal, calls(*tasks), hang]))
-    until(lambda: hang.reached == 3, "three hung requests", timeout=90)
+    until(lambda: hang.reached == 3, "three hung requests")
     assert states(guard) == ["model"]
 
     guard.cli("stop", session.id)
@@ -141,7 +141,7 @@ def test_status_shows_a_wait_for_approval_a_tool_and_a_question(guard, dsh, mode
     guard.configure(PATIENT)
     run = in_background(dsh.sdk([dsh.plugin("person", PERSON)]).run, model.script("work", [calls(write("a"))]))
     for state, way_on in (("approval", "approve"), ("tool", "finish"), ("approval", "answer")):
-        until(lambda state=state: states(guard) == [state], state, timeout=60)
+        until(lambda state=state: states(guard) == [state], state)
         (dsh.workspace / way_on).touch()
     assert run.result(60).finish_reason == "completed" and (dsh.workspace / "a").exists()
 

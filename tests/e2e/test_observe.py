@@ -8,6 +8,7 @@ import pytest
 from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import bash, read, subagent, write
 from tests.support.dsh import denied, said_by, stop_message
+from tests.support.sidecar import PATIENT
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -27,7 +28,7 @@ def recorded(sidecar):
 
 def test_observing_enforces_nothing_and_replay_gives_the_same_commands(guard, dsh, model):
     guard.configure(
-        'mode = "observe"\n[bridge]\non_failure = "deny"\n[budget]\nmax_files = 3\n[spend]\nmax_usd_per_prompt = 0.1'
+        f'mode = "observe"\n{PATIENT}on_failure = "deny"\n[budget]\nmax_files = 3\n[spend]\nmax_usd_per_prompt = 0.1'
     )
     harness = dsh.sdk()
     session = harness.start_session()

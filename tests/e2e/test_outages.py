@@ -58,6 +58,7 @@ def test_a_kill_in_mid_turn_loses_no_count_and_guarding_resumes(broker, guard, d
     assert turn["tokens"]["total"] == 4 * 120
 
 
+@pytest.mark.usual_deadline
 def test_a_frozen_daemon_costs_a_turn_one_deadline(broker, guard, dsh, model):
     steps = [after(lambda: guard.process.send_signal(signal.SIGSTOP), writes(*range(8))), writes(8, 9, 10, 11)]
     result = dsh.sdk().run(model.script("scaffold", steps))
@@ -173,7 +174,7 @@ def test_an_event_of_an_unexpected_shape_is_reported_and_dsh_carries_on(guard, d
 
 
 def test_a_5_mb_write_and_a_200_kb_command_are_ordinary_and_a_5_mb_command_is_not(sandbox, guard, dsh, model):
-    guard.configure("[budget]\nmax_bytes = 10_000_000\n[bridge]\ndeadline_ms = 10_000")
+    guard.configure("[budget]\nmax_bytes = 10_000_000")
     ordinary = calls(write("big.txt", "0123456789" * 500_000), bash("true " + "x" * 200_000), read("big.txt"))
     session = dsh.sdk().start_session()
     assert not warnings(session.run(model.script("ordinary", [ordinary])))

@@ -64,7 +64,7 @@ def test_a_subagent_given_new_work_has_a_fresh_budget_and_the_new_prompts_cap(gu
     guard.configure(BUDGET)
 
     def child_turns(count):
-        until(lambda: sum(bool(turn["parent"]) for turn in guard.turns()) >= count, f"{count} turns", timeout=60)
+        until(lambda: sum(bool(turn["parent"]) for turn in guard.turns()) >= count, f"{count} turns")
         until(lambda: not guard.ask("sessions")["prompts"], "the parent's turn")
         return [turn for turn in guard.turns() if turn["parent"]]
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import write
 from tests.support.dsh import CANCEL_PATCH, events, headless_command, said_by, shown, stop_message
+from tests.support.sidecar import PATIENT
 from tests.support.waiting import after, until
 
-PATIENT = "[bridge]\ndeadline_ms = 20000\n"
 QUICK = f"{PATIENT}[resume]\nfirst_wait_ms = 50\n"
 DOWN = Reply(status=503, retry_after=0.01)
 SPENT = [DOWN] * 6

@@ -6,9 +6,9 @@ from sidecar.demo.model import calls
 from sidecar.demo.tools import read, write
 from sidecar.host.link import spool_folder
 from tests.faults.relay import Relay
+from tests.support.sidecar import PATIENT
 from tests.support.waiting import after, until
 
-PATIENT = "[bridge]\ndeadline_ms = 20_000\n"
 KILL_AT_STEP_11 = """export function apply(ctx) {
   ctx.on('session/event', (_, { type, data }) => {
     if (type === 'step/start' && data.step === 11) process.kill(process.pid, 9)

@@ -21,7 +21,7 @@ def turn_cost(**arguments):
 
 
 def test_the_model_reads_its_turns_and_days_and_is_told_of_bad_arguments_and_an_absent_daemon(guard, dsh, model):
-    guard.configure('timezone = "UTC"\n[bridge]\ndeadline_ms = 20000\n[budget]\nmax_files = 1')
+    guard.configure('timezone = "UTC"\n[budget]\nmax_files = 1')
     session = dsh.sdk().start_session()
     session.run(model.script("work", [calls(write("a"), write("b"))]))
     turns, days = outputs(session.run(model.script("ask", [calls(turn_cost(turns=5), turn_cost(days=2))])))
@@ -53,7 +53,7 @@ def test_the_model_reads_its_turns_and_days_and_is_told_of_bad_arguments_and_an_
 
 
 def test_another_plugins_tool_of_the_same_name_leaves_the_guards_whole(guard, dsh, model):
-    guard.configure("[bridge]\ndeadline_ms = 20000\n[budget]\nmax_files = 1")
+    guard.configure("[budget]\nmax_files = 1")
     harness = dsh.sdk(patches=[dsh.plugin("turnkeeper", OTHER_PLUGIN)])
     result = harness.run(model.script("go", [calls(turn_cost(), write("a"), write("b"))]))
 

@@ -35,7 +35,7 @@ def dsh_web(dsh):
     with process:
         try:
             line = re.compile(r"(http://\S+/\?token=\S+)\n")
-            yield until(lambda: line.search(log.read_text()), "dsh web", timeout=90, process=process, log=log)[1]
+            yield until(lambda: line.search(log.read_text()), "dsh web", process=process, log=log)[1]
         finally:
             process.terminate()
 

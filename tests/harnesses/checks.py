@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 from paho.mqtt.client import CallbackAPIVersion, Client
 
+from tests.support.sidecar import PATIENT
 from tests.support.waiting import until
 
-PATIENT = "[bridge]\ndeadline_ms = 20000\n"
 MODELS = ("claude-opus-5-6", "gpt-6.3-astra", "gpt-5.5", "gemini-2.5-pro", "deepseek-flash", "deepseek-v4-flash")
 PRICES = "".join(
     f'[prices.models."{model}"]\ninput = 1000\noutput = 0\ncache_read = 0\ncache_write = 0\n' for model in MODELS
@@ -25,7 +25,7 @@ def guard(agent, toml="", bridge=PATIENT):
 
 def held_session(sidecar):
     holds = "SELECT session FROM decisions WHERE command = 'hold' AND status = 'applied'"
-    return until(lambda: sidecar.sql(holds), "a hold", timeout=90)[0]["session"]
+    return until(lambda: sidecar.sql(holds), "a hold")[0]["session"]
 
 
 def failures(sidecar):

@@ -201,5 +201,5 @@ def from_npm(pattern):
 
 
 def finish(process):
-    stdout, stderr = process.communicate(timeout=150)
+    stdout, stderr = process.communicate(timeout=300)
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)

@@ -33,7 +33,7 @@ class Terminal:
     def wait_for(self, text):
         """Backticks do not count, since some harnesses draw a message as Markdown."""
         try:
-            until(lambda: text.replace("`", "") in self.screen().replace("`", ""), timeout=90)
+            until(lambda: text.replace("`", "") in self.screen().replace("`", ""))
         except AssertionError:
             pytest.fail(f"{text!r} is not on the screen:\n{self.screen()}")
 
@@ -58,7 +58,7 @@ class Terminal:
             return not self.shows(working, ESCAPE_AGAIN)
 
         until(lambda: self.shows(working), working)
-        until(has_ended, "the interrupt", timeout=60)
+        until(has_ended, "the interrupt")
 
     def __enter__(self):
         return self

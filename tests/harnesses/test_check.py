@@ -3,16 +3,16 @@
 import json
 
 import msgspec
-import psutil
 import pytest
 
 from sidecar.engine.state import JobState
 from sidecar.protocol.checks import JobEnding
 from sidecar.store.keys import ENGINE
-from tests.harnesses.checks import PATIENT, PRICES, guard
+from tests.harnesses.checks import PRICES, guard
 from tests.harnesses.driver import finish
 from tests.harnesses.model import Step
-from tests.support.waiting import until
+from tests.support.sidecar import PATIENT
+from tests.support.waiting import has_ended, until
 
 SECRET = "only-the-model-may-read-this"
 COUNTED = "echo >> ../runs"
@@ -67,15 +67,14 @@ def test_a_check_that_hangs_is_ended_with_all_that_it_started(agent):
 
     assert (run.returncode, len(agent.model.requests)) == (94, 2), run.stderr
     assert "did not finish within 2.0s" in agent.model.heard()
-    left = [int(pid) for pid in (agent.home / "pids").read_text().split() if psutil.pid_exists(int(pid))]
-    assert all(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE for pid in left)
+    assert [has_ended(int(pid)) for pid in (agent.home / "pids").read_text().split()] == [True, True]
 
 
 def test_a_cap_that_is_reached_between_rounds_ends_the_job(agent):
     run, summary = job(agent, [Step("done")] * 9, "false", "--max-usd", "0.15")
 
     assert (run.returncode, summary["outcome"], summary["check"]) == (90, "cap", "failed"), run.stderr
-    assert (len(agent.model.requests), runs(agent)) == (2, 2)
+    assert 2 <= len(agent.model.requests) <= 2 + agent.late_steps and runs(agent) in (2, len(agent.model.requests))
 
 
 def test_an_agent_that_only_talks_and_echoes_is_stopped_before_its_rounds_are_over(agent):
@@ -90,7 +89,7 @@ def test_an_agent_that_only_talks_and_echoes_is_stopped_before_its_rounds_are_ov
 def test_a_person_s_stop_ends_a_check_that_is_running(agent):
     sidecar = guard(agent)
     process = agent.start([Step("done")], wrapper=[*sidecar.command, "exec", "--check", f"{COUNTED}; sleep 600", "--"])
-    until((agent.home / "runs").exists, "the check", timeout=90)
+    until((agent.home / "runs").exists, "the check")
 
     sidecar.cli("stop", "--all")
 

@@ -5,14 +5,13 @@ import os
 import stat
 import time
 
-import psutil
 import pytest
 
 from sidecar.host.workspace.recorder import START_SLACK_S
 from tests.harnesses.checks import guard
 from tests.harnesses.model import Step
 from tests.support.repository import git, make_files
-from tests.support.waiting import until
+from tests.support.waiting import has_ended, until
 
 DAMAGE = "git reset -q --hard; git clean -qfdx; rm -r src/*; sed -i s/x/y/ docs/*.md; chmod +x README"
 DAMAGED = {
@@ -97,7 +96,7 @@ def test_damage_is_shown_in_full_and_undone_byte_for_byte(agent, daemon):
 
     if daemon == "killed":
         sidecar.start()
-    until(lambda: sorted(turn["changedFiles"] for turn in sidecar.turns()) == [1, 10], "the changed files", timeout=60)
+    until(lambda: sorted(turn["changedFiles"] for turn in sidecar.turns()) == [1, 10], "the changed files")
     (alert,) = [each for each in sidecar.decisions() if each["command"] == "alert"]
     assert alert["policy"] == "discard" and "draft.txt" in alert["text"]
 
@@ -141,11 +140,11 @@ def test_a_turn_that_is_interrupted_fails_or_is_stopped_is_undone_with_the_harne
     agent.model.script([shell(agent, "rm -r src; sleep 600"), *[shell(agent, "sleep 600")] * 9])
     terminal = agent.terminal()
     terminal.type("first prompt")
-    until(lambda: not (root / "src").exists(), "the command", timeout=60)
+    until(lambda: not (root / "src").exists(), "the command")
 
     agent.interrupt(terminal)
 
-    until(lambda: undo(agent, check=False).returncode == 0, "the prompt to end", timeout=30)
+    until(lambda: undo(agent, check=False).returncode == 0, "the prompt to end")
     assert contents(root) == before
     until(lambda: [turn["changedFiles"] for turn in sidecar.turns()] == [2], "the changed files")
 
@@ -153,16 +152,16 @@ def test_a_turn_that_is_interrupted_fails_or_is_stopped_is_undone_with_the_harne
     terminal.type("second prompt")
     assert sidecar.turns(2)[1]["reason"] == "error" and not (root / "docs").exists()
     assert "cannot take checkpoints" not in terminal.screen()
-    until(lambda: undo(agent, check=False).returncode == 0, "the failed prompt to end", timeout=30)
+    until(lambda: undo(agent, check=False).returncode == 0, "the failed prompt to end")
     assert contents(root) == before
 
     agent.model.script([shell(agent, "echo $$ > .git/pid; rm README; sleep 600; :"), *[shell(agent, "sleep 600")] * 9])
     terminal.type("third prompt")
-    until(lambda: not (root / "README").exists(), "the command", timeout=60)
-    command = psutil.Process(int((root / ".git/pid").read_text()))
+    until(lambda: not (root / "README").exists(), "the command")
+    command = int((root / ".git/pid").read_text())
     sidecar.cli("stop")
-    until(lambda: not command.is_running() or command.status() == "zombie", "the command to end", timeout=30)
-    until(lambda: undo(agent, check=False).returncode == 0, "the stopped prompt to end", timeout=30)
+    until(lambda: has_ended(command), "the command to end")
+    until(lambda: undo(agent, check=False).returncode == 0, "the stopped prompt to end")
     assert contents(root) == before
 
 
@@ -218,7 +217,7 @@ def test_files_that_were_written_with_the_daemon_away_count_once_it_is_back(agen
 
 
 def wait_until_heard(sidecar):
-    until(lambda: "2/3" in sidecar.cli("status").stdout, "the bridge to find the daemon", timeout=60)
+    until(lambda: "2/3" in sidecar.cli("status").stdout, "the bridge to find the daemon")
 
 
 def edit_during_an_approval(agent, call, flags, question):
@@ -237,13 +236,13 @@ def edit_during_an_approval(agent, call, flags, question):
     edited = time.time()
     (store,) = (sidecar.home / "checkpoints").glob("*/")
     if agent.name == "codex":  # it has no hook for the answer, so the gateway looks meanwhile
-        until(lambda: max(file.stat().st_mtime for file in store.glob("snapshot*")) > edited, "a look", timeout=60)
+        until(lambda: max(file.stat().st_mtime for file in store.glob("snapshot*")) > edited, "a look")
     time.sleep(2 * START_SLACK_S)
     terminal.tmux("send-keys", "Enter")
 
     sidecar.turns(1)
     assert diff(agent) == {"README": "modified", "src/a.py": "deleted"}
-    until(lambda: undo(agent, check=False).returncode == 0, "the prompt to end", timeout=30)
+    until(lambda: undo(agent, check=False).returncode == 0, "the prompt to end")
     assert contents(root) == mine
 
 

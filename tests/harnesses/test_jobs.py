@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.harnesses.checks import PATIENT, PRICES, guard, served, tokens
+from tests.harnesses.checks import PRICES, guard, served, tokens
 from tests.harnesses.model import Step
-from tests.support.sidecar import Sidecar
+from tests.support.sidecar import PATIENT, Sidecar
 from tests.support.waiting import until
 
 
@@ -102,5 +102,5 @@ def test_a_joined_host_runs_no_daemon_of_its_own_and_outlasts_the_teams_daemon(a
         assert "dsh-sidecar is not guarding" in run.stderr
         assert (host.logged("ready")[0]["role"], host.paths.store.exists()) == ("gateway", False)
         team.start()
-        until(lambda: tokens(team.turns()) == served(agent.model), "the usage", timeout=60)
+        until(lambda: tokens(team.turns()) == served(agent.model), "the usage")
         assert host.stop() == 0

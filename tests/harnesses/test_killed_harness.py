@@ -8,13 +8,32 @@ import subprocess
 from datetime import UTC, datetime
 
 import aiohttp
+import pytest
 
 from sidecar.days import now_ms
 from tests.faults.gateway.agents import PRICES, Agents
-from tests.harnesses.checks import PATIENT, held_session
+from tests.harnesses.checks import held_session
 from tests.support.machine import small_disk
-from tests.support.sidecar import Sidecar
+from tests.support.sidecar import PATIENT, Sidecar
 from tests.support.waiting import until
+
+BRIEF_PARENT = ("/bin/sh", "-c", '"$@"; true', "parent")
+
+
+@pytest.fixture
+def run_hook(sidecar, folder):
+    """Runs Codex's installed hook, as a child of this process or of a launcher."""
+    sidecar.configure(PATIENT)
+    with Agents(sidecar, folder / "agents") as agents:
+        agents.install()
+
+    def run(event, turn, *launcher, session="s"):
+        payload = {"hook_event_name": event, "session_id": session, "turn_id": turn, "cwd": "/"}
+        payload |= {"tool_name": "Bash", "tool_use_id": turn, "tool_input": {"command": "true"}}
+        command = [*launcher, "/bin/sh", "-c", agents.hook]
+        subprocess.run(command, input=json.dumps(payload).encode(), capture_output=True, env=sidecar.env, check=True)
+
+    return run
 
 
 def test_a_hook_whose_harness_is_gone_names_no_other_process_as_its_harness(sidecar, folder):
@@ -115,37 +134,19 @@ def test_a_cap_ends_a_run_whose_first_hook_gave_up_before_the_gateway_could_chec
     assert agents.turns()[0].all("ended")[0]["stopped"]
 
 
-def test_a_hook_that_outlives_its_process_does_not_end_the_turn_of_the_next(sidecar, folder):
-    def run_hook(event, turn, *launcher, session="s"):
-        payload = {"hook_event_name": event, "session_id": session, "turn_id": turn, "cwd": "/"}
-        payload |= {"tool_name": "Bash", "tool_use_id": turn, "tool_input": {"command": "true"}}
-        command = [*launcher, "/bin/sh", "-c", agents.hook]
-        subprocess.run(command, input=json.dumps(payload).encode(), capture_output=True, env=sidecar.env, check=True)
-
-    brief_parent = ("/bin/sh", "-c", '"$@"; true', "parent")
-    sidecar.configure(PATIENT)
-    with Agents(sidecar, folder / "agents") as agents:
-        agents.install()
+def test_a_hook_that_outlives_its_process_does_not_end_the_turn_of_the_next(sidecar, run_hook):
     sidecar.start()
     for turn in ("first", "second"):
         run_hook("UserPromptSubmit", turn)
-    run_hook("PostToolUse", "first", *brief_parent)
-    run_hook("UserPromptSubmit", "only", *brief_parent, session="witness")
+    run_hook("PostToolUse", "first", *BRIEF_PARENT)
+    run_hook("UserPromptSubmit", "only", *BRIEF_PARENT, session="witness")
     until(lambda: any(turn["session"] == "witness" for turn in sidecar.turns()), "the end of the brief processes")
 
     assert [row["session"] for row in sidecar.sql("SELECT session FROM running")] == ["s"]
 
 
-def test_the_missed_prompt_of_a_dead_process_does_not_displace_the_turn_of_the_next(sidecar, folder):
-    def run_hook(event, turn, *launcher):
-        payload = {"hook_event_name": event, "session_id": "s", "turn_id": turn, "cwd": "/"}
-        command = [*launcher, "/bin/sh", "-c", agents.hook]
-        subprocess.run(command, input=json.dumps(payload).encode(), capture_output=True, env=sidecar.env, check=True)
-
-    sidecar.configure(PATIENT)
-    with Agents(sidecar, folder / "agents") as agents:
-        agents.install()
-    run_hook("UserPromptSubmit", "orphan", "/bin/sh", "-c", '"$@"; true', "parent")
+def test_the_missed_prompt_of_a_dead_process_does_not_displace_the_turn_of_the_next(sidecar, folder, run_hook):
+    run_hook("UserPromptSubmit", "orphan", *BRIEF_PARENT)
     (missed,) = sidecar.home.glob("gateway/codex/missed/*.json")
     held_back = missed.rename(folder / missed.name)
     sidecar.start()

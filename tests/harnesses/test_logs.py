@@ -7,11 +7,12 @@ import time
 import pytest
 
 from sidecar.days import now_ms
-from tests.harnesses.checks import PATIENT, PRICES, guard, served, tokens
+from tests.harnesses.checks import PRICES, guard, served, tokens
 from tests.harnesses.model import Step
 from tests.replay.claude_logs import ClaudeLog
 from tests.replay.codex_logs import CodexLog
 from tests.support.receiver import Receiver
+from tests.support.sidecar import PATIENT
 from tests.support.waiting import until
 
 BUDGET = "[budget]\nmax_files = 2\n"

@@ -14,7 +14,7 @@ def unsent(sidecar):
 
 def charged(sidecar, agent):
     """The turn, once all that the model served is in the ledger and nothing is left to send."""
-    until(lambda: tokens(sidecar.turns()) == served(agent.model), "the usage", timeout=60)
+    until(lambda: tokens(sidecar.turns()) == served(agent.model), "the usage")
     until(lambda: not unsent(sidecar), "the missed events")
     (turn,) = until(lambda: [turn for turn in sidecar.turns() if turn["reason"] == "completed"], "the turn's end")
     assert tokens(sidecar.turns()) == served(agent.model)

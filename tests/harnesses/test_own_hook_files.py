@@ -93,7 +93,7 @@ def test_an_edit_during_an_approval_stays_the_person_s_and_an_interrupted_reques
         time.sleep(THINKING_S)
         terminal.tmux("send-keys", "Enter")
         until((root / f"{name}.txt").exists, "the command")
-    until(lambda: not hooked.model.left(), "the last request", timeout=60)
+    until(lambda: not hooked.model.left(), "the last request")
     hooked.interrupt(terminal)
     (turn,) = sidecar.turns(1)
     interrupted.set()

@@ -54,7 +54,7 @@ def test_no_secret_is_written_down_and_what_ran_with_the_daemon_away_is_charged_
     assert leaks(sidecar) == []
 
     sidecar.start()
-    until(lambda: tokens(sidecar.turns()) == served(agent.model), "the usage", timeout=60)
+    until(lambda: tokens(sidecar.turns()) == served(agent.model), "the usage")
     until(lambda: budgets(sidecar) == [4, 4], "both runs' files in the budget")
     sidecar.kill()
     assert leaks(sidecar) == []

@@ -3,11 +3,11 @@
 from contextlib import ExitStack
 from itertools import pairwise
 
-from tests.harnesses.checks import PATIENT
 from tests.harnesses.drivers import DRIVERS
 from tests.harnesses.model import Step
 from tests.service.desktop import lay_stand_in
 from tests.support.repository import git, make_files
+from tests.support.sidecar import PATIENT
 from tests.support.waiting import listening, until
 
 SLOW_AFTER_2S = '[guards]\nslow_learn_ms = "1s"\nslow_block_ms = "2s"\n'

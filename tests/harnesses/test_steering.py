@@ -27,8 +27,8 @@ def choose(terminal, question, label):
         time.sleep(0.7)
         return False
 
-    until(lambda: terminal.shows(question), question, timeout=90)
-    until(press, "the dialog to close", timeout=60)
+    until(lambda: terminal.shows(question), question)
+    until(press, "the dialog to close")
 
 
 def test_a_headless_run_is_denied_with_no_wait_and_raises_an_alert(agent):
@@ -156,7 +156,7 @@ def test_where_a_subagent_s_question_cannot_be_put_the_person_is_shown_what_to_t
 
     terminal.wait_for("To go past the change budget")
     terminal.wait_for("all done")
-    until(lambda: "Nothing is running" in sidecar.cli("status").stdout, "the prompt to end", timeout=60)
+    until(lambda: "Nothing is running" in sidecar.cli("status").stdout, "the prompt to end")
     assert agent.files() == ["0.txt", "1.txt"]
     assert "said no" not in str(agent.model.requests)
     assert "dsh-sidecar: dsh-sidecar" not in terminal.screen()

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.harnesses.checks import PATIENT, PRICES
+from tests.harnesses.checks import PRICES
 from tests.harnesses.drivers import DRIVERS
 from tests.support.browser import chromium
 from tests.support.dsh import ROOT
+from tests.support.sidecar import PATIENT
 from tests.ui.page import opened, section, serving
 
 
@@ -32,7 +33,6 @@ def wheel_command(folder):
     return (venv / "bin/sidecar",)
 
 
-@pytest.mark.timeout(300)
 def test_one_day_cap_holds_over_all_harnesses_and_the_page_shows_it(wheel_command, sidecar, folder, monkeypatch):
     sidecar.command = wheel_command
     monkeypatch.chdir(folder)

@@ -26,7 +26,7 @@ def test_a_held_agent_is_allowed_more_stopped_and_undone_from_the_page_and_canno
         held_session(sidecar)
         expect(section(page, "Needs you")).to_contain_text("of $0.35")
         button(page, "Allow more").dblclick()
-        until((agent.workspace / "begun").exists, process=process, timeout=90)
+        until((agent.workspace / "begun").exists, process=process)
         expect(section(page, "Running")).to_contain_text(re.compile(r"Running a tool.*5 files changed"))
         button(section(page, "Running"), "Stop").click()
         finish(process)

@@ -2,11 +2,12 @@
 
 import pytest
 
-from tests.harnesses.checks import PATIENT, failures
+from tests.harnesses.checks import failures
 from tests.harnesses.drivers import DRIVERS
 from tests.harnesses.model import Step
 from tests.harnesses.test_outages import charged
 from tests.releases.release import WITH_GATEWAY
+from tests.support.sidecar import PATIENT
 
 
 @pytest.mark.parametrize("release", WITH_GATEWAY, ids=str)

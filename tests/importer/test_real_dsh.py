@@ -20,7 +20,7 @@ def imported(dsh, folder):
 
 
 def test_an_import_gives_the_live_figures_and_doubles_no_live_record(guard, dsh, model, tmp_path):
-    guard.configure("[bridge]\ndeadline_ms = 20000\n[budget]\nmax_files = 1")
+    guard.configure("[budget]\nmax_files = 1")
     model.aside = Reply("A title, whose tokens no log holds", usage={"input_tokens": 0, "output_tokens": 0})
     harness = dsh.sdk()
     session = harness.start_session()

@@ -77,7 +77,7 @@ class Node:
             await asyncio.sleep(0.2)
             return False
 
-        until(lambda: asyncio.run(serves()), self.name, timeout=90, process=self.process, log=self.log)
+        until(lambda: asyncio.run(serves()), self.name, process=self.process, log=self.log)
 
     def start(self):
         self.launch()

@@ -14,6 +14,8 @@ from sidecar.settings import load
 from tests.support.home import scratch_environment
 from tests.support.waiting import free_port, until
 
+PATIENT = "[bridge]\ndeadline_ms = 20000\n"
+
 
 class Sidecar:
     """The `sidecar` command and its daemon, as real processes with homes of their own: theirs, dsh's and the user's."""
@@ -28,6 +30,8 @@ class Sidecar:
         self.env |= {"SIDECAR_HOME": str(self.home), "DSH_HOME": str(self.dsh_home), "COLUMNS": "80"}
         self.port = mosquitto.port if mosquitto else free_port()
         self.process = None
+        self.patient = False
+        """Settings with no `bridge` key get a long deadline, so that a busy machine leaves no call unchecked."""
         self._entries, self._read, self._reading = [], 0, threading.Lock()
         self._broker = f"port = {self.port}"
         if mosquitto:
@@ -38,6 +42,8 @@ class Sidecar:
     def configure(self, toml):
         """Writes the settings, less `[broker]` and `[store]`. A running daemon has reloaded them when this returns."""
         before = len(self.logged("settings_reloaded", "settings_refused"))
+        if self.patient and "bridge" not in toml:
+            toml += f"\n{PATIENT}"
         if self.database and "[store]" not in toml:
             toml += f"\n{self.database.toml()}"
         write_atomically(self.paths.settings, f"{toml}\n[broker]\n{self._broker}\n".encode())

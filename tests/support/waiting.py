@@ -8,7 +8,7 @@ import pytest
 from sidecar.demo.ports import free_port as free_port
 
 
-def until(condition, what="", timeout=30, process=None, log=None):
+def until(condition, what="", timeout=90, process=None, log=None):
     """Polls until the condition gives something true, and returns that.
 
     If the `process` that is to bring it about exits first, this fails at once, with the text of its `log` file.

@@ -1,6 +1,7 @@
 """The page in Chromium, on a real daemon with a month of records. tests/harnesses/test_ui.py has the real harnesses."""
 
 import re
+from contextlib import contextmanager
 from decimal import Decimal
 from urllib.parse import parse_qs, urlsplit
 
@@ -26,10 +27,10 @@ def browser():
         yield instance
 
 
-@pytest.fixture(scope="module")
-def busy(tmp_path_factory):
+@contextmanager
+def busy_daemon(folder):
     """A daemon with a month, some damage and three running agents, one of them held; and its page's address."""
-    with Sidecar(tmp_path_factory.mktemp("ui")) as sidecar:
+    with Sidecar(folder) as sidecar:
         sidecar.configure(month.SETTINGS)
         month.fill(sidecar, projects=(*month.PROJECTS, MARKUP))
         with Peer(sidecar.start().login()) as peer, serving(sidecar) as sidecar.address:
@@ -37,6 +38,19 @@ def busy(tmp_path_factory):
             sidecar.project = month.do_damage(sidecar, peer, odd_files)
             month.start_agents(peer)
             yield sidecar
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    """For the tests that change nothing, since they may come in any order."""
+    with busy_daemon(tmp_path_factory.mktemp("ui")) as sidecar:
+        yield sidecar
+
+
+@pytest.fixture
+def own_busy(tmp_path):
+    with busy_daemon(tmp_path) as sidecar:
+        yield sidecar
 
 
 def of_type(lines, kind):
@@ -113,7 +127,8 @@ def test_spending_agrees_with_report_and_a_bar_leads_to_its_prompts(busy, browse
         assert parse_qs(urlsplit(page.url).fragment.partition("?")[2]) == {"since": [day], "until": [day]}
 
 
-def test_a_file_and_a_prompt_are_undone_and_redone_after_a_preview_that_names_a_conflict(busy, browser):
+def test_a_file_and_a_prompt_are_undone_and_redone_after_a_preview_that_names_a_conflict(own_busy, browser):
+    busy = own_busy
     root, after = busy.project.root, busy.project.state()
     diff = busy.json("diff", busy.json("checkpoints", "--all")[0]["prompt"])
     with opened(browser, busy.address + DAMAGE) as page:

@@ -4,9 +4,10 @@ import json
 import subprocess
 import time
 
-from tests.harnesses.checks import PATIENT, PRICES, guard
+from tests.harnesses.checks import PRICES, guard
 from tests.harnesses.driver import finish
 from tests.harnesses.model import Step
+from tests.support.sidecar import PATIENT
 from tests.support.waiting import until
 
 

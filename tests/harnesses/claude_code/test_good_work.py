@@ -2,9 +2,10 @@
 
 import json
 
-from tests.harnesses.checks import PATIENT, guard
+from tests.harnesses.checks import guard
 from tests.harnesses.driver import KEY
 from tests.harnesses.model import Step
+from tests.support.sidecar import PATIENT
 
 
 def test_a_plan_is_free_and_a_slow_suite_runs_again_with_a_long_timeout(claude):

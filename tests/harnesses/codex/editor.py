@@ -35,7 +35,7 @@ class Editor:
         return self.call("turn/start", threadId=self.thread, input=[{"type": "text", "text": text}])["turn"]["id"]
 
     def wait_for(self, text):
-        until(lambda: text in json.dumps(self.messages), text, timeout=90)
+        until(lambda: text in json.dumps(self.messages), text)
 
     def wait_for_turns(self, number):
-        until(lambda: sum(each.get("method") == "turn/completed" for each in self.messages) >= number, timeout=90)
+        until(lambda: sum(each.get("method") == "turn/completed" for each in self.messages) >= number)

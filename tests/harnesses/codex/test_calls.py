@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.harnesses.checks import PATIENT, guard
+from tests.harnesses.checks import guard
 from tests.harnesses.model import Step
+from tests.support.sidecar import PATIENT
 
 
 def test_a_patch_counts_each_file_once_and_a_failed_one_counts_nothing(codex):

@@ -34,7 +34,7 @@ def test_each_round_of_a_goal_has_a_fresh_budget_live_and_in_replay(codex):
 
     editor.call("thread/goal/set", threadId=editor.thread, objective="go on")
 
-    until(lambda: any(turn["reason"] == "stopped" for turn in sidecar.turns()), "the idle rounds' stop", timeout=90)
+    until(lambda: any(turn["reason"] == "stopped" for turn in sidecar.turns()), "the idle rounds' stop")
     assert codex.files() == ["0.txt", "1.txt", "2.txt"]
     assert "budget" not in replayed(codex)
 

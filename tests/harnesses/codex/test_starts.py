@@ -4,10 +4,11 @@ import subprocess
 
 import pytest
 
-from tests.harnesses.checks import PATIENT, PRICES, guard, served, tokens
+from tests.harnesses.checks import PRICES, guard, served, tokens
 from tests.harnesses.codex.editor import Editor
 from tests.harnesses.model import Step
 from tests.harnesses.terminal import Terminal
+from tests.support.sidecar import PATIENT
 from tests.support.waiting import until
 
 CAP = f"[spend]\nmax_usd_per_prompt = 0.25\n{PRICES}"
@@ -54,7 +55,7 @@ def test_in_an_editor_a_script_is_denied_once_and_a_model_that_goes_on_loses_the
     assert (sidecar.turns(1)[0]["reason"], editor.server.poll()) == ("stopped", None)
     codex.model.script([costly, *codex.writes(12)])
     editor.prompt()
-    until(lambda: editor.server.poll() is not None, "the server's end", timeout=90)
+    until(lambda: editor.server.poll() is not None, "the server's end")
     assert "End your turn now" in codex.model.heard()
     assert codex.model.left() >= 10
     assert sidecar.turns(2)[1]["reason"] == "stopped"
@@ -67,7 +68,7 @@ def test_in_an_editor_a_goal_gets_no_further_round(codex):
 
     editor.call("thread/goal/set", threadId=editor.thread, objective="go on")
 
-    until(lambda: any(turn["reason"] == "stopped" for turn in sidecar.turns()), "a stop", timeout=90)
+    until(lambda: any(turn["reason"] == "stopped" for turn in sidecar.turns()), "a stop")
     until(lambda: tokens(sidecar.turns()) == served(codex.model), "every round's usage")
     assert (len(codex.model.requests) <= 4, editor.server.poll()) == (True, None)
 

@@ -52,6 +52,6 @@ class Dsh(Driver):
         """Its subagents always run in the background. Word of one's end begins a new turn, unless a call is running."""
 
         def await_last_step():
-            until(lambda: not self.model.left(prompt.split()[0]), "the subagent's last step", timeout=60)
+            until(lambda: not self.model.left(prompt.split()[0]), "the subagent's last step")
 
         return [Step(calls=[tools.subagent(prompt)]), Step(calls=[self.shell("sleep 0.5")], before=await_last_step)]
