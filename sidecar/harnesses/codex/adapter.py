@@ -37,7 +37,6 @@ class CodexThread(Thread):
     dialect: ClassVar[Dialect] = dialect
     _text_chars = _step_calls = _searches = _bare_requests = 0
     _header: entries.Header | None = None
-    _root_turn = ""
     _in_review = False
     """A review has begun. It is a thread of its own, and this transcript only repeats the start of its turn."""
     _requesting = False
@@ -116,14 +115,14 @@ class CodexThread(Thread):
                 return True
         except psutil.Error:
             return False
-        saved, interrupt = self.saved, partial(control.request, program.process, "turn/interrupt")
+        saved = self.saved
+        known_as = (self._is_review and saved.parent) or saved.id  # to the server, a review is a turn of its parent
         running = set(self.calls) if self.stop else set()  # a turn that is only paused still needs its commands
-        if await interrupt(threadId=saved.id, turnId=saved.running) is not None:
-            if running:
-                await control.end_commands(program.process, saved.id, running)
-            return True
-        # The server knows a review only as a turn of its parent.
-        return self._is_review and await interrupt(threadId=saved.parent or "", turnId=self._root_turn) is not None
+        if await control.request(program.process, "turn/interrupt", threadId=known_as, turnId=saved.running) is None:
+            return False
+        if running:
+            await control.end_commands(program.process, known_as, running)
+        return True
 
     async def can_restart(self, program: Program) -> bool:
         if not program.process or not await asyncio.to_thread(control.serves_a_terminal, program.process):
@@ -154,7 +153,8 @@ class CodexThread(Thread):
             case entries.TurnStart() if self._in_review and data.root_turn_id != data.turn_id:
                 pass
             case entries.TurnStart() if data.turn_id:
-                self._root_turn, self.restarts_itself = data.root_turn_id or "", data.trigger == "goal"
+                self.restarts_itself = data.trigger == "goal"
+                self.parents_turn = data.root_turn_id if self._is_review else None
                 self._step_calls = self._bare_requests = 0
                 self.attended = data.trigger == "user"
                 self._full_until = 0

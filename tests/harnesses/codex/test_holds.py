@@ -71,7 +71,7 @@ def test_a_cap_interrupts_codexs_root_and_subagent_and_leaves_its_server_running
         ("stopped", False),
         ("stopped", True),
     ]
-    assert len(codex.model.requests) <= 9
+    assert len(codex.model.requests) <= 9 and not sidecar.logged("turn_not_interrupted")
     codex.model.script([Step("still here")])
     terminal.type("second prompt")
     terminal.wait_for("still here")

@@ -9,7 +9,7 @@ from tests.harnesses.codex.editor import Editor
 from tests.harnesses.model import Step
 from tests.harnesses.terminal import Terminal
 from tests.support.sidecar import PATIENT
-from tests.support.waiting import until
+from tests.support.waiting import has_ended, until
 
 CAP = f"[spend]\nmax_usd_per_prompt = 0.25\n{PRICES}"
 STOPPED = "Stopped by dsh-sidecar: spend cap reached"
@@ -118,7 +118,7 @@ def test_a_review_is_capped_and_charged_once(codex, as_job):
     assert (turn["reason"], turn["modelCalls"] in (3, 4), len(codex.model.requests) <= 4) == ("stopped", True, True)
 
 
-def test_a_review_in_the_terminal_is_a_turn_of_its_own_that_a_cap_ends(codex):
+def test_a_review_in_the_terminal_is_a_turn_of_its_own_that_a_cap_or_a_person_ends(codex):
     sidecar = guard(codex, CAP)
     subprocess.run(["git", "init", "-q"], cwd=codex.workspace, env=codex.env, check=True)
     codex.model.script([Step("first answer"), *(Step(calls=[codex.shell(f"echo {n}")]) for n in range(12))])
@@ -129,12 +129,22 @@ def test_a_review_in_the_terminal_is_a_turn_of_its_own_that_a_cap_ends(codex):
     terminal.type("/review look at it")
 
     terminal.wait_for(STOPPED)
+    sidecar.turns(2)
+    assert len(codex.model.requests) <= 5 and not sidecar.logged("turn_not_interrupted")
     codex.model.script([Step("still here")])
     terminal.type("second prompt")
     terminal.wait_for("still here")
     turns = [(turn["reason"], bool(turn["parent"])) for turn in sidecar.turns(3)]
     assert turns == [("completed", False), ("stopped", True), ("completed", False)]
     assert len(codex.model.requests) <= 6
+
+    codex.model.script([Step(calls=[codex.shell("echo $$ > pid; touch begun; exec sleep 600")]), *polls(99)])
+    terminal.type("/review it again")
+    until((codex.workspace / "begun").exists, "the command")
+    sidecar.cli("stop")
+
+    terminal.wait_for("Stopped by a person")
+    until(lambda: has_ended(int((codex.workspace / "pid").read_text())), "the command's end")
 
 
 @pytest.mark.parametrize("option", ["--ephemeral", "--disable hooks", "-c features.hooks=false", "--cloud"])

@@ -155,7 +155,7 @@ class HookAdapter(Adapter):
         sent_back = await self._send_back(hook, thread) if note.event == "Stop" else ""
         if not sent_back:
             await self._settle(thread, note, stopped=bool(deny and thread.stop))
-        if note.event in ("Interrupt", "Stop") and (stop := self._stopper.stop_of(thread)):
+        if note.event in ("Interrupt", "Stop") and (stop := self._threads.stop_behind(thread, note.turn_id)):
             hook.shown.append(for_person(stop))
         elif note.event == "Interrupt" and (restart := thread.saved.restart) and restart.verdict:
             hook.shown.append(restart.verdict.text)

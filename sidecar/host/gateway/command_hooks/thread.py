@@ -53,6 +53,8 @@ class Thread(ABC):
     """A person began the running turn, at the harness's own prompt."""
     worked_in = ""
     """The latest turn that has had a hook other than one of our commands."""
+    parents_turn: str | None = None
+    """The turn of its parent that is nothing but this thread's work, and so ends with it."""
     next_prompt = ""
     """The text with which a turn that waits is to go on, if not the usual one. It is never saved."""
     forgets_prompt = False

@@ -57,6 +57,11 @@ class Threads:
             del self._last_notes[note.thread]
         return thread
 
+    def stop_behind(self, thread: Thread, turn_id: str) -> wire.Command | None:
+        """Returns why a thread's turn was stopped, which may be for the subagent that did all of its work."""
+        within = (each.stop for each in self.by_id.values() if each.parents_turn == turn_id)
+        return self._stopper.stop_of(thread) or next(within, None)
+
     async def is_overtaken(self, note: Note) -> bool:
         """Whether a hook is the prompt of a process that has died, in a session that another one has resumed since."""
         thread = self.by_id.get(note.thread)
