@@ -33,7 +33,7 @@ async def main():
         frames = asyncio.Queue()
         bus = await stack.enter_async_context(connect(login, lambda *message: frames.put_nowait(message)))
         await bus.subscribe(topics.events + "+/+")
-        await bus.publish(topics.status, b'{"up":true}', retain=True)
+        await bus.publish(topics.status, msgspec.json.encode(wire.Status(up=True, revision=wire.REVISION)), retain=True)
         print('{"event":"ready"}', flush=True)
         while True:
             topic, payload = await frames.get()
