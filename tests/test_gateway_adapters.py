@@ -5,6 +5,7 @@ import json
 import os
 from contextlib import asynccontextmanager
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
@@ -29,6 +30,9 @@ class SlowLink:
     async def started(self):
         pass
 
+    async def ask(self, question, wait_ms):
+        return [wire.Command(0, "deny" if isinstance(question, wire.ToolCall) else "allow")]
+
     async def drained(self):
         if self.events:
             self.awaited.set()
@@ -44,6 +48,11 @@ async def serving(kind, path):
     app.router.add_post("/", adapter.handle)
     async with TestClient(TestServer(app)) as client:
         yield adapter, client
+
+
+def logged(kind, **fields):
+    payload = {"type": kind, "turn_id": HOOK["turn_id"], **fields}
+    return json.dumps({"timestamp": "2026-01-01T00:00:00Z", "type": "event_msg", "payload": payload}) + "\n"
 
 
 async def poll_after_a_freeze(adapter):
@@ -72,18 +81,34 @@ def test_the_end_of_a_call_whose_first_hook_was_lost_is_answered_only_once_the_d
 def test_a_log_is_not_read_past_a_hook_that_was_missed_while_the_gateway_was_frozen_in_a_poll(tmp_path):
     (transcript := tmp_path / "s.jsonl").touch()
     hook = HOOK | {"hook_event_name": "PostToolUse", "transcript_path": str(transcript)}
-    end = {"timestamp": "2026-01-01T00:00:00Z", "type": "event_msg", "payload": {"type": "task_complete"} | HOOK}
 
     async def scenario():
         async with serving(ADAPTER, tmp_path) as (adapter, client):
             adapter.link.acknowledged.set()
             await (await client.post("/", params=SENDER, json=hook)).text()
             (adapter.folder.missed / f"1-0-{b's'.hex()}.lost").touch()
-            transcript.write_text(json.dumps(end) + "\n")
+            transcript.write_text(logged("task_complete"))
             await poll_after_a_freeze(adapter)
             return adapter.link.events
 
     assert [type(each) for each in asyncio.run(scenario())][-2:] == [wire.Gap, wire.TurnEnd]
+
+
+@pytest.mark.parametrize("ran", [False, True])
+def test_a_denied_call_marks_its_turn_only_if_it_ran_since_its_hooks_were_killed(tmp_path, ran):
+    (transcript := tmp_path / "s.jsonl").touch()
+    hook = HOOK | {"hook_event_name": "PreToolUse", "transcript_path": str(transcript), "tool_input": {"command": "ls"}}
+    command = logged("item_completed", item={"type": "CommandExecution", "id": "c", "exit_code": 0})
+
+    async def scenario():
+        async with serving(ADAPTER, tmp_path) as (adapter, client):
+            adapter.link.acknowledged.set()
+            assert '"deny"' in await (await client.post("/", params=SENDER, json=hook)).text()
+            transcript.write_text(command * ran + logged("task_complete"))
+            await adapter.poll()
+            return adapter.link.events
+
+    assert sum(each.lost for each in asyncio.run(scenario()) if isinstance(each, wire.Gap)) == ran
 
 
 def test_a_harness_that_finished_while_the_gateway_was_frozen_in_a_poll_is_not_taken_for_killed(tmp_path):

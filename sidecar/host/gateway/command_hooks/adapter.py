@@ -116,7 +116,7 @@ class HookAdapter(Adapter):
         if note.event == "PreToolUse":
             thread.report_unasked(note).unchecked = True
             if note.denied:
-                thread.close(note.call, "denied", note.at)
+                thread.deny(note.call, note.at)
         await self._settle(thread, note)
         thread.save()
 
@@ -300,7 +300,7 @@ class HookAdapter(Adapter):
             if call := thread.calls.get(note.call):
                 call.started, call.undecided = now_ms(), False
             return ""
-        thread.close(note.call, "denied", now_ms())
+        thread.deny(note.call, now_ms())
         if verdict.command == "stop":
             return await self._stop_at(hook, thread, verdict)
         thread.applied(verdict)

@@ -262,6 +262,11 @@ class Thread(ABC):
         self.report(msgspec.structs.replace(self.question_for(note), expired=True))
         return self.calls[note.call]
 
+    def deny(self, name: str, at: int) -> None:
+        """Closes a call as denied. It runs all the same if its hook is killed, and then needs to be heard of anew."""
+        self.saved.hooked = [call for call in self.saved.hooked if call != name]
+        self.close(name, "denied", at)
+
     def close(self, name: str, outcome: Outcome, at: int, **result: Any) -> None:
         if not (call := self.calls.pop(name, None)):
             return
