@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import write
 from tests.support.dsh import CANCEL_PATCH, events, headless_command, said_by, shown, stop_message
-from tests.support.sidecar import PATIENT
 from tests.support.waiting import after, until
 
-QUICK = f"{PATIENT}[resume]\nfirst_wait_ms = 50\n"
+QUICK = "[resume]\nfirst_wait_ms = 50\n"
 DOWN = Reply(status=503, retry_after=0.01)
 SPENT = [DOWN] * 6
 """dsh's first try and its five retries."""
@@ -47,7 +46,7 @@ def test_a_goal_outlives_an_outage_and_a_restart_and_its_session_loads_again(gua
 
 
 def test_what_is_not_retried_and_what_ends_a_wait(guard, dsh, model):
-    guard.configure(f"{PATIENT}[resume]\nfirst_wait_ms = 200000")
+    guard.configure("[resume]\nfirst_wait_ms = 200000")
     session = dsh.sdk([CANCEL_PATCH]).start_session()
 
     for status in (401, 402, 400):

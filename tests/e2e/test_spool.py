@@ -26,7 +26,7 @@ def drained(sidecar):
 
 
 def test_a_headless_run_that_outlives_the_daemon_is_charged_in_full_once_it_is_back(guard, dsh, model, tmp_path):
-    guard.configure(PATIENT + "[spend]\nmax_usd_per_day = 0.0003")
+    guard.configure("[spend]\nmax_usd_per_day = 0.0003")
     script, report = steps(9), tmp_path / "report"
     script[2] = after(guard.kill, script[2])
     assert dsh.headless(model.script("scaffold", script), env={"SIDECAR_JOB_REPORT": str(report)}).returncode == 0
@@ -46,7 +46,6 @@ def test_a_headless_run_that_outlives_the_daemon_is_charged_in_full_once_it_is_b
 
 
 def test_a_dsh_that_is_cut_off_once_and_later_killed_has_all_its_calls_recorded(guard, dsh, model):
-    guard.configure(PATIENT)
     with Relay(guard.port) as relay:
         relay.stand_before(guard.dsh_home / "sidecar")
 
