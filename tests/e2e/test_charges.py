@@ -10,7 +10,6 @@ from sidecar.demo.model import Reply, calls
 from sidecar.demo.ports import free_port
 from sidecar.demo.tools import read, write
 from tests.e2e.test_hold_and_stop import hang as hang
-from tests.e2e.test_resume import PATIENT
 from tests.e2e.test_spend import PRICES, costing
 from tests.support.dsh import CANCEL_PATCH, stop_message
 from tests.support.waiting import until
@@ -66,7 +65,7 @@ def patch(tmp_path, *rows):
 
 
 def test_a_request_that_a_provider_forwards_is_charged_once_as_the_real_model(guard, dsh, model):
-    guard.configure(f"{PATIENT}{PRICES}")
+    guard.configure(PRICES)
     harness = dsh.sdk([dsh.plugin("router", FORWARDER)], provider="router", model="auto")
     assert harness.run(model.script("work", [costing(30, write("a")), costing(20)])).finish_reason == "completed"
 
@@ -77,7 +76,7 @@ def test_a_request_that_a_provider_forwards_is_charged_once_as_the_real_model(gu
 
 def test_broken_and_cancelled_streams_are_estimated_and_refused_requests_are_free(guard, dsh, model, hang):
     prices = "[prices.models]\ndeepseek-v4-flash = { input = 10, output = 0 }\n"
-    guard.configure(f"{PATIENT}{prices}[spend]\nmax_usd_per_prompt = 3.5")
+    guard.configure(f"{prices}[spend]\nmax_usd_per_prompt = 3.5")
     session = dsh.sdk([CANCEL_PATCH]).start_session()
 
     session.run(model.script("refused", [Reply(status=503), Reply(status=429), Reply("fine")]))
@@ -100,7 +99,7 @@ def test_broken_and_cancelled_streams_are_estimated_and_refused_requests_are_fre
 
 
 def test_a_provider_that_cannot_be_reached_costs_nothing(guard, dsh, tmp_path):
-    guard.configure(f"{PATIENT}[resume]\nfirst_wait_ms = 50\ngive_up_after_ms = 300")
+    guard.configure("[resume]\nfirst_wait_ms = 50\ngive_up_after_ms = 300")
     once = patch(tmp_path, {"id": "llm-deepseek", "config": {"retryPolicy": {"mode": "normal", "maxRetries": 0}}})
     done = dsh.headless("work", [once], env={"DEEPSEEK_BASE_URL": f"http://127.0.0.1:{free_port()}"})
 
@@ -110,7 +109,6 @@ def test_a_provider_that_cannot_be_reached_costs_nothing(guard, dsh, tmp_path):
 
 
 def test_each_web_search_is_charged_an_estimate_unless_it_is_refused(guard, dsh, model, tmp_path):
-    guard.configure(PATIENT)
     searches = [calls(("web_search", {"queries": [f"query {step} {n}" for n in range(4)]})) for step in range(2)]
     searches.append(calls(("web_search", {"queries": ["one too many"]})))
     with SearchProvider(accepts=8) as provider:
@@ -122,7 +120,7 @@ def test_each_web_search_is_charged_an_estimate_unless_it_is_refused(guard, dsh,
 
 
 def test_a_cap_ends_the_turn_of_a_provider_that_always_retries(guard, dsh, model, tmp_path):
-    guard.configure(f"{PATIENT}{PRICES}[spend]\nmax_usd_per_prompt = 1")
+    guard.configure(f"{PRICES}[spend]\nmax_usd_per_prompt = 1")
     always = patch(tmp_path, {"id": "llm-deepseek", "config": {"retryPolicy": {"mode": "always"}}})
     done = dsh.headless(model.script("work", [Reply(status=400), costing(100, write("a"))]), [always])
 

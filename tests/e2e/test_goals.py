@@ -6,7 +6,6 @@ import pytest
 
 from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import bash, write
-from tests.e2e.test_resume import PATIENT
 from tests.support.dsh import denied
 from tests.support.waiting import until
 
@@ -23,7 +22,6 @@ def until_turns(guard, model, count):
 
 
 def test_a_goal_that_gets_nowhere_is_stopped_and_paging_goes_on(sandbox, guard, dsh, model):
-    guard.configure(PATIENT)
     session = dsh.sdk().start_session()
     session.run(goal(model, 190, itertools.cycle([calls(bash("echo FAILED; exit 1")), Reply("Still failing.")])))
     until_turns(guard, model, 10)
@@ -40,7 +38,6 @@ def test_a_goal_that_gets_nowhere_is_stopped_and_paging_goes_on(sandbox, guard, 
 
 @pytest.mark.timeout(600)
 def test_a_healthy_goal_runs_200_rounds(guard, dsh, model):
-    guard.configure(PATIENT)
     dsh.sdk().run(
         goal(model, 200, (step for n in range(200) for step in (calls(write(f"f{n}")), Reply("More to do."))))
     )

@@ -10,14 +10,14 @@ import pytest
 
 from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import read, subagent, write
-from tests.e2e.test_resume import DOWN, PATIENT, QUICK, states
+from tests.e2e.test_resume import DOWN, QUICK, states
 from tests.e2e.test_spend import PRICES, costing
 from tests.releases.conftest import old_bridge as old_bridge
 from tests.releases.release import FOLDER, Release
 from tests.support.dsh import CANCEL_PATCH, denied, shown, stop_message
 from tests.support.waiting import after, until
 
-WAITING = f'{PATIENT}{PRICES}[spend]\nat_cap = "wait"\n'
+WAITING = f'{PRICES}[spend]\nat_cap = "wait"\n'
 PERSON = """
 import { existsSync } from 'node:fs'
 import { setTimeout } from 'node:timers/promises'
@@ -101,6 +101,7 @@ def test_a_held_step_goes_on_at_midnight(sidecar, dsh, model, tmp_path):
         return f'timezone = "{zone}"\n{WAITING}max_usd_per_day = 1'
 
     sidecar.cli("install")
+    sidecar.patient = True
     noon = offset_for(43_200)
     write_zone("Noon", noon)
     sidecar.configure(settings("Noon"))
@@ -118,7 +119,6 @@ def test_a_held_step_goes_on_at_midnight(sidecar, dsh, model, tmp_path):
 
 
 def test_stop_ends_a_hung_turn_with_its_subagents_and_its_goal(guard, dsh, model, hang):
-    guard.configure(PATIENT)
     tasks = [subagent(model.script(name, itertools.repeat(hang))) for name in ("left", "right")]
     goal = calls(("create_goal", {"objective": "Never finish"}))
     session = dsh.sdk().start_session()
@@ -138,7 +138,6 @@ def test_stop_ends_a_hung_turn_with_its_subagents_and_its_goal(guard, dsh, model
 
 
 def test_status_shows_a_wait_for_approval_a_tool_and_a_question(guard, dsh, model):
-    guard.configure(PATIENT)
     run = in_background(dsh.sdk([dsh.plugin("person", PERSON)]).run, model.script("work", [calls(write("a"))]))
     for state, way_on in (("approval", "approve"), ("tool", "finish"), ("approval", "answer")):
         until(lambda state=state: states(guard) == [state], state)
@@ -148,6 +147,7 @@ def test_status_shows_a_wait_for_approval_a_tool_and_a_question(guard, dsh, mode
 
 @pytest.mark.parametrize("release", [Release(FOLDER / "baa813b")], ids=str, scope="session")
 def test_the_released_bridge_gets_no_command_that_it_does_not_know(sidecar, dsh, model, old_bridge):
+    sidecar.patient = True
     sidecar.configure(f'{QUICK}{PRICES}[spend]\nat_cap = "wait"\nmax_usd_per_prompt = 1\n[budget]\nmax_files = 1')
     old_bridge.install(sidecar)
     sidecar.start()

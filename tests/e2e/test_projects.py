@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from sidecar.demo.model import calls
 from sidecar.demo.tools import write
-from tests.e2e.test_resume import PATIENT
 from tests.e2e.test_spend import PRICES, costing
 from tests.support.dsh import denied, stop_message
 from tests.support.waiting import program
@@ -29,7 +28,7 @@ def test_two_dsh_processes_each_go_by_their_projects_override_as_it_changes(guar
 
     def configure(shop_files, blog_files):
         guard.configure(
-            f'{PATIENT}[[override]]\nproject = "{shop}"\nbudget.max_files = {shop_files}\non_failure = "deny"\n'
+            f'[[override]]\nproject = "{shop}"\nbudget.max_files = {shop_files}\non_failure = "deny"\n'
             f'[[override]]\nproject = "{blog}"\nbudget.max_files = {blog_files}\n'
         )
 
@@ -52,7 +51,7 @@ def test_a_subfolder_and_a_worktree_are_under_the_projects_cap(guard, dsh, model
     shop = repository(tmp_path / "shop")
     (shop / "src").mkdir()
     git(shop, "worktree", "add", tmp_path / "branch")
-    guard.configure(f'{PATIENT}{PRICES}[[override]]\nproject = "{shop}"\nspend.max_usd_per_project_day = 1')
+    guard.configure(f'{PRICES}[[override]]\nproject = "{shop}"\nspend.max_usd_per_project_day = 1')
 
     dsh.sdk(cwd=str(shop / "src")).run(model.script("spend", [costing(100)]))
     assert "this project today" in stop_message(dsh.sdk(cwd=str(tmp_path / "branch")).run("go on"))

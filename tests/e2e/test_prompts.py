@@ -6,10 +6,9 @@ import pytest
 
 from sidecar.demo.model import Reply, calls
 from sidecar.demo.tools import subagent, write
-from tests.e2e.test_resume import PATIENT
 from tests.support.waiting import until
 
-BUDGET = f"{PATIENT}[budget]\nmax_files = 2"
+BUDGET = "[budget]\nmax_files = 2"
 PERSON = """
 import { existsSync, readFileSync, rmSync } from 'node:fs'
 
