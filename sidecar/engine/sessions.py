@@ -194,12 +194,14 @@ class Session:
         """Returns whether an event with a lower turn number is late, rather than of a count that began again.
 
         An earlier time shows that it is late. A later one shows nothing, since the clock may have been put back.
+        A process that numbers its events never displaces a later turn that is still heard from: the session was
+        resumed in another, which went on with the count.
         """
         if event.at < self.state.turn_at:
             return True
         match event:
             case wire.Session() | wire.TurnStart():
-                return False
+                return bool(event.source and self.state.bridge)
             case wire.TurnEnd() | wire.ToolCall(expired=True):
                 return True
             case wire.ToolDone():

@@ -114,6 +114,36 @@ def test_a_late_call_does_not_count_in_the_running_turn_although_the_clock_was_p
     assert [turn.tool_calls for turn in rig.turns() if turn.turn == 2] == [0]
 
 
+def test_a_dead_processs_last_turn_does_not_displace_the_running_one_although_the_clock_was_put_back(rig):
+    session = rig.session().end()
+    session.turn = 2
+    late = [
+        session.event(wire.TurnStart, source="dead", place=1),
+        session.event(wire.ModelDone, source="dead", place=2, model="cent", input=20),
+        session.event(wire.TurnEnd, reason="interrupted"),
+    ]
+    rig.now -= 600_000
+    session.prompt().step(model="cent", input=5)
+
+    rig.send(*late)
+    session.step(model="cent", input=5)
+    session.end()
+
+    found = sorted((turn.turn, turn.tokens.total, turn.reason) for turn in rig.turns())
+    assert found[1:] == [(2, 20, "interrupted"), (3, 10, "completed")]
+
+
+def test_a_process_that_counts_turns_from_one_again_is_followed(rig):
+    session = rig.session().end().prompt().end()
+    session.turn, rig.now = 1, rig.now + 1000
+
+    session.send(wire.TurnStart, source="new", place=1)
+    session.send(wire.Message, source="new", place=2, kind="person")
+    rig.send(gone=["sidecar/bridge"])
+
+    assert [turn.turn for turn in rig.turns() if turn.reason == "interrupted"] == [1]
+
+
 def test_a_bridge_that_came_back_and_went_for_good_leaves_all_its_calls_on_record(rig):
     session = rig.session()
     session.step(input=1)
