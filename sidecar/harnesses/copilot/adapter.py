@@ -24,7 +24,8 @@ from sidecar.harnesses.log_lines import FAULTS, LogError, to_ms
 from sidecar.harnesses.log_tail import follow
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.command_hooks.estimate import unfinished
-from sidecar.host.gateway.command_hooks.hook_led import HookLedAdapter, HookLedThread
+from sidecar.host.gateway.command_hooks.hook_led import HookLedThread
+from sidecar.host.gateway.command_hooks.hook_led_adapter import HookLedAdapter
 from sidecar.host.gateway.command_hooks.note import Note
 from sidecar.protocol import wire
 

@@ -13,7 +13,8 @@ from sidecar.harnesses.gemini.traits import TRAITS
 from sidecar.harnesses.gemini.unlogged import ROUTING, ROUTING_MODEL, Unlogged, routes
 from sidecar.harnesses.log_tail import follow, length_of, mapped
 from sidecar.host.clients.notes import Dialect
-from sidecar.host.gateway.command_hooks.hook_led import HookLedAdapter, HookLedThread
+from sidecar.host.gateway.command_hooks.hook_led import HookLedThread
+from sidecar.host.gateway.command_hooks.hook_led_adapter import HookLedAdapter
 from sidecar.host.gateway.command_hooks.note import Note
 from sidecar.host.gateway.command_hooks.saved import Failure
 
