@@ -94,8 +94,8 @@ def test_a_log_is_not_read_past_a_hook_that_was_missed_while_the_gateway_was_fro
     assert [type(each) for each in asyncio.run(scenario())][-2:] == [wire.Gap, wire.TurnEnd]
 
 
-@pytest.mark.parametrize("ran", [False, True])
-def test_a_denied_call_marks_its_turn_only_if_it_ran_since_its_hooks_were_killed(tmp_path, ran):
+@pytest.mark.parametrize(("ran", "last_hook"), [(False, False), (True, False), (True, True)])
+def test_a_denied_call_marks_its_turn_only_if_it_ran_since_a_hook_was_killed(tmp_path, ran, last_hook):
     (transcript := tmp_path / "s.jsonl").touch()
     hook = HOOK | {"hook_event_name": "PreToolUse", "transcript_path": str(transcript), "tool_input": {"command": "ls"}}
     command = logged("item_completed", item={"type": "CommandExecution", "id": "c", "exit_code": 0})
@@ -104,6 +104,9 @@ def test_a_denied_call_marks_its_turn_only_if_it_ran_since_its_hooks_were_killed
         async with serving(ADAPTER, tmp_path) as (adapter, client):
             adapter.link.acknowledged.set()
             assert '"deny"' in await (await client.post("/", params=SENDER, json=hook)).text()
+            transcript.write_text(command * ran)
+            if last_hook:
+                await (await client.post("/", params=SENDER, json=hook | {"hook_event_name": "PostToolUse"})).text()
             transcript.write_text(command * ran + logged("task_complete"))
             await adapter.poll()
             return adapter.link.events

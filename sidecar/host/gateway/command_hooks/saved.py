@@ -76,9 +76,9 @@ class Saved(Struct):
     calls: dict[str, Call] = {}
     """The open ones."""
     hooked: list[str] = []
-    """The latest calls that a hook has told of."""
+    """The latest calls whose `PreToolUse` was heard, and that were not denied."""
     unhooked: list[str] = []
-    """The running turn's calls that only the log has told of, as when their hooks were killed."""
+    """The running turn's other calls that the log shows to have run, as when a hook was killed."""
     outcomes: list[wire.ToolDone] = []
     """Those that the daemon has not acknowledged. The next gateway sends them again, and a call ends only once."""
     stop: wire.Command | None = None

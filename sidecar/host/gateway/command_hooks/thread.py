@@ -224,13 +224,17 @@ class Thread(ABC):
             self.changed_files |= bool(fields["paths"])
 
     def expect_hook(self, call: str) -> None:
-        """Notes a call that is in the log. Unless a hook tells of it too, the turn's record will be marked as short."""
+        """Notes a call that is in the log. Unless its first hook is heard, the turn's record will be marked as short.
+
+        Its last hook is not enough: the daemon takes that report for a copy if it has denied the call.
+        """
         if call not in self.saved.hooked and call not in self.saved.unhooked:
             self.saved.unhooked = [*self.saved.unhooked[1 - CALL_IDS_KEPT :], call]
 
     def question_for(self, note: Note) -> wire.ToolCall:
-        self.saved.hooked = [*self.saved.hooked[1 - CALL_IDS_KEPT :], note.call]
-        self.saved.unhooked = [call for call in self.saved.unhooked if call != note.call]
+        if note.event == "PreToolUse":
+            self.saved.hooked = [*self.saved.hooked[1 - CALL_IDS_KEPT :], note.call]
+            self.saved.unhooked = [call for call in self.saved.unhooked if call != note.call]
         if len(self.calls) >= MAX_CALLS:
             self.close(next(iter(self.calls)), "ok", note.at)
         tool = self._adapter.traits.tools.get(note.tool)
