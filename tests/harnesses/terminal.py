@@ -44,7 +44,22 @@ class Terminal:
         self.wait_for(echo)
         if shown:  # the wait has proved nothing, and Gemini CLI takes an Enter that comes with the text for a paste
             time.sleep(1)
-        self.tmux("send-keys", "End", "Enter")  # Codex takes an Enter right after fast typing for part of a paste
+        self._submit(echo)
+
+    def _submit(self, echo):
+        """Presses Enter until the text leaves the input box. Gemini CLI can drop a key that comes as it draws."""
+
+        def below_text():
+            return self.tmux("capture-pane", "-p", "-J", check=False).rpartition(echo)[2].split()
+
+        def is_taken():
+            self.tmux("send-keys", "End", "Enter")  # Codex takes an Enter right after fast typing for part of a paste
+            with suppress(AssertionError):
+                until(lambda: below_text() != typed, timeout=15)
+            return below_text() != typed
+
+        typed = below_text()
+        until(is_taken, f"{echo!r} to be sent")
 
     def escape_twice(self, working):
         """Interrupts a turn that shows the hint `working`. The second key may come too late, so it tries again."""
