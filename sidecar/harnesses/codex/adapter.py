@@ -204,16 +204,16 @@ class CodexThread(Thread):
             call.exit = item.exit_code
             call.ran_at = 0 if item.ran_ms is None else at - item.ran_ms
         elif item.type in HOOKED_ITEMS and turn_id == self.saved.running and item.source != "user_shell":
-            self.expect_hook(item.id)
+            self.calls.expect_hook(item.id)
         if item.status == "declined":
-            self.close(item.id, "refused", at)
+            self.calls.close(item.id, "refused", at)
 
     def _end_step(self, at: int) -> None:
         """Closes the calls that failed, which have no PostToolUse. Only a shell command goes on past its step."""
         self.step_began, self.stepping = at, bool(self.saved.running)
         for name, call in list(self.calls.items()):
             if not call.is_shell and call.started <= at:
-                self.close(name, "refused" if call.asked_person else "error", at)
+                self.calls.close(name, "refused" if call.asked_person else "error", at)
 
     def _charge(self, record: entries.UsageRecord, at: int) -> None:
         fields = {"place": self.offset, "ms": max(0, at - (self.step_began or at))}

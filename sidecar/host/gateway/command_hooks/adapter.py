@@ -104,9 +104,9 @@ class HookAdapter(Adapter):
         if not note.kept:
             self._report(thread, note)
         if note.event == "PreToolUse":
-            thread.report_unasked(note).unchecked = True
+            thread.calls.begin_unasked(note).unchecked = True
             if note.denied:
-                thread.deny(note.call, note.at)
+                thread.calls.deny(note.call, note.at)
         await self._settle(thread, note)
         thread.save()
 
@@ -212,13 +212,13 @@ class HookAdapter(Adapter):
             thread.report(wire.Message(**thread.stamp(note.at), key=note.began, kind="person"))
         elif note.event == "PostToolUse":
             if note.call not in thread.calls:  # its first hook may have been killed
-                thread.report_unasked(note).unchecked = True
+                thread.calls.begin_late(note).unchecked = True
             if note.exit is not None:
                 thread.calls[note.call].exit = note.exit
             result = {"digest": note.digest, "size": note.size, "empty": note.empty, "echoed": note.echoed}
-            thread.close(note.call, "error" if note.failed else "ok", note.at, **result)
+            thread.calls.close(note.call, "error" if note.failed else "ok", note.at, **result)
         elif note.event == "PermissionRequest":
-            if call := thread.calls.get(thread.call_to_approve(note)):
+            if call := thread.calls.to_approve(note):
                 call.asked_person = True
                 thread.follow_approval()
             thread.report(wire.Approval(**thread.stamp(note.at), waiting=True))

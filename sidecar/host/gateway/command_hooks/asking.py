@@ -84,7 +84,7 @@ class Asker:
                 by_step = verdict.command != "allow"
                 is_impatient = verdict.command == "hold" and thread.patience_ms(hook.note)
                 if is_impatient and await self.restarter.pause(thread, verdict):
-                    thread.close(hook.note.call, "refused", now_ms())
+                    thread.calls.close(hook.note.call, "refused", now_ms())
             if not by_step:
                 verdict = await self._ask_again(thread, msgspec.structs.replace(question, **thread.stamp())) or hold
         return verdict

@@ -74,18 +74,10 @@ class HookLedThread(Thread):
                 program.process.send_signal(signal.SIGINT)
                 program.stop = self.stop
                 return True
-            if program.process and self.stop:
-                await asyncio.to_thread(self._end_commands, program.process)
+            running = [call.started for call in self.calls.values() if call.is_shell and not call.undecided]
+            if program.process and self.stop and running:
+                await asyncio.to_thread(_end_commands, program.process, min(running))
         return False
-
-    def _end_commands(self, harness: psutil.Process) -> None:
-        """Kills what the harness has started since a command that is still running was allowed, hooks aside."""
-        running = [call.started for call in list(self.calls.values()) if call.is_shell and not call.undecided]
-        for child, is_hook in _children_since(harness, min(running)) if running else ():
-            with suppress(psutil.Error):
-                for process in () if is_hook else (child, *child.children(recursive=True)):
-                    with suppress(psutil.Error):
-                        process.kill()
 
     def follow_approval(self) -> None:
         """Moves the open calls' `ran_at` on, for as long as the harness has started no command."""
@@ -145,7 +137,7 @@ class HookLedThread(Thread):
             self.requesting = False
             for name, call in list(self.calls.items()):
                 if call.started < at - self.lag_ms:
-                    self.close(name, call.last_outcome, at)
+                    self.calls.close(name, call.last_outcome, at)
             self._bare_requests += 1
             self.stepping |= self._bare_requests >= BARE_REQUESTS and bool(self.saved.running)
         self.report(wire.ModelDone(**self.stamp(at), model=model or self.model, provider=self.provider, **fields))
@@ -232,7 +224,7 @@ class HookLedThread(Thread):
             same_tool = [name for name, call in self.calls.items() if call.tool == note.tool]
             note.call = min(same_tool, key=lambda name: not name.startswith(note.call), default=own)
         elif note.event == "PermissionRequest":
-            note.tool = next((call.tool for call in reversed(self.calls.values())), "")
+            note.tool = call.tool if (call := self.calls.latest()) else ""
 
     def _end_earlier_turn(self, note: Note) -> None:
         if self.saved.running and not note.command:
@@ -244,6 +236,15 @@ class HookLedThread(Thread):
             is_piped = os.path.exists(stdin) and os.path.realpath(stdin) != process.terminal()  # noqa: PTH110
             return bool(process.terminal()) and not (is_piped or self.dialect.is_headless(process.cmdline()))
         return False
+
+
+def _end_commands(harness: psutil.Process, since: int) -> None:
+    """Kills what the harness has started since then, hooks aside."""
+    for child, is_hook in _children_since(harness, since):
+        with suppress(psutil.Error):
+            for process in () if is_hook else (child, *child.children(recursive=True)):
+                with suppress(psutil.Error):
+                    process.kill()
 
 
 def _children_since(harness: psutil.Process, at: int) -> list[tuple[psutil.Process, bool]]:

@@ -92,17 +92,17 @@ class Judge:
             if stop := await self._asker.ask_step(thread, hook.until):
                 thread.refuse(stop)
         if thread.stop or (note.too_long and status.mode == "enforce" and not status.paused):
-            thread.report_unasked(note)
+            thread.calls.begin_unasked(note)
             verdict = thread.stop or wire.Command(0, "deny", TOO_LONG)
         else:
-            question = thread.question_for(note)
+            question = thread.calls.begin(note)
             thread.calls[note.call].undecided = True
             verdict = await self._asker.ask_through_hold(hook, thread, question)
         if verdict.command not in ("deny", "stop"):
             if call := thread.calls.get(note.call):
                 call.started, call.undecided = now_ms(), False
             return ""
-        thread.deny(note.call, now_ms())
+        thread.calls.deny(note.call, now_ms())
         if verdict.command == "stop":
             return await self._stop_at(hook, thread, verdict)
         thread.applied(verdict)

@@ -1,4 +1,4 @@
-"""The state of one agent, the root or a subagent, which is a session to the daemon: its turns and open calls."""
+"""Keeps the turns of one agent, the root or a subagent, which is a session to the daemon."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -9,21 +9,18 @@ from typing import Any, ClassVar
 import msgspec
 import psutil
 
-from policies.events import Outcome
 from policies.units import digest, remember
 from sidecar.days import now_ms
 from sidecar.host.clients.notes import Dialect
 from sidecar.host.gateway.adapter import Adapter, replace_file
+from sidecar.host.gateway.command_hooks.calls import Calls
 from sidecar.host.gateway.command_hooks.estimate import Estimate
 from sidecar.host.gateway.command_hooks.note import Note
-from sidecar.host.gateway.command_hooks.saved import Call, Failure, Restart, Saved
+from sidecar.host.gateway.command_hooks.saved import Failure, Restart, Saved
 from sidecar.protocol import wire
 
 TURNS_KEPT = 64
-MAX_CALLS = 1024
 MAX_NOTICES = 8
-OUTCOMES_KEPT = 128
-CALL_IDS_KEPT = 64
 FOLLOWED, RESTING = ".json", ".rest"
 """The endings of a thread's file. A gateway that starts takes up the followed ones."""
 
@@ -63,7 +60,7 @@ class Thread(ABC):
     def __init__(self, adapter: Adapter, saved: Saved, file: Path) -> None:
         self.saved, self._adapter, self._file = saved, adapter, file
         self.offset = saved.offset
-        self.calls = saved.calls
+        self.calls = Calls(adapter, saved, self.stamp)
         self.notices: list[wire.Command] = []
         self.from_subagents: list[str] = []
         """What its subagents' hooks have shown since its own last hook."""
@@ -223,65 +220,6 @@ class Thread(ABC):
             self.report(msgspec.convert(fields | self.stamp(note.at) | {"key": key}, wire.Changes))
             self.changed_files |= bool(fields["paths"])
 
-    def expect_hook(self, call: str) -> None:
-        """Notes a call that is in the log. Unless its first hook is heard, the turn's record will be marked as short.
-
-        Its last hook is not enough: the daemon takes that report for a copy if it has denied the call.
-        """
-        if call not in self.saved.hooked and call not in self.saved.unhooked:
-            self.saved.unhooked = [*self.saved.unhooked[1 - CALL_IDS_KEPT :], call]
-
-    def question_for(self, note: Note) -> wire.ToolCall:
-        if note.event == "PreToolUse":
-            self.saved.hooked = [*self.saved.hooked[1 - CALL_IDS_KEPT :], note.call]
-            self.saved.unhooked = [call for call in self.saved.unhooked if call != note.call]
-        if len(self.calls) >= MAX_CALLS:
-            self.close(next(iter(self.calls)), "ok", note.at)
-        tool = self._adapter.traits.tools.get(note.tool)
-        is_shell = bool(tool and tool.kind == "shell")
-        self.calls[note.call] = Call(note.tool, note.outer_call, note.at, is_shell, note.turn_id)
-        return wire.ToolCall(
-            **self.stamp(note.at, note.turn_id),
-            key=_key(note.call),
-            id=0,
-            call=note.call,
-            tool=note.tool,
-            digest=note.digest,
-            text=note.text,
-            sizes=note.sizes,
-            shell=note.shell,
-            salt=note.salt,
-            cwd=note.cwd,
-            nested=bool(note.outer_call),
-            losses=note.losses,
-        )
-
-    def call_to_approve(self, note: Note) -> str:
-        """Returns the call that a `PermissionRequest` is about. That hook may name only the tool."""
-        named = [name for name, call in self.calls.items() if call.tool == note.tool]
-        return note.call if note.call in named else next(reversed(named), "")
-
-    def report_unasked(self, note: Note) -> Call:
-        """Reports a call that gets no verdict, and returns it. The daemon drops the report if it knows the call."""
-        self.report(msgspec.structs.replace(self.question_for(note), expired=True))
-        return self.calls[note.call]
-
-    def deny(self, name: str, at: int) -> None:
-        """Closes a call as denied. It runs all the same if its hook is killed, and then needs to be heard of anew."""
-        self.saved.hooked = [call for call in self.saved.hooked if call != name]
-        self.close(name, "denied", at)
-
-    def close(self, name: str, outcome: Outcome, at: int, **result: Any) -> None:
-        if not (call := self.calls.pop(name, None)):
-            return
-        if outcome in ("ok", "error") and not call.asked_person:  # or its time would include the person's
-            result |= {"started": call.started, "ms": max(0, at - call.started)}
-        result |= {"exit": call.exit or 0, "unchecked": call.unchecked}
-        done = wire.ToolDone(**self.stamp(at, call.turn_id), call=name, outcome=outcome, **result)
-        self.saved.outcomes = [*self.saved.outcomes[1 - OUTCOMES_KEPT :], done]
-        self.report(done)
-        self.close(call.outer, outcome, at, digest=result.get("digest", 0))
-
     def end_turn(
         self, reason: str, at: int, turn_id: str | None = None, place: int = 0, failure: Failure | None = None
     ) -> None:
@@ -299,7 +237,7 @@ class Thread(ABC):
             elif not (saved.restart and saved.restart.interrupted and reason in ("aborted", "interrupted")):
                 saved.restart = None
             if saved.restart:
-                self._close_calls(turn_id, at)
+                self.calls.close_turn(turn_id, at)
                 self.save()
         # A gateway that starts may read the end of a turn again, which has gone on under another id since.
         latest = {number: each for each, number in saved.turns.items()}.get(saved.turns.get(turn_id, 0), turn_id)
@@ -319,14 +257,9 @@ class Thread(ABC):
 
     def report_end(self, reason: str, at: int, turn_id: str, place: int = 0, failure: str = "") -> None:
         """Tells the daemon that a turn is over. It heeds only the first such report."""
-        self._close_calls(turn_id, at)
+        self.calls.close_turn(turn_id, at)
         if turn_id in self.saved.turns:
             self.report(wire.TurnEnd(**self.stamp(at, turn_id), reason=reason, failure=failure, place=place))
-
-    def _close_calls(self, turn_id: str, at: int) -> None:
-        for name, call in list(self.calls.items()):
-            if call.turn_id == turn_id:
-                self.close(name, call.last_outcome, at)
 
     def mark_gap(self, at: int = 0) -> None:
         if not self._has_gap:
@@ -369,8 +302,7 @@ class Thread(ABC):
         self.end_restart(at, "applied" if ours else "cancelled")
         saved.turns, saved.running = remember(saved.turns, turn_id, self.turn + 1, TURNS_KEPT), turn_id
         saved.stop, saved.refused_steps = None, min(1, saved.refused_steps)
-        self.calls.clear()
-        saved.unhooked = []
+        self.calls.forget()
         self.save()
         self.step_began, self._holding_works = at, True
         self.changed_files = False
