@@ -57,6 +57,11 @@ class CodexThread(Thread):
     def _polls(self) -> Polls:
         return Polls()
 
+    @property
+    def is_finishing(self) -> bool:
+        """Counts from the reply that made the latest call. After one more reply, something keeps the turn going."""
+        return self._bare_requests == BARE_REQUESTS - 1
+
     def go_on(self) -> None:
         super().go_on()
         self._bare_requests = 0
@@ -176,6 +181,8 @@ class CodexThread(Thread):
                 self._searches += data.is_search
             case entries.Compacted():
                 self.report(wire.Compaction(**self.stamp(at), place=self.offset))
+                if self.is_finishing:  # that reply was the summary, and the step is still to come
+                    self._bare_requests, self.stepping = self._bare_requests - 1, bool(self.saved.running)
             case entries.Completed(item=item):
                 self._take_item(item, at, data.turn_id)
             case entries.Call():

@@ -1,11 +1,16 @@
 """What Codex's requests are charged as, while it runs."""
 
+import signal
+
+import psutil
 import pytest
 
 from sidecar.harnesses.codex.logs.tail import header_of
 from sidecar.harnesses.codex.title import title_request
 from tests.harnesses.checks import PRICES, guard, served, tokens
+from tests.harnesses.driver import finish
 from tests.harnesses.model import Step
+from tests.support.waiting import until
 
 
 def test_a_search_a_tier_a_compaction_and_a_review_of_approval_are_each_charged_once(codex):
@@ -100,3 +105,25 @@ def test_a_request_that_is_interrupted_is_estimated(codex):
 
     (turn,) = sidecar.turns(1)
     assert (turn["estimated"], turn["tokens"]["input"], turn["tokens"]["cacheRead"]) == (True, 5000, 5020)
+
+
+@pytest.mark.parametrize("command", ["pwd", "touch a.txt"])
+def test_a_last_reply_that_crosses_a_cap_does_not_stop_the_finished_turn_when_the_gateway_is_behind(codex, command):
+    sidecar = guard(codex, f"{PRICES}[spend]\nmax_usd_per_prompt = 1")
+    daemon, call = psutil.Process(sidecar.process.pid), codex.shell(command)
+
+    def is_logged():
+        return any("123456" in log.read_text() for log in codex.config_folder.glob("sessions/**/*.jsonl"))
+
+    run = codex.start([Step(calls=[call]), Step("done", usage={"input": 123_456}, before=daemon.suspend)])
+    try:
+        until(is_logged, "the last reply")
+        run.send_signal(signal.SIGSTOP)
+    finally:
+        daemon.resume()
+    until(lambda: "$123." in sidecar.cli("status").stdout, "its cost")
+    run.send_signal(signal.SIGCONT)
+
+    assert finish(run).returncode == 0
+    assert [turn["reason"] for turn in sidecar.turns(1)] == ["completed"]
+    assert {each["status"] for each in sidecar.decisions() if each["command"] == "stop"} <= {"cancelled"}

@@ -118,6 +118,8 @@ class HookAdapter(Adapter):
         threads = [thread for thread in self._threads.by_id.values() if thread.saved.running]
         for thread in threads:
             thread.follow_approval()
+            if thread.is_finishing:
+                continue
             with suppress(UnansweredError):
                 if stop := await self._asker.ask_step(thread, steady_ms() + self.deadline_ms(thread.saved.cwd)):
                     self._stopper.stop(thread, stop)

@@ -112,7 +112,8 @@ class Judge:
     async def _tell_of_last_step(self, hook: Hook, thread: Thread) -> None:
         """Shows the person what the daemon says of a turn's last changes, since no call is left to carry it."""
         with suppress(UnansweredError):
-            await self._asker.ask_step(thread, hook.until)
+            if (stop := await self._asker.ask_step(thread, hook.until)) and not thread.stop:
+                thread.applied(stop, "cancelled")
         for notice in [notice for notice in thread.notices if notice.show]:
             thread.notices.remove(notice)
             thread.applied(notice)

@@ -126,6 +126,11 @@ class Thread(ABC):
         return None
 
     @property
+    def is_finishing(self) -> bool:
+        """Whether the latest step has had a reply with no call. A stop would save nothing, and fail finished work."""
+        return False
+
+    @property
     def stop(self) -> wire.Command | None:
         return self.saved.stop
 
